@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.28)
+project(ramet VERSION 0.1.0 DESCRIPTION "A deep learning training framework" LANGUAGES CXX)
+
+option(RAMET_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RAMET_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(RametDependencies)
+include(RametTargets)
+
+add_subdirectory(core)
+
+if(RAMET_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,14 @@
+find_package(Threads REQUIRED)
+find_package(dnnl 3 CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+find_package(nlohmann_json 3.11 CONFIG REQUIRED)
+find_package(CLI11 2 CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# Libraries from conda-forge need the C++ runtime that lies beside them, which is newer than most compilers'.
+get_target_property(dnnl_library DNNL::dnnl LOCATION)
+cmake_path(GET dnnl_library PARENT_PATH dnnl_folder)
+if(EXISTS "${dnnl_folder}/libstdc++.so")
+  set(RAMET_RUNTIME_FOLDER "${dnnl_folder}")
+endif()

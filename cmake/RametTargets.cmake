@@ -1,0 +1,45 @@
+include(GNUInstallDirs)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
+
+# Settings for every target of our own.
+function(ramet_configure_target target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${RAMET_WERROR}>:-Werror>)
+  if(RAMET_RUNTIME_FOLDER)
+    target_link_directories(${target} PUBLIC "$<BUILD_INTERFACE:${RAMET_RUNTIME_FOLDER}>")
+  endif()
+endfunction()
+
+# ramet_add_layer(<name> SOURCES ... [HEADERS installed...] [USES layers...] [LIBRARIES private...])
+#
+# Makes the library ramet::<name> from the current folder. Its include folder links ramet/<name> to that folder
+# and nothing else, so including a layer that is not in USES fails to compile.
+function(ramet_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;HEADERS;USES;LIBRARIES")
+  set(target ramet_${name})
+  set(include_folder "${PROJECT_BINARY_DIR}/include/${name}")
+  file(MAKE_DIRECTORY "${include_folder}/ramet")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${include_folder}/ramet/${name}" SYMBOLIC)
+
+  add_library(${target} SHARED ${layer_SOURCES})
+  add_library(ramet::${name} ALIAS ${target})
+  ramet_configure_target(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${include_folder}>"
+                                              "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  list(TRANSFORM layer_USES PREPEND ramet::)
+  target_link_libraries(${target} PUBLIC ${layer_USES} PRIVATE fmt::fmt ${layer_LIBRARIES})
+
+  foreach(header IN LISTS layer_HEADERS)
+    cmake_path(GET header PARENT_PATH subfolder)
+    install(FILES ${header} DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/ramet/${name}/${subfolder}")
+  endforeach()
+  set_property(GLOBAL APPEND PROPERTY RAMET_LAYERS ${target})
+endfunction()

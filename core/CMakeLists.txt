@@ -1,0 +1,1 @@
+ramet_add_layer(core SOURCES check.cpp)

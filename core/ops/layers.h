@@ -1,0 +1,67 @@
+#pragma once
+
+// The ops behind the layers of `nn`. Images are indexed [N, C, H, W] and sequences [N, C, L]; results are
+// stored channels-last. A window option takes one number, or one for each spatial dimension.
+
+#include <ramet/core/tensor.h>
+
+namespace ramet {
+
+/// PyTorch's `matmul`: vectors, matrices, and batches of matrices that broadcast.
+Tensor matmul(const Tensor& a, const Tensor& b);
+/// x @ weight.T + bias, with `weight` [out_features, in_features].
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+struct ConvOptions {
+  Dims stride = 1;
+  Dims padding = 0;
+  Dims dilation = 1;
+  int64_t groups = 1;
+};
+/// `weight` is [out_channels, in_channels / groups, kernel sizes...].
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
+
+struct MaxPoolOptions {
+  Dims stride = {};  ///< By default the kernel's size.
+  Dims padding = 0;
+  Dims dilation = 1;
+  bool ceil_mode = false;
+};
+Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
+Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
+
+struct AvgPoolOptions {
+  Dims stride = {};  ///< By default the kernel's size.
+  Dims padding = 0;
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+};
+Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
+Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
+
+Tensor adaptive_avg_pool1d(const Tensor& x, const Dims& output_size);
+Tensor adaptive_avg_pool2d(const Tensor& x, const Dims& output_size);
+Tensor adaptive_max_pool1d(const Tensor& x, const Dims& output_size);
+Tensor adaptive_max_pool2d(const Tensor& x, const Dims& output_size);
+
+struct BatchNormOptions {
+  /// Uses the batch's own statistics, and moves the running ones (if given) towards them.
+  bool training = false;
+  double momentum = 0.1;
+  double eps = 1e-5;
+};
+/// Normalises dimension 1 of `x` over all others. Each of the four [C] tensors may be undefined.
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight = {}, const Tensor& bias = {}, const BatchNormOptions& options = {});
+
+/// Normalises over the last dimensions, whose sizes are `normalized_shape`.
+Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight = {},
+                  const Tensor& bias = {}, double eps = 1e-5);
+
+/// Zeroes each element with probability `p` and divides the rest by 1 - p.
+Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
+
+}  // namespace ramet

@@ -1,0 +1,18 @@
+# Libraries and build tools. The compiler (g++ 12 or later) is the system's.
+name: ramet
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cmake >=3.28,<5
+  - ninja >=1.11
+  - ccache >=4.8
+  - onednn >=3.11,<4 threadpool*
+  - libhwy >=1.3,<2
+  - fmt >=11,<13
+  - nlohmann_json >=3.11,<4
+  - cli11 >=2.4,<3
+  - zlib >=1.3,<2
+  - xxhash >=0.8,<0.9
+  - gtest >=1.15,<2
+  - gmock >=1.15,<2

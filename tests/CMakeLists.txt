@@ -1,0 +1,22 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# A test executable of the current folder, kept out of build/bin and cheap to compile.
+function(ramet_add_test_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(${target} ${test_SOURCES})
+  ramet_configure_target(${target})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  target_compile_options(${target} PRIVATE -O0)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${target} PRIVATE fmt::fmt ${test_LIBRARIES})
+endfunction()
+
+# ramet_add_tests(<name> SOURCES ... LIBRARIES ...) makes the GoogleTest suite <name>_tests.
+function(ramet_add_tests name)
+  ramet_add_test_program(${name}_tests ${ARGN})
+  target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest GTest::gtest_main)
+  gtest_discover_tests(${name}_tests TEST_PREFIX "${name}." DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+add_subdirectory(core)
