@@ -1,0 +1,55 @@
+#pragma once
+
+#include <ramet/data/batch.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+namespace ramet::data {
+
+/// What a dataset's batches hold. Shapes are those of one sample.
+struct DatasetInfo {
+  Dims input_shape = {};
+  DType input_dtype = kFloat32;  ///< int64 for ids.
+  Dims target_shape = {};
+  DType target_dtype = kInt64;  ///< int64 for classes; floating point for values.
+  int64_t classes = 0;          ///< One more than the largest label; 0 if the targets are values.
+  int64_t vocab_size = 0;       ///< One more than the largest id; 0 if the inputs are not ids.
+};
+
+struct BatchRequest {
+  /// The samples, in this order; there may be none.
+  std::span<const int64_t> indices = {};
+  /// Set for training and absent for evaluation. A dataset that augments takes the random numbers for sample
+  /// `i` from `Generator(derive_key(*random_key, i))`, so they do not depend on how the batch is shared out.
+  std::optional<uint64_t> random_key = {};
+};
+
+/// What a model can take. Whatever is unset is not checked.
+struct Limits {
+  std::optional<int64_t> classes = {};       ///< Labels lie in [0, classes),
+  std::optional<int64_t> ignore_index = {};  ///< or equal this.
+  std::optional<int64_t> vocab_size = {};    ///< Ids lie in [0, vocab_size).
+};
+
+/// Samples by index. Methods are called from several threads at once.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  virtual int64_t size() const = 0;
+  virtual DatasetInfo info() const = 0;
+  /// Tensors on `cpu`. The same request gives the same batch.
+  virtual Batch get_batch(const BatchRequest& request) const = 0;
+  /// Changes with the content and not with where it is stored, so that moved data still resumes. It may read
+  /// all the data.
+  virtual std::string fingerprint() const = 0;
+  /// Throws an `InputError` that names the first sample outside `limits`. The default reads every sample.
+  virtual void check(const Limits& limits) const;
+};
+
+using DatasetPtr = std::shared_ptr<const Dataset>;
+
+}  // namespace ramet::data
