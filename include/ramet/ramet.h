@@ -1,0 +1,14 @@
+#pragma once
+
+// Tensors, autograd, modules and optimizers.
+
+#include <ramet/core/autograd/function.h>
+#include <ramet/core/backend.h>
+#include <ramet/core/guards.h>
+#include <ramet/core/memory.h>
+#include <ramet/core/observer.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/random.h>
+#include <ramet/core/threads.h>
+#include <ramet/nn/nn.h>
+#include <ramet/optim/optim.h>

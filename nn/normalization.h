@@ -1,0 +1,64 @@
+#pragma once
+
+#include <ramet/nn/module.h>
+
+namespace ramet::nn {
+
+struct BatchNormOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = true;
+  /// Without them, eval mode too uses the batch's own statistics.
+  bool track_running_stats = true;
+};
+
+/// Normalises dimension 1 over all others, at any rank: PyTorch's `BatchNorm1d` and `BatchNorm2d` in one.
+class BatchNorm : public Cloneable<BatchNorm> {
+ public:
+  explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {});
+
+  Tensor forward(const Tensor& input) const;
+  void fields(Visitor& v) override;
+  std::string extra_repr() const override;
+
+  int64_t num_features() const { return num_features_; }
+  const BatchNormOptions& options() const { return options_; }
+
+  Parameter weight;
+  Parameter bias;
+  Buffer running_mean;
+  Buffer running_var;
+  Buffer num_batches_tracked;
+
+ private:
+  int64_t num_features_;
+  BatchNormOptions options_;
+};
+
+struct LayerNormOptions {
+  double eps = 1e-5;
+  bool elementwise_affine = true;
+  bool bias = true;
+};
+
+/// Normalises over the last dimensions, whose sizes are `normalized_shape`.
+class LayerNorm : public Cloneable<LayerNorm> {
+ public:
+  explicit LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options = {});
+
+  Tensor forward(const Tensor& input) const;
+  void fields(Visitor& v) override;
+  std::string extra_repr() const override;
+
+  const Dims& normalized_shape() const { return normalized_shape_; }
+  const LayerNormOptions& options() const { return options_; }
+
+  Parameter weight;
+  Parameter bias;
+
+ private:
+  Dims normalized_shape_;
+  LayerNormOptions options_;
+};
+
+}  // namespace ramet::nn
