@@ -5,6 +5,7 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Libraries from conda-forge need the C++ runtime that lies beside them, which is newer than most compilers'.
 get_target_property(dnnl_library DNNL::dnnl LOCATION)

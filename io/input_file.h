@@ -1,0 +1,39 @@
+#pragma once
+
+#include <ramet/core/check.h>
+
+#include <filesystem>
+#include <memory>
+#include <string_view>
+
+namespace ramet::io {
+
+/// The bytes of a file: a private mapping, or for a pipe a copy.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  std::string_view bytes() const { return bytes_; }
+  /// Keeps `bytes` alive.
+  const std::shared_ptr<const void>& owner() const { return owner_; }
+
+  /// Throws an `InputError` that starts with the path.
+  template <class... Args>
+  [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) const {
+    fail<InputError>("{}: {}", path_.string(), fmt::format(format, std::forward<Args>(args)...));
+  }
+  /// Rejects the file for not being `expected`, and says what it is instead if `start` gives that away.
+  [[noreturn]] void reject_format(std::string_view expected, std::string_view start) const;
+  /// Rejects the file unless the `present` bytes of `what` are just the `needed` ones.
+  void expect_size(std::string_view what, uint64_t needed, uint64_t present) const;
+
+ private:
+  void map(int descriptor, size_t size);
+  void read_to_end(int descriptor);
+
+  std::filesystem::path path_;
+  std::string_view bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+}  // namespace ramet::io
