@@ -13,6 +13,7 @@ struct Range {
 
   /// The `index`-th of `parts` consecutive pieces, whose sizes differ by at most one, the larger ones first.
   Range part(int64_t index, int64_t parts) const;
+  bool fits_in(int64_t size) const { return first >= 0 && count >= 0 && count <= size - first; }
 
   friend bool operator==(Range, Range) = default;
 };

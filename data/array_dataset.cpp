@@ -1,0 +1,46 @@
+#include <ramet/core/check.h>
+#include <ramet/data/array_dataset.h>
+#include <ramet/io/checksum.h>
+
+namespace ramet::data {
+
+ArrayDataset::ArrayDataset(Column inputs, Column targets, const Limits& known)
+    : inputs_(std::move(inputs)), targets_(std::move(targets)), known_(known) {
+  if (inputs_.size() != targets_.size()) {
+    fail<InputError>("{} has {} samples, but {} has {}", inputs_.source(), inputs_.size(), targets_.source(),
+                     targets_.size());
+  }
+}
+
+DatasetInfo ArrayDataset::info() const {
+  return {.input_shape = inputs_.sample_shape(),
+          .input_dtype = inputs_.dtype(),
+          .target_shape = targets_.sample_shape(),
+          .target_dtype = targets_.dtype(),
+          .classes = known_.classes.value_or(targets_.index_count()),
+          .vocab_size = known_.vocab_size.value_or(inputs_.index_count())};
+}
+
+Batch ArrayDataset::get_batch(const BatchRequest& request) const {
+  return {inputs_.gather(request.indices), targets_.gather(request.indices)};
+}
+
+std::string ArrayDataset::fingerprint() const {
+  io::Checksum checksum;
+  inputs_.add_to(checksum);
+  targets_.add_to(checksum);
+  return checksum.str();
+}
+
+void ArrayDataset::check(const Limits& limits) const {
+  inputs_.check_ids(limits);
+  targets_.check_labels(limits);
+}
+
+DType checked_value_dtype(DType dtype) {
+  RAMET_CHECK(dtype == kFloat32 || dtype == kFloat64, "a dataset's dtype is float32 or float64, not {}",
+              dtype);
+  return dtype;
+}
+
+}  // namespace ramet::data

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <ramet/data/column.h>
+
+namespace ramet::data {
+
+/// A dataset of two columns.
+class ArrayDataset final : public Dataset {
+ public:
+  /// `known` gives the counts of classes and ids where the samples need not show them all.
+  ArrayDataset(Column inputs, Column targets, const Limits& known = {});
+
+  int64_t size() const override { return inputs_.size(); }
+  DatasetInfo info() const override;
+  Batch get_batch(const BatchRequest& request) const override;
+  std::string fingerprint() const override;
+  void check(const Limits& limits) const override;
+
+ private:
+  Column inputs_;
+  Column targets_;
+  Limits known_;
+};
+
+/// Returns `dtype`, which must be one that batches have for values.
+DType checked_value_dtype(DType dtype);
+
+}  // namespace ramet::data

@@ -1,0 +1,224 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/data/column.h>
+#include <ramet/io/checksum.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ramet::data {
+
+namespace {
+
+/// Calls `visit<T>()` with the element type of `dtype`.
+template <class Visit>
+auto with_element_type(DType dtype, const Visit& visit) {
+  switch (dtype) {
+    case kBool: return visit.template operator()<bool>();
+    case kUInt8: return visit.template operator()<uint8_t>();
+    case kInt32: return visit.template operator()<int32_t>();
+    case kInt64: return visit.template operator()<int64_t>();
+    case kFloat16: return visit.template operator()<Float16>();
+    case kBFloat16: return visit.template operator()<BFloat16>();
+    case kFloat32: return visit.template operator()<float>();
+    default: return visit.template operator()<double>();
+  }
+}
+
+bool is_image(const Dims& sample_shape) { return sample_shape.size() == 3; }
+
+/// A stored sample as a matrix: channels by positions, or the reverse.
+struct SampleLayout {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  bool channels_last = false;
+  bool transpose = false;  ///< Whether a batch has the other order.
+
+  int64_t channel_of(int64_t element) const { return channels_last ? element % columns : element / columns; }
+};
+
+SampleLayout layout_of(const Dims& sample_shape, bool channels_last) {
+  const int64_t channels = sample_shape.empty() ? 1 : sample_shape[0];
+  const int64_t positions = sample_shape.product() / channels;
+  return {.rows = channels_last ? positions : channels,
+          .columns = channels_last ? channels : positions,
+          .channels_last = channels_last,
+          .transpose = channels_last != is_image(sample_shape) && channels > 1 && positions > 1};
+}
+
+/// Makes a function that puts `map(value, its index)` for each value of a sample where a batch wants it.
+template <class Stored, class Out, class Map>
+auto converter(SampleLayout layout, Map map) {
+  return [layout, map = std::move(map)](const void* stored, void* destination) {
+    const auto* __restrict in = static_cast<const Stored*>(stored);
+    auto* __restrict out = static_cast<Out*>(destination);
+    const int64_t rows = layout.rows;
+    const int64_t columns = layout.columns;
+    if (!layout.transpose) {
+      for (int64_t i = 0; i < rows * columns; ++i) out[i] = static_cast<Out>(map(in[i], i));
+      return;
+    }
+    for (int64_t row = 0, i = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < columns; ++column, ++i) {
+        out[column * rows + row] = static_cast<Out>(map(in[i], i));
+      }
+    }
+  };
+}
+
+/// Scaling and normalising in one. The coefficients are repeated for each element, so the loop vectorises.
+template <class Real>
+class Rescale {
+ public:
+  Rescale(const ColumnFormat& format, const SampleLayout& layout) {
+    const Normalize normalize = format.normalize.value_or(Normalize());
+    for (int64_t i = 0; i < layout.rows * layout.columns; ++i) {
+      const size_t channel = layout.channel_of(i);
+      offsets_.push_back(normalize.mean[channel % normalize.mean.size()] * format.unit);
+      scales_.push_back(1 / (normalize.std[channel % normalize.std.size()] * format.unit));
+    }
+  }
+
+  template <class Stored>
+  Real operator()(Stored value, int64_t i) const {
+    return (static_cast<Real>(value) - offsets_[i]) * scales_[i];
+  }
+
+ private:
+  std::vector<Real> offsets_;
+  std::vector<Real> scales_;
+};
+
+/// The index of the first element that `accept` refuses, or `count`.
+template <class T, class Accept>
+int64_t find_refused(const T* values, int64_t count, const Accept& accept) {
+  constexpr int64_t kBlock = 4096;
+  for (int64_t start = 0; start < count; start += kBlock) {
+    const int64_t end = std::min(count, start + kBlock);
+    // A loop with no early exit vectorises.
+    int refused = 0;
+    for (int64_t i = start; i < end; ++i) refused += accept(values[i]) ? 0 : 1;
+    if (refused > 0) return std::find_if_not(values + start, values + end, accept) - values;
+  }
+  return count;
+}
+
+}  // namespace
+
+Column::Column(const Tensor& stored, std::string source, const ColumnFormat& format, int64_t first_sample)
+    : stored_(stored.detach().cpu().contiguous()),
+      source_(std::move(source)),
+      first_sample_(first_sample),
+      dtype_(format.dtype),
+      sample_shape_(stored.sizes().slice(1)) {
+  if (stored_.numel() == 0) {
+    fail<InputError>("{}: the array is empty; its shape is {}", source_, stored_.sizes());
+  }
+  if (format.channels == Channels::Last) {
+    std::rotate(sample_shape_.begin(), sample_shape_.end() - 1, sample_shape_.end());
+  }
+  with_element_type(stored_.dtype(), [&]<class Stored>() { scan<Stored>(); });
+  convert_ = make_converter(format);
+}
+
+template <class Stored>
+void Column::scan() {
+  const Stored* const values = stored_.data_ptr<Stored>();
+  const int64_t count = stored_.numel();
+  if constexpr (!std::is_integral_v<Stored>) {
+    using Real = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+    const auto require = [&](std::string_view demand, const auto& accept) {
+      const int64_t bad = find_refused(values, count, accept);
+      if (bad < count) fail<InputError>("{} is {}, {}", place(bad), static_cast<Real>(values[bad]), demand);
+    };
+    require("which is not a finite number", [](Real x) { return std::isfinite(x); });
+    if (dtype_ == kInt64) {
+      require("but labels and ids are whole numbers",
+              [](Real x) { return std::abs(x) <= 0x1p53 && x == std::trunc(x); });
+    } else if (std::is_same_v<Stored, double> && dtype_ == kFloat32) {
+      require("too large for float32",
+              [](Real x) { return std::abs(x) <= std::numeric_limits<float>::max(); });
+    }
+  }
+  if (dtype_ == kInt64) {
+    const auto [smallest, largest] = std::minmax_element(values, values + count);
+    smallest_ = static_cast<int64_t>(*smallest);
+    largest_ = static_cast<int64_t>(*largest);
+  }
+}
+
+Column::Converter Column::make_converter(const ColumnFormat& format) const {
+  const SampleLayout layout = layout_of(sample_shape_, format.channels == Channels::Last);
+  return with_element_type(stored_.dtype(), [&]<class Stored>() -> Converter {
+    const auto unchanged = [](Stored value, int64_t /*index*/) { return value; };
+    const auto values = [&]<class Out>() -> Converter {
+      if (!format.normalize && format.unit == 1) return converter<Stored, Out>(layout, unchanged);
+      // Subtracting the mean first keeps digits that narrowing to float32 would lose.
+      constexpr bool kWide = std::is_same_v<Stored, int32_t> || sizeof(Stored) == sizeof(double);
+      return converter<Stored, Out>(layout, Rescale<std::conditional_t<kWide, double, Out>>(format, layout));
+    };
+    if (dtype_ == kInt64) return converter<Stored, int64_t>(layout, unchanged);
+    return dtype_ == kFloat32 ? values.template operator()<float>() : values.template operator()<double>();
+  });
+}
+
+Tensor Column::gather(std::span<const int64_t> samples) const {
+  Dims sizes = sample_shape_;
+  sizes.insert(0, std::ssize(samples));
+  Tensor batch = empty(sizes, {dtype_, kCPU},
+                       is_image(sample_shape_) ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous);
+  const int64_t stored_bytes = sample_shape_.product() * element_size(stored_.dtype());
+  const int64_t out_bytes = sample_shape_.product() * element_size(dtype_);
+  const auto* const in = static_cast<const char*>(stored_.data_ptr());
+  auto* out = static_cast<char*>(batch.data_ptr());
+  for (const int64_t sample : samples) {
+    RAMET_CHECK(sample >= 0 && sample < size(), "{}: there is no sample {}; the valid range is 0 to {}",
+                source_, sample, size() - 1);
+    convert_(in + sample * stored_bytes, out);
+    out += out_bytes;
+  }
+  return batch;
+}
+
+void Column::check_labels(const Limits& limits) const {
+  if (limits.classes) check_indices("label", *limits.classes, limits.ignore_index, "classes");
+}
+
+void Column::check_ids(const Limits& limits) const {
+  if (limits.vocab_size) check_indices("id", *limits.vocab_size, std::nullopt, "embeddings");
+}
+
+void Column::check_indices(std::string_view noun, int64_t count, std::optional<int64_t> ignored,
+                           std::string_view counted) const {
+  if (dtype_ != kInt64 || (smallest_ >= 0 && largest_ < count)) return;
+  with_element_type(stored_.dtype(), [&]<class Stored>() {
+    const Stored* const values = stored_.data_ptr<Stored>();
+    const int64_t bad = find_refused(values, stored_.numel(), [&](Stored value) {
+      const auto index = static_cast<int64_t>(value);
+      return (index >= 0 && index < count) || index == ignored;
+    });
+    if (bad == stored_.numel()) return;
+    fail<InputError>("{} has {} {}, but with {} {} the valid range is 0 to {}", place(bad), noun,
+                     static_cast<int64_t>(values[bad]), count, counted, count - 1);
+  });
+}
+
+void Column::add_to(io::Checksum& checksum) const {
+  checksum.update(fmt::format("{} {}", stored_.dtype(), stored_.sizes()));
+  checksum.update({static_cast<const char*>(stored_.data_ptr()), static_cast<size_t>(stored_.nbytes())});
+}
+
+std::string Column::place(int64_t element) const {
+  const int64_t per_sample = sample_shape_.product();
+  std::string sample = fmt::format("{}: sample {}", source_, first_sample_ + element / per_sample);
+  if (per_sample == 1) return sample;
+  Dims position = stored_.sizes().slice(1);
+  for (size_t dim = position.size(); dim-- > 0;) {
+    const int64_t size = position[dim];
+    position[dim] = element % size;
+    element /= size;
+  }
+  return fmt::format("{} at {}", sample, position);
+}
+
+}  // namespace ramet::data

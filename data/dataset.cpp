@@ -1,0 +1,22 @@
+#include <ramet/data/column.h>
+#include <ramet/data/sampler.h>
+
+namespace ramet::data {
+
+void Dataset::check(const Limits& limits) const {
+  if (size() == 0 || (!limits.classes && !limits.vocab_size)) return;
+  constexpr int64_t kBatchSize = 256;
+  const Sampler in_order(size(), {.batch_size = kBatchSize});
+  for (int64_t step = 0; step < in_order.steps_per_epoch(); ++step) {
+    const std::vector<int64_t> indices = in_order.indices(step);
+    const Batch batch = get_batch({.indices = indices});
+    if (limits.vocab_size && !batch.inputs().is_floating_point()) {
+      Column(batch.inputs(), "inputs", {}, indices.front()).check_ids(limits);
+    }
+    if (limits.classes && !batch.targets().is_floating_point()) {
+      Column(batch.targets(), "targets", {}, indices.front()).check_labels(limits);
+    }
+  }
+}
+
+}  // namespace ramet::data

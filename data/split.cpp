@@ -1,0 +1,80 @@
+#include <ramet/core/check.h>
+#include <ramet/core/random.h>
+#include <ramet/data/split.h>
+#include <ramet/io/checksum.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ramet::data {
+
+namespace {
+
+void check_indices(std::span<const int64_t> indices, int64_t size) {
+  for (const int64_t index : indices) {
+    RAMET_CHECK(index >= 0 && index < size, "subset: there is no sample {}; the valid range is 0 to {}",
+                index, size - 1);
+  }
+}
+
+class Subset final : public Dataset {
+ public:
+  Subset(DatasetPtr whole, std::vector<int64_t> indices)
+      : whole_(std::move(whole)), indices_(std::move(indices)) {
+    check_indices(indices_, whole_->size());
+  }
+
+  int64_t size() const override { return std::ssize(indices_); }
+  DatasetInfo info() const override { return whole_->info(); }
+  void check(const Limits& limits) const override { whole_->check(limits); }
+
+  Batch get_batch(const BatchRequest& request) const override {
+    check_indices(request.indices, size());
+    std::vector<int64_t> in_whole(request.indices.size());
+    std::ranges::transform(request.indices, in_whole.begin(), [&](int64_t index) { return indices_[index]; });
+    BatchRequest passed_on = request;
+    passed_on.indices = in_whole;
+    return whole_->get_batch(passed_on);
+  }
+
+  std::string fingerprint() const override {
+    io::Checksum checksum;
+    checksum.update(whole_->fingerprint());
+    checksum.update({reinterpret_cast<const char*>(indices_.data()), indices_.size() * sizeof(int64_t)});
+    return checksum.str();
+  }
+
+ private:
+  DatasetPtr whole_;
+  std::vector<int64_t> indices_;
+};
+
+}  // namespace
+
+DatasetPtr subset(DatasetPtr dataset, std::vector<int64_t> indices) {
+  RAMET_CHECK(dataset != nullptr, "subset: the dataset is null");
+  return std::make_shared<Subset>(std::move(dataset), std::move(indices));
+}
+
+Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
+  RAMET_CHECK(dataset != nullptr, "hold_out: the dataset is null");
+  const int64_t size = dataset->size();
+  if (!(fraction > 0 && fraction < 1)) {
+    fail<InputError>("the fraction to hold out must lie between 0 and 1, not {}", fraction);
+  }
+  if (size < 2)
+    fail<InputError>("holding out a fraction takes at least 2 samples, but the data has {}", size);
+  const int64_t held = std::clamp<int64_t>(std::llround(fraction * static_cast<double>(size)), 1, size - 1);
+
+  // Taking each sample with the chance "still wanted / still to come" makes every choice equally likely.
+  Generator generator(derive_key(seed, "hold_out"));
+  std::vector<int64_t> train;
+  std::vector<int64_t> validation;
+  for (int64_t i = 0; i < size; ++i) {
+    const bool taken = generator.below(size - i) < held - validation.size();
+    (taken ? validation : train).push_back(i);
+  }
+  return {subset(dataset, std::move(train)), subset(dataset, std::move(validation))};
+}
+
+}  // namespace ramet::data
