@@ -1,0 +1,46 @@
+"""Fixtures that run what the build made. RAMET_BUILD names another build folder than build/."""
+
+import json
+import os
+import subprocess
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RAMET_BUILD", ROOT / "build")).resolve()
+TIMEOUT_SECONDS = 120
+
+
+class Program:
+    """Calling it runs the program in `folder`, and asserts its exit status."""
+
+    def __init__(self, path: Path, folder: Path):
+        assert path.exists(), f"{path} is not built; run `make test`"
+        self.path = path
+        self.folder = folder
+
+    def command(self, *arguments) -> list[str]:
+        return [str(self.path), *map(str, arguments)]
+
+    def __call__(self, *arguments, status: int = 0, **options) -> subprocess.CompletedProcess[str]:
+        options = {"cwd": self.folder, "timeout": TIMEOUT_SECONDS, **options}
+        done = subprocess.run(self.command(*arguments), capture_output=True, text=True, **options)
+        assert done.returncode == status, f"exit status {done.returncode}:\n{done.stdout}{done.stderr}"
+        return done
+
+    def json(self, *arguments):
+        return json.loads(self(*arguments, "--json").stdout)
+
+
+@pytest.fixture
+def ramet(tmp_path: Path) -> Program:
+    """The CLI, working in the test's `tmp_path`: `ramet("check", "net.json", status=2).stderr`."""
+    return Program(BUILD / "bin" / "ramet", tmp_path)
+
+
+@pytest.fixture
+def test_program(tmp_path: Path) -> Callable[[str], Program]:
+    """Finds a program made by `ramet_add_test_program`: `test_program("name")(argument).stdout`."""
+    return lambda name: Program(BUILD / "tests" / "bin" / name, tmp_path)
