@@ -44,6 +44,8 @@ class ConvNd : public Module {
          const ConvOptions& options);
 
  private:
+  void plan_padding(const Dims& kernel);
+
   ConvOptions options_;
   Dims conv_padding_;   // What the convolution pads by itself: zeros, alike on both sides.
   Dims input_padding_;  // The rest, as `pad` takes it; as a rule empty.

@@ -163,7 +163,7 @@ class [[nodiscard]] EvalGuard {
   EvalGuard& operator=(const EvalGuard&) = delete;
 
  private:
-  std::vector<Module*> were_training_;
+  std::vector<std::pair<Module*, bool>> modes_;
 };
 
 /// For a `KeyedRandomGuard`: keys each module's draws on its path, so that clones draw alike.

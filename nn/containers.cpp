@@ -1,0 +1,42 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops/elementwise.h>
+#include <ramet/nn/containers.h>
+
+namespace ramet::detail {
+
+void throw_bad_module_index(size_t index, size_t size) {
+  fail("index {} is out of range for a list of {} modules", index, size);
+}
+
+}  // namespace ramet::detail
+
+namespace ramet::nn {
+
+Tensor Sequential::forward(const Tensor& input) const {
+  Tensor output = input;
+  for (const Child<Module>& layer : *this) {
+    if (layer) output = layer(output);
+  }
+  return output;
+}
+
+Residual::Residual(Child<Module> main_path, Child<Module> shortcut_path)
+    : layers(std::move(main_path)), shortcut(std::move(shortcut_path)) {
+  RAMET_CHECK(layers, "Residual: the layers must not be absent");
+}
+
+Tensor Residual::forward(const Tensor& input) const {
+  const Tensor change = layers(input);
+  const Tensor base = shortcut ? shortcut(input) : input;
+  // Broadcasting would hide the mistake.
+  RAMET_CHECK(change.sizes() == base.sizes(), "Residual: the layers give {}, but {} {}", change.sizes(),
+              shortcut ? "the shortcut gives" : "there is no shortcut and the input is", base.sizes());
+  return change + base;
+}
+
+void Residual::fields(Visitor& v) {
+  v("layers", layers);
+  v("shortcut", shortcut);
+}
+
+}  // namespace ramet::nn

@@ -1,0 +1,34 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops.h>
+#include <ramet/nn/affine.h>
+#include <ramet/nn/linear.h>
+#include <ramet/nn/print.h>
+
+namespace ramet::nn {
+
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+  RAMET_CHECK(in_features >= 0 && out_features >= 0,
+              "Linear: in_features and out_features must not be negative, got {} and {}", in_features,
+              out_features);
+  weight = empty({out_features, in_features});
+  if (options.bias) bias = empty({out_features});
+  initialize_affine(weight, bias);
+}
+
+Tensor Linear::forward(const Tensor& input) const {
+  Tensor output = linear(input, weight, bias);
+  return adapter ? output + adapter(input) : output;
+}
+
+void Linear::fields(Visitor& v) {
+  v("weight", weight);
+  v("bias", bias);
+  v("adapter", adapter);
+}
+
+std::string Linear::extra_repr() const {
+  return fmt::format("in_features={}, out_features={}, bias={}", in_features(), out_features(),
+                     repr(bias.defined()));
+}
+
+}  // namespace ramet::nn

@@ -1,0 +1,132 @@
+#include <ramet/core/check.h>
+#include <ramet/core/glob.h>
+#include <ramet/nn/child.h>
+#include <ramet/nn/tree.h>
+
+#include <unordered_set>
+
+namespace ramet::nn {
+namespace {
+
+using Role = Visitor::Role;
+
+NamedTensors named_with_role(const Module& root, Role wanted) {
+  NamedTensors result;
+  for (auto& [name, tensor, role] : tensors_of(root)) {
+    if (role == wanted) result.push_back({std::move(name), std::move(tensor)});
+  }
+  return result;
+}
+
+std::vector<Tensor> without_names(const NamedTensors& named) {
+  std::vector<Tensor> result;
+  result.reserve(named.size());
+  for (const NamedTensor& entry : named) result.push_back(entry.tensor);
+  return result;
+}
+
+void move_in_place(const Tensor& tensor, const TensorOptions& options) {
+  const Device device = options.has_device() ? options.device() : tensor.device();
+  const DType dtype = options.has_dtype() && tensor.is_floating_point() ? options.dtype() : tensor.dtype();
+  if (device == tensor.device() && dtype == tensor.dtype()) return;
+
+  // Both copies come first: if one runs out of memory, the tensor still agrees with its gradient.
+  const Tensor data = tensor.detach().to(device, dtype);
+  const Tensor gradient = tensor.grad().defined() ? tensor.grad().detach().to(device, dtype) : Tensor();
+  tensor.set_data(data);
+  if (gradient.defined()) tensor.set_grad(gradient);
+}
+
+void set_trainable(const Module& root, std::string_view pattern, bool trainable) {
+  bool matched = false;
+  std::string example;
+  for (const auto& [name, tensor, role] : tensors_of(root, Listing::EveryName)) {
+    if (role != Role::Parameter) continue;
+    if (example.empty()) example = fmt::format("; the names look like \"{}\"", name);
+    if (!glob_match(pattern, name)) continue;
+    matched = true;
+    if (!trainable) tensor.set_grad({});
+    tensor.set_requires_grad(trainable);
+  }
+  if (!matched && pattern != "*") {
+    fail<InputError>("\"{}\" matches no parameter of {}{}", pattern, root.name(), example);
+  }
+}
+
+}  // namespace
+
+Tensor Module::operator()(const Tensor& input) {
+  check_not_sliced("call");
+  const RandomSiteGuard site(this);
+  return forward_one(input);
+}
+
+Tensor Module::forward_one(const Tensor& /*input*/) {
+  fail("cannot call {} through nn::Module: it has no forward that maps one tensor to one tensor",
+       class_name(typeid(*this)));
+}
+
+void Module::check_not_sliced(std::string_view action) const {
+  const std::type_info& known = cloneable_type();
+  if (typeid(*this) == known) return;
+  const std::string actual = class_name(typeid(*this));
+  RAMET_CHECK(known != typeid(Module), "cannot {} {}: derive it from nn::Cloneable<{}>", action, actual,
+              actual);
+  fail("cannot {0} {1}: it would be sliced to {2}; derive it from nn::Cloneable<{1}, {2}>", action, actual,
+       class_name(known));
+}
+
+void Module::to(const TensorOptions& options) {
+  RAMET_CHECK(is_floating_point(options.dtype()),
+              "Module::to: the dtype must be a floating-point one, not {}", options.dtype());
+  for (const MemberTensor& member : tensors_of(*this)) move_in_place(member.tensor, options);
+}
+
+std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
+NamedTensors Module::named_parameters() const { return named_with_role(*this, Role::Parameter); }
+std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
+NamedTensors Module::named_buffers() const { return named_with_role(*this, Role::Buffer); }
+std::vector<NamedModule> Module::named_modules() { return modules_of(*this); }
+
+std::vector<NamedModule> Module::named_children() {
+  std::vector<NamedModule> children;
+  std::unordered_set<const Module*> listed;
+  for (NamedModule& child : members_of(*this).children) {
+    if (listed.insert(child.module).second) children.push_back(std::move(child));
+  }
+  return children;
+}
+
+void Module::train(bool on) {
+  for (const NamedModule& entry : named_modules()) entry.module->training_ = on;
+}
+
+void Module::zero_grad() {
+  for (const Tensor& parameter : parameters()) parameter.set_grad({});
+}
+
+void Module::freeze(std::string_view pattern) { set_trainable(*this, pattern, false); }
+void Module::unfreeze(std::string_view pattern) { set_trainable(*this, pattern, true); }
+
+EvalGuard::EvalGuard(Module& root) {
+  for (const NamedModule& entry : root.named_modules()) {
+    modes_.emplace_back(entry.module, entry.module->training_);
+  }
+  root.eval();
+}
+
+EvalGuard::~EvalGuard() {
+  for (const auto& [module, training] : modes_) module->training_ = training;
+}
+
+RandomSites random_sites(const Module& root) {
+  RandomSites sites;
+  for (const auto& [path, module] : modules_of(root)) sites.emplace(module, derive_key(0, path));
+  return sites;
+}
+
+void AnyChild::throw_absent(const std::type_info& type) {
+  fail("a Child<{}> is absent; test it with `if (child)` before using it", class_name(type));
+}
+
+}  // namespace ramet::nn

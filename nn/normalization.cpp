@@ -1,0 +1,77 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops.h>
+#include <ramet/nn/normalization.h>
+#include <ramet/nn/print.h>
+
+#include <algorithm>
+
+namespace ramet::nn {
+
+BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options)
+    : num_features_(num_features), options_(options) {
+  RAMET_CHECK(num_features > 0, "BatchNorm: num_features must be positive, got {}", num_features);
+  RAMET_CHECK(options.eps >= 0, "BatchNorm: eps must not be negative, got {}", options.eps);
+  RAMET_CHECK(options.momentum >= 0 && options.momentum <= 1, "BatchNorm: momentum must be in [0, 1], got {}",
+              options.momentum);
+  if (options.affine) {
+    weight = ones({num_features});
+    bias = zeros({num_features});
+  }
+  if (options.track_running_stats) {
+    running_mean = zeros({num_features});
+    running_var = ones({num_features});
+    num_batches_tracked = zeros({}, kInt64);
+  }
+}
+
+Tensor BatchNorm::forward(const Tensor& input) const {
+  RAMET_CHECK(input.dim() >= 2 && input.size(1) == num_features_,
+              "BatchNorm: expected an input of [N, {}, ...], got {}", num_features_, input.sizes());
+  Tensor output = batch_norm(input, running_mean, running_var, weight, bias,
+                             {.training = is_training() || !running_mean.defined(),
+                              .momentum = options_.momentum,
+                              .eps = options_.eps});
+  if (is_training() && num_batches_tracked.defined()) num_batches_tracked.add_(1);
+  return output;
+}
+
+void BatchNorm::fields(Visitor& v) {
+  v("weight", weight);
+  v("bias", bias);
+  v("running_mean", running_mean);
+  v("running_var", running_var);
+  v("num_batches_tracked", num_batches_tracked);
+}
+
+std::string BatchNorm::extra_repr() const {
+  return fmt::format("{}, eps={}, momentum={}, affine={}, track_running_stats={}", num_features_,
+                     options_.eps, options_.momentum, repr(options_.affine),
+                     repr(options_.track_running_stats));
+}
+
+LayerNorm::LayerNorm(const Dims& normalized_shape, const LayerNormOptions& options)
+    : normalized_shape_(normalized_shape), options_(options) {
+  RAMET_CHECK(!normalized_shape.empty() && std::ranges::min(normalized_shape) > 0,
+              "LayerNorm: normalized_shape needs one or more positive sizes, got {}", normalized_shape);
+  RAMET_CHECK(options.eps >= 0, "LayerNorm: eps must not be negative, got {}", options.eps);
+  if (options.elementwise_affine) {
+    weight = ones(normalized_shape);
+    if (options.bias) bias = zeros(normalized_shape);
+  }
+}
+
+Tensor LayerNorm::forward(const Tensor& input) const {
+  return layer_norm(input, normalized_shape_, weight, bias, options_.eps);
+}
+
+void LayerNorm::fields(Visitor& v) {
+  v("weight", weight);
+  v("bias", bias);
+}
+
+std::string LayerNorm::extra_repr() const {
+  return fmt::format("{}, eps={}, elementwise_affine={}", repr_tuple(normalized_shape_), options_.eps,
+                     repr(options_.elementwise_affine));
+}
+
+}  // namespace ramet::nn
