@@ -55,6 +55,8 @@ class Optimizer {
   virtual detail::StateLayout state_layout(size_t group) const = 0;
   virtual void update(size_t group, double lr, const detail::UpdateBatch& batch) const = 0;
 
+  void update_one_device(size_t group);
+
   std::unique_ptr<Impl> impl_;
 };
 
