@@ -36,7 +36,7 @@ StoredArray read_header(const InputFile& file, const Take& take) {
   const std::string sizes = take(shape.size() * sizeof(uint32_t));
   file.expect_size("the header", kMagicSize + shape.size() * sizeof(uint32_t), kMagicSize + sizes.size());
   for (size_t i = 0; i < shape.size(); ++i) {
-    shape[i] = load<uint32_t>(&sizes[i * sizeof(uint32_t)], std::endian::big);
+    shape[i] = load<uint32_t>(sizes, i * sizeof(uint32_t), std::endian::big);
   }
   return {file, "the array", *element, std::endian::big, shape};
 }

@@ -58,9 +58,8 @@ std::string_view header_text(const InputFile& file) {
   const int version = static_cast<uint8_t>(bytes[kMagic.size()]);
   if (version < 1 || version > 3) file.reject("NPY version {} is not supported; 1 to 3 are", version);
 
-  const char* const field = &bytes[kLengthOffset];
-  const size_t length =
-      version == 1 ? load<uint16_t>(field, std::endian::little) : load<uint32_t>(field, std::endian::little);
+  const size_t length = version == 1 ? load<uint16_t>(bytes, kLengthOffset, std::endian::little)
+                                     : load<uint32_t>(bytes, kLengthOffset, std::endian::little);
   const size_t start = kLengthOffset + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
   expect_at_least(start + length);
   if (length > kLongestHeader)

@@ -36,7 +36,7 @@ std::string_view header_text(const InputFile& file) {
   // The format has no magic number: a length of 640 starts just as a pickle does. So look for its own marks.
   const bool has_brace = bytes.size() > kHeaderStart && bytes[kHeaderStart] == '{';
   if (!has_brace || bytes[kHeaderStart - 1] != 0) file.reject_format("a safetensors file", bytes);
-  const auto length = load<uint64_t>(bytes.data(), std::endian::little);
+  const auto length = load<uint64_t>(bytes, 0, std::endian::little);
   if (length > kLongestHeader)
     file.reject("the header has {} bytes; the limit is {}", length, kLongestHeader);
   const std::string_view text = bytes.substr(kHeaderStart, length);

@@ -75,11 +75,11 @@ StoredArray::StoredArray(const InputFile& file, std::string_view name, Element e
 }
 
 template <class Stored, class Wide>
-Tensor StoredArray::convert(const char* bytes) const {
+Tensor StoredArray::convert(std::string_view bytes) const {
   Tensor result = empty(shape_, {dtype_of<Wide>(), kCPU});
   Wide* const out = result.data_ptr<Wide>();
   for (int64_t i = 0, count = result.numel(); i < count; ++i) {
-    const auto value = load<Stored>(bytes + i * sizeof(Stored), order_);
+    const auto value = load<Stored>(bytes, i * sizeof(Stored), order_);
     if constexpr (std::is_same_v<Stored, uint64_t>) {
       if (!std::in_range<Wide>(value)) file_.reject("{} holds {}, too large for int64", description_, value);
     }
@@ -94,7 +94,7 @@ Tensor StoredArray::decode(std::string_view bytes, std::shared_ptr<const void> o
     const bool native = order_ == std::endian::native || sizeof(Stored) == 1;
     const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(Stored) == 0;
     if (!std::is_same_v<Stored, Wide> || !native || !aligned || bytes.empty()) {
-      return convert<Stored, Wide>(bytes.data());
+      return convert<Stored, Wide>(bytes);
     }
     return from_blob(const_cast<char*>(bytes.data()), shape_, {dtype_of<Wide>(), kCPU}, std::move(owner));
   });

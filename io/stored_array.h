@@ -26,11 +26,11 @@ struct ElementName {
 std::optional<Element> element_named(std::span<const ElementName> table, std::string_view name);
 std::string_view name_of(std::span<const ElementName> table, DType dtype);
 
-/// A number at any alignment.
+/// The number at `offset`, which need not be aligned.
 template <class T>
-T load(const char* bytes, std::endian order) {
+T load(std::string_view bytes, size_t offset, std::endian order) {
   std::array<char, sizeof(T)> raw{};
-  std::memcpy(raw.data(), bytes, sizeof(T));
+  std::memcpy(raw.data(), &bytes[offset], sizeof(T));
   if (order != std::endian::native) std::reverse(raw.begin(), raw.end());
   return std::bit_cast<T>(raw);
 }
@@ -58,7 +58,7 @@ class StoredArray {
 
  private:
   template <class Stored, class Wide>
-  Tensor convert(const char* bytes) const;
+  Tensor convert(std::string_view bytes) const;
 
   const InputFile& file_;
   std::string description_;

@@ -1,4 +1,4 @@
-# The outside judges that the tests compare with, and the linters.
+# The outside judges that the tests compare with.
 name: ramet-judges
 channels:
   - conda-forge
@@ -10,8 +10,3 @@ dependencies:
   - safetensors >=0.5
   - jsonschema >=4.20
   - pytest >=8
-  - clang-format 22.*
-  - clang-tools 22.*
-  - ruff >=0.12
-  - mypy >=1.15
-  - shellcheck >=0.10

@@ -1,0 +1,61 @@
+# A thin front for the presets in CMakePresets.json. Each target installs what it needs under .env/.
+
+JOBS ?= $(shell scripts/jobs.sh)
+PREFIX ?= $(HOME)/.local
+PRECISION ?= fp32
+FILES ?=
+
+CMAKE := .env/build/bin/cmake
+CTEST := .env/build/bin/ctest
+BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
+DEMO_RUN := runs/demo-$(PRECISION)
+
+.NOTPARALLEL:
+.PHONY: all demo test test-asan test-tsan lint format install clean help configure env-build env-judges env-lint
+
+all: configure ## Build build/bin/ramet
+	$(BUILD) release --target ramet_program
+
+demo: all ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
+	scripts/fashion-mnist.sh datasets/fashion-mnist
+	rm -rf "$(DEMO_RUN)"
+	build/bin/ramet train configs/fashion-cnn.json --output "$(DEMO_RUN)" --set train.precision=$(PRECISION)
+
+test: configure env-judges ## Run every test
+	$(BUILD) release
+	$(CTEST) --preset release --parallel $(JOBS)
+	.env/judges/bin/python -m pytest
+
+test-asan: ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+test-tsan: ## Run the C++ tests under ThreadSanitizer
+test-asan test-tsan: test-%: env-build
+	$(CMAKE) --preset $* --log-level WARNING
+	$(BUILD) $*
+	$(CTEST) --preset $* --parallel $(JOBS)
+
+lint: configure env-lint ## Check formatting, lint and check types (FILES="a.cpp b.py" for some files)
+	.env/lint/bin/python scripts/lint.py --jobs $(JOBS) $(FILES)
+
+format: env-lint ## Format the C++ and Python files (or FILES)
+	.env/lint/bin/python scripts/lint.py --format $(FILES)
+
+install: all ## Install the program, libraries, headers and CMake package in PREFIX (default ~/.local)
+	$(CMAKE) --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+clean: ## Remove build/; environments, data and runs stay
+	rm -rf build
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+configure: env-build
+	@$(CMAKE) --preset release --log-level WARNING
+
+env-build:
+	@scripts/environment.sh environment.yml .env/build
+
+env-judges:
+	@scripts/environment.sh tests/environment.yml .env/judges
+
+env-lint:
+	@scripts/environment.sh scripts/environment.yml .env/lint

@@ -1,0 +1,105 @@
+"""Runs clang-tidy, and skips a source that has passed before with the same content and settings.
+
+A pass is an empty file in the user's cache, named by a hash that does not depend on where the checkout is.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+# The compiler's warnings are the build's business. One Highway target is enough to read a kernel.
+OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
+INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
+
+
+@functools.cache
+def included_names(file: Path) -> list[str]:
+    """Conditions are not evaluated: a name too many only costs a repeated check."""
+    return INCLUDE.findall(file.read_text(encoding="utf-8"))
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    command: str
+
+    @functools.cached_property
+    def files(self) -> set[Path]:
+        """The source and the project's headers that it reaches. Libraries come through -isystem, not -I."""
+        folders = [Path(word[2:]) for word in shlex.split(self.command) if word.startswith("-I")]
+        found = {self.path}
+        pending = [self.path]
+        while pending:
+            file = pending.pop()
+            for name in included_names(file):
+                candidates = (folder / name for folder in [file.parent, *folders])
+                header = next((path.resolve() for path in candidates if path.is_file()), None)
+                if header and header not in found:
+                    found.add(header)
+                    pending.append(header)
+        return found
+
+
+def version_of(program: str | Path) -> str:
+    """Only the first two lines: clang-tidy goes on to name the machine's processor."""
+    output = subprocess.run([program, "--version"], check=True, capture_output=True, text=True).stdout
+    return " ".join(output.splitlines()[:2])
+
+
+class Tidy:
+    def __init__(self, root: Path, program: Path) -> None:
+        self.root = root
+        self.program = program
+        self.cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ramet" / "clang-tidy"
+        database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
+        self.sources = [Source(Path(entry["file"]).resolve(), entry["command"]) for entry in database]
+        compiler = shlex.split(self.sources[0].command)[0]
+        libraries = sorted(path.stem for path in (root / ".env" / "build" / "conda-meta").glob("*.json"))
+        self.settings = [version_of(program), version_of(compiler), *OPTIONS, *libraries]
+
+    def key(self, source: Source) -> str:
+        configs = {
+            folder / ".clang-tidy" for folder in source.path.parents if folder.is_relative_to(self.root)
+        }
+        files = sorted(source.files | {config for config in configs if config.is_file()})
+        contents = [f"{file}\0{file.read_text(encoding='utf-8')}" for file in files]
+        text = "\0".join([*self.settings, source.command, *contents])
+        return hashlib.sha256(text.replace(str(self.root), "").encode()).hexdigest()
+
+    def check(self, files: list[Path], jobs: int) -> bool:
+        """Checks the sources among `files`, and the headers through every source that includes them."""
+        wanted = {(self.root / file).resolve() for file in files}
+        sources = [source for source in self.sources if source.files & wanted]
+        unreached = wanted.difference(*(source.files for source in sources))
+        for file in sorted(unreached):
+            print(f"{file.relative_to(self.root)}: no target compiles this file, so it cannot be checked")
+
+        passes = {source: self.cache / self.key(source) for source in sources}
+        pending = [source for source in sources if not passes[source].exists()]
+        print(
+            f"clang-tidy: {len(sources)} files, {len(sources) - len(pending)} of them unchanged", flush=True
+        )
+        with ThreadPoolExecutor(jobs) as pool:
+            results = list(pool.map(lambda source: self.run(source, passes[source]), pending))
+        return all(results) and not unreached
+
+    def run(self, source: Source, record: Path) -> bool:
+        command = [str(self.program), "-p", str(self.root / "build"), *OPTIONS, str(source.path)]
+        result = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
+        if result.returncode != 0:
+            # Headers are reached through the links under build/include; show the files themselves.
+            report = re.sub(r"/build/include/\w+/ramet/", "/", result.stdout or result.stderr)
+            print(report.replace(f"{self.root}/", ""), end="", flush=True)
+            return False
+        with contextlib.suppress(OSError):  # Without a cache, linting is only slower.
+            self.cache.mkdir(parents=True, exist_ok=True)
+            record.touch()
+        return True
