@@ -1,0 +1,6 @@
+ramet_add_tests(nn
+  SOURCES child_test.cpp clone_test.cpp clone_misuse_test.cpp layers_test.cpp module_test.cpp state_dict_test.cpp
+  LIBRARIES ramet::nn)
+
+# Run by tests/python/test_modules.py.
+ramet_add_test_program(module_cases SOURCES module_cases.cpp LIBRARIES ramet::nn ramet::io)

@@ -1,0 +1,125 @@
+// module_cases OUT.safetensors: runs each layer, loss and initialiser, and writes what went in and came out.
+// tests/python/test_modules.py has PyTorch's twin of each case, under the same name.
+
+#include <ramet/core/ops.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/nn/nn.h>
+
+#include <sstream>
+
+namespace ramet::nn {
+namespace {
+
+struct Results : io::Safetensors {
+  void add(const std::string& name, const Tensor& value) {
+    tensors.push_back({name, value.detach().clone()});
+  }
+  void add(const std::string& prefix, const NamedTensors& values) {
+    for (const auto& [name, value] : values) add(prefix + name, value);
+  }
+
+  void layer(const std::string& name, const Child<Module>& module, const Tensor& input) {
+    const std::string prefix = "layer/" + name + '/';
+    module->to(kFloat64);
+    // Otherwise a norm's weight of 1 and bias of 0 would hide a mix-up.
+    for (const Tensor& parameter : module->parameters()) init::normal_(parameter);
+    add(prefix + "input", input);
+    add(prefix + "before/", module->state_dict());
+    const Tensor output = module(input);
+    add(prefix + "train", output);
+    if (output.requires_grad()) output.square().sum().backward();
+    for (const auto& [path, parameter] : module->named_parameters()) {
+      add(std::string(prefix).append("grad/").append(path), parameter.grad());
+    }
+    module->eval();
+    add(prefix + "eval", module(input));
+    add(prefix + "after/", module->state_dict());
+    std::ostringstream text;
+    text << *module;
+    metadata[name] = text.str();
+  }
+};
+
+void add_layers(Results& out) {
+  const Tensor rows = randn({5, 4}, kFloat64);
+  const Tensor series = randn({3, 4, 9}, kFloat64);
+  const Tensor images = randn({3, 4, 7, 6}, kFloat64);
+
+  out.layer("linear", Linear(9, 2), series);
+  out.layer("linear_no_bias", Linear(4, 3, {.bias = false}), rows);
+  out.layer("conv1d", Conv1d(4, 6, 3, {.stride = 2, .padding = 2, .dilation = 2, .groups = 2}), series);
+  out.layer("conv1d_circular", Conv1d(4, 2, 3, {.padding = 1, .padding_mode = PadMode::Circular}), series);
+  out.layer("conv2d", Conv2d(4, 5, {3, 2}, {.stride = {2, 1}, .padding = {0, 1}, .bias = false}), images);
+  out.layer("conv2d_same", Conv2d(4, 2, {4, 3}, {.padding = "same", .dilation = {1, 2}}), images);
+  out.layer("conv2d_reflect", Conv2d(4, 2, 3, {.padding = {2, 1}, .padding_mode = PadMode::Reflect}), images);
+  out.layer("batch_norm_rows", BatchNorm(4), rows);
+  out.layer("batch_norm_series", BatchNorm(4, {.affine = false}), series);
+  out.layer("batch_norm_images", BatchNorm(4, {.eps = 0.01, .momentum = 0.3}), images);
+  out.layer("batch_norm_untracked", BatchNorm(4, {.track_running_stats = false}), images);
+  out.layer("layer_norm", LayerNorm({7, 6}), images);
+  out.layer("layer_norm_no_bias", LayerNorm(4, {.eps = 0.01, .bias = false}), rows);
+  out.layer("embedding", Embedding(6, 3, {.padding_idx = -2}), arange(8).view({2, 4}) % 6);
+  out.layer("max_pool1d", MaxPool1d(2), series);
+  out.layer("max_pool2d", MaxPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true}), images);
+  out.layer("avg_pool1d", AvgPool1d(3, {.padding = 1, .count_include_pad = false}), series);
+  out.layer("avg_pool2d", AvgPool2d({2, 3}), images);
+  out.layer("adaptive_max_pool1d", AdaptiveMaxPool1d(4), series);
+  out.layer("adaptive_max_pool2d", AdaptiveMaxPool2d({3, 2}), images);
+  out.layer("adaptive_avg_pool1d", AdaptiveAvgPool1d(4), series);
+  out.layer("adaptive_avg_pool2d", AdaptiveAvgPool2d(1), images);
+  out.layer("activations",
+            Sequential(GELU(), Identity(), LeakyReLU(0.2), SiLU(), GELU(GeluApproximation::Tanh), Tanh(),
+                       ReLU(), Sigmoid()),
+            rows);
+  out.layer("nested", Sequential(Sequential(Conv2d(4, 2, 3), Flatten()), Linear(40, 3)), images);
+}
+
+void add_losses(Results& out) {
+  const Tensor input = 2 * randn({6, 3}, kFloat64);
+  const Tensor target = rand({6, 3}, kFloat64);
+  const Tensor labels = tensor({0, 1, 2, 2, 1, 0});
+  const Tensor weight = tensor({0.5, 1.0, 2.0}, kFloat64);
+  out.add("loss_input/", {{"input", input}, {"target", target}, {"labels", labels}, {"weight", weight}});
+
+  out.add("loss/cross_entropy", CrossEntropyLoss().forward(input, labels));
+  out.add(
+      "loss/cross_entropy_options",
+      CrossEntropyLoss({.weight = weight, .ignore_index = 1, .label_smoothing = 0.1}).forward(input, labels));
+  out.add("loss/bce", BCEWithLogitsLoss({.pos_weight = weight}).forward(input, target));
+  out.add("loss/bce_weighted",
+          BCEWithLogitsLoss({.weight = weight, .reduction = Reduction::Sum}).forward(input, target));
+  out.add("loss/mse", MSELoss(Reduction::None).forward(input, target));
+  out.add("loss/l1", L1Loss().forward(input, target));
+  out.add("loss/huber", HuberLoss(Reduction::Sum, 0.5).forward(input, target));
+}
+
+void add_initial_values(Results& out) {
+  out.add("default/linear/", Linear(7, 4000).state_dict());
+  out.add("default/conv1d/", Conv1d(3, 4000, 5).state_dict());
+  out.add("default/conv2d/", Conv2d(8, 4000, {3, 2}, {.groups = 4}).state_dict());
+  out.add("default/embedding/", Embedding(400, 50).state_dict());
+  out.add("default/batch_norm/", BatchNorm(3).state_dict());
+  out.add("default/layer_norm/", LayerNorm(3).state_dict());
+
+  using init::Nonlinearity;
+  const Tensor weight = empty({100, 20, 3, 3});
+  out.add("init/uniform", init::uniform_(weight, -1, 3));
+  out.add("init/normal", init::normal_(weight, 1, 2));
+  out.add("init/xavier_uniform", init::xavier_uniform_(weight, init::calculate_gain(Nonlinearity::Tanh)));
+  out.add("init/xavier_normal", init::xavier_normal_(weight));
+  out.add("init/kaiming_uniform", init::kaiming_uniform_(weight, {.a = 0.5}));
+  out.add("init/kaiming_normal",
+          init::kaiming_normal_(weight, {.mode = init::FanMode::FanOut, .nonlinearity = Nonlinearity::ReLU}));
+}
+
+}  // namespace
+}  // namespace ramet::nn
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  ramet::nn::Results results;
+  add_layers(results);
+  add_losses(results);
+  add_initial_values(results);
+  ramet::io::write_safetensors(argv[1], results.tensors, results.metadata);
+}

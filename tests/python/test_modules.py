@@ -1,0 +1,144 @@
+"""Layers, losses and initial values against PyTorch. The cases are in tests/nn/module_cases.cpp."""
+
+import re
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from recording import Recording
+
+assert_same = partial(assert_close, rtol=1e-9, atol=1e-9)
+
+LAYERS = {
+    "linear": nn.Linear(9, 2),
+    "linear_no_bias": nn.Linear(4, 3, bias=False),
+    "conv1d": nn.Conv1d(4, 6, 3, stride=2, padding=2, dilation=2, groups=2),
+    "conv1d_circular": nn.Conv1d(4, 2, 3, padding=1, padding_mode="circular"),
+    "conv2d": nn.Conv2d(4, 5, (3, 2), stride=(2, 1), padding=(0, 1), bias=False),
+    "conv2d_same": nn.Conv2d(4, 2, (4, 3), padding="same", dilation=(1, 2)),
+    "conv2d_reflect": nn.Conv2d(4, 2, 3, padding=(2, 1), padding_mode="reflect"),
+    "batch_norm_rows": nn.BatchNorm1d(4),
+    "batch_norm_series": nn.BatchNorm1d(4, affine=False),
+    "batch_norm_images": nn.BatchNorm2d(4, eps=0.01, momentum=0.3),
+    "batch_norm_untracked": nn.BatchNorm2d(4, track_running_stats=False),
+    "layer_norm": nn.LayerNorm((7, 6)),
+    "layer_norm_no_bias": nn.LayerNorm(4, eps=0.01, bias=False),
+    "embedding": nn.Embedding(6, 3, padding_idx=-2),
+    "max_pool1d": nn.MaxPool1d(2),
+    "max_pool2d": nn.MaxPool2d(3, stride=2, padding=1, ceil_mode=True),
+    "avg_pool1d": nn.AvgPool1d(3, padding=1, count_include_pad=False),
+    "avg_pool2d": nn.AvgPool2d((2, 3)),
+    "adaptive_max_pool1d": nn.AdaptiveMaxPool1d(4),
+    "adaptive_max_pool2d": nn.AdaptiveMaxPool2d((3, 2)),
+    "adaptive_avg_pool1d": nn.AdaptiveAvgPool1d(4),
+    "adaptive_avg_pool2d": nn.AdaptiveAvgPool2d(1),
+    "activations": nn.Sequential(
+        nn.GELU(),
+        nn.Identity(),
+        nn.LeakyReLU(0.2),
+        nn.SiLU(),
+        nn.GELU("tanh"),
+        nn.Tanh(),
+        nn.ReLU(),
+        nn.Sigmoid(),
+    ),
+    "nested": nn.Sequential(nn.Sequential(nn.Conv2d(4, 2, 3), nn.Flatten()), nn.Linear(40, 3)),
+}
+
+DEFAULTS = {
+    "linear": partial(nn.Linear, 7, 4000),
+    "conv1d": partial(nn.Conv1d, 3, 4000, 5),
+    "conv2d": partial(nn.Conv2d, 8, 4000, (3, 2), groups=4),
+    "embedding": partial(nn.Embedding, 400, 50),
+    "batch_norm": partial(nn.BatchNorm2d, 3),
+    "layer_norm": partial(nn.LayerNorm, 3),
+}
+
+INITIALISERS = {
+    "uniform": partial(nn.init.uniform_, a=-1, b=3),
+    "normal": partial(nn.init.normal_, mean=1, std=2),
+    "xavier_uniform": partial(nn.init.xavier_uniform_, gain=nn.init.calculate_gain("tanh")),
+    "xavier_normal": nn.init.xavier_normal_,
+    "kaiming_uniform": partial(nn.init.kaiming_uniform_, a=0.5),
+    "kaiming_normal": partial(nn.init.kaiming_normal_, mode="fan_out", nonlinearity="relu"),
+}
+
+
+@pytest.fixture
+def ours(test_program) -> Recording:
+    torch.manual_seed(0)
+    return Recording(test_program("module_cases"))
+
+
+def assert_same_distribution(actual: torch.Tensor, expected: torch.Tensor, *, bounded: bool):
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    actual, expected = actual.double(), expected.double()
+    spread = expected.std(correction=0).item()
+    levels = torch.linspace(0.05, 0.95, 7, dtype=torch.float64)
+    assert_close(actual.quantile(levels), expected.quantile(levels), rtol=0, atol=0.15 * spread)
+    assert_close(actual.std(correction=0).item(), spread, rtol=0.03, atol=0)
+    if bounded:
+        assert_close(actual.aminmax(), expected.aminmax(), rtol=0, atol=0.01 * spread)
+
+
+def test_every_case_has_a_twin(ours):
+    assert ours.entries("layer") == set(LAYERS)
+    assert ours.entries("default") == set(DEFAULTS)
+    assert ours.entries("init") == set(INITIALISERS)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("case", LAYERS)
+def test_layer_matches_its_twin(ours, case):
+    twin = LAYERS[case].double().train()
+    folder = f"layer/{case}"
+    twin.load_state_dict(ours.folder(f"{folder}/before"), strict=True)
+    output = twin(ours[f"{folder}/input"])
+    assert_same(ours[f"{folder}/train"], output)
+
+    if output.requires_grad:
+        output.square().sum().backward()
+    assert_same(ours.folder(f"{folder}/grad"), {name: value.grad for name, value in twin.named_parameters()})
+    assert_same(ours[f"{folder}/eval"], twin.eval()(ours[f"{folder}/input"]))
+    assert_same(ours.folder(f"{folder}/after"), dict(twin.state_dict()))
+
+
+# PyTorch's average pooling prints only some of its settings, and its norms' text varies with the release.
+@pytest.mark.parametrize("case", [case for case in LAYERS if not re.search("norm|^avg_pool1d", case)])
+def test_layer_prints_as_its_twin(ours, case):
+    assert ours.metadata[case] == repr(LAYERS[case])
+
+
+def test_losses_match_their_twins(ours):
+    given = ours.folder("loss_input")
+    logits, target, labels, weight = (given[name] for name in ("input", "target", "labels", "weight"))
+    expected = {
+        "cross_entropy": nn.CrossEntropyLoss()(logits, labels),
+        "cross_entropy_options": nn.CrossEntropyLoss(weight, ignore_index=1, label_smoothing=0.1)(
+            logits, labels
+        ),
+        "bce": nn.BCEWithLogitsLoss(pos_weight=weight)(logits, target),
+        "bce_weighted": nn.BCEWithLogitsLoss(weight, reduction="sum")(logits, target),
+        "mse": nn.MSELoss(reduction="none")(logits, target),
+        "l1": nn.L1Loss()(logits, target),
+        "huber": nn.HuberLoss(reduction="sum", delta=0.5)(logits, target),
+    }
+    assert_same(ours.folder("loss"), expected)
+
+
+@pytest.mark.parametrize("case", DEFAULTS)
+def test_default_initialisation_is_pytorchs(ours, case):
+    actual = ours.folder(f"default/{case}")
+    expected = DEFAULTS[case]().state_dict()
+    assert set(actual) == set(expected)
+    for name, value in expected.items():
+        assert_same_distribution(actual[name], value, bounded=case != "embedding")
+
+
+@pytest.mark.parametrize("case", INITIALISERS)
+def test_initialiser_matches_its_twin(ours, case):
+    expected = INITIALISERS[case](torch.empty(100, 20, 3, 3))
+    assert_same_distribution(ours[f"init/{case}"], expected, bounded=case.endswith("uniform"))
