@@ -1,0 +1,7 @@
+ramet_add_tests(io
+  SOURCES atomic_test.cpp damaged_files_test.cpp disk_faults.cpp files_test.cpp idx_test.cpp npy_test.cpp
+          safetensors_test.cpp
+  LIBRARIES ramet::io ZLIB::ZLIB)
+
+# For tests/python/test_formats.py.
+ramet_add_test_program(convert_file SOURCES convert_file.cpp LIBRARIES ramet::io)
