@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: environment.sh FILE FOLDER
-# Makes FOLDER a conda environment with the packages that FILE lists. Does nothing if it already is.
+# Makes FOLDER a conda environment with the conda-forge packages that FILE lists. Quick if it already is.
 set -euo pipefail
 
 file=$1
@@ -41,14 +41,14 @@ if [[ -z $manager ]]; then
 fi
 
 # An environment is brought up to date in place, so that a failed download leaves it usable.
-if [[ -d $folder/conda-meta ]]; then
-  if [[ $manager == *micromamba ]]; then action=(install); else action=(env update); fi
-else
+action=install
+if [[ ! -d $folder/conda-meta ]]; then
+  action=create
   rm -rf "$folder"
-  if [[ $manager == *micromamba ]]; then action=(create); else action=(env create); fi
 fi
 
+# The three managers treat environment files differently, but agree on a plain list of packages.
+mapfile -t packages < <(sed -n '/^dependencies:/,$ { s/ *#.*//; s/^ *- //p }' "$file")
 echo "Installing the packages of $file in $2" >&2
-# "Yes" is a variable because `conda env update` has no such flag.
-CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$manager" "${action[@]}" --quiet --prefix "$folder" --file "$file"
+"$manager" "$action" --yes --quiet --override-channels --channel conda-forge --prefix "$folder" "${packages[@]}"
 echo "$wanted" > "$record"

@@ -41,7 +41,7 @@ TEST_F(SafetensorsFile, IsWrittenAlignedAndWithoutGaps) {
   header.resize(256 - 8, ' ');
   const std::string data =
       little_endian<float>({2}) + little_endian<uint16_t>({0x3F80, 0x3F80, 0x3F80}) + "777";
-  EXPECT_EQ(written({{"u", full({3}, '7', kUInt8)}, {"b", ones({3}, kBFloat16)}, {"f", full({1}, 2.0)}},
+  EXPECT_EQ(written({{"u", full({3}, int{'7'}, kUInt8)}, {"b", ones({3}, kBFloat16)}, {"f", full({1}, 2.0)}},
                     {{"format", "pt"}}),
             testing::safetensors_bytes(header, data));
 }

@@ -10,7 +10,8 @@ import pytest
 
 from conftest import ROOT
 
-BASIC_TOOLS = "bash basename cat chmod cp dirname gzip head mkdir mktemp mv rm sha256sum"
+BASIC_TOOLS = "bash basename cat chmod cp dirname gzip head mkdir mktemp mv rm sed sha256sum"
+PACKAGES = "channels:\n  - conda-forge\ndependencies:\n  - zlib >=1,<2\n"
 
 MANAGER = """echo "${0##*/} $*" >> "$HOME/calls"
 while [[ $1 != --prefix ]]; do shift; done
@@ -42,7 +43,7 @@ class Machine:
         shutil.copytree(ROOT / "scripts", home / "scripts")
         (home / "bin").mkdir()
         (home / "site").mkdir()
-        (home / "packages.yml").write_text("first")
+        (home / "packages.yml").write_text(PACKAGES)
         for tool in BASIC_TOOLS.split():
             (home / "bin" / tool).symlink_to(shutil.which(tool))
 
@@ -74,21 +75,14 @@ def machine(tmp_path):
     return Machine(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("manager", "create", "update"),
-    [
-        ("micromamba", "create", "install"),
-        ("mamba", "env create", "env update"),
-        ("conda", "env create", "env update"),
-    ],
-)
-def test_an_environment_follows_its_files_content(machine, manager, create, update):
+@pytest.mark.parametrize("manager", ["micromamba", "mamba", "conda"])
+def test_an_environment_follows_its_files_content(machine, manager):
     machine.add(manager, MANAGER)
-    assert machine.set_up().startswith(f"{manager} {create} ")
-    (machine.home / "packages.yml").write_text("first")
+    assert re.fullmatch(rf"{manager} create .*/.env/build zlib >=1,<2\n", machine.set_up())
+    (machine.home / "packages.yml").write_text(PACKAGES)
     assert machine.set_up() == ""
-    (machine.home / "packages.yml").write_text("second")
-    assert machine.set_up().startswith(f"{manager} {update} ")
+    (machine.home / "packages.yml").write_text(PACKAGES + "  - fmt # A comment.\n")
+    assert re.fullmatch(rf"{manager} install .*/.env/build zlib >=1,<2 fmt\n", machine.set_up())
 
 
 def test_a_failed_set_up_is_tried_again(machine):
