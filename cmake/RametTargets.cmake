@@ -35,8 +35,7 @@ function(ramet_add_layer name)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${include_folder}>"
                                               "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   list(TRANSFORM layer_USES PREPEND ramet::)
-  # Users of the installed package need none of the private libraries, so it does not name them.
-  target_link_libraries(${target} PUBLIC ${layer_USES} PRIVATE "$<BUILD_INTERFACE:fmt::fmt;${layer_LIBRARIES}>")
+  target_link_libraries(${target} PUBLIC ${layer_USES} PRIVATE fmt::fmt ${layer_LIBRARIES})
 
   foreach(header IN LISTS layer_HEADERS)
     cmake_path(GET header PARENT_PATH subfolder)

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/visit_dtype.h>
 #include <ramet/data/column.h>
 #include <ramet/io/checksum.h>
 
@@ -9,21 +10,6 @@
 namespace ramet::data {
 
 namespace {
-
-/// Calls `visit<T>()` with the element type of `dtype`.
-template <class Visit>
-auto with_element_type(DType dtype, const Visit& visit) {
-  switch (dtype) {
-    case kBool: return visit.template operator()<bool>();
-    case kUInt8: return visit.template operator()<uint8_t>();
-    case kInt32: return visit.template operator()<int32_t>();
-    case kInt64: return visit.template operator()<int64_t>();
-    case kFloat16: return visit.template operator()<Float16>();
-    case kBFloat16: return visit.template operator()<BFloat16>();
-    case kFloat32: return visit.template operator()<float>();
-    default: return visit.template operator()<double>();
-  }
-}
 
 bool is_image(const Dims& sample_shape) { return sample_shape.size() == 3; }
 
@@ -117,8 +103,10 @@ Column::Column(const Tensor& stored, std::string source, const ColumnFormat& for
   if (format.channels == Channels::Last) {
     std::rotate(sample_shape_.begin(), sample_shape_.end() - 1, sample_shape_.end());
   }
-  with_element_type(stored_.dtype(), [&]<class Stored>() { scan<Stored>(); });
-  convert_ = make_converter(format);
+  visit_dtype(stored_.dtype(), [&]<class Stored>() {
+    scan<Stored>();
+    convert_ = make_converter<Stored>(format);
+  });
 }
 
 template <class Stored>
@@ -126,7 +114,7 @@ void Column::scan() {
   const Stored* const values = stored_.data_ptr<Stored>();
   const int64_t count = stored_.numel();
   if constexpr (!std::is_integral_v<Stored>) {
-    using Real = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+    using Real = ComputeType<Stored>;
     const auto require = [&](std::string_view demand, const auto& accept) {
       const int64_t bad = find_refused(values, count, accept);
       if (bad < count) fail<InputError>("{} is {}, {}", place(bad), static_cast<Real>(values[bad]), demand);
@@ -147,19 +135,18 @@ void Column::scan() {
   }
 }
 
+template <class Stored>
 Column::Converter Column::make_converter(const ColumnFormat& format) const {
   const SampleLayout layout = layout_of(sample_shape_, format.channels == Channels::Last);
-  return with_element_type(stored_.dtype(), [&]<class Stored>() -> Converter {
-    const auto unchanged = [](Stored value, int64_t /*index*/) { return value; };
-    const auto values = [&]<class Out>() -> Converter {
-      if (!format.normalize && format.unit == 1) return converter<Stored, Out>(layout, unchanged);
-      // Subtracting the mean first keeps digits that narrowing to float32 would lose.
-      constexpr bool kWide = std::is_same_v<Stored, int32_t> || sizeof(Stored) == sizeof(double);
-      return converter<Stored, Out>(layout, Rescale<std::conditional_t<kWide, double, Out>>(format, layout));
-    };
-    if (dtype_ == kInt64) return converter<Stored, int64_t>(layout, unchanged);
-    return dtype_ == kFloat32 ? values.template operator()<float>() : values.template operator()<double>();
-  });
+  const auto unchanged = [](Stored value, int64_t /*index*/) { return value; };
+  const auto values = [&]<class Out>() -> Converter {
+    if (!format.normalize && format.unit == 1) return converter<Stored, Out>(layout, unchanged);
+    // Subtracting the mean first keeps digits that narrowing to float32 would lose.
+    constexpr bool kWide = std::is_same_v<Stored, int32_t> || sizeof(Stored) == sizeof(double);
+    return converter<Stored, Out>(layout, Rescale<std::conditional_t<kWide, double, Out>>(format, layout));
+  };
+  if (dtype_ == kInt64) return converter<Stored, int64_t>(layout, unchanged);
+  return dtype_ == kFloat32 ? values.template operator()<float>() : values.template operator()<double>();
 }
 
 Tensor Column::gather(std::span<const int64_t> samples) const {
@@ -191,7 +178,7 @@ void Column::check_ids(const Limits& limits) const {
 void Column::check_indices(std::string_view noun, int64_t count, std::optional<int64_t> ignored,
                            std::string_view counted) const {
   if (dtype_ != kInt64 || (smallest_ >= 0 && largest_ < count)) return;
-  with_element_type(stored_.dtype(), [&]<class Stored>() {
+  visit_dtype(stored_.dtype(), [&]<class Stored>() {
     const Stored* const values = stored_.data_ptr<Stored>();
     const int64_t bad = find_refused(values, stored_.numel(), [&](Stored value) {
       const auto index = static_cast<int64_t>(value);

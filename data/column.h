@@ -44,6 +44,7 @@ class Column {
 
   template <class Stored>
   void scan();
+  template <class Stored>
   Converter make_converter(const ColumnFormat& format) const;
   void check_indices(std::string_view noun, int64_t count, std::optional<int64_t> ignored,
                      std::string_view counted) const;
