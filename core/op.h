@@ -5,6 +5,7 @@
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/observer.h>
+#include <ramet/core/tensor_making.h>
 
 #include <optional>
 #include <utility>
@@ -80,6 +81,26 @@ class Op {
                                                   saves_tensors_);
   }
 
+  /// Runs an op that writes to `self`. Where autograd need not follow, that is
+  /// `write()`. Otherwise `self` takes on the value and the history of `compute(copy of self)`.
+  template <class Write, class Compute>
+  const Tensor& in_place(const Tensor& self, bool others_need_grad, const Write& write,
+                         const Compute& compute) const {
+    if (begin_write(self, others_need_grad)) {
+      overwrite(self, compute(self.clone()));
+    } else {
+      write();
+      mark_written(self);
+    }
+    report({&self, 1});
+    return self;
+  }
+
+  /// Checks that `self` may be written to, and tells whether autograd has to follow the write.
+  bool begin_write(const Tensor& self, bool others_need_grad) const;
+  /// After such a write: gives `self` its new history.
+  void rewrite_history(const Tensor& self, std::shared_ptr<Node> node, size_t output = 0) const;
+
   /// Reports the result to the observer, and passes it on.
   Tensor done(Tensor out) const {
     report({&out, 1});
@@ -113,6 +134,7 @@ class Op {
   };
 
   static std::vector<autograd::Edge> edges_of(TensorRefs inputs);
+  void overwrite(const Tensor& self, const Tensor& result) const;
 
   std::string_view name_;
   bool saves_tensors_ = false;
@@ -122,11 +144,5 @@ class Op {
   std::vector<Operand> inputs_;
   std::vector<OpAttribute> attributes_;
 };
-
-/// An uninitialised dense tensor with the given strides.
-Tensor empty_strided(const Dims& sizes, const Dims& strides, const TensorOptions& options);
-
-/// The same storage under other sizes and strides, outside the graph.
-Tensor alias(const Tensor& base, const Dims& sizes, const Dims& strides, int64_t offset);
 
 }  // namespace ramet

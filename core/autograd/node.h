@@ -45,6 +45,8 @@ class Node {
   virtual Gradients apply(Gradients& grads) = 0;
   /// Frees what was saved for `apply`.
   virtual void release() {}
+  /// Other nodes are given a sparse gradient in dense form.
+  virtual bool takes_sparse() const { return false; }
 
   std::string_view name() const { return name_; }
   const std::vector<Edge>& edges() const { return edges_; }
@@ -56,6 +58,9 @@ class Node {
   std::vector<Hook> hooks;
   /// The outputs that keep their gradient although they are not leaves.
   std::vector<std::weak_ptr<detail::AutogradState>> retained;
+
+ protected:
+  void set_outputs(size_t count) { outputs_ = count; }
 
  private:
   std::string_view name_;
@@ -81,12 +86,16 @@ class Saved {
 
 [[noreturn]] void throw_released(std::string_view op);
 
+/// Made on first use.
+detail::AutogradState& state_of(const Tensor& tensor);
 Edge edge_of(const Tensor& input);
 /// Makes `tensor` output number `output` of `node`.
 void set_history(const Tensor& tensor, std::shared_ptr<Node> node, size_t output = 0);
 /// Fails for a view whose base has since been written to by an op that autograd follows.
 void check_not_stale(const Tensor& tensor, std::string_view op);
 
+/// Takes a copy of `hooks`, because a hook may remove itself.
+void run_hooks(std::vector<Hook> hooks, size_t output, Tensor& gradient);
 /// Adds `gradient` to `total`, which may be undefined. It writes in place only to memory that nobody else
 /// sees.
 void accumulate(Tensor& total, Tensor gradient);
@@ -108,6 +117,7 @@ struct AutogradState {
   std::shared_ptr<autograd::Node> grad_fn;  // Null for a leaf.
   size_t output = 0;
   Tensor grad;
+  bool retains_grad = false;
 
   // For a leaf. Several threads may build graphs on one.
   std::vector<autograd::Hook> hooks;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/core/kernels/convert.h>
 #include <ramet/core/kernels/dispatch.h>
 #include <ramet/core/kernels/philox.h>
 
@@ -35,6 +36,13 @@ RAMET_INLINE Real unit_interval(uint32_t word) {
   } else {
     return static_cast<double>(word) * 0x1p-32;
   }
+}
+
+/// In [low, high), also after rounding to `T`.
+template <class T, class Real>
+RAMET_INLINE T uniform_between(Real low, Real high, uint32_t word) {
+  const T value = convert<T>(low + (high - low) * unit_interval<Real>(word));
+  return convert<Real>(value) < high ? value : convert<T>(low);
 }
 
 /// Box-Muller: each pair of words gives two values.

@@ -37,7 +37,7 @@ Tensor one_hot(const Tensor& labels, int64_t num_classes);
 struct EmbeddingOptions {
   /// This row gets no gradient.
   std::optional<int64_t> padding_idx = {};
-  /// Gives `weight`, which must be a leaf, a sparse gradient of the rows that were looked up.
+  /// Gives `weight` a sparse gradient of the rows that were looked up.
   bool sparse = false;
 };
 /// The rows of `weight` [rows, features] at `ids`, as [ids' sizes..., features].

@@ -1,0 +1,160 @@
+#include <ramet/core/allocator.h>
+#include <ramet/core/autograd/node.h>
+#include <ramet/core/check.h>
+#include <ramet/core/guards.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/strides.h>
+#include <ramet/core/tensor_making.h>
+
+namespace ramet::autograd {
+namespace {
+
+constinit std::atomic<uint64_t> nodes_made = 0;
+
+/// The end of every path: adds to a leaf's `grad()`.
+class AccumulateGrad final : public Node {
+ public:
+  explicit AccumulateGrad(Tensor leaf) : Node("AccumulateGrad", {}), leaf_(std::move(leaf)) {}
+
+  Gradients apply(Gradients& grads) override {
+    Tensor gradient = std::move(grads[0]);
+    if (!leaf_.requires_grad()) return {};
+    RAMET_CHECK(gradient.sizes() == leaf_.sizes(),
+                "backward: a leaf changed its sizes from {} to {} after forward", gradient.sizes(),
+                leaf_.sizes());
+    gradient = gradient.to(leaf_.device(), leaf_.dtype());
+    detail::AutogradState& state = *leaf_.impl().autograd;
+    run_hooks(state.hooks, 0, gradient);
+    const std::scoped_lock lock(state.mutex);
+    if (!state.grad.defined()) {
+      state.grad = adopt(std::move(gradient));
+    } else if (state.grad.is_sparse() && !gradient.is_sparse()) {
+      state.grad = adopt(std::move(gradient)).add_(state.grad);
+    } else {
+      state.grad.add_(gradient);
+    }
+    return {};
+  }
+
+  bool takes_sparse() const override { return true; }
+
+ private:
+  /// The gradient in memory of its own, laid out like the leaf, so that an optimizer can walk both flat.
+  Tensor adopt(Tensor gradient) const {
+    if (gradient.is_sparse()) return gradient.clone();
+    const Dims strides = dense_strides_like(leaf_);
+    if (same_strides(leaf_.sizes(), gradient.strides(), strides) && is_sole_owner(gradient)) return gradient;
+    return empty_strided(leaf_.sizes(), strides, leaf_.options()).copy_(gradient);
+  }
+
+  Tensor leaf_;
+};
+
+}  // namespace
+
+Node::Node(std::string_view name, std::vector<Edge> edges, size_t outputs)
+    : name_(name), edges_(std::move(edges)), outputs_(outputs), sequence_(nodes_made++) {}
+
+Node::~Node() {
+  // Letting each node destroy the next would take a stack frame for every op of a long chain.
+  std::vector<std::shared_ptr<Node>> doomed;
+  const auto take_edges = [&](Node& node) {
+    for (Edge& edge : node.edges_) {
+      if (edge.node) doomed.push_back(std::move(edge.node));
+    }
+  };
+  take_edges(*this);
+  while (!doomed.empty()) {
+    const std::shared_ptr<Node> node = std::move(doomed.back());
+    doomed.pop_back();
+    if (node.use_count() == 1) take_edges(*node);
+  }
+}
+
+Saved::Saved(const Tensor& tensor, std::string_view op) : op_(op) {
+  if (!tensor.defined()) return;
+  tensor_ = tensor.detach();
+  version_ = tensor.version();
+}
+
+const Tensor& Saved::get() const {
+  RAMET_CHECK(!tensor_.defined() || tensor_.version() == version_,
+              "{}: its backward needs a {} tensor of sizes {} that was changed in place after forward", op_,
+              tensor_.dtype(), tensor_.sizes());
+  return tensor_;
+}
+
+void throw_released(std::string_view op) {
+  fail("{}: an earlier backward freed its saved tensors; pass retain_graph = true to that one", op);
+}
+
+detail::AutogradState& state_of(const Tensor& tensor) {
+  std::shared_ptr<detail::AutogradState>& state = tensor.impl().autograd;
+  if (!state) state = std::make_shared<detail::AutogradState>();
+  return *state;
+}
+
+Edge edge_of(const Tensor& input) {
+  if (!input.requires_grad()) return {};
+  detail::AutogradState& state = *input.impl().autograd;
+  std::shared_ptr<Node> node = state.grad_fn;
+  if (!node) {
+    const std::scoped_lock lock(state.mutex);
+    node = state.accumulator.lock();
+    if (!node) {
+      node = std::make_shared<AccumulateGrad>(input);
+      state.accumulator = node;
+    }
+  }
+  return {std::move(node), state.output, input.sizes(), input.dtype(), input.device()};
+}
+
+void set_history(const Tensor& tensor, std::shared_ptr<Node> node, size_t output) {
+  detail::AutogradState& state = state_of(tensor);
+  if (state.retains_grad) node->retained.emplace_back(tensor.impl().autograd);
+  state.grad_fn = std::move(node);
+  state.output = output;
+  tensor.impl().requires_grad = true;
+}
+
+void check_not_stale(const Tensor& tensor, std::string_view op) {
+  const detail::TensorImpl& impl = tensor.impl();
+  RAMET_CHECK(
+      !impl.is_view || impl.history_seen == impl.version->history_changes || !is_grad_enabled(),
+      "{}: the tensor is a view, and {} has since changed its base in place, which autograd cannot follow; "
+      "take the view again",
+      op, impl.version->last_history_change);
+}
+
+void run_hooks(std::vector<Hook> hooks, size_t output, Tensor& gradient) {
+  for (const Hook& hook : hooks) {
+    if (hook.output != output) continue;
+    const Tensor replacement = hook.function(gradient);
+    if (!replacement.defined()) continue;
+    RAMET_CHECK(replacement.sizes() == gradient.sizes(),
+                "backward: a hook turned a gradient of sizes {} into {}", gradient.sizes(),
+                replacement.sizes());
+    gradient = replacement.to(gradient.device(), gradient.dtype());
+  }
+}
+
+bool is_sole_owner(Tensor& tensor) {
+  if (tensor.is_sparse()) return false;
+  // Any other handle to the old tensor now shows as a second user of the storage.
+  tensor = tensor.detach();
+  const std::shared_ptr<detail::Storage>& storage = tensor.impl().storage;
+  return storage.use_count() == 1 && !storage->is_borrowed() && storage->bytes() == tensor.nbytes() &&
+         is_dense(tensor);
+}
+
+void accumulate(Tensor& total, Tensor gradient) {
+  if (!total.defined()) {
+    total = std::move(gradient);
+  } else if (is_sole_owner(total)) {
+    total.add_(gradient);
+  } else {
+    total = total + gradient;
+  }
+}
+
+}  // namespace ramet::autograd

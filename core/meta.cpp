@@ -1,0 +1,29 @@
+// The meta back end: tensors are made and counted as on any device, and have no memory.
+
+#include <ramet/core/allocator.h>
+#include <ramet/core/kernels/factories.h>
+#include <ramet/core/tensor_making.h>
+
+namespace ramet {
+namespace {
+
+class MetaAllocator final : public Allocator {
+ public:
+  MetaAllocator() : Allocator(kMeta) {}
+
+ private:
+  std::optional<void*> system_allocate(int64_t /*bytes*/) override { return nullptr; }
+  void system_free(void* /*block*/, int64_t /*bytes*/) override {}
+};
+
+Allocator& meta_allocator(Device /*device*/) {
+  static auto* allocator = new MetaAllocator();  // Outlives every static tensor.
+  return *allocator;
+}
+
+RAMET_REGISTER_KERNEL(allocator, Meta, meta_allocator);
+RAMET_REGISTER_KERNEL(empty, Meta, allocate_dense);
+RAMET_REGISTER_KERNEL(empty, SparseMeta, allocate_sparse);
+
+}  // namespace
+}  // namespace ramet

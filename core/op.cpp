@@ -1,0 +1,96 @@
+#include <ramet/core/allocator.h>
+#include <ramet/core/kernels/dispatch.h>
+#include <ramet/core/op.h>
+#include <ramet/core/strides.h>
+
+namespace ramet {
+namespace {
+
+constinit thread_local OpObserver* current_observer = nullptr;
+
+}  // namespace
+
+OpObserverGuard::OpObserverGuard(OpObserver& observer) : ScopedValue(current_observer, &observer) {}
+
+void mark_written(const Tensor& tensor) {
+  tensor.impl().version->writes.fetch_add(1, std::memory_order_relaxed);
+}
+
+Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attributes, Accepts accepts)
+    : name_(name), observer_(current_observer), hide_inner_ops_(current_observer, nullptr) {
+  const Tensor* first = nullptr;
+  for (const Operand& input : inputs) {
+    const Tensor* tensor = input.tensor();
+    if (tensor == nullptr) continue;
+    if (!tensor->defined()) {
+      check(&input != inputs.data(), "the tensor is undefined");
+      continue;
+    }
+    if (first == nullptr) first = tensor;
+    check(tensor->device() == first->device() || (accepts & kAnyDevices) != 0,
+          "the tensors are on different devices, {} and {}; move one with to()", first->device(),
+          tensor->device());
+    if (tensor->is_sparse() && (accepts & kSparseToo) == 0) throw_missing_kernel(name, backend_of(*tensor));
+    autograd::check_not_stale(*tensor, name);
+  }
+  if (observer_ != nullptr) {
+    inputs_.assign(inputs.begin(), inputs.end());
+    attributes_.assign(attributes);
+    observer_->before({name_, inputs_, attributes_});
+  }
+}
+
+void Op::check_floating(const Tensor& tensor, std::string_view role) const {
+  check(tensor.is_floating_point(), "{} must have a floating dtype, but has {}", role, tensor.dtype());
+}
+
+int64_t Op::wrap_dim(int64_t dim, int64_t rank) const {
+  const int64_t limit = std::max<int64_t>(rank, 1);
+  check(dim >= -limit && dim < limit, "dimension {} is out of range [{}, {}]", dim, -limit, limit - 1);
+  return dim < 0 ? dim + limit : dim;
+}
+
+Dims Op::broadcast(const Dims& a, const Dims& b) const {
+  const std::optional<Dims> sizes = broadcast_sizes(a, b);
+  if (!sizes) fail("the sizes {} and {} do not broadcast", a, b);
+  return *sizes;
+}
+
+std::vector<autograd::Edge> Op::edges_of(TensorRefs inputs) {
+  std::vector<autograd::Edge> edges;
+  edges.reserve(inputs.size());
+  for (const Tensor& input : inputs) edges.push_back(autograd::edge_of(input));
+  return edges;
+}
+
+bool Op::begin_write(const Tensor& self, bool others_need_grad) const {
+  check(self.numel() == 0 || !repeats_elements(self),
+        "several elements of the tensor share one place in memory; clone() it first");
+  if (!is_grad_enabled() || !self.is_floating_point() || !(self.requires_grad() || others_need_grad))
+    return false;
+  check(!(self.requires_grad() && self.is_leaf()),
+        "a leaf that requires a gradient cannot be changed in place; use a NoGradGuard");
+  // A view whose base is gone, such as the reshaped result of an op, is as good as a tensor of its own.
+  check(!self.impl().is_view || self.impl().storage.use_count() == 1,
+        "autograd cannot follow an in-place write through a view; build the result with where(), cat() or "
+        "pad()");
+  return true;
+}
+
+void Op::rewrite_history(const Tensor& self, std::shared_ptr<Node> node, size_t output) const {
+  detail::VersionCounter& version = *self.impl().version;
+  version.last_history_change = name_;
+  self.impl().history_seen = ++version.history_changes;
+  autograd::set_history(self, std::move(node), output);
+}
+
+void Op::overwrite(const Tensor& self, const Tensor& result) const {
+  check(result.sizes() == self.sizes(), "the result has sizes {}, but the tensor to write has {}",
+        result.sizes(), self.sizes());
+  const Tensor converted = result.to(self.dtype());
+  self.detach().copy_(converted.detach());
+  const autograd::Edge history = autograd::edge_of(converted);
+  rewrite_history(self, history.node, history.output);
+}
+
+}  // namespace ramet

@@ -1,0 +1,125 @@
+#include <ramet/core/ops/elementwise.h>
+#include <ramet/core/ops/functor_op.h>
+#include <ramet/core/ops/sparse.h>
+
+namespace ramet {
+namespace {
+
+bool is_sparse(const Operand& operand) {
+  return operand.tensor() != nullptr && operand.tensor()->is_sparse();
+}
+
+Scalar negated(Scalar value) {
+  return value.dtype() == kFloat64 ? Scalar(-value.to<double>()) : Scalar(-value.to<int64_t>());
+}
+
+void check_alpha(const Op& op, const Operand& a, const Operand& b, Scalar alpha) {
+  op.check(alpha.dtype() != kFloat64 || is_floating_point(result_dtype(std::array{a, b})),
+           "alpha must be an integer for integer tensors");
+}
+
+Tensor add_scaled(Op& op, const Operand& a, const Operand& b, Scalar factor) {
+  check_alpha(op, a, b, factor);
+  if (is_sparse(a) || is_sparse(b)) return op.done(add_sparse(op, a, b, factor));
+  return binary<functors::Add>(op, a, b, {factor, 0});
+}
+
+const Tensor& add_scaled_in_place(Op& op, const Tensor& self, const Operand& other, Scalar factor) {
+  check_alpha(op, self, other, factor);
+  if (self.is_sparse() || is_sparse(other)) return add_sparse_in_place(op, self, other, factor);
+  return apply_functor_in_place(op, info_of<functors::Add>(), self, &other, {factor, 0});
+}
+
+/// Multiplies or divides. For a sparse tensor that is the same op on its values.
+template <class F>
+Tensor scale(Op& op, const Operand& a, const Operand& b) {
+  if (!is_sparse(a) && !is_sparse(b)) return binary<F>(op, a, b);
+  const Tensor& sparse = checked_for_scaling(op, a, b);
+  const Tensor values = apply_functor(op, info_of<F>(), std::array<Operand, 2>{sparse.values(), b}, {});
+  return op.done(make_sparse({sparse.indices(), values, sparse.is_coalesced()}, sparse.sizes()));
+}
+
+template <class F>
+const Tensor& scale_in_place(std::string_view name, const Tensor& self, const Operand& other) {
+  Op op(name, {self, other}, {}, Op::kSparseToo);
+  const bool sparse = self.is_sparse() || is_sparse(other);
+  const Tensor values = sparse ? checked_for_scaling(op, self, other).values() : Tensor();
+  apply_functor_in_place(op, info_of<F>(), sparse ? values : self, &other, {});
+  return self;
+}
+
+}  // namespace
+
+Tensor add(const Operand& a, const Operand& b, Scalar alpha) {
+  Op op("add", {a, b}, {{"alpha", alpha}}, Op::kSparseToo);
+  return add_scaled(op, a, b, alpha);
+}
+
+Tensor sub(const Operand& a, const Operand& b, Scalar alpha) {
+  Op op("sub", {a, b}, {{"alpha", alpha}}, Op::kSparseToo);
+  return add_scaled(op, a, b, negated(alpha));
+}
+
+Tensor mul(const Operand& a, const Operand& b) {
+  Op op("mul", {a, b}, {}, Op::kSparseToo);
+  return is_sparse(b) ? scale<functors::Mul>(op, b, a) : scale<functors::Mul>(op, a, b);
+}
+
+Tensor div(const Operand& a, const Operand& b) {
+  Op op("div", {a, b}, {}, Op::kSparseToo);
+  return scale<functors::Div>(op, a, b);
+}
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  Op op("pow", {base, exponent});
+  // The general power is many times slower than the usual special cases.
+  if (base.tensor() != nullptr && base.tensor()->is_floating_point() && exponent.tensor() == nullptr) {
+    const Tensor& x = *base.tensor();
+    const auto power = exponent.number().to<double>();
+    if (power == 2) return unary<functors::Square>(op, x);
+    if (power == 3) return op.done(square(x) * x);
+    if (power == 0.5) return unary<functors::Sqrt>(op, x);
+    if (power == -0.5) return unary<functors::Rsqrt>(op, x);
+    if (power == -1) return unary<functors::Reciprocal>(op, x);
+  }
+  return binary<functors::Pow>(op, base, exponent);
+}
+
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return binary<functors::FloorDivide>("floor_divide", a, b);
+}
+Tensor remainder(const Operand& a, const Operand& b) {
+  return binary<functors::Remainder>("remainder", a, b);
+}
+Tensor maximum(const Operand& a, const Operand& b) { return binary<functors::Maximum>("maximum", a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return binary<functors::Minimum>("minimum", a, b); }
+
+Tensor lerp(const Tensor& start, const Tensor& end, double weight) {
+  Op op("lerp", {start, end}, {{"weight", Scalar(weight)}});
+  return binary<functors::Lerp>(op, start, end, {weight, 0});
+}
+
+const Tensor& Tensor::add_(const Operand& other, Scalar alpha) const {
+  Op op("add_", {*this, other}, {{"alpha", alpha}}, Op::kSparseToo);
+  return add_scaled_in_place(op, *this, other, alpha);
+}
+
+const Tensor& Tensor::sub_(const Operand& other, Scalar alpha) const {
+  Op op("sub_", {*this, other}, {{"alpha", alpha}}, Op::kSparseToo);
+  return add_scaled_in_place(op, *this, other, negated(alpha));
+}
+
+const Tensor& Tensor::mul_(const Operand& other) const {
+  return scale_in_place<functors::Mul>("mul_", *this, other);
+}
+const Tensor& Tensor::div_(const Operand& other) const {
+  return scale_in_place<functors::Div>("div_", *this, other);
+}
+
+const Tensor& Tensor::lerp_(const Tensor& end, double weight) const {
+  const Operand other(end);
+  Op op("lerp_", {*this, other}, {{"weight", Scalar(weight)}});
+  return apply_functor_in_place(op, info_of<functors::Lerp>(), *this, &other, {weight, 0});
+}
+
+}  // namespace ramet

@@ -1,0 +1,93 @@
+#include <ramet/core/kernels/products.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/spatial.h>
+
+namespace ramet {
+namespace {
+
+using kernels::ConvGeometry;
+
+Tensor convolve(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                const ConvGeometry& geometry, const Dims& sizes) {
+  const DType dtype = product_dtype(op, x, weight);
+  const Tensor images = x.detach().to(dtype).contiguous(kChannelsLast);
+  const Tensor filters = weight.detach().to(dtype).contiguous(kChannelsLast);
+  Tensor y = empty(sizes, images.options(), kChannelsLast);
+  if (y.numel() > 0) kernels::conv(y, images, filters, as_kernel_vector(bias, dtype), geometry);
+
+  if (needs_grad(x, weight, bias)) {
+    op.record(y, {x, weight, bias},
+              [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
+               saved_filters = op.save(x.requires_grad() ? filters : Tensor())](const Tensor& grad,
+                                                                                const Node& node) {
+                const Tensor g = grad.contiguous(kChannelsLast);
+                const auto gradient = [&](size_t input, const auto& kernel, const Saved& other_factor) {
+                  if (!node.needs(input)) return Tensor();
+                  Tensor out = empty(node.edges()[input].sizes,
+                                     {factor_gradient_dtype(node, input, g), g.device()}, kChannelsLast);
+                  if (g.numel() == 0) return out.zero_();
+                  kernel(out, g, other_factor.get(), geometry);
+                  return out;
+                };
+                return Gradients{gradient(0, kernels::conv_input_gradient, saved_filters),
+                                 gradient(1, kernels::conv_weight_gradient, saved_images),
+                                 node.needs(2) ? bias_gradient(g, g.size(1)) : Tensor()};
+              });
+  }
+  return y;
+}
+
+Tensor conv(std::string_view name, int64_t rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
+            const ConvOptions& options) {
+  Op op(name, {x, weight, bias},
+        {{"stride", options.stride},
+         {"padding", options.padding},
+         {"dilation", options.dilation},
+         {"groups", Scalar(options.groups)}});
+  const ConvGeometry geometry{.stride = spatial_option(op, "stride", options.stride, rank, 1),
+                              .padding = spatial_option(op, "padding", options.padding, rank, 0),
+                              .dilation = spatial_option(op, "dilation", options.dilation, rank, 1),
+                              .groups = options.groups};
+  op.check(weight.dim() == rank + 2 && weight.numel() > 0,
+           "the weight must have {} dimensions, none of them empty, but has sizes {}", rank + 2,
+           weight.sizes());
+  const int64_t out_channels = weight.size(0);
+  op.check(options.groups > 0 && out_channels % options.groups == 0,
+           "{} groups do not divide {} output channels", options.groups, out_channels);
+  if (bias.defined()) {
+    op.check(bias.sizes() == Dims{out_channels},
+             "the bias has sizes {}, but the weight {} has {} output channels", bias.sizes(), weight.sizes(),
+             out_channels);
+  }
+
+  return apply_to_images(op, x, rank, [&](const Tensor& images) {
+    const Tensor filters = rank == 1 ? weight.unsqueeze(2) : weight;
+    op.check(images.size(1) == weight.size(1) * options.groups,
+             "the input {} has {} channels, but the weight {} takes {}", x.sizes(), images.size(1),
+             weight.sizes(), weight.size(1) * options.groups);
+    Dims sizes = {images.size(0), out_channels};
+    for (size_t axis = 0; axis < 2; ++axis) {
+      const int64_t input = images.sizes()[2 + axis];
+      const int64_t reach = (filters.sizes()[2 + axis] - 1) * geometry.dilation[axis] + 1;
+      const int64_t padded = input + 2 * geometry.padding[axis];
+      op.check(input > 0 && reach <= padded,
+               "the kernel {} does not fit into the input {} with padding {} and dilation {}",
+               weight.sizes().slice(2), x.sizes(), options.padding, options.dilation);
+      sizes.push_back((padded - reach) / geometry.stride[axis] + 1);
+    }
+    return convolve(op, images, filters, bias, geometry, sizes);
+  });
+}
+
+}  // namespace
+
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return conv("conv1d", 1, x, weight, bias, options);
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return conv("conv2d", 2, x, weight, bias, options);
+}
+
+}  // namespace ramet

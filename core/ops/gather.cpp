@@ -1,0 +1,182 @@
+// Ops that read or add at given indices.
+
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/index_support.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/sparse.h>
+
+namespace ramet {
+namespace {
+
+Tensor gathered(const Tensor& x, int64_t dim, const Tensor& index) {
+  Tensor out = empty(index.sizes(), x.options());
+  kernels::gather(out, x, index, dim);
+  return out;
+}
+
+/// Sums in the compute dtype: a bfloat16 total would stop growing after a few hundred terms.
+Tensor scattered(const Dims& sizes, int64_t dim, const Tensor& index, const Tensor& source) {
+  const Tensor wide = widened(source);
+  Tensor out = zeros(sizes, wide.options());
+  kernels::scatter_add(out, wide, index, dim);
+  return out;
+}
+
+Tensor record_gather(Op& op, const Tensor& x, int64_t dim, const Tensor& index) {
+  Tensor out = gathered(x, dim, index);
+  if (needs_grad(x)) {
+    op.record(out, {x}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+      return Gradients{scattered(node.edges()[0].sizes, dim, saved.get(), grad)};
+    });
+  }
+  return out;
+}
+
+Tensor record_scatter(Op& op, const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  Tensor out = x.detach().to(kernels::compute_dtype(x.dtype()), /*copy=*/true);
+  kernels::scatter_add(out, widened(source.detach()), index, dim);
+  out = out.to(x.dtype());
+  if (needs_grad(x, source)) {
+    op.record(out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+      return Gradients{grad, node.needs(1) ? gathered(grad, dim, saved.get()) : Tensor()};
+    });
+  }
+  return out;
+}
+
+/// An index with as many dimensions as `x`, as `gather` and `scatter_add` take it.
+Tensor elementwise_index(const Op& op, const Tensor& x, int64_t dim, const Tensor& index) {
+  bool fits = x.dim() > 0 && index.dim() == x.dim();
+  for (int64_t other = 0; fits && other < x.dim(); ++other)
+    fits = other == dim || index.size(other) <= x.size(other);
+  op.check(fits, "an index of sizes {} does not fit a tensor of sizes {} along dimension {}", index.sizes(),
+           x.sizes(), dim);
+  return checked_indices(op, index, {op.name(), "index", x.size(dim)});
+}
+
+/// A vector of indices along `dim`, repeated over the other dimensions of `sizes`.
+Tensor expanded_along(const Tensor& index, int64_t dim, Dims sizes) {
+  Dims strides = Dims::filled(sizes.size(), 0);
+  sizes[dim] = index.numel();
+  strides[dim] = 1;
+  return alias(index, sizes, strides, index.storage_offset());
+}
+
+Tensor slice_index(const Op& op, const Tensor& x, int64_t dim, const Tensor& index) {
+  op.check(x.dim() > 0, "the tensor has no dimensions");
+  op.check(index.dim() <= 1, "the index must be a vector, but has sizes {}", index.sizes());
+  return expanded_along(checked_indices(op, index, {op.name(), "index", x.size(dim)}), dim, x.sizes());
+}
+
+void check_source(const Op& op, const Tensor& x, const Tensor& index, const Tensor& source) {
+  op.check(source.sizes() == index.sizes() && source.dtype() == x.dtype(),
+           "the source must be {} {}, but is {} {}", x.dtype(), index.sizes(), source.dtype(),
+           source.sizes());
+}
+
+Tensor scaled(const Tensor& source, Scalar alpha) {
+  return alpha.to<double>() == 1 ? source : (source * alpha).to(source.dtype());
+}
+
+}  // namespace
+
+void kernels::throw_out_of_range(const IndexRange& range, int64_t value, int64_t position) {
+  fail("{}: {} {} (at position {}) is out of range; it must lie between 0 and {}", range.op, range.noun,
+       value, position, range.size - 1);
+}
+
+Tensor checked_indices(const Op& op, const Tensor& indices, const kernels::IndexRange& range) {
+  op.check(!indices.is_floating_point() && indices.dtype() != kBool,
+           "the {} must have an integer dtype, but has {}", range.noun, indices.dtype());
+  Tensor checked = indices.to(kInt64).contiguous();
+  kernels::check_indices(checked, range);
+  return checked;
+}
+
+Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
+  Op op("gather", {x, index}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, x.dim());
+  return op.done(record_gather(op, x, dim, elementwise_index(op, x, dim, index)));
+}
+
+Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
+  Op op("index_select", {x, index}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, x.dim());
+  return op.done(record_gather(op, x, dim, slice_index(op, x, dim, index)));
+}
+
+Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  Op op("scatter_add", {x, index, source}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, x.dim());
+  const Tensor checked = elementwise_index(op, x, dim, index);
+  check_source(op, x, checked, source);
+  return op.done(record_scatter(op, x, dim, checked, source));
+}
+
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) {
+  Op op("index_add", {x, index, source}, {{"dim", Scalar(dim)}, {"alpha", alpha}});
+  dim = op.wrap_dim(dim, x.dim());
+  const Tensor checked = slice_index(op, x, dim, index);
+  check_source(op, x, checked, source);
+  return op.done(record_scatter(op, x, dim, checked, scaled(source, alpha)));
+}
+
+const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) const {
+  Op op("index_add_", {*this, index, source}, {{"dim", Scalar(dim)}, {"alpha", alpha}});
+  dim = op.wrap_dim(dim, this->dim());
+  const Tensor checked = slice_index(op, *this, dim, index.is_alias_of(*this) ? index.clone() : index);
+  check_source(op, *this, checked, source);
+  const Tensor terms = scaled(source.is_alias_of(*this) ? source.clone() : source, alpha);
+  return op.in_place(
+      *this, source.requires_grad(), [&] { kernels::scatter_add(*this, terms, checked, dim); },
+      [&](const Tensor& old) { return record_scatter(op, old, dim, checked, terms); });
+}
+
+Tensor one_hot(const Tensor& labels, int64_t num_classes) {
+  const Op op("one_hot", {labels}, {{"num_classes", Scalar(num_classes)}});
+  op.check(num_classes > 0, "the number of classes must be positive, but is {}", num_classes);
+  const Tensor checked = checked_indices(op, labels, {op.name(), "label", num_classes});
+  return op.done((checked.unsqueeze(-1) == arange(num_classes, checked.options())).to(kInt64));
+}
+
+Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions& options) {
+  Op op("embedding", {ids, weight});
+  op.check(weight.dim() == 2, "the weight must be [rows, features], but has sizes {}", weight.sizes());
+  const int64_t rows = weight.size(0);
+  const int64_t features = weight.size(1);
+  std::optional<int64_t> padding = options.padding_idx;
+  if (padding) {
+    op.check(*padding >= -rows && *padding < rows, "padding_idx {} is out of range for {} rows", *padding,
+             rows);
+    padding = (*padding + rows) % rows;
+  }
+  const Tensor flat_ids = checked_indices(op, ids, {op.name(), "id", rows}).flatten();
+  Dims sizes = ids.sizes();
+  sizes.push_back(features);
+  Tensor out = empty(sizes, weight.options());
+  kernels::gather(out.view({ids.numel(), features}), weight, expanded_along(flat_ids, 0, weight.sizes()), 0);
+
+  if (needs_grad(weight)) {
+    op.record(out, {weight},
+              [=, sparse = options.sparse, saved = op.save(flat_ids)](const Tensor& grad, const Node&) {
+                Tensor touched = saved.get();
+                Tensor values = grad.reshape({touched.numel(), features});
+                if (!sparse) {
+                  const Tensor dense =
+                      scattered({rows, features}, 0, expanded_along(touched, 0, values.sizes()), values);
+                  if (padding) dense[*padding].zero_();
+                  return Gradients{dense};
+                }
+                if (padding && !grad.is_meta()) {
+                  const Tensor kept = true_positions(touched != *padding);
+                  touched = touched.index_select(0, kept);
+                  values = values.index_select(0, kept);
+                }
+                return Gradients{
+                    make_sparse({touched.unsqueeze(0), values, /*coalesced=*/false}, {rows, features})};
+              });
+  }
+  return op.done(std::move(out));
+}
+
+}  // namespace ramet

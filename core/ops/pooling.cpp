@@ -1,0 +1,127 @@
+#include <ramet/core/kernels/pooling.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/spatial.h>
+
+namespace ramet {
+namespace {
+
+using kernels::PoolAxis;
+using kernels::PoolGeometry;
+
+enum class Pool : uint8_t { Max, Average };
+
+/// `axis_for(0 or 1, input size)` describes the windows along the height or the width.
+template <class AxisFor>
+Tensor pool(Op& op, Pool kind, int64_t rank, const Tensor& input, const AxisFor& axis_for) {
+  return apply_to_images(op, input, rank, [&](const Tensor& x) {
+    op.check(x.size(2) > 0 && x.size(3) > 0, "the input {} has nothing to pool", input.sizes());
+    const PoolGeometry geometry{axis_for(0, x.size(2)), axis_for(1, x.size(3))};
+    const Dims sizes = {x.size(0), x.size(1), geometry.height.output, geometry.width.output};
+    const Tensor images = x.detach().contiguous(kChannelsLast);
+    Tensor y = empty(sizes, x.options(), kChannelsLast);
+    Tensor winners;
+    if (kind == Pool::Max) {
+      if (needs_grad(x))
+        winners = empty(sizes, {kernels::compute_dtype(x.dtype()), x.device()}, kChannelsLast);
+      kernels::max_pool(y, winners, images, geometry);
+    } else {
+      kernels::avg_pool(y, images, geometry);
+    }
+    if (needs_grad(x)) {
+      op.record(y, {x}, [geometry, saved = op.save(winners)](const Tensor& grad, const Node& node) {
+        const Tensor grad_x = empty(node.edges()[0].sizes, grad.options(), kChannelsLast);
+        kernels::pool_backward(grad_x, grad.contiguous(kChannelsLast), saved.get(), geometry);
+        return Gradients{grad_x};
+      });
+    }
+    return y;
+  });
+}
+
+struct WindowOptions {
+  const Dims& kernel_size;
+  const Dims& stride;
+  const Dims& padding;
+  const Dims& dilation;
+  bool ceil_mode;
+  bool count_include_pad;
+};
+
+Tensor sliding_pool(std::string_view name, Pool kind, int64_t rank, const Tensor& x,
+                    const WindowOptions& options) {
+  const Dims& given_stride = options.stride.empty() ? options.kernel_size : options.stride;
+  Op op(name, {x},
+        {{"kernel_size", options.kernel_size},
+         {"stride", given_stride},
+         {"padding", options.padding},
+         {"dilation", options.dilation},
+         {"ceil_mode", Scalar(options.ceil_mode)},
+         {"count_include_pad", Scalar(options.count_include_pad)}});
+  const auto kernel = spatial_option(op, "kernel_size", options.kernel_size, rank, 1);
+  const auto stride = spatial_option(op, "stride", given_stride, rank, 1);
+  const auto padding = spatial_option(op, "padding", options.padding, rank, 0);
+  const auto dilation = spatial_option(op, "dilation", options.dilation, rank, 1);
+  return pool(op, kind, rank, x, [&](size_t i, int64_t input) {
+    op.check(padding[i] <= kernel[i] / 2, "the padding {} is more than half of the kernel {}",
+             options.padding, options.kernel_size);
+    const int64_t slack = input + 2 * padding[i] - ((kernel[i] - 1) * dilation[i] + 1) +
+                          (options.ceil_mode ? stride[i] - 1 : 0);
+    op.check(slack >= 0, "the kernel {} does not fit into the input {} with padding {}", options.kernel_size,
+             x.sizes(), options.padding);
+    int64_t output = slack / stride[i] + 1;
+    if ((output - 1) * stride[i] >= input + padding[i]) --output;  // No window starts in the right padding.
+    return PoolAxis{input, output, kernel[i], stride[i], padding[i], dilation[i], options.count_include_pad};
+  });
+}
+
+Tensor max_pool(std::string_view name, int64_t rank, const Tensor& x, const Dims& kernel_size,
+                const MaxPoolOptions& options) {
+  return sliding_pool(
+      name, Pool::Max, rank, x,
+      {kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode, false});
+}
+
+Tensor avg_pool(std::string_view name, int64_t rank, const Tensor& x, const Dims& kernel_size,
+                const AvgPoolOptions& options) {
+  return sliding_pool(
+      name, Pool::Average, rank, x,
+      {kernel_size, options.stride, options.padding, Dims(1), options.ceil_mode, options.count_include_pad});
+}
+
+Tensor adaptive_pool(std::string_view name, Pool kind, int64_t rank, const Tensor& x,
+                     const Dims& output_size) {
+  Op op(name, {x}, {{"output_size", output_size}});
+  const auto output = spatial_option(op, "output_size", output_size, rank, 1);
+  return pool(op, kind, rank, x,
+              [&](size_t i, int64_t input) { return PoolAxis{.input = input, .output = output[i]}; });
+}
+
+}  // namespace
+
+Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
+  return max_pool("max_pool1d", 1, x, kernel_size, options);
+}
+Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
+  return max_pool("max_pool2d", 2, x, kernel_size, options);
+}
+Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
+  return avg_pool("avg_pool1d", 1, x, kernel_size, options);
+}
+Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
+  return avg_pool("avg_pool2d", 2, x, kernel_size, options);
+}
+Tensor adaptive_avg_pool1d(const Tensor& x, const Dims& output_size) {
+  return adaptive_pool("adaptive_avg_pool1d", Pool::Average, 1, x, output_size);
+}
+Tensor adaptive_avg_pool2d(const Tensor& x, const Dims& output_size) {
+  return adaptive_pool("adaptive_avg_pool2d", Pool::Average, 2, x, output_size);
+}
+Tensor adaptive_max_pool1d(const Tensor& x, const Dims& output_size) {
+  return adaptive_pool("adaptive_max_pool1d", Pool::Max, 1, x, output_size);
+}
+Tensor adaptive_max_pool2d(const Tensor& x, const Dims& output_size) {
+  return adaptive_pool("adaptive_max_pool2d", Pool::Max, 2, x, output_size);
+}
+
+}  // namespace ramet

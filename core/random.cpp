@@ -1,0 +1,83 @@
+#include <ramet/core/check.h>
+#include <ramet/core/kernels/random.h>
+#include <ramet/core/random.h>
+
+#include <algorithm>
+#include <atomic>
+
+namespace ramet {
+namespace {
+
+// Draws count with the upper half of Philox's counter at 0, so derived keys never repeat a draw's words.
+constexpr uint64_t kDerivingCounter = 1;
+
+constinit std::atomic<uint64_t> global_seed = 0;
+constinit std::atomic<uint64_t> global_draws = 0;
+constinit thread_local KeyedRandomGuard* current_keyed = nullptr;
+
+}  // namespace
+
+void manual_seed(uint64_t seed) {
+  global_seed = seed;
+  global_draws = 0;
+}
+
+uint64_t derive_key(uint64_t key, uint64_t label) {
+  const PhiloxBlock block = philox(key, label, kDerivingCounter);
+  return (uint64_t{block.words[1]} << 32) | block.words[0];
+}
+
+uint64_t derive_key(uint64_t key, std::string_view label) {
+  for (const char letter : label) key = derive_key(key, uint64_t{static_cast<unsigned char>(letter)});
+  return derive_key(key, label.size());
+}
+
+uint32_t Generator::next_uint32() {
+  if (position_ % 4 == 0) std::ranges::copy(philox(key_, position_ / 4).words, block_.begin());
+  return block_[position_++ % 4];
+}
+
+uint64_t Generator::next_uint64() {
+  const uint64_t low = next_uint32();
+  return (uint64_t{next_uint32()} << 32) | low;
+}
+
+uint64_t Generator::below(uint64_t bound) {
+  RAMET_CHECK(bound > 0, "Generator::below: the bound must be positive");
+  const uint64_t biased = -bound % bound;  // 2^64 mod bound
+  uint64_t value = next_uint64();
+  while (value < biased) value = next_uint64();
+  return value % bound;
+}
+
+double Generator::uniform() { return static_cast<double>(next_uint64() >> 11) * 0x1p-53; }
+
+KeyedRandomGuard::KeyedRandomGuard(const Options& options)
+    : options_(options), current_(current_keyed, this) {}
+
+RandomSiteGuard::RandomSiteGuard(const void* site) : keyed_(current_keyed) {
+  if (keyed_ == nullptr) return;
+  outer_key_ = keyed_->site_key_;
+  const RandomSites* sites = keyed_->options_.sites;
+  if (sites == nullptr) return;
+  if (const auto found = sites->find(site); found != sites->end()) keyed_->site_key_ = found->second;
+}
+
+RandomSiteGuard::~RandomSiteGuard() {
+  if (keyed_ != nullptr) keyed_->site_key_ = outer_key_;
+}
+
+RandomStream RandomStream::next(const Tensor& out) {
+  if (out.is_meta()) return {};
+  KeyedRandomGuard* keyed = current_keyed;
+  if (keyed == nullptr) return {.key = derive_key(global_seed, global_draws++)};
+
+  const KeyedRandomGuard::Options& options = keyed->options_;
+  const uint64_t site = derive_key(derive_key(options.seed, options.step), keyed->site_key_);
+  const bool per_sample = options.samples > 0 && out.dim() > 0 && out.size(0) % options.samples == 0;
+  return {
+      .key = derive_key(site, keyed->draws_by_site_[keyed->site_key_]++),
+      .offset = per_sample ? static_cast<uint64_t>(out.numel() / options.samples * options.first_sample) : 0};
+}
+
+}  // namespace ramet
