@@ -15,8 +15,7 @@ inline Tensor widened(const Tensor& x) { return x.to(kernels::compute_dtype(x.dt
 /// undefined.
 inline Tensor as_kernel_vector(const Tensor& vector, DType dtype) {
   if (!vector.defined()) return vector;
-  const NoGradGuard no_grad;
-  return vector.to(kernels::compute_dtype(dtype)).contiguous();
+  return vector.detach().to(kernels::compute_dtype(dtype)).contiguous();
 }
 
 /// The dtype of a matrix product or a convolution of `a` and `b`.
