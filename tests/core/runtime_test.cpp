@@ -1,0 +1,105 @@
+// The allocator and the thread pool.
+
+#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/memory.h>
+#include <ramet/core/random.h>
+#include <ramet/core/threads.h>
+
+#include "support/assertions.h"
+
+namespace ramet {
+namespace {
+
+Tensor convolution_gradient(const Tensor& images, const Tensor& filters) {
+  const Tensor weight = filters.detach().set_requires_grad();
+  const Tensor features =
+      max_pool2d(relu(batch_norm(conv2d(images, weight), {}, {}, {}, {}, {.training = true})), 2);
+  sum(square(matmul(features.flatten(1), features.flatten(1).t()))).backward();
+  return weight.grad();
+}
+
+TEST(Allocator, ASteadyLoopAsksTheSystemForNothing) {
+  const Device device("cpu:4");
+  const Tensor images = randn({8, 16, 12, 12}, device);
+  const Tensor filters = randn({24, 16, 3, 3}, device);
+  convolution_gradient(images, filters);
+  const MemoryStats warm = memory_stats(device);
+  for (int step = 0; step < 3; ++step) convolution_gradient(images, filters);
+  EXPECT_EQ(memory_stats(device).system_allocations, warm.system_allocations);
+  EXPECT_EQ(memory_stats(device).allocated_bytes, warm.allocated_bytes);
+  empty_cache(device);
+  EXPECT_EQ(memory_stats(device).reserved_bytes, warm.allocated_bytes);
+}
+
+TEST(Allocator, AlignsAndCountsEachDeviceApart) {
+  const Tensor block = empty(1024, Device("cpu:5"));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(block.data_ptr()) % 64, 0);
+  EXPECT_EQ(memory_stats("cpu:5").allocated_bytes, 4096);
+  EXPECT_EQ(memory_stats("cpu:200").allocated_bytes, 0);
+  reset_peak_memory_stats(kMeta);
+  empty(int64_t{1} << 40, kMeta);
+  EXPECT_EQ(memory_stats(kMeta).peak_allocated_bytes, int64_t{4} << 40);
+}
+
+TEST(Allocator, RunningOutGivesTheSizes) {
+  EXPECT_TRUE(testing::fails_with<OutOfMemoryError>([] { empty(int64_t{1} << 50); },
+                                                    {"out of memory on cpu", "4294967296.0 MiB"}));
+}
+
+TEST(ThreadPool, RunsEveryTaskOnce) {
+  cpu::ThreadPool pool(4);
+  std::array<int, 4> runs{};
+  const auto task = [&](int index) { ++runs[index]; };
+  for (int round = 0; round < 4000; ++round) pool.run(1 + round % 4, cpu::TaskRef(task));
+  EXPECT_EQ(runs, (std::array{4000, 3000, 2000, 1000}));
+}
+
+TEST(ThreadPool, ReallyRunsTasksSideBySideAlsoAfterSleeping) {
+  cpu::ThreadPool pool(3);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  std::atomic<int> arrived = 0;
+  const auto meet = [&](int) {
+    for (++arrived; arrived < 3;) std::this_thread::yield();
+  };
+  pool.run(3, cpu::TaskRef(meet));
+  EXPECT_EQ(arrived, 3);
+}
+
+TEST(ThreadPool, PassesOnTheFirstErrorAndStaysUsable) {
+  cpu::ThreadPool pool(3);
+  const auto failing = [](int index) {
+    if (index > 0) throw Error(std::to_string(index).append(" failed"));
+  };
+  EXPECT_ERROR(pool.run(3, cpu::TaskRef(failing)), "1 failed");
+  std::atomic<int> runs = 0;
+  const auto inner = [&](int) { ++runs; };
+  const auto outer = [&](int) { pool.run(3, cpu::TaskRef(inner)); };
+  pool.run(3, cpu::TaskRef(outer));
+  EXPECT_EQ(runs, 9);
+}
+
+TEST(Threads, AreSetForEachDevice) {
+  set_num_threads("cpu:9", 3);
+  EXPECT_EQ(get_num_threads("cpu:9"), 3);
+  EXPECT_EQ(cpu::pool_of("cpu:9").size(), 3);
+  EXPECT_EQ(get_num_threads("cpu:10"), available_cores());
+  EXPECT_ERROR(set_num_threads(0), "set_num_threads", "0");
+}
+
+TEST(Threads, CallersOnTheSameOrOtherDevicesDoNotDisturbEachOther) {
+  manual_seed(1);
+  const Tensor images = randn({8, 16, 12, 12});
+  const Tensor filters = randn({24, 16, 3, 3});
+  const Tensor expected = convolution_gradient(images, filters);
+  std::vector<std::jthread> callers;
+  for (const Device device : {"cpu", "cpu", "cpu:1"}) {
+    callers.emplace_back([&, device] {
+      for (int round = 0; round < 20; ++round) {
+        EXPECT_TRUE(equal(convolution_gradient(images.to(device), filters.to(device)).to(kCPU), expected));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace ramet
