@@ -13,6 +13,9 @@ include(RametDependencies)
 include(RametTargets)
 
 add_subdirectory(core)
+add_subdirectory(nn)
+add_subdirectory(optim)
+add_subdirectory(io)
 
 if(RAMET_BUILD_TESTS)
   enable_testing()

@@ -20,3 +20,5 @@ function(ramet_add_tests name)
 endfunction()
 
 add_subdirectory(core)
+add_subdirectory(nn)
+add_subdirectory(optim)

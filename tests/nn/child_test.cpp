@@ -37,10 +37,13 @@ TEST(Child, IsMadeFromArgumentsAValueOrAPointer) {
 
 TEST(Child, OfAContainerSharesItsOwnKindAndWrapsOthers) {
   Child<Sequential> layers{ReLU()};
-  const Child<Sequential> shared{layers};
+  Child<Sequential> shared{layers};
   EXPECT_EQ(shared.get(), layers.get());
   layers->push_back(Tanh());
   EXPECT_EQ(shared->size(), 2U);
+
+  shared = Child<Sequential>{Child<ReLU>()};
+  EXPECT_EQ((*shared)[0]->name(), "ReLU");
 }
 
 TEST(Child, UsingAnAbsentOneIsAnError) {
