@@ -38,7 +38,7 @@ SPARSE = {
 }
 TWINS = {"dense": DENSE, "sparse": SPARSE}
 
-# Each has the schedule that follows its warm-up, if the name says that there is one.
+# In the cases named "_warm", these follow a warm-up.
 WARMUP_STEPS = 4
 SCHEDULES = {
     "constant_warm": partial(lr_scheduler.ConstantLR, factor=1.0),
