@@ -80,7 +80,7 @@ void plain_matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Ten
   const int64_t rows = a.size(-2);
   const int64_t depth = a.size(-1);
   const int64_t columns = b.size(-1);
-  bias.defined() ? out.copy_(bias) : out.zero_();
+  bias.defined() ? out.copy_(bias.detach()) : out.zero_();
   parallel_for_each(out.device(), out.numel() / columns, depth * columns, [&](int64_t row) {
     const double* factors = left.data_ptr<double>() + row * depth;
     const double* matrix = right.data_ptr<double>() + row / rows * depth * columns;
@@ -96,7 +96,7 @@ void plain_conv(const Tensor& y, const Tensor& x, const Tensor& weight, const Te
   const auto* weights = by_input.data_ptr<double>();
   const auto* in = x.data_ptr<double>();
   auto* out = y.data_ptr<double>();
-  bias.defined() ? y.copy_(bias.view({-1, 1, 1})) : y.zero_();
+  bias.defined() ? y.copy_(bias.detach().view({-1, 1, 1})) : y.zero_();
   parallel_for_each(y.device(), loop.images, loop.taps * loop.cost(), [&](int64_t image) {
     for (int64_t tap = 0; tap < loop.taps; ++tap) {
       loop.for_each_pair(image, tap, [&](int64_t x_offset, int64_t y_offset, int64_t group) {

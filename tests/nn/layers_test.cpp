@@ -14,6 +14,13 @@ TEST(Linear, AddsItsAdapter) {
   EXPECT_THAT(names_of(layer.state_dict()), ElementsAre("weight", "bias", "adapter.weight"));
 }
 
+TEST(Layers, TrainTheirBiasInFloat64OnSequences) {
+  Sequential model(Conv1d(2, 4, 1), Linear(3, 2));
+  model.to(kFloat64);
+  model.forward(ones({5, 2, 3}, kFloat64)).sum().backward();
+  EXPECT_CLOSE(model.parameters()[3].grad(), full({2}, 5.0 * 4));
+}
+
 TEST(Layers, WithoutOptionalPartsCloneMoveAndLoad) {
   const Sequential source(Conv1d(2, 4, 1, {.bias = false}),
                           BatchNorm(4, {.affine = false, .track_running_stats = false}),
