@@ -1,0 +1,24 @@
+ramet_add_layer(
+  cli
+  SOURCES arguments.cpp
+          commands/bench.cpp
+          commands/check.cpp
+          commands/devices.cpp
+          commands/eval.cpp
+          commands/export.cpp
+          commands/inspect.cpp
+          commands/schema.cpp
+          commands/train.cpp
+          progress.cpp
+          run.cpp
+          signals.cpp
+          text.cpp
+  USES train
+  LIBRARIES CLI11::CLI11)
+target_compile_definitions(ramet_cli PRIVATE RAMET_VERSION="${PROJECT_VERSION}")
+target_compile_options(ramet_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+
+add_executable(ramet_program main.cpp)
+ramet_configure_target(ramet_program)
+set_target_properties(ramet_program PROPERTIES OUTPUT_NAME ramet)
+target_link_libraries(ramet_program PRIVATE ramet::cli)

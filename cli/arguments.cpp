@@ -1,0 +1,46 @@
+#include <ramet/cli/arguments.h>
+#include <ramet/core/check.h>
+#include <ramet/core/threads.h>
+#include <ramet/train/devices.h>
+
+namespace ramet::cli {
+namespace {
+
+constexpr int64_t kMostThreads = 1024;
+
+}  // namespace
+
+Arguments Overrides::after(Arguments own) {
+  own.push_back(
+      {"--set", &assignments_, "Change a config key, as in optimizer.lr=1e-3; may repeat", "KEY=VALUE"});
+  own.push_back({"--devices", &devices_, "Where to compute: auto, cpu or cpu:N", "LIST"});
+  own.push_back({"--threads", &threads_, "CPU threads; by default one for each available core", "N"});
+  return own;
+}
+
+std::vector<std::string> Overrides::apply() const {
+  if (threads_) {
+    if (*threads_ < 1 || *threads_ > kMostThreads) {
+      fail<InputError>("--threads: expected 1 to {}, found {}", kMostThreads, *threads_);
+    }
+    set_num_threads(static_cast<int>(*threads_));
+  }
+  std::vector<std::string> assignments = assignments_;
+  if (devices_) {
+    try {
+      train::select_device(*devices_);
+    } catch (const InputError& error) {
+      fail<InputError>("--devices: {}", error.what());
+    }
+    assignments.push_back("train.devices=" + Json(*devices_).dump());
+  }
+  return assignments;
+}
+
+Argument config_argument(std::string& path) { return {"CONFIG", &path, "A JSON config file"}; }
+
+Argument run_argument(std::string& path) {
+  return {"RUN", &path, "A run folder (meaning its last checkpoint) or a checkpoint folder"};
+}
+
+}  // namespace ramet::cli

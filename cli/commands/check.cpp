@@ -1,0 +1,83 @@
+#include <ramet/cli/arguments.h>
+#include <ramet/cli/text.h>
+#include <ramet/core/check.h>
+#include <ramet/train/replica.h>
+#include <ramet/train/run_config.h>
+
+namespace ramet::cli {
+namespace {
+
+int64_t size_of(const data::DatasetPtr& dataset) { return dataset ? dataset->size() : 0; }
+
+Dims input_shape(const train::Experiment& experiment) {
+  Dims shape = experiment.data_info().input_shape;
+  shape.insert(0, experiment.batch_size());
+  return shape;
+}
+
+Json as_json(const train::Experiment& experiment, const train::Footprint& footprint) {
+  Json::Array layers;
+  for (const train::LayerSummary& layer : experiment.model_facts().layers) {
+    layers.emplace_back(Json::Object{{"name", layer.name},
+                                     {"type", layer.type},
+                                     {"output_shape", Json::array_of(layer.output_shape)},
+                                     {"parameters", layer.parameters}});
+  }
+  return Json::Object{{"parameters", footprint.parameters},
+                      {"trainable_parameters", footprint.trainable_parameters},
+                      {"memory_mb", megabytes(footprint.peak_bytes)},
+                      {"train_samples", size_of(experiment.data().train)},
+                      {"validation_samples", size_of(experiment.data().validation)},
+                      {"steps", experiment.total_steps()},
+                      {"steps_per_epoch", experiment.steps_per_epoch()},
+                      {"input_shape", Json::array_of(input_shape(experiment))},
+                      {"layers", layers},
+                      {"config", experiment.config()}};
+}
+
+std::string as_text(const train::Experiment& experiment, const train::Footprint& footprint) {
+  std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output", "Parameters"},
+                                             {"", "input", input_shape(experiment).str(), "0"}};
+  for (const train::LayerSummary& layer : experiment.model_facts().layers) {
+    rows.push_back({layer.name, layer.type, layer.output_shape.str(), with_commas(layer.parameters)});
+  }
+  const Json& config = experiment.config();
+  const int64_t frozen = footprint.parameters - footprint.trainable_parameters;
+  std::string text = table_text(rows);
+  text += fmt::format("\nParameters: {}{}\n", with_commas(footprint.parameters),
+                      frozen > 0 ? fmt::format(", of which {} are frozen", with_commas(frozen)) : "");
+  text += fmt::format("Samples:    {} to train on, {} to validate on\n",
+                      with_commas(size_of(experiment.data().train)),
+                      with_commas(size_of(experiment.data().validation)));
+  text += fmt::format("Training:   {} steps ({} per epoch) of {} on {}, in {}\n",
+                      with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
+                      config["optimizer"]["type"].string(), config["loss"]["type"].string(),
+                      experiment.precision());
+  return text +
+         fmt::format("Memory:     about {} for a step, beside the data\n", size_text(footprint.peak_bytes));
+}
+
+class Check final : public Command {
+ public:
+  std::string name() const override { return "check"; }
+  std::string summary() const override {
+    return "Validate a config and its data; print layers, shapes and memory";
+  }
+  Arguments arguments() override { return overrides_.after({config_argument(config_)}); }
+
+  Result run() override {
+    const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+    const train::Footprint footprint = train::dry_run(experiment);
+    return {as_json(experiment, footprint), as_text(experiment, footprint)};
+  }
+
+ private:
+  std::string config_;
+  Overrides overrides_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> check_command() { return std::make_unique<Check>(); }
+
+}  // namespace ramet::cli

@@ -1,0 +1,42 @@
+#include <fmt/format.h>
+#include <ramet/cli/arguments.h>
+#include <ramet/cli/text.h>
+#include <ramet/train/weights.h>
+
+namespace ramet::cli {
+namespace {
+
+class Export final : public Command {
+ public:
+  std::string name() const override { return "export"; }
+  std::string summary() const override { return "Write a trained model's weights for other tools"; }
+
+  Arguments arguments() override {
+    return {run_argument(run_),
+            {"--format", &format_, "What to write", "FORMAT", {"safetensors"}},
+            {"-o,--output", &output_, "The file to write", "PATH"},
+            {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}}};
+  }
+
+  Result run() override {
+    std::optional<DType> dtype;
+    if (dtype_) dtype = parse_dtype(*dtype_);
+    const NamedTensors written = train::export_safetensors(run_, output_, dtype);
+    int64_t bytes = 0;
+    for (const NamedTensor& entry : written) bytes += entry.tensor.nbytes();
+    return {Json::Object{{"path", output_}, {"tensors", written.size()}},
+            fmt::format("Wrote {} tensors ({}) to {}\n", written.size(), size_text(bytes), output_)};
+  }
+
+ private:
+  std::string run_;
+  std::optional<std::string> format_;
+  std::string output_;
+  std::optional<std::string> dtype_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> export_command() { return std::make_unique<Export>(); }
+
+}  // namespace ramet::cli

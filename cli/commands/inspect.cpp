@@ -1,0 +1,74 @@
+#include <ramet/cli/command.h>
+#include <ramet/cli/text.h>
+#include <ramet/core/check.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/train/run_folder.h>
+
+namespace ramet::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result list_tensors(const NamedTensors& tensors) {
+  Json::Array list;
+  std::vector<std::vector<std::string>> rows{{"Tensor", "Type", "Shape", "Elements"}};
+  int64_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) {
+    const std::string dtype(dtype_name(tensor.dtype()));
+    list.emplace_back(
+        Json::Object{{"name", name}, {"dtype", dtype}, {"shape", Json::array_of(tensor.sizes())}});
+    rows.push_back({name, dtype, tensor.sizes().str(), with_commas(tensor.numel())});
+    bytes += tensor.nbytes();
+  }
+  return {Json::Object{{"tensors", list}},
+          fmt::format("{}\n{} tensors, {}\n", table_text(rows), tensors.size(), size_text(bytes))};
+}
+
+Result inspect_checkpoint(const fs::path& folder) {
+  const train::Checkpoint checkpoint = train::read_checkpoint(folder);
+  Result result = list_tensors(checkpoint.model);
+  result.json.set("checkpoint", folder.string());
+  result.json.set("step", checkpoint.state.step);
+  result.json.set("metrics", checkpoint.state.to_json()["metrics"]);
+  result.text += fmt::format("Checkpoint: {} (checksums verified)\nStep: {}\n{}", folder.string(),
+                             checkpoint.state.step, scores_text(checkpoint.state));
+  return result;
+}
+
+Result inspect_file(const fs::path& file) {
+  if (train::is_checkpoint_file(file)) {
+    const fs::path folder = fs::canonical(file).parent_path();
+    if (file.extension() == ".json") return inspect_checkpoint(folder);
+    train::read_checkpoint(folder);  // Its checksum lies there.
+  }
+  const io::Safetensors contents = io::read_safetensors(file);
+  Result result = list_tensors(contents.tensors);
+  Json& metadata = result.json.set("metadata", Json::Object());
+  for (const auto& [key, value] : contents.metadata) metadata.set(key, value);
+  if (!contents.metadata.empty()) result.text += fmt::format("Metadata: {}\n", metadata.dump());
+  return result;
+}
+
+class Inspect final : public Command {
+ public:
+  std::string name() const override { return "inspect"; }
+  std::string summary() const override { return "List tensors, step and metrics; verify checksums"; }
+  Arguments arguments() override {
+    return {{"PATH", &path_, "A run folder, a checkpoint folder or a safetensors file"}};
+  }
+
+  Result run() override {
+    std::error_code error;
+    return fs::is_directory(path_, error) ? inspect_checkpoint(train::find_checkpoint(path_))
+                                          : inspect_file(path_);
+  }
+
+ private:
+  std::string path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> inspect_command() { return std::make_unique<Inspect>(); }
+
+}  // namespace ramet::cli

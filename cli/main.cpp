@@ -1,0 +1,3 @@
+#include <ramet/cli/run.h>
+
+int main(int argc, char** argv) { return ramet::cli::run(argc, argv); }

@@ -1,0 +1,103 @@
+#include <ramet/cli/progress.h>
+#include <ramet/cli/text.h>
+#include <ramet/core/check.h>
+#include <ramet/core/threads.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+namespace ramet::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawInterval(100);
+constexpr std::string_view kClearLine = "\r\x1B[K";
+constexpr int64_t kNarrowestBar = 5;
+constexpr int64_t kWidestBar = 40;
+
+bool can_redraw() {
+  const char* terminal = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+int64_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+/// A line that wrapped could not be redrawn, so the bar shrinks, and then the text is cut.
+std::string bar_line(double done, const std::string& text) {
+  const int64_t columns = terminal_columns() - 1;
+  const int64_t width = std::min(kWidestBar, columns - std::ssize(text) - 3);
+  if (width < kNarrowestBar) return text.substr(0, columns);
+  const std::string filled(static_cast<size_t>(done * static_cast<double>(width)), '=');
+  return fmt::format("[{:<{}}] {}", filled, width, text);
+}
+
+}  // namespace
+
+Progress::Progress() : on_terminal_(can_redraw()) {}
+
+Progress::~Progress() {
+  if (!bar_.empty()) report(std::string(kClearLine));
+}
+
+void Progress::on_start(const train::Experiment& experiment, const train::Footprint& footprint,
+                        int64_t step) {
+  const int64_t samples = experiment.data().train->size();
+  const int threads = get_num_threads(experiment.device());
+  first_step_ = step;
+  total_steps_ = experiment.total_steps();
+  steps_per_epoch_ = experiment.steps_per_epoch();
+  samples_per_step_ = static_cast<double>(samples) / static_cast<double>(steps_per_epoch_);
+  print_line(fmt::format("Training {} parameters on {} samples, in {} on {} with {} thread{}",
+                         with_commas(footprint.trainable_parameters), with_commas(samples),
+                         experiment.precision(), experiment.device(), threads, threads == 1 ? "" : "s"));
+  if (step > 0) print_line(fmt::format("Resuming from step {}", step));
+  started_ = Clock::now();
+}
+
+void Progress::on_step(int64_t step, const std::function<double()>& recent_loss) {
+  if (!on_terminal_ || Clock::now() < next_draw_) return;
+  next_draw_ = Clock::now() + kRedrawInterval;
+  bar_ =
+      bar_line(static_cast<double>(step) / static_cast<double>(total_steps_),
+               fmt::format("{}/{}, {}, {}", step, total_steps_, loss_text(recent_loss()), pace_text(step)));
+  report(std::string(kClearLine) + bar_);
+}
+
+void Progress::on_train_metrics(int64_t step, const train::Metrics& metrics, double lr) {
+  if (on_terminal_) return;
+  print_line(
+      fmt::format("{}: {}, lr {:.3g}, {}", position_text(step), metrics_text(metrics), lr, pace_text(step)));
+}
+
+void Progress::on_validation(int64_t step, const train::Metrics& metrics, bool is_best) {
+  print_line(fmt::format("{}: validation {}{}", position_text(step), metrics_text(metrics),
+                         is_best ? " (best)" : ""));
+}
+
+void Progress::on_warning(const std::string& message) { print_line("warning: " + message); }
+
+std::string Progress::position_text(int64_t step) const {
+  const auto epoch = [&](int64_t steps) { return (steps + steps_per_epoch_ - 1) / steps_per_epoch_; };
+  return fmt::format("step {}/{}, epoch {}/{}", step, total_steps_, epoch(step), epoch(total_steps_));
+}
+
+std::string Progress::pace_text(int64_t step) const {
+  const double elapsed = std::chrono::duration<double>(Clock::now() - started_).count();
+  const double step_seconds = elapsed / static_cast<double>(std::max<int64_t>(step - first_step_, 1));
+  const int64_t steps_left = std::min(total_steps_, stop_step_.value_or(total_steps_)) - step;
+  const double rate = samples_per_step_ / step_seconds;
+  return fmt::format("{} samples/s, {} left",
+                     rate < 10 ? fmt::format("{:.2f}", rate) : with_commas(std::llround(rate)),
+                     duration_text(step_seconds * static_cast<double>(steps_left)));
+}
+
+void Progress::print_line(const std::string& line) {
+  report(fmt::format("{}{}\n{}", bar_.empty() ? "" : kClearLine, line, bar_));
+}
+
+}  // namespace ramet::cli

@@ -1,0 +1,28 @@
+#pragma once
+
+// Numbers and tables as people read them.
+
+#include <ramet/train/checkpoint.h>
+
+namespace ramet::cli {
+
+/// Writes to standard error. A failure is ignored: losing a terminal must not end a run.
+void report(const std::string& text);
+
+/// "1,234,567"
+std::string with_commas(int64_t number);
+/// "12.5 MB", in units of 1024.
+std::string size_text(int64_t bytes);
+double megabytes(int64_t bytes);
+/// "0:07", "1:02:03"
+std::string duration_text(double seconds);
+/// "loss 0.2314, accuracy 0.9188"
+std::string metrics_text(const train::Metrics& metrics);
+std::string loss_text(double loss);
+/// A line each for the last training metrics, the best validation and the last one.
+std::string scores_text(const train::RunState& state);
+
+/// Aligned columns, the last of them to the right.
+std::string table_text(const std::vector<std::vector<std::string>>& rows);
+
+}  // namespace ramet::cli

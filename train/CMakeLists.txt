@@ -1,0 +1,34 @@
+ramet_add_layer(
+  train
+  SOURCES benchmark.cpp
+          checkpoint.cpp
+          config/container_types.cpp
+          config/json.cpp
+          config/json_text.cpp
+          config/registry.cpp
+          config/scalar_types.cpp
+          config/sources.cpp
+          config/text_file.cpp
+          config_reference.cpp
+          devices.cpp
+          experiment.cpp
+          metrics.cpp
+          metrics_log.cpp
+          model_builder.cpp
+          replica.cpp
+          resume.cpp
+          run_config.cpp
+          run_folder.cpp
+          trainer.cpp
+          types/data.cpp
+          types/layers.cpp
+          types/losses.cpp
+          types/models.cpp
+          types/optimizers.cpp
+          types/schedules.cpp
+          weights.cpp
+  USES core nn optim io data
+  LIBRARIES nlohmann_json::nlohmann_json)
+
+# No inner loop lives here, and optimising harder only lengthens the build.
+target_compile_options(ramet_train PRIVATE $<$<CONFIG:Release>:-O1>)

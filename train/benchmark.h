@@ -1,0 +1,18 @@
+#pragma once
+
+#include <ramet/train/experiment.h>
+
+namespace ramet::train {
+
+struct StepTimes {
+  double median_ms = 0;
+  double fastest_ms = 0;
+  int64_t steps = 0;              ///< That were timed.
+  double samples_per_second = 0;  ///< At the median.
+  int64_t peak_memory_bytes = 0;  ///< Resident in the whole process.
+};
+
+/// Runs the trainer's step, loading included, for about `seconds` after a warm-up. It writes nothing.
+StepTimes time_steps(const Experiment& experiment, double seconds);
+
+}  // namespace ramet::train

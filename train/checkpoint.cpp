@@ -1,0 +1,148 @@
+#include <ramet/core/check.h>
+#include <ramet/io/atomic.h>
+#include <ramet/io/checksum.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/train/checkpoint.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModelFile = "model.safetensors";
+constexpr const char* kOptimizerFile = "optimizer.safetensors";
+constexpr const char* kStateFile = "state.json";
+
+Json validation_json(const Validation& validation) {
+  Json json = validation.metrics.to_json();
+  json.members().insert(json.members().begin(), {"step", validation.step});
+  return json;
+}
+
+std::optional<Validation> read_validation(const Json* json) {
+  if (json == nullptr) return std::nullopt;
+  return Validation{(*json)["step"].integer(), Metrics::from_json(*json)};
+}
+
+/// Removes the further names of tied tensors, and returns a table from each to the first name.
+Json extract_aliases(NamedTensors& tensors) {
+  Json aliases = Json::Object();
+  std::unordered_map<const void*, std::string> first_names;
+  std::erase_if(tensors, [&](const NamedTensor& entry) {
+    const auto [first, is_new] = first_names.emplace(entry.tensor.id(), entry.name);
+    if (!is_new) aliases.set(entry.name, first->second);
+    return !is_new;
+  });
+  return aliases;
+}
+
+void restore_aliases(const Json& aliases, NamedTensors& tensors) {
+  for (const auto& [alias, name] : aliases.members()) {
+    const auto stored = std::ranges::find(tensors, name.string(), &NamedTensor::name);
+    if (stored == tensors.end()) name.reject(fmt::format("{} has no tensor {}", kModelFile, name.dump()));
+    tensors.push_back({alias, stored->tensor});
+  }
+}
+
+/// Of all but the entry that holds it, and whatever the spacing.
+std::string state_checksum(Json state) {
+  state["checksums"].erase(kStateFile);
+  return io::checksum(state.dump());
+}
+
+void verify(const fs::path& file, const Json& state, const std::string& actual) {
+  const std::string& expected = state["checksums"][file.filename().string()].string();
+  if (actual != expected) {
+    fail<InputError>("{}: the checksum is {}, but was {} when it was saved", file.string(), actual, expected);
+  }
+}
+
+NamedTensors read_verified(const fs::path& file, const Json& state) {
+  verify(file, state, io::file_checksum(file));
+  return io::read_safetensors(file).tensors;
+}
+
+Checkpoint read_contents(const fs::path& folder, const Json& state) {
+  verify(folder / kStateFile, state, state_checksum(state));
+  Checkpoint checkpoint{.state = RunState::from_json(state),
+                        .config = state["config"],
+                        .data = state["data"],
+                        .model = read_verified(folder / kModelFile, state),
+                        .optimizer = read_verified(folder / kOptimizerFile, state)};
+  restore_aliases(state["aliases"], checkpoint.model);
+  return checkpoint;
+}
+
+}  // namespace
+
+Json RunState::to_json() const {
+  Json metrics = Json::Object();
+  if (train) metrics.set("train", train->to_json());
+  if (validation) metrics.set("validation", validation_json(*validation));
+  if (best) metrics.set("best", validation_json(*best));
+  return Json::Object{{"step", step}, {"metrics", metrics}, {"unlogged", unlogged.to_json()}};
+}
+
+RunState RunState::from_json(const Json& json) {
+  const Json& metrics = json["metrics"];
+  RunState state{.step = json["step"].integer(),
+                 .unlogged = MetricSums::from_json(json["unlogged"]),
+                 .validation = read_validation(metrics.find("validation")),
+                 .best = read_validation(metrics.find("best"))};
+  if (metrics.has("train")) state.train = Metrics::from_json(metrics["train"]);
+  return state;
+}
+
+void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
+  io::AtomicFolder atomic(folder);
+  Json checksums = Json::Object();
+  const auto write_tensors = [&](const char* name, const NamedTensors& tensors) {
+    io::write_safetensors(atomic.staging() / name, tensors, {{"format", "pt"}});
+    checksums.set(name, io::file_checksum(atomic.staging() / name));
+  };
+  NamedTensors distinct = checkpoint.model;
+  const Json aliases = extract_aliases(distinct);
+  write_tensors(kModelFile, distinct);
+  write_tensors(kOptimizerFile, checkpoint.optimizer);
+
+  Json state = checkpoint.state.to_json();
+  state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
+  state.set("config", checkpoint.config);
+  state.set("data", checkpoint.data);
+  state.set("aliases", aliases);
+  state.set("checksums", checksums);
+  state["checksums"].set(kStateFile, state_checksum(state));
+  io::write_file(atomic.staging() / kStateFile, state.pretty());
+  atomic.commit();
+}
+
+Checkpoint read_checkpoint(const fs::path& folder) {
+  int64_t format = 0;
+  try {
+    const Json state = Json::load(folder / kStateFile);
+    format = state["format_version"].integer();
+    if (format <= kCheckpointFormat) return read_contents(folder, state);
+  } catch (const InputError& error) {
+    fail<DamagedCheckpoint>("the checkpoint {} is damaged: {}", folder.filename().string(), error.what());
+  }
+  fail<InputError>("{}: the checkpoint has format version {}, and this Ramet reads up to {}; use a newer one",
+                   folder.string(), format, kCheckpointFormat);
+}
+
+bool is_checkpoint(const fs::path& folder) {
+  std::error_code error;
+  return fs::exists(folder / kStateFile, error) || fs::exists(folder / kOptimizerFile, error);
+}
+
+bool is_checkpoint_file(const fs::path& file) {
+  std::error_code error;
+  const fs::path real = fs::canonical(file, error);
+  const fs::path name = real.filename();
+  return (name == kModelFile || name == kOptimizerFile || name == kStateFile) &&
+         fs::exists(real.parent_path() / kStateFile, error);
+}
+
+}  // namespace ramet::train

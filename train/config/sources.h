@@ -1,0 +1,16 @@
+#pragma once
+
+// Puts a config together from its sources, before anything is checked.
+
+#include <ramet/train/config/json.h>
+
+namespace ramet::train {
+
+/// The file on top of those that it `extends`. Objects merge key by key; all else replaces.
+Json read_with_bases(const std::filesystem::path& file);
+
+/// Applies one "KEY=VALUE" of `--set`. KEY is dotted, and indexes a list with "layers.2" or "layers[2]".
+/// VALUE is JSON, or else a string.
+void apply_override(Json& config, std::string_view assignment);
+
+}  // namespace ramet::train

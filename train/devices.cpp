@@ -1,0 +1,54 @@
+#include <ramet/core/check.h>
+#include <ramet/train/devices.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+/// "cuda:2" or "cuda:2-5".
+void append_range(std::string_view item, std::vector<Device>& devices) {
+  const size_t colon = item.find(':');
+  const size_t dash = item.find('-', colon);
+  const Device first(item.substr(0, dash));
+  Device last = first;
+  if (dash != std::string_view::npos) {
+    last = Device(fmt::format("{}:{}", item.substr(0, colon), item.substr(dash + 1)));
+  }
+  if (first.is_meta()) fail<InputError>("meta holds no data");
+  if (last.index() < first.index()) fail<InputError>("the range {} runs backwards", item);
+  for (int index = first.index(); index <= last.index(); ++index) devices.emplace_back(first.type(), index);
+}
+
+}  // namespace
+
+std::vector<Device> available_devices() { return {Device(kCPU)}; }
+
+std::vector<Device> parse_devices(std::string_view list) {
+  if (list == "auto") return available_devices();
+  std::string items = std::string(list) + ',';
+  std::erase(items, ' ');
+  std::vector<Device> devices;
+  try {
+    for (size_t start = 0; start < items.size(); start = items.find(',', start) + 1) {
+      append_range(items.substr(start, items.find(',', start) - start), devices);
+    }
+  } catch (const InputError& error) {
+    fail<InputError>("\"{}\" is not a device list such as auto, cpu, cpu:0,cpu:1 or cuda:0-7: {}", list,
+                     error.what());
+  }
+  return devices;
+}
+
+Device select_device(std::string_view list) {
+  const std::vector<Device> devices = parse_devices(list);
+  if (const auto gpu = std::ranges::find_if(devices, &Device::is_cuda); gpu != devices.end()) {
+    fail<InputError>("{} is not available: this build has no CUDA back end", *gpu);
+  }
+  if (devices.size() > 1) {
+    fail<InputError>("{} names {} devices, and this version runs on one", list, devices.size());
+  }
+  return devices.front();
+}
+
+}  // namespace ramet::train

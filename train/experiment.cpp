@@ -1,0 +1,169 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/nn/module.h>
+#include <ramet/train/devices.h>
+#include <ramet/train/experiment.h>
+#include <ramet/train/weights.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+Device configured_device(const Json& devices) {
+  return blame(devices, [&] { return select_device(fmt::to_string(fmt::join(devices.strings(), ","))); });
+}
+
+std::string describe_samples(const data::DatasetInfo& info) {
+  return fmt::format("inputs of shape {} and {} of shape {}", info.input_shape.str(),
+                     is_floating_point(info.target_dtype) ? "real targets" : "labels",
+                     info.target_shape.str());
+}
+
+Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
+  shape.insert(0, samples);
+  return empty(shape, {dtype, kMeta});
+}
+
+}  // namespace
+
+Experiment::Experiment(Json config) : Experiment(std::move(config), nullptr) {}
+Experiment::Experiment(Json config, const Checkpoint& trained)
+    : Experiment(std::move(config), &trained.data) {}
+
+Experiment::Experiment(Json config, const Json* trained_data)
+    : config_(std::move(config)),
+      device_(configured_device(config_["train"]["devices"])),
+      recipe_(model_types().make(config_["model"])) {
+  if (precision() == "auto") config_["train"].set("precision", has_fast_bfloat16(device_) ? "bf16" : "fp32");
+  load_data(data::Meaning::Auto, trained_data);
+  build_model(kMeta, &facts_);
+  if (!config_.has("loss")) {
+    Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
+    config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
+  }
+  // Labels that were saved as floats show as labels only now.
+  if (make_loss(kMeta)->limits().classes && is_floating_point(info_.target_dtype)) {
+    load_data(data::Meaning::Indices, trained_data);
+  }
+  check_samples();
+  if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
+}
+
+void Experiment::load_data(data::Meaning targets, const Json* trained_data) {
+  const Json& section = config_["data"];
+  data_ = {};
+  data_ = data_types().make(section, {.seed = seed(),
+                                      .batch_size = batch_size(),
+                                      .dtype = dtype(),
+                                      .inputs = recipe_.inputs,
+                                      .targets = targets,
+                                      .needs_train = trained_data == nullptr});
+  info_ = (data_.train ? data_.train : data_.validation)->info();
+  if (data_.validation) {
+    const data::DatasetInfo other = data_.validation->info();
+    if (describe_samples(other) != describe_samples(info_)) {
+      section["validation"].reject(fmt::format("{} has {}, but the training data has {}",
+                                               section["validation"].dump(), describe_samples(other),
+                                               describe_samples(info_)));
+    }
+    info_.vocab_size = std::max(info_.vocab_size, other.vocab_size);
+  }
+  if (trained_data != nullptr) info_.vocab_size = (*trained_data)["vocab_size"].integer();
+}
+
+void Experiment::check_samples() const {
+  data::Limits limits = make_loss(kMeta)->limits();
+  limits.vocab_size = facts_.vocab_size;
+  const Json& section = config_["data"];
+  const auto check = [&](const data::DatasetPtr& dataset, const char* key) {
+    if (dataset) blame(section.has(key) ? section[key] : section, [&] { dataset->check(limits); });
+  };
+  check(data_.train, "train");
+  check(data_.validation, "validation");
+  if (facts_.needs_two_samples && data_.train && std::min(batch_size(), data_.train->size()) < 2) {
+    facts_.needs_two_samples->reject(
+        "with one value per channel, this layer needs batches of two or more samples, and these have one");
+  }
+}
+
+int64_t Experiment::total_steps() const {
+  const Json& train = config_["train"];
+  if (train.has("steps")) return train["steps"].integer();
+  int64_t steps = 0;
+  if (__builtin_mul_overflow(train["epochs"].integer(), steps_per_epoch_, &steps)) {
+    train["epochs"].reject("that is more steps than can be counted");
+  }
+  return steps;
+}
+
+Json Experiment::describe_data() const {
+  Json json = Json::Object{{"input_shape", Json::array_of(info_.input_shape)},
+                           {"target_shape", Json::array_of(info_.target_shape)},
+                           {"vocab_size", info_.vocab_size}};
+  for (const auto& [key, dataset] : {std::pair{"train", data_.train}, {"validation", data_.validation}}) {
+    if (dataset)
+      json.set(key, Json::Object{{"samples", dataset->size()}, {"fingerprint", dataset->fingerprint()}});
+  }
+  return json;
+}
+
+ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
+  const DeviceGuard placement(device);
+  const DType input_dtype = is_floating_point(info_.input_dtype) ? kFloat32 : info_.input_dtype;
+  ModelBuilder builder(meta_batch(batch_size(), info_.input_shape, input_dtype), info_.vocab_size);
+  ModulePtr model = recipe_.build(builder);
+  if (facts != nullptr) *facts = builder.facts();
+  return model;
+}
+
+ModulePtr Experiment::make_model(Device device) const {
+  // Always drawn on the CPU in float32, so that every device and precision starts from the same weights.
+  manual_seed(seed());
+  ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);
+  model->to(device, dtype());
+  for (const Json& pattern : config_["freeze"].as_list())
+    blame(pattern, [&] { model->freeze(pattern.string()); });
+  return model;
+}
+
+void Experiment::load_initial_weights(nn::Module& model) const {
+  const Json* init = config_.find("init");
+  if (init == nullptr) return;
+  const Json& source = (*init)["weights"];
+  const NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
+  blame(
+      source, [&] { model.load_state_dict(weights, {.skip = (*init)["skip"].strings()}); },
+      source.string() + ": ");
+}
+
+std::unique_ptr<Loss> Experiment::make_loss(Device device) const {
+  return loss_types().make(config_["loss"], {facts_, info_, {dtype(), device}});
+}
+
+data::Sampler Experiment::sampler(const data::Dataset& dataset, bool shuffle) const {
+  return {dataset.size(),
+          {.batch_size = batch_size(),
+           .shuffle = shuffle,
+           .seed = seed(),
+           .join_lone_sample = facts_.needs_two_samples.has_value()}};
+}
+
+data::Loader Experiment::train_loader(int64_t first_step) const {
+  return {
+      data_.train, sampler(*data_.train, config_["data"]["shuffle"].boolean()), {.first_step = first_step}};
+}
+
+data::Loader Experiment::validation_loader() const {
+  const data::Sampler in_order = sampler(*data_.validation, /*shuffle=*/false);
+  return {data_.validation, in_order, {.end_step = in_order.steps_per_epoch(), .training = false}};
+}
+
+data::Batch Experiment::example_batch() const {
+  const int64_t samples = std::min(batch_size(), data_.train->size());
+  return {meta_batch(samples, info_.input_shape, info_.input_dtype),
+          meta_batch(samples, info_.target_shape, info_.target_dtype)};
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <ramet/data/loader.h>
+#include <ramet/train/checkpoint.h>
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+
+/// A config whose data is loaded and whose model, loss and labels are known to fit each other. It makes the
+/// parts of a run. Whatever is wrong with the config or the data is an `InputError` from its constructor.
+class Experiment {
+ public:
+  /// `config` is resolved.
+  explicit Experiment(Json config);
+  /// To evaluate what `trained` holds: the training data need not be there any more.
+  Experiment(Json config, const Checkpoint& trained);
+
+  /// With the loss and the precision decided.
+  const Json& config() const { return config_; }
+  Device device() const { return device_; }
+  /// Of the weights: float64 for fp64, else float32.
+  DType dtype() const { return precision() == "fp64" ? kFloat64 : kFloat32; }
+  const std::string& precision() const { return config_["train"]["precision"].string(); }
+  uint64_t seed() const { return config_["seed"].integer(); }
+  int64_t batch_size() const { return config_["train"]["batch_size"].integer(); }
+  int64_t steps_per_epoch() const { return steps_per_epoch_; }
+  int64_t total_steps() const;
+
+  const data::Split& data() const { return data_; }
+  const data::DatasetInfo& data_info() const { return info_; }
+  const ModelFacts& model_facts() const { return facts_; }
+  /// For `Checkpoint::data`. It reads all the data.
+  Json describe_data() const;
+
+  /// The model as the seed initialises it, with `freeze` applied.
+  ModulePtr make_model(Device device) const;
+  /// Applies `init`, if the config has it.
+  void load_initial_weights(nn::Module& model) const;
+  std::unique_ptr<Loss> make_loss(Device device) const;
+  /// The training batches from `first_step` on, without end.
+  data::Loader train_loader(int64_t first_step) const;
+  data::Loader validation_loader() const;
+  /// A batch on `meta` as large as any in training.
+  data::Batch example_batch() const;
+
+ private:
+  Experiment(Json config, const Json* trained_data);
+  void load_data(data::Meaning targets, const Json* trained_data);
+  ModulePtr build_model(Device device, ModelFacts* facts) const;
+  data::Sampler sampler(const data::Dataset& dataset, bool shuffle) const;
+  void check_samples() const;
+
+  Json config_;
+  Device device_;
+  ModelRecipe recipe_;
+  data::Split data_;
+  data::DatasetInfo info_;
+  ModelFacts facts_;
+  int64_t steps_per_epoch_ = 0;
+};
+
+}  // namespace ramet::train

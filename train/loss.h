@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ramet/data/dataset.h>
+#include <ramet/train/metrics.h>
+#include <ramet/train/model_builder.h>
+
+namespace ramet::train {
+
+/// What a loss will be given. Its factory rejects what does not fit.
+struct LossContext {
+  const ModelFacts& model;
+  const data::DatasetInfo& data;
+  /// For the loss's own tensors.
+  TensorOptions options = {};
+};
+
+/// A loss before its division. A batch's loss is the total `sum` of its slices over its `weight`.
+class Loss {
+ public:
+  virtual ~Loss() = default;
+
+  /// One differentiable value.
+  virtual Tensor sum(const Tensor& outputs, const Tensor& targets) const = 0;
+  /// One value. It needs no outputs, so the trainer knows it before the first slice's backward.
+  virtual Tensor weight(const Tensor& targets) const = 0;
+  /// Undefined tensors, unless the outputs predict classes.
+  virtual Hits hits(const Tensor& /*outputs*/, const Tensor& /*targets*/) const { return {}; }
+  /// Has `classes` if the targets are labels.
+  virtual data::Limits limits() const { return {}; }
+};
+
+}  // namespace ramet::train

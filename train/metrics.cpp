@@ -1,0 +1,79 @@
+#include <ramet/core/ops.h>
+#include <ramet/train/metrics.h>
+
+namespace ramet::train {
+
+Json Metrics::to_json() const {
+  Json json = Json::Object{{"loss", loss}};
+  if (accuracy) json.set("accuracy", *accuracy);
+  json.set("samples", samples);
+  return json;
+}
+
+Metrics Metrics::from_json(const Json& json) {
+  Metrics metrics{.loss = json["loss"].number(), .samples = json["samples"].integer()};
+  if (json.has("accuracy")) metrics.accuracy = json["accuracy"].number();
+  return metrics;
+}
+
+bool Metrics::is_better_than(const Metrics& other) const {
+  return accuracy != other.accuracy ? accuracy > other.accuracy : loss < other.loss;
+}
+
+Metrics MetricSums::means() const {
+  Metrics metrics{.loss = loss_weight > 0 ? loss / loss_weight : 0, .samples = samples};
+  if (predictions > 0) metrics.accuracy = static_cast<double>(correct) / static_cast<double>(predictions);
+  return metrics;
+}
+
+Json MetricSums::to_json() const {
+  return Json::Object{{"loss", loss},       {"loss_weight", loss_weight},
+                      {"correct", correct}, {"predictions", predictions},
+                      {"samples", samples}, {"batches", batches}};
+}
+
+MetricSums MetricSums::from_json(const Json& json) {
+  return {.loss = json["loss"].number(),
+          .loss_weight = json["loss_weight"].number(),
+          .correct = json["correct"].integer(),
+          .predictions = json["predictions"].integer(),
+          .samples = json["samples"].integer(),
+          .batches = json["batches"].integer(),
+          .finite_batches = json["batches"].integer()};
+}
+
+Meter::Meter(Device device, const MetricSums& start)
+    : loss_(full({}, start.loss, {kFloat64, device})),
+      loss_weight_(full({}, start.loss_weight, {kFloat64, device})),
+      correct_(full({}, start.correct, device)),
+      predictions_(full({}, start.predictions, device)),
+      finite_batches_(full({}, start.finite_batches, device)),
+      samples_(start.samples),
+      batches_(start.batches) {}
+
+void Meter::add_slice(const Tensor& loss_sum, const Hits& hits) {
+  loss_.add_(loss_sum.detach());
+  if (!hits.correct.defined()) return;
+  correct_.add_(hits.correct);
+  predictions_.add_(hits.predictions);
+}
+
+void Meter::end_batch(const Tensor& loss_weight, int64_t samples) {
+  loss_weight_.add_(loss_weight);
+  // A sum that is not finite stays so, which stops this count at the first bad batch.
+  finite_batches_.add_(isfinite(loss_));
+  samples_ += samples;
+  ++batches_;
+}
+
+MetricSums Meter::read() const {
+  return {.loss = loss_.item<double>(),
+          .loss_weight = loss_weight_.item<double>(),
+          .correct = correct_.item<int64_t>(),
+          .predictions = predictions_.item<int64_t>(),
+          .samples = samples_,
+          .batches = batches_,
+          .finite_batches = finite_batches_.item<int64_t>()};
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <ramet/core/tensor.h>
+#include <ramet/train/config/json.h>
+
+namespace ramet::train {
+
+/// Means over some batches.
+struct Metrics {
+  double loss = 0;
+  std::optional<double> accuracy = {};  ///< For classifiers.
+  int64_t samples = 0;
+
+  Json to_json() const;
+  static Metrics from_json(const Json& json);
+  /// By accuracy where there is one, then by loss.
+  bool is_better_than(const Metrics& other) const;
+};
+
+/// The sums behind `Metrics`. Those of several batches or replicas combine by adding.
+struct MetricSums {
+  double loss = 0;
+  double loss_weight = 0;
+  int64_t correct = 0;
+  int64_t predictions = 0;
+  int64_t samples = 0;
+  int64_t batches = 0;
+  /// The batches before the first whose loss was not finite.
+  int64_t finite_batches = 0;
+
+  Metrics means() const;
+  Json to_json() const;
+  static MetricSums from_json(const Json& json);
+};
+
+/// Two int64 values: how many predictions were right, and how many were judged.
+struct Hits {
+  Tensor correct = {};
+  Tensor predictions = {};
+};
+
+/// Adds up metrics on the device, so that a step never waits for it.
+class Meter {
+ public:
+  explicit Meter(Device device, const MetricSums& start = {});
+
+  void add_slice(const Tensor& loss_sum, const Hits& hits);
+  void end_batch(const Tensor& loss_weight, int64_t samples);
+  /// Waits for the device.
+  MetricSums read() const;
+
+ private:
+  Tensor loss_;
+  Tensor loss_weight_;
+  Tensor correct_;
+  Tensor predictions_;
+  Tensor finite_batches_;
+  int64_t samples_;
+  int64_t batches_;
+};
+
+}  // namespace ramet::train

@@ -1,0 +1,43 @@
+#include <ramet/core/check.h>
+#include <ramet/io/atomic.h>
+#include <ramet/train/metrics_log.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+
+namespace ramet::train {
+namespace {
+
+bool is_up_to(const std::string& line, int64_t last_step) {
+  try {
+    return Json::parse(line)["step"].integer() <= last_step;
+  } catch (const InputError&) {
+    return false;  // A crash cut it off.
+  }
+}
+
+}  // namespace
+
+MetricsLog::MetricsLog(std::filesystem::path file, int64_t last_step) : file_(std::move(file)) {
+  std::string kept;
+  std::ifstream earlier(file_);
+  for (std::string line; std::getline(earlier, line);) {
+    if (is_up_to(line, last_step)) kept += line + '\n';
+  }
+  io::write_file(file_, kept);
+  stream_.reset(std::fopen(file_.c_str(), "ae"));
+  check(stream_ != nullptr);
+}
+
+void MetricsLog::append(const Json& line) {
+  check(std::fputs((line.dump() + '\n').c_str(), stream_.get()) >= 0 && std::fflush(stream_.get()) == 0);
+}
+
+void MetricsLog::sync() { check(fsync(fileno(stream_.get())) == 0 || errno == EINVAL); }
+
+void MetricsLog::check(bool succeeded) const {
+  RAMET_CHECK(succeeded, "{}: cannot write: {}", file_.string(), std::generic_category().message(errno));
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,54 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/train/resume.h>
+#include <ramet/train/run_config.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+/// The keys that give the weights, the optimizer's state, the position in the data and the scores their
+/// meaning.
+constexpr std::string_view kFixed[] = {"seed", "model",          "freeze",          "data",
+                                       "loss", "optimizer.type", "train.batch_size"};
+
+/// Without what a resumed run may change silently. Data files are compared by content instead of by path.
+Json comparable(const Json& config) {
+  Json rest = portable_config(config);
+  for (const char* key : {"init", "checkpoint"}) rest.erase(key);
+  for (const char* key : {"log_every", "eval_every"}) rest["train"].erase(key);
+  rest["freeze"] = rest["freeze"].as_list();
+  Json& data = rest["data"];
+  data.erase("train");
+  if (data.has("validation") && !data["validation"].is_number()) data.erase("validation");
+  return rest;
+}
+
+}  // namespace
+
+Json portable_config(Json config) {
+  config.erase("output");
+  config["train"].erase("devices");
+  return config;
+}
+
+std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& config, const Json& data) {
+  std::vector<std::string> refused;
+  std::vector<std::string> allowed;
+  // Resolving again fills in the defaults of options that were added after the checkpoint was saved.
+  for (std::string& line : differences(comparable(resolve_config(saved.config)), comparable(config), "")) {
+    const bool fixed =
+        std::ranges::any_of(kFixed, [&](std::string_view key) { return line.starts_with(key); });
+    (fixed ? refused : allowed).push_back(std::move(line));
+  }
+  std::ranges::copy(differences(saved.data, data, "data"), std::back_inserter(refused));
+  if (refused.empty()) return allowed;
+  fail<InputError>(
+      "cannot resume from step {}, because the run has changed:\n  {}\nTo start a new run from these "
+      "weights, "
+      "give the run folder as init.weights and choose another --output",
+      saved.state.step, fmt::join(refused, "\n  "));
+}
+
+}  // namespace ramet::train

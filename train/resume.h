@@ -1,0 +1,14 @@
+#pragma once
+
+#include <ramet/train/checkpoint.h>
+
+namespace ramet::train {
+
+/// A run's config as checkpoints store it: without what belongs to one machine.
+Json portable_config(Json config);
+
+/// Refuses, with the differences, to go on from `saved` under a config or with data that make it another
+/// run. Returns the other differences that change how training goes on, such as a new learning rate.
+std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& config, const Json& data);
+
+}  // namespace ramet::train

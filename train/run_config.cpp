@@ -1,0 +1,91 @@
+#include <ramet/train/config/sources.h>
+#include <ramet/train/run_config.h>
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+namespace {
+
+using namespace value;
+
+/// Far above any real run, and low enough that steps times samples cannot overflow.
+constexpr Range kCount{.min = 0, .max = 1e12};
+
+Options init_options() {
+  return {
+      {"weights", input_path(), kRequired, "A safetensors file, a checkpoint folder or a run folder."},
+      {"skip", one_or_list(string()), Json::Array(),
+       "Patterns of tensor names to leave out. Any other missing, extra or misshapen tensor is an error."}};
+}
+
+Options train_options() {
+  return {{"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."},
+          {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
+          {"steps", integer(kCount), kUnset,
+           "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
+          {"accumulation_steps", integer(kAtLeastOne), 1,
+           "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
+          {"precision", choice({"fp32", "bf16", "auto", "fp64"}), "fp32",
+           "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
+           "`fp64` is slow, for checking."},
+          {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
+          {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
+          {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
+          {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
+}
+
+Options checkpoint_options() {
+  return {{"every_steps", integer(kAtLeastOne), 1000,
+           "Steps between checkpoints. One is also saved at each best validation score and at the end."},
+          {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."}};
+}
+
+}  // namespace
+
+Options run_options() {
+  return {
+      {"$schema", string(), kUnset, "For editors; ignored."},
+      {"extends", input_path(), kUnset, "A config to start from; this file's keys win."},
+      {"seed", integer(kAtLeastZero), 0, "Decides the initial weights, the order of the data and dropout."},
+      {"model", one_of(model_types()), kRequired, "The network."},
+      {"init", object(init_options()), kUnset, "Weights to start from."},
+      {"freeze", one_or_list(string()), Json::Array(), "Patterns of parameter names that do not train."},
+      {"data", one_of(data_types()), kRequired, "What to train and validate on."},
+      {"loss", one_of(loss_types()), kUnset,
+       "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one output each, "
+       "and `cross_entropy` for other integers."},
+      {"optimizer", one_of(optimizer_types()), Json::Object(), "How gradients change the weights."},
+      {"schedule", one_of(schedule_types()), Json::Object(), "How the learning rate changes over the run."},
+      {"train", object(train_options()), Json::Object(), "The length and the manner of training."},
+      {"checkpoint", object(checkpoint_options()), Json::Object(), "When to save, and what to keep."},
+      {"output", string(), kUnset,
+       "The run folder, relative to the working folder; by default `runs/` and the config's name."}};
+}
+
+Json resolve_config(Json config, const std::vector<std::string>& assignments) {
+  for (const std::string& assignment : assignments) apply_override(config, assignment);
+  Json resolved = object(run_options())->resolve(config);
+  resolved.erase("$schema");
+  return resolved;
+}
+
+Json load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments) {
+  Json config = resolve_config(read_with_bases(file), assignments);
+  if (!config.has("output")) config.set("output", ("runs" / file.stem()).string());
+  return config;
+}
+
+Json config_schema() {
+  Json definitions = Json::Object();
+  const ValueTypePtr config = object(run_options());
+  Json schema =
+      Json::Object{{"$schema", "https://json-schema.org/draft/2020-12/schema"}, {"title", "Ramet config"}};
+  const Json partial = config->json_schema({.definitions = &definitions, .complete = false});
+  for (const auto& [key, value] : partial.members()) schema.set(key, value);
+  // A file that extends another may leave required keys to it.
+  schema.set("if", Json::Object{{"required", Json::Array{"extends"}}});
+  schema.set("else", config->json_schema({.definitions = &definitions}));
+  schema.set("$defs", definitions);
+  return schema;
+}
+
+}  // namespace ramet::train

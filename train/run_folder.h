@@ -1,0 +1,40 @@
+#pragma once
+
+#include <ramet/io/folder_lock.h>
+#include <ramet/train/checkpoint.h>
+#include <ramet/train/metrics_log.h>
+
+#include <functional>
+
+namespace ramet::train {
+
+/// The checkpoint that RUN means on a command line: a checkpoint folder itself, or a run folder's newest.
+std::filesystem::path find_checkpoint(const std::filesystem::path& run);
+
+/// The folder that one trainer writes to. It is locked for as long as this lives.
+class RunFolder {
+ public:
+  explicit RunFolder(const std::filesystem::path& folder);
+
+  bool has_checkpoints() const;
+  std::filesystem::path checkpoint_folder(int64_t step) const;
+  /// The newest that is intact, after a warning for each that is not. If all are damaged, that is an error.
+  Checkpoint read_newest(const std::function<void(const std::string&)>& warn) const;
+
+  /// Makes the folder ready for a run that starts afresh or goes on from `resumed`. Nothing in it has changed
+  /// before this.
+  void begin(const Json& config, const std::optional<RunState>& resumed);
+  void log(const Json& line) { metrics_->append(line); }
+  /// Then removes all but the best and the `keep` newest.
+  void save(const Checkpoint& checkpoint, int64_t keep);
+
+ private:
+  void update_links(const RunState& state) const;
+
+  std::filesystem::path folder_;
+  std::filesystem::path checkpoints_;
+  io::FolderLock lock_;
+  std::optional<MetricsLog> metrics_;
+};
+
+}  // namespace ramet::train

@@ -1,0 +1,52 @@
+#pragma once
+
+// The registries behind the "type" keys of a config. They start with the built-in types.
+
+#include <ramet/data/arrays.h>
+#include <ramet/data/split.h>
+#include <ramet/optim/optimizer.h>
+#include <ramet/train/config/registry.h>
+#include <ramet/train/loss.h>
+#include <ramet/train/model_builder.h>
+
+namespace ramet::train {
+
+/// A factory takes its input sizes from `ModelBuilder::input`.
+using LayerRegistry = Registry<ModulePtr, ModelBuilder&>;
+LayerRegistry& layer_types();
+
+/// What is known of a model before the data is.
+struct ModelRecipe {
+  data::Meaning inputs = data::Meaning::Values;
+  std::function<ModulePtr(ModelBuilder&)> build = {};
+};
+using ModelRegistry = Registry<ModelRecipe>;
+ModelRegistry& model_types();
+
+struct DataContext {
+  uint64_t seed = 0;
+  int64_t batch_size = 1;
+  DType dtype = kFloat32;
+  data::Meaning inputs = data::Meaning::Auto;
+  data::Meaning targets = data::Meaning::Auto;
+  /// When false, a factory may leave the training set out.
+  bool needs_train = true;
+};
+/// Every data type has the option `shuffle`, which the trainer reads.
+using DataRegistry = Registry<data::Split, const DataContext&>;
+DataRegistry& data_types();
+
+using LossRegistry = Registry<std::unique_ptr<Loss>, const LossContext&>;
+LossRegistry& loss_types();
+/// The name of the loss type that suits the targets.
+std::string default_loss_type(const LossContext& context);
+
+/// The context is the model's named parameters. Every optimizer type has the option `lr`.
+using OptimizerRegistry = Registry<std::unique_ptr<optim::Optimizer>, const NamedTensors&>;
+OptimizerRegistry& optimizer_types();
+
+/// The context is the run's total steps.
+using ScheduleRegistry = Registry<optim::Schedule, int64_t>;
+ScheduleRegistry& schedule_types();
+
+}  // namespace ramet::train

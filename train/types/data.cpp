@@ -1,0 +1,105 @@
+#include <ramet/data/synthetic.h>
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+namespace {
+
+using namespace value;
+
+constexpr int64_t kSyntheticBatches = 8;
+
+ValueTypePtr fraction() { return number({.min = 0, .max = 1, .max_excluded = true}); }
+Option shuffle() { return {"shuffle", boolean(), true, "Takes the samples in a new order each epoch."}; }
+
+/// Holds out the fraction that `section` asks for, if any.
+data::Split split(const data::DatasetPtr& all, const Json& section, const DataContext& context) {
+  const Json* share = section.find("validation");
+  if (share == nullptr || share->number() == 0) return {.train = all};
+  return blame(*share, [&] { return data::hold_out(all, share->number(), context.seed); });
+}
+
+Options array_options() {
+  const ValueTypePtr files = object({{"inputs", input_path(), kRequired, "An array `[N, ...]`."},
+                                     {"targets", input_path(), kRequired, "Labels or values, `[N, ...]`."}});
+  const ValueTypePtr normalize =
+      object({{"mean", one_or_list(number(), {.min = 1}), 0, "One value, or one per channel or feature."},
+              {"std", one_or_list(number(kAboveZero), {.min = 1}), 1, "Likewise."}});
+  return {{"train", files, kRequired, "The training files."},
+          {"validation", either(fraction(), files), kUnset,
+           "A share of the training samples to hold out, or files. Without it, nothing is validated."},
+          shuffle(),
+          {"normalize", normalize, kUnset, "`(x - mean) / std`, after uint8 inputs are scaled to 0..1."},
+          {"channels", choice({"auto", "first", "last", "none"}), "auto",
+           "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
+}
+
+data::Channels channels(const std::string& name) {
+  if (name == "first") return data::Channels::First;
+  if (name == "last") return data::Channels::Last;
+  return name == "none" ? data::Channels::None : data::Channels::Auto;
+}
+
+template <auto kOpen>
+data::Split load_arrays(const Json& section, const DataContext& context) {
+  data::ArrayOptions options{.dtype = context.dtype,
+                             .channels = channels(section["channels"].string()),
+                             .inputs = context.inputs,
+                             .targets = context.targets};
+  if (const Json* normalize = section.find("normalize")) {
+    options.normalize = data::Normalize{(*normalize)["mean"].numbers(), (*normalize)["std"].numbers()};
+  }
+  const auto open = [&](const Json& files) {
+    return blame(files, [&] { return kOpen(files["inputs"].string(), files["targets"].string(), options); });
+  };
+  const Json* validation = section.find("validation");
+  if (validation == nullptr || validation->is_number())
+    return split(open(section["train"]), section, context);
+  return {.train = context.needs_train ? open(section["train"]) : nullptr, .validation = open(*validation)};
+}
+
+Options synthetic_options() {
+  return {{"shape", list(integer(kAtLeastOne), {.min = 1, .max = 8}), kUnset, "Of one input.", "context"},
+          {"classes", integer(kAtLeastOne), kUnset, "The number of labels.", "vocab_size"},
+          {"vocab_size", integer(kAtLeastOne), kUnset, "The number of ids.", "classes"},
+          {"context", integer(kAtLeastOne), kUnset, "The length of a sequence of ids.", "shape"},
+          {"samples", integer(kAtLeastOne), kUnset, "How many to make; by default eight batches."},
+          {"validation", fraction(), kUnset, "A share of the samples to hold out."},
+          shuffle()};
+}
+
+data::Split make_synthetic(const Json& section, const DataContext& context) {
+  const data::SyntheticOptions options{.samples = section.has("samples")
+                                                      ? section["samples"].integer()
+                                                      : kSyntheticBatches * context.batch_size,
+                                       .seed = context.seed,
+                                       .dtype = context.dtype};
+  const auto make = [&] {
+    if (section.has("shape") || section.has("classes")) {
+      return data::synthetic_classes(section["shape"].integers(), section["classes"].integer(), options);
+    }
+    if (section.has("vocab_size") || section.has("context")) {
+      return data::synthetic_tokens(section["vocab_size"].integer(), section["context"].integer(), options);
+    }
+    section.reject(R"(give "shape" and "classes", or "vocab_size" and "context")");
+  };
+  return split(blame(section, make), section, context);
+}
+
+void add_built_in_data(DataRegistry& types) {
+  types.add({"npy", "Arrays saved by `numpy.save`.", array_options()}, load_arrays<data::npy_dataset>);
+  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_options()},
+            load_arrays<data::idx_dataset>);
+  types.add({"synthetic",
+             "Random data made once, for timing. Give `shape` and `classes`, or `vocab_size` and `context`.",
+             synthetic_options()},
+            make_synthetic);
+}
+
+}  // namespace
+
+DataRegistry& data_types() {
+  static DataRegistry registry("data", add_built_in_data);
+  return registry;
+}
+
+}  // namespace ramet::train
