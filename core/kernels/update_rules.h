@@ -97,8 +97,9 @@ class AdamRule {
     const V g = decay_.added_to(gradient, parameter);
     mean = mean + intake1_ * (g - mean);
     square = beta2_ * square + intake2_ * g * g;
-    if (amsgrad_) largest_square = larger(largest_square, square);
-    parameter = kept_ * parameter - step_size_ * mean / (sqrt(amsgrad_ ? largest_square : square) + eps_);
+    V scale = square;  // Not a choice between references, which would keep the state out of registers.
+    if (amsgrad_) scale = largest_square = larger(largest_square, square);
+    parameter = kept_ * parameter - step_size_ * mean / (sqrt(scale) + eps_);
   }
 
  private:
