@@ -34,10 +34,12 @@ StepTimes time_steps(const Experiment& experiment, double seconds) {
   int64_t step = 0;
   for (; step < kWarmUpSteps; ++step) replica.train_step(*loader.next(), step);
   std::vector<double> times;
-  for (double total = 0; total < seconds || times.size() < kFewestTimedSteps; total += times.back(), ++step) {
+  double total = 0;
+  for (; total < seconds || times.size() < kFewestTimedSteps; ++step) {
     const Clock::time_point start = Clock::now();
     replica.train_step(*loader.next(), step);
     times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    total += times.back();
   }
   const MetricSums sums = replica.meter().read();
   RAMET_CHECK(sums.finite_batches == sums.batches,

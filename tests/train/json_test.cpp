@@ -45,6 +45,7 @@ TEST(Json, ReadsFilesAsEditorsSaveThem) {
 TEST(Json, SyntaxErrorsGiveLineAndColumn) {
   EXPECT_INPUT_ERROR(parse("{\n \"é\": [1 2]}"), "a.json", "line 2, column 10", "expected ']'");
   EXPECT_INPUT_ERROR(parse(""), "a.json", "line 1, column 1", "nothing to read");
+  EXPECT_INPUT_ERROR(parse("{'a': True}"), "line 1, column 2", "double quotes");
   EXPECT_INPUT_ERROR(parse("[1e999]"), "a.json", "overflow");
   EXPECT_INPUT_ERROR(parse("{} /* open"), "a.json", "comment");
   EXPECT_INPUT_ERROR(parse(std::string(100000, '[')), "a.json", "nested more than 100");

@@ -39,6 +39,17 @@ std::string blank_trailing_commas(std::string text) {
   return text;
 }
 
+/// The parser's message without its error number, its position and its quotation, which may span many lines.
+std::string_view syntax_problem(std::string_view message) {
+  if (message.find("empty input") != std::string_view::npos) return "there is nothing to read";
+  const size_t dash = message.find(" - ");
+  message.remove_prefix(dash != std::string_view::npos ? dash + 3 : message.find("] ") + 2);
+  if (message.starts_with("invalid literal")) {
+    return "expected text in double quotes, a number, true, false or null";
+  }
+  return message.substr(0, message.find("; last read"));
+}
+
 /// Builds a `Json` from the parser's events, noting the line and the path of each value.
 class Builder final : public nlohmann::json_sax<nlohmann::json> {
  public:
@@ -77,15 +88,9 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
     const std::string_view before = text_.substr(0, std::max<size_t>(position, 1) - 1);
     const std::string_view line = before.substr(before.rfind('\n') + 1);
     const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
-    // The library's message starts with its own error number and position, and may quote many lines.
-    std::string_view cause = error.what();
-    if (cause.find("empty input") != std::string_view::npos) cause = " - there is nothing to read";
-    const size_t dash = cause.find(" - ");
-    cause.remove_prefix(dash != std::string_view::npos ? dash + 3 : cause.find("] ") + 2);
-    cause = cause.substr(0, cause.find("; last read"));
     fail<InputError>("{}: not valid JSON at line {}, column {}: {}", origin_.str(),
                      std::ranges::count(before, '\n') + 1, std::ranges::count_if(line, starts_character) + 1,
-                     cause);
+                     syntax_problem(error.what()));
   }
 
  private:
