@@ -1,7 +1,7 @@
 ramet_add_layer(core
   SOURCES
-    allocator.cpp check.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp print.cpp random.cpp
-    strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
+    allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
+    print.cpp random.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
     autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     kernels/dispatch.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
@@ -12,10 +12,10 @@ ramet_add_layer(core
     cpu/products.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
     cpu/update.cpp
   HEADERS
-    backend.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
+    backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/function.h
     ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
-  LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads)
+  LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every instruction set multiplies the kernels' compile time. These are the ones that pay: the baseline, AVX2
 # and AVX-512 on x86, and NEON on Arm.

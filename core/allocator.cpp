@@ -19,14 +19,14 @@ double mebibytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20);
 
 }  // namespace
 
-void* Allocator::allocate(int64_t bytes) {
-  if (bytes == 0) return nullptr;
+Allocator::Block Allocator::allocate(int64_t bytes) {
+  if (bytes == 0) return {};
   const int64_t size = block_size(bytes);
   const std::scoped_lock lock(mutex_);
-  std::vector<void*>& cached = cached_[size];
-  void* block = nullptr;
+  std::vector<Block>& cached = cached_[size];
+  Block block;
   if (cached.empty()) {
-    block = allocate_new(size);
+    block.data = allocate_new(size);
   } else {
     block = cached.back();
     cached.pop_back();
@@ -48,15 +48,15 @@ void* Allocator::allocate_new(int64_t size) {
     block = system_allocate(size);
   }
   if (!block) {
-    fail<OutOfMemoryError>("out of memory on {}: {:.1f} MiB more were needed, with {:.1f} MiB in use",
-                           device_, mebibytes(size), mebibytes(stats_.allocated_bytes));
+    fail<OutOfMemoryError>("out of memory on {}: {:.1f} MiB more were needed, with {:.1f} MiB in use{}",
+                           device_, mebibytes(size), mebibytes(stats_.allocated_bytes), capacity());
   }
   stats_.reserved_bytes += size;
   ++stats_.system_allocations;
   return *block;
 }
 
-void Allocator::deallocate(void* block, int64_t bytes) {
+void Allocator::deallocate(Block block, int64_t bytes) {
   if (bytes == 0) return;
   const int64_t size = block_size(bytes);
   const std::scoped_lock lock(mutex_);
@@ -66,7 +66,7 @@ void Allocator::deallocate(void* block, int64_t bytes) {
 
 void Allocator::release_cached() {
   for (auto& [size, blocks] : cached_) {
-    for (void* block : blocks) system_free(block, size);
+    for (const Block& block : blocks) system_free(block.data, size);
     blocks.clear();
   }
   stats_.reserved_bytes = stats_.allocated_bytes;

@@ -2,6 +2,7 @@
 
 #include <ramet/core/memory.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -16,14 +17,20 @@ class Allocator {
  public:
   static constexpr int64_t kAlignment = 64;
 
+  struct Block {
+    void* data = nullptr;
+    uint64_t users =
+        0;  // For an asynchronous back end: a bit for each stream that may still be using the block.
+  };
+
   explicit Allocator(Device device) : device_(device) {}
   virtual ~Allocator() = default;
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
 
-  void* allocate(int64_t bytes);
+  Block allocate(int64_t bytes);
   /// `bytes` is what was asked for.
-  void deallocate(void* block, int64_t bytes);
+  void deallocate(Block block, int64_t bytes);
 
   MemoryStats stats() const;
   void reset_peak();
@@ -33,6 +40,8 @@ class Allocator {
   /// Nothing if the device is out of memory.
   virtual std::optional<void*> system_allocate(int64_t bytes) = 0;
   virtual void system_free(void* block, int64_t bytes) = 0;
+  /// The end of the message when memory runs out.
+  virtual std::string capacity() const { return ""; }
 
  private:
   void* allocate_new(int64_t size);
@@ -40,7 +49,7 @@ class Allocator {
 
   Device device_;
   mutable std::mutex mutex_;
-  std::unordered_map<int64_t, std::vector<void*>> cached_;
+  std::unordered_map<int64_t, std::vector<Block>> cached_;
   MemoryStats stats_;
 };
 
@@ -49,13 +58,12 @@ namespace detail {
 /// The memory behind a tensor and its views.
 class Storage {
  public:
-  Storage(Allocator& allocator, int64_t bytes)
-      : data_(allocator.allocate(bytes)), bytes_(bytes), allocator_(&allocator) {}
+  Storage(Allocator& allocator, int64_t bytes) : Storage(allocator, allocator.allocate(bytes), bytes) {}
   /// Over memory that somebody else owns.
   Storage(void* data, int64_t bytes, std::shared_ptr<const void> owner)
       : data_(data), bytes_(bytes), owner_(std::move(owner)) {}
   ~Storage() {
-    if (allocator_ != nullptr) allocator_->deallocate(data_, bytes_);
+    if (allocator_ != nullptr) allocator_->deallocate({data_, users_}, bytes_);
   }
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -63,9 +71,14 @@ class Storage {
   void* data() const { return data_; }
   int64_t bytes() const { return bytes_; }
   bool is_borrowed() const { return allocator_ == nullptr; }
+  std::atomic<uint64_t>& users() { return users_; }
 
  private:
+  Storage(Allocator& allocator, Allocator::Block block, int64_t bytes)
+      : data_(block.data), users_(block.users), bytes_(bytes), allocator_(&allocator) {}
+
   void* data_;
+  std::atomic<uint64_t> users_ = 0;
   int64_t bytes_;
   Allocator* allocator_ = nullptr;
   std::shared_ptr<const void> owner_;

@@ -12,6 +12,8 @@ constinit thread_local OpObserver* current_observer = nullptr;
 
 OpObserverGuard::OpObserverGuard(OpObserver& observer) : ScopedValue(current_observer, &observer) {}
 
+bool is_observed() { return current_observer != nullptr; }
+
 void mark_written(const Tensor& tensor) {
   tensor.impl().version->writes.fetch_add(1, std::memory_order_relaxed);
 }

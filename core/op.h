@@ -22,6 +22,9 @@ bool needs_grad(const Inputs&... inputs) {
   return (inputs.requires_grad() || ...) && is_grad_enabled();
 }
 
+/// Whether an observer is watching, which must see every op unfused.
+bool is_observed();
+
 /// Tells autograd that a kernel has changed the tensor's elements.
 void mark_written(const Tensor& tensor);
 

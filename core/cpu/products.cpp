@@ -42,8 +42,7 @@ Tensor as_matrices(const Tensor& x) {
   return with_strides(x, strides);
 }
 
-void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
-  if (a.dtype() == kFloat64) return plain_matmul(out, a, b, bias);
+void tuned_matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias) {
   Dims bias_sizes = Dims::filled(out.sizes().size(), 1);
   bias_sizes.back() = out.size(-1);
   const Tensor row =
@@ -60,6 +59,13 @@ void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& b
                                               describe_for_onednn(row), describe_for_onednn(dst), attributes);
         });
   });
+}
+
+void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+            kernels::Activation activation) {
+  a.dtype() == kFloat64 ? plain_matmul(out, a, b, bias) : tuned_matmul(out, a, b, bias);
+  // oneDNN's own ReLU would turn a NaN into zero, and so hide a run that has diverged.
+  if (activation == kernels::Activation::Relu) out.relu_();
 }
 
 /// The three tensors of a convolution, or their gradients, as oneDNN takes them.

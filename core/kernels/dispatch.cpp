@@ -19,8 +19,7 @@ std::string_view backend_name(Backend backend) {
 
 void throw_missing_kernel(std::string_view op, Backend backend) {
   std::string_view advice;
-  if (backend == Backend::CUDA) advice = "; this build of Ramet has no CUDA support";
-  if (backend == Backend::SparseCPU) advice = "; call to_dense() first";
+  if (backend == Backend::SparseCPU || backend == Backend::SparseCUDA) advice = "; call to_dense() first";
   if (backend == Backend::Meta) advice = "; the result depends on values, and meta tensors have none";
   fail("{}: there is no kernel for the {} back end{}", op, backend_name(backend), advice);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ramet/core/backend.h>
+#include <ramet/core/cuda_library.h>
 
 #include <array>
 #include <string_view>
@@ -59,6 +60,7 @@ class Kernel<Result(First, Rest...)> : public KernelTable {
     if constexpr (std::is_void_v<Result>) {
       if (backend == Backend::Meta) return;
     }
+    if (backend == Backend::CUDA || backend == Backend::SparseCUDA) cuda::require_any_device();
     const Function function = functions_[static_cast<size_t>(backend)];
     if (function == nullptr) throw_missing_kernel(name(), backend);
     return function(first, rest...);

@@ -7,10 +7,14 @@
 
 namespace ramet::kernels {
 
-/// out [M, N] = a [M, K] @ b [K, N] + bias [N], or the same with a batch dimension before all three. `out` is
-/// contiguous. Each matrix of `a` and `b` is row-major or column-major, maybe with gaps between its lines.
-inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias)> matmul{
-    "matmul"};
+enum class Activation : uint8_t { None, Relu };
+
+/// out [M, N] = activation(a [M, K] @ b [K, N] + bias [N]), or the same with a batch dimension before all
+/// three. `out` is contiguous. Each matrix of `a` and `b` is row-major or column-major, maybe with gaps
+/// between its lines.
+inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                             Activation activation)>
+    matmul{"matmul"};
 
 /// Index 0 is the height and 1 the width.
 struct ConvGeometry {

@@ -1,5 +1,7 @@
 // Products, convolutions, pooling, normalisation and losses.
 
+#include <ramet/core/ops/fused.h>
+
 #include "core/op_table.h"
 
 namespace ramet::testing {
@@ -58,6 +60,12 @@ std::vector<OpRow> layer_rows() {
         {real({3, 0}), real({7, 0}), real({7})},
         {real({9, 1}), real({7, 1}), real({7})},
         {real({67, 131}), real({97, 131}), real({97})}}},
+
+      {OP(linear_relu(a, b, c)),
+       "F.linear(a, b, c).relu()",
+       {{real({2, 3, 5}), real({7, 5})},
+        {real({3, 0}), real({7, 0}), real({7})},
+        {real({19, 24}), real({16, 24}), real({16})}}},
 
       {OP(conv2d(a, b, c)),
        "F.conv2d(a, b, c)",

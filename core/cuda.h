@@ -1,0 +1,31 @@
+#pragma once
+
+// The CUDA back end is a library that is loaded when a `cuda:N` device is first used or asked about.
+
+#include <ramet/core/device.h>
+
+#include <string>
+
+namespace ramet::cuda {
+
+/// Whether this installation has the back end. It loads nothing.
+bool is_built();
+/// The GPUs that can be used: 0 without the back end or without a driver.
+int device_count();
+inline bool is_available() { return device_count() > 0; }
+/// Why `device_count()` is 0: not built, no driver, no device, or a library that failed to load. Else empty.
+std::string unavailable_reason();
+/// Throws an `InputError` that says what was found, unless the GPU exists.
+void require(Device device);
+
+/// Ops on a GPU return before they have run. This waits for all that any thread has started on `device`, and
+/// reports a bad index that one of them met. Reading a value, or copying to the host, does the same for what
+/// that depends on. For other kinds of device it does nothing.
+void synchronize(Device device);
+
+/// On by default: a run repeats bit for bit. Off, convolutions may use faster engines that add in no fixed
+/// order.
+void set_deterministic(bool deterministic);
+bool is_deterministic();
+
+}  // namespace ramet::cuda
