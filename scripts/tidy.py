@@ -62,8 +62,7 @@ class Tidy:
         database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
         self.sources = [Source(Path(entry["file"]).resolve(), entry["command"]) for entry in database]
         compiler = shlex.split(self.sources[0].command)[0]
-        libraries = sorted(path.stem for path in (root / ".env" / "build" / "conda-meta").glob("*.json"))
-        self.settings = [version_of(program), version_of(compiler), *OPTIONS, *libraries]
+        self.settings = [version_of(program), version_of(compiler), *OPTIONS]
 
     def key(self, source: Source) -> str:
         configs = {

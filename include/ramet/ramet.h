@@ -4,6 +4,7 @@
 
 #include <ramet/core/autograd/function.h>
 #include <ramet/core/backend.h>
+#include <ramet/core/cuda.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/observer.h>

@@ -16,3 +16,5 @@ foreach(isa AVX2 SSE41)
   set_tests_properties(core.kernels_for_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
 
+# For tests/python/test_ops.py.
+ramet_add_test_program(record_op_table SOURCES record_op_table.cpp LIBRARIES op_table ramet::io)
