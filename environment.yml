@@ -14,5 +14,12 @@ dependencies:
   - cli11 >=2.4,<3
   - zlib >=1.3,<2
   - xxhash >=0.8,<0.9
+  - fast_float >=7,<9
+  - pcre2 >=10.42,<11
+  - libutf8proc >=2.9,<3
+  - libjpeg-turbo >=3,<4
+  - libpng >=1.6,<2
+  - openmpi >=5,<6
+  - libboost-devel >=1.84,<2 # Fibers for the CUDA simulator.
   - gtest >=1.15,<2
   - gmock >=1.15,<2
