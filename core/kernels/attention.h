@@ -1,0 +1,51 @@
+#pragma once
+
+// Scaled dot-product attention, in memory that grows with the number of queries and keys and not with their
+// product. For one batch entry and head, with query i and key j:
+//
+//     score[i][j]    = scale * dot(query[i], key[j]) + bias[i][j], or -infinity where causality hides j
+//     log_sum_exp[i] = log(sum over j of exp(score[i][j]))
+//     weight[i][j]   = exp(score[i][j] - log_sum_exp[i])
+//     out[i]         = sum over j of dropout(weight)[i][j] * value[j]
+//
+// A row whose scores are all -infinity has a log_sum_exp of -infinity, and weights, an output and gradients
+// of zero. Sums are in the compute dtype, and in an order that the shapes alone decide.
+
+#include <ramet/core/kernels/random.h>
+
+namespace ramet::kernels {
+
+/// `query`, `key`, `value`, the output and all their gradients have one floating dtype and are not empty.
+/// Their last stride is 1. The other strides are free, and an input's may be 0: they are as a rule views of
+/// [batch, time, heads, dim] or of a wider projection.
+struct AttentionInputs {
+  Tensor query;  // [batch, heads, queries, dim]
+  /// `key_heads` divides `heads`, and head h uses key head h / (heads / key_heads).
+  Tensor key;    // [batch, key_heads, keys, dim]
+  Tensor value;  // [batch, key_heads, keys, value_dim]
+  /// Undefined, or [batch, heads, queries, keys] in the compute dtype, with a last stride of 1 and a stride
+  /// of 0 wherever else it is broadcast. A mask arrives as 0 and -infinity. It gets no gradient.
+  Tensor bias;
+  double scale = 1;
+  /// Query i sees the keys j <= i + causal_offset. The offset is 0 in training and keys - queries after a
+  /// cache, but may be any number.
+  bool causal = false;
+  int64_t causal_offset = 0;
+  /// Drops what `kernels::dropout` would drop from contiguous weights [batch, heads, queries, keys].
+  double dropout_p = 0;
+  RandomStream stream = {};
+};
+
+/// `out` is [batch, heads, queries, value_dim]. `log_sum_exp` is [batch, heads, queries], contiguous, in the
+/// compute dtype.
+inline constinit Kernel<void(const Tensor& out, const Tensor& log_sum_exp, const AttentionInputs& inputs)>
+    attention{"attention"};
+
+/// Writes every element of the three gradients; a key head's sum over its group. `out` and `log_sum_exp` are
+/// what `attention` gave for the same inputs.
+inline constinit Kernel<void(const Tensor& grad_query, const Tensor& grad_key, const Tensor& grad_value,
+                             const Tensor& grad_out, const Tensor& out, const Tensor& log_sum_exp,
+                             const AttentionInputs& inputs)>
+    attention_backward{"attention_backward"};
+
+}  // namespace ramet::kernels
