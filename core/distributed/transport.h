@@ -1,0 +1,65 @@
+#pragma once
+
+// What carries a `Communicator`'s tensors: NCCL, or host memory and MPI.
+
+#include <ramet/core/kernels/dispatch.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace ramet::distributed {
+
+/// One replica's end. The `Communicator` has checked that all replicas make the same calls in the same order,
+/// with tensors that are contiguous, not empty, on the replica's device, and alike in dtype and size.
+///
+/// A collective starts after what the calling thread has already asked of the device, and runs beside what it
+/// asks next. The transport holds on to its tensors, and the caller leaves them alone, until `wait`.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  /// Sums float32, float64 or int64 in place, to the same bits on every replica.
+  virtual void all_reduce(const Tensor& tensor) = 0;
+  /// `all` takes every replica's `own`, in the order of rank. Any dtype.
+  virtual void all_gather(const Tensor& all, const Tensor& own) = 0;
+  /// Any dtype.
+  virtual void broadcast(const Tensor& tensor, int root) = 0;
+  /// Puts the calling thread's later ops after every collective started so far. On a GPU it holds up the
+  /// stream and not the host.
+  virtual void wait() = 0;
+
+  // Another thread calls these two, at any time.
+
+  /// Called ten times a second. Throws if a collective has failed, or has run for longer than the timeout.
+  virtual void check_health() {}
+  /// Ends the collectives under way, so that no thread stays blocked on the device. Later ones throw.
+  virtual void abort() noexcept {}
+};
+
+struct Membership {
+  std::string group_id;  ///< From `kernels::new_group_id` on rank 0.
+  int rank = 0;
+  int size = 1;
+  double timeout_seconds = 0;
+  /// Whether another replica has failed, so that waiting for it is in vain.
+  std::function<bool()> is_abandoned;
+};
+
+}  // namespace ramet::distributed
+
+namespace ramet::kernels {
+
+/// Equal for two devices, also of different processes, exactly when they are one GPU. Empty if NCCL is
+/// missing, in which case tensors travel through host memory.
+inline constinit Kernel<std::string(Device device)> gpu_identity{"gpu_identity"};
+
+/// The bytes by which the members of a new group find each other.
+inline constinit Kernel<std::string(Device device)> new_group_id{"new_group_id"};
+
+/// Every member calls it on its own thread, each for another GPU. It returns once all have.
+inline constinit Kernel<std::unique_ptr<distributed::Transport>(Device device,
+                                                                const distributed::Membership& membership)>
+    join_group{"join_group"};
+
+}  // namespace ramet::kernels
