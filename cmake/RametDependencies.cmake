@@ -7,6 +7,13 @@ find_package(CLI11 2 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
+# iconv is part of the C library, but where GNU libiconv is installed its header hides that one.
+find_library(ICONV_LIBRARY iconv)
+add_library(ramet_iconv INTERFACE IMPORTED)
+if(ICONV_LIBRARY)
+  target_link_libraries(ramet_iconv INTERFACE "${ICONV_LIBRARY}")
+endif()
+
 # Libraries from conda-forge need the C++ runtime that lies beside them, which is newer than most compilers'.
 get_target_property(dnnl_library DNNL::dnnl LOCATION)
 cmake_path(GET dnnl_library PARENT_PATH dnnl_folder)

@@ -28,7 +28,7 @@ ramet_add_layer(
           types/schedules.cpp
           weights.cpp
   USES core nn optim io data
-  LIBRARIES nlohmann_json::nlohmann_json)
+  LIBRARIES nlohmann_json::nlohmann_json ramet_iconv)
 
 # No inner loop lives here, and optimising harder only lengthens the build.
 target_compile_options(ramet_train PRIVATE $<$<CONFIG:Release>:-O1>)
