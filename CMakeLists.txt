@@ -11,6 +11,7 @@ endif()
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 include(RametDependencies)
 include(RametTargets)
+include(RametCuda)
 
 add_subdirectory(core)
 add_subdirectory(nn)
@@ -20,6 +21,14 @@ add_subdirectory(data)
 add_subdirectory(train)
 add_subdirectory(cli)
 include(RametPackage)
+
+# The program, with the libraries that it loads on first use.
+add_custom_target(ramet_product)
+add_dependencies(ramet_product ramet_program)
+if(RAMET_WITH_CUDA)
+  add_subdirectory(core/cuda)
+  add_dependencies(ramet_product ramet_cuda)
+endif()
 
 if(RAMET_BUILD_TESTS)
   enable_testing()

@@ -14,7 +14,7 @@ DEMO_RUN := runs/demo-$(PRECISION)
 .PHONY: all demo test test-asan test-tsan lint format install clean help configure env-build env-judges env-lint
 
 all: configure ## Build build/bin/ramet
-	$(BUILD) release --target ramet_program
+	$(BUILD) release --target ramet_product
 
 demo: all ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
 	scripts/fashion-mnist.sh datasets/fashion-mnist

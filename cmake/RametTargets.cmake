@@ -43,3 +43,11 @@ function(ramet_add_layer name)
   endforeach()
   set_property(GLOBAL APPEND PROPERTY RAMET_LAYERS ${target})
 endfunction()
+
+# ramet_leave_out(<files or folders, from the project's root>...) tells the linter that an optional part is not
+# built here, so that it does not take those sources for forgotten ones.
+file(WRITE "${PROJECT_BINARY_DIR}/left_out.txt" "")
+function(ramet_leave_out)
+  list(JOIN ARGN "\n" lines)
+  file(APPEND "${PROJECT_BINARY_DIR}/left_out.txt" "${lines}\n")
+endfunction()

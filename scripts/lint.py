@@ -45,7 +45,7 @@ def main() -> int:
 
     os.chdir(ROOT)
     files = project_files(arguments.paths)
-    cpp = [file for file in files if file.suffix in {".h", ".cpp"}]
+    cpp = [file for file in files if file.suffix in {".h", ".cpp", ".cuh", ".cu"}]
     python = [file for file in files if file.suffix == ".py"]
 
     if arguments.format:

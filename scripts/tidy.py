@@ -13,6 +13,7 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 # The compiler's warnings are the build's business. One Highway target is enough to read a kernel.
@@ -34,9 +35,10 @@ class Source:
     @functools.cached_property
     def files(self) -> set[Path]:
         """The source and the project's headers that it reaches. Libraries come through -isystem, not -I."""
-        folders = [Path(word[2:]) for word in shlex.split(self.command) if word.startswith("-I")]
-        found = {self.path}
-        pending = [self.path]
+        words = shlex.split(self.command)
+        folders = [Path(word[2:]) for word in words if word.startswith("-I")]
+        found = {self.path, *(Path(name).resolve() for flag, name in pairwise(words) if flag == "-include")}
+        pending = list(found)
         while pending:
             file = pending.pop()
             for name in included_names(file):
@@ -60,6 +62,13 @@ class Tidy:
         self.program = program
         self.cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ramet" / "clang-tidy"
         database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
+        # Kernels are read as the simulator compiles them. clang-tidy would try nvcc's command as well.
+        database = [entry for entry in database if " -x cu " not in entry["command"]]
+        self.database_folder = root / "build" / "tidy"
+        self.database_folder.mkdir(exist_ok=True)
+        (self.database_folder / "compile_commands.json").write_text(json.dumps(database), encoding="utf-8")
+        left_out = (root / "build" / "left_out.txt").read_text(encoding="utf-8")
+        self.left_out = [root / name for name in left_out.split()]
         self.sources = [Source(Path(entry["file"]).resolve(), entry["command"]) for entry in database]
         compiler = shlex.split(self.sources[0].command)[0]
         self.settings = [version_of(program), version_of(compiler), *OPTIONS]
@@ -78,6 +87,10 @@ class Tidy:
         wanted = {(self.root / file).resolve() for file in files}
         sources = [source for source in self.sources if source.files & wanted]
         unreached = wanted.difference(*(source.files for source in sources))
+        optional = {file for file in unreached if any(map(file.is_relative_to, self.left_out))}
+        if optional:
+            print(f"clang-tidy: skipping {len(optional)} files of parts that this build leaves out")
+        unreached -= optional
         for file in sorted(unreached):
             print(f"{file.relative_to(self.root)}: no target compiles this file, so it cannot be checked")
 
@@ -91,7 +104,7 @@ class Tidy:
         return all(results) and not unreached
 
     def run(self, source: Source, record: Path) -> bool:
-        command = [str(self.program), "-p", str(self.root / "build"), *OPTIONS, str(source.path)]
+        command = [str(self.program), "-p", str(self.database_folder), *OPTIONS, str(source.path)]
         result = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
         if result.returncode != 0:
             # Headers are reached through the links under build/include; show the files themselves.

@@ -18,7 +18,8 @@ struct LaunchShape {
   size_t shared_bytes = 0;
 };
 
-/// For a kernel that loops over its items with the stride of the grid: enough blocks to fill the GPU, and no more.
+/// For a kernel that loops over its items with the stride of the grid: enough blocks to fill the GPU, and no
+/// more.
 inline int64_t blocks_for(const Queue& queue, int64_t items, int64_t items_per_block = kBlockSize) {
   constexpr int64_t kBlocksPerMultiprocessor = 32;
   return std::min(ceil_div(items, items_per_block), queue.multiprocessors() * kBlocksPerMultiprocessor);
@@ -42,7 +43,8 @@ void launch(Queue& queue, void (*kernel)(Parameters...), LaunchShape shape, cons
 template <class Body>
 __device__ void for_each_item(int64_t count, const Body& body) {
   const int64_t stride = int64_t{gridDim.x} * blockDim.x;
-  for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < count; item += stride) body(item);
+  for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < count; item += stride)
+    body(item);
 }
 
 /// The block's `LaunchShape::shared_bytes`. No kernel declares shared memory in any other way.

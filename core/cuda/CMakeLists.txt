@@ -1,0 +1,47 @@
+# libramet_cuda.so, which the core loads on first use. The simulator in tests/cuda links the same host objects
+# and compiles the same kernels with the C++ compiler.
+
+set(sources
+  backend.cpp
+  index_errors.cpp
+  queue.cpp
+  transfer.cpp
+
+  convert.cu
+)
+set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
+if(TARGET NVIDIA::NCCL)
+  list(APPEND nvidia_libraries NVIDIA::NCCL)
+endif()
+
+list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
+set(kernels ${sources})
+list(FILTER kernels INCLUDE REGEX "\\.cu$")
+list(FILTER sources EXCLUDE REGEX "\\.cu$")
+
+# NVIDIA's headers without their libraries. The toolkit comes first, as a wheel may repeat some of its headers.
+add_library(ramet_cuda_headers INTERFACE)
+target_include_directories(ramet_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
+set(search_path "$ORIGIN" "$ORIGIN/ramet")
+foreach(library IN LISTS nvidia_libraries)
+  get_target_property(folder ${library} INTERFACE_INCLUDE_DIRECTORIES)
+  target_include_directories(ramet_cuda_headers SYSTEM INTERFACE "${folder}")
+  get_target_property(file ${library} IMPORTED_LOCATION)
+  cmake_path(GET file PARENT_PATH folder)
+  list(APPEND search_path "${folder}")
+endforeach()
+
+add_library(ramet_cuda_host OBJECT ${sources})
+ramet_configure_target(ramet_cuda_host)
+set_target_properties(ramet_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+target_link_libraries(ramet_cuda_host PUBLIC ramet::core fmt::fmt ramet_cuda_headers ${CMAKE_DL_LIBS})
+
+# The driver is never linked: the runtime finds it, so the library also loads where there is none.
+add_library(ramet_cuda MODULE ${kernels})
+target_compile_features(ramet_cuda PRIVATE cuda_std_20)
+target_compile_options(ramet_cuda PRIVATE --expt-relaxed-constexpr $<$<BOOL:${RAMET_WERROR}>:--Werror=all-warnings>)
+target_link_libraries(ramet_cuda PRIVATE ramet_cuda_host ${nvidia_libraries})
+target_link_options(ramet_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+set_target_properties(ramet_cuda PROPERTIES
+  CUDA_EXTENSIONS OFF CUDA_RUNTIME_LIBRARY Static VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH "${search_path}")
+install(TARGETS ramet_cuda DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -1,0 +1,56 @@
+option(RAMET_BUILD_SIMULATOR "Test the CUDA back end on simulated GPUs" ON)
+option(RAMET_TEST_ON_GPU "Test the CUDA back end on this machine's GPUs" OFF)
+
+if(RAMET_BUILD_SIMULATOR)
+  add_subdirectory(simulator)
+else()
+  ramet_leave_out(core/cuda tests/cuda)
+endif()
+
+# ramet_run_on_simulator(<name> <program> [arguments...]) adds simulator.<name>.forward and .reverse: one test
+# for each order of threads and blocks.
+function(ramet_run_on_simulator name program)
+  add_dependencies(${program} ramet_cuda_simulated)
+  foreach(order forward reverse)
+    add_test(NAME simulator.${name}.${order} COMMAND ${program} ${ARGN})
+    set_tests_properties(simulator.${name}.${order} PROPERTIES LABELS simulator ENVIRONMENT
+      "RAMET_CUDA_LIBRARY=$<TARGET_FILE:ramet_cuda_simulated>;RAMET_SIMULATOR_ORDER=${order}")
+  endforeach()
+endfunction()
+
+# ramet_run_on_gpus(<name> <program> [arguments...]) runs a program that does not link the simulator: on
+# simulated GPUs and, with RAMET_TEST_ON_GPU, as gpu.<name> on real ones, of which there may be only one.
+function(ramet_run_on_gpus name program)
+  if(RAMET_BUILD_SIMULATOR)
+    ramet_run_on_simulator(${name} ${program} ${ARGN})
+  endif()
+  if(RAMET_TEST_ON_GPU)
+    add_dependencies(${program} ramet_cuda)
+    add_dependencies(ramet_gpu_tests ${program})
+    add_test(NAME gpu.${name} COMMAND ${program} ${ARGN})
+    set_tests_properties(gpu.${name} PROPERTIES LABELS gpu)
+  endif()
+endfunction()
+add_custom_target(ramet_gpu_tests)
+
+# ramet_add_gpu_tests(<name> [SIMULATOR_ONLY] SOURCES ... LIBRARIES ...) makes and runs the GoogleTest suite
+# <name>_tests. Only a SIMULATOR_ONLY suite may use simulator/control.h.
+function(ramet_add_gpu_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite SIMULATOR_ONLY "" "")
+  if(suite_SIMULATOR_ONLY AND NOT RAMET_BUILD_SIMULATOR)
+    return()
+  endif()
+  ramet_add_test_program(${name}_tests ${suite_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest GTest::gtest_main)
+  if(suite_SIMULATOR_ONLY)
+    target_link_libraries(${name}_tests PRIVATE ramet_simulator)
+    ramet_run_on_simulator(${name} ${name}_tests)
+  else()
+    ramet_run_on_gpus(${name} ${name}_tests)
+  endif()
+endfunction()
+
+if(RAMET_BUILD_SIMULATOR)
+  ramet_add_gpu_tests(self SIMULATOR_ONLY LIBRARIES ramet::core)
+  ramet_simulate_kernels(self_tests simulator_test.cu)
+endif()

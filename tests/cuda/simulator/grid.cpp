@@ -1,0 +1,194 @@
+// Each warp runs as far as it can before the next one starts, which is the schedule that a missing barrier
+// is least likely to survive. Whether it shows depends on the direction, so tests run both.
+
+#include "cuda/simulator/grid.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <cstring>
+#include <optional>
+#include <stdexcept>
+
+#include "cuda/simulator/machine.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+uint3 threadIdx;
+uint3 blockIdx;
+dim3 blockDim;
+dim3 gridDim;
+// NOLINTEND(readability-identifier-naming)
+
+namespace ramet::cuda {
+constexpr size_t kSharedGuardBytes = 1024;
+alignas(16) unsigned char block_memory[simulator::kMaxSharedBytes + kSharedGuardBytes];  // See launch.cuh.
+}  // namespace ramet::cuda
+
+namespace ramet::simulator {
+namespace {
+
+namespace context = boost::context;
+
+/// Gives each thread of a block the stack that it had in the block before.
+struct KeptStack {
+  unsigned thread;
+
+  context::stack_context allocate() const {
+    static std::array<context::stack_context, kMaxThreads> stacks;
+    context::stack_context& stack = stacks[thread];
+    if (stack.sp == nullptr) {
+      stack = context::protected_fixedsize_stack(size_t{256} << 10).allocate();
+      const size_t offset = thread % 16 * 256;  // Else all would compete for the same cache lines.
+      stack.sp = static_cast<char*>(stack.sp) - offset;
+      stack.size -= offset;
+    }
+    return stack;
+  }
+  void deallocate(context::stack_context& /*stack*/) const {}
+};
+
+/// Where a thread has stopped.
+struct Stop {
+  enum Kind { kEnd, kBarrier, kWarpCall };
+  Kind kind = kEnd;
+  Site site = {};
+
+  bool operator==(const Stop& other) const {
+    return kind == other.kind && site.line() == other.site.line() && site.column() == other.site.column();
+  }
+  std::string str() const {
+    if (kind == kEnd) return "has returned";
+    return fmt::format("waits for its {} at {}:{}", kind == kBarrier ? "block" : "warp", site.file_name(),
+                       site.line());
+  }
+};
+
+class Block {
+ public:
+  Block(unsigned threads, const std::function<void()>& body)
+      : threads_(threads), body_(body), fibers_(threads) {
+    current_ = this;
+  }
+  static Block& current() { return *current_; }
+
+  void run() {
+    const unsigned warps = (threads_ + kLanes - 1) / kLanes;
+    Stop first;
+    do {
+      for (unsigned i = 0; i < warps; ++i) {
+        const unsigned warp = in_order(i, warps);
+        const Stop stop = run_warp(warp * kLanes, std::min(kLanes, threads_ - warp * kLanes));
+        if (i == 0) first = stop;
+        if (stop != first) diverged(in_order(0, warps) * kLanes, first, warp * kLanes, stop);
+      }
+    } while (first.kind == Stop::kBarrier);
+  }
+
+  unsigned in_order(unsigned i, unsigned count) const { return reversed_ ? count - 1 - i : i; }
+
+  void wait(const Stop& stop) {
+    if (ended_lane_) diverged(*ended_lane_, {}, threadIdx.x, stop);
+    stop_ = stop;
+    scheduler_ = std::move(scheduler_).resume();
+  }
+
+  const uint64_t* exchange(unsigned mask, uint64_t value, const Site& site) {
+    partial_mask_ |= mask != ~0U;
+    std::array<uint64_t, kLanes>& values = values_[round_ % 2];
+    values[threadIdx.x % kLanes] = value;
+    wait({Stop::kWarpCall, site});
+    return values.data();
+  }
+
+ private:
+  /// Runs it to the next barrier or to its end.
+  Stop run_warp(unsigned base, unsigned lanes) {
+    const unsigned leader = base + in_order(0, lanes);
+    const bool starting = !fibers_[leader];
+    if (lanes < kLanes) std::memset(values_.data(), kPoison, sizeof(values_));
+    Stop stop = resume(leader);
+    if (starting && stop.kind == Stop::kEnd) {
+      // The others may not wait either, so they need no fibers.
+      ended_lane_ = leader;
+      for (unsigned i = 1; i < lanes; ++i) {
+        threadIdx.x = base + in_order(i, lanes);
+        body_();
+      }
+      ended_lane_.reset();
+      return stop;
+    }
+    while (true) {
+      for (unsigned i = 1; i < lanes; ++i) {
+        const unsigned thread = base + in_order(i, lanes);
+        if (resume(thread) != stop) diverged(leader, stop, thread, stop_);
+      }
+      if (stop.kind != Stop::kWarpCall) return stop;
+      if (partial_mask_) throw std::logic_error("a thread " + stop.str() + " without the full mask");
+      ++round_;
+      stop = resume(leader);
+    }
+  }
+
+  const Stop& resume(unsigned thread) {
+    threadIdx.x = thread;
+    context::fiber& fiber = fibers_[thread];
+    if (!fiber) {
+      fiber = context::fiber(std::allocator_arg, KeptStack{thread}, [this](context::fiber&& scheduler) {
+        scheduler_ = std::move(scheduler);
+        body_();
+        stop_ = {};
+        return std::move(scheduler_);
+      });
+    }
+    fiber = std::move(fiber).resume();
+    return stop_;
+  }
+
+  [[noreturn]] static void diverged(unsigned one, const Stop& its, unsigned other, const Stop& others) {
+    throw std::logic_error(fmt::format("the threads of block {} diverge: thread {} {}, while thread {} {}",
+                                       blockIdx.x, one, its.str(), other, others.str()));
+  }
+
+  static inline Block* current_ = nullptr;
+
+  unsigned threads_;
+  const std::function<void()>& body_;
+  bool reversed_ = machine().reversed;
+  context::fiber scheduler_;
+  std::vector<context::fiber> fibers_;
+  Stop stop_;                           // Of the thread that ran last.
+  std::optional<unsigned> ended_lane_;  // Set while lanes run without fibers.
+  bool partial_mask_ = false;
+  // Two sets in turn: a lane brings its next value while later lanes have yet to read the last ones.
+  std::array<std::array<uint64_t, kLanes>, 2> values_{};
+  unsigned round_ = 0;
+};
+
+}  // namespace
+
+void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes, const std::function<void()>& thread) {
+  gridDim = dim3(blocks);
+  blockDim = dim3(threads);
+  const std::span guard(cuda::block_memory + shared_bytes, cuda::kSharedGuardBytes);
+  std::ranges::fill(guard, kPoison);
+  Block block(threads, thread);
+  for (unsigned i = 0; i < blocks; ++i) {
+    blockIdx.x = block.in_order(i, blocks);
+    std::memset(cuda::block_memory, kPoison, shared_bytes);
+    block.run();
+  }
+  if (std::ranges::count(guard, kPoison) != std::ssize(guard)) {
+    throw std::logic_error(fmt::format("a kernel wrote past its {} bytes of shared memory", shared_bytes));
+  }
+}
+
+void meet_block(const Site& site) { Block::current().wait({Stop::kBarrier, site}); }
+
+const uint64_t* meet_warp(unsigned mask, uint64_t value, const Site& site) {
+  return Block::current().exchange(mask, value, site);
+}
+
+}  // namespace ramet::simulator

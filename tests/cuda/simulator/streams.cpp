@@ -1,0 +1,163 @@
+// Streams and events. Work is put off for as long as the rules allow, so a missing wait gives a wrong result
+// every time. There is no default stream: the back end must not use it.
+
+#include <utility>
+
+#include "cuda/simulator/machine.h"
+#include "cuda/simulator/simulator.h"
+
+using namespace ramet::simulator;
+
+struct CUevent_st {  // NOLINT(readability-identifier-naming)
+  int device = 0;
+  cudaStream_t stream = nullptr;  // Null until it is recorded.
+  uint64_t position = 0;
+};
+
+namespace {
+
+cudaError_t health_of(int device) {
+  return machine().gpus[device].faulted ? cudaErrorLaunchFailure : cudaSuccess;
+}
+
+cudaError_t run_until(cudaStream_t stream, uint64_t position) {
+  if (stream == nullptr) return cudaSuccess;
+  while (stream->finished < position) {
+    stream->pending.front()();
+    stream->pending.pop_front();
+    ++stream->finished;
+  }
+  return health_of(stream->device);
+}
+
+/// Every other question about unfinished work finishes it, so that callers meet both answers and polling
+/// ends.
+cudaError_t query(cudaStream_t stream, uint64_t position) {
+  thread_local bool refused = false;
+  if (stream != nullptr && stream->finished < position) {
+    refused = !refused;
+    if (refused) return cudaErrorNotReady;
+  }
+  return run_until(stream, position);
+}
+
+}  // namespace
+
+namespace ramet::simulator {
+
+bool is_stream(cudaStream_t stream) {
+  return stream != nullptr && stream != cudaStreamLegacy && stream != cudaStreamPerThread &&
+         !stream->destroyed;
+}
+
+void submit(cudaStream_t stream, int reach, std::function<void()> work) {
+  stream->pending.emplace_back([device = stream->device, reach, run = std::move(work)] {
+    if (machine().gpus[device].faulted) return;
+    try {
+      const MemoryAccess access(reach);
+      run();
+    } catch (const std::exception& error) {
+      machine().gpus[device].faulted = true;
+      machine().fault = error.what();
+    }
+  });
+}
+
+cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
+  return runtime_call(__func__, [&] {
+    if (!is_stream(stream) || stream->device != current_device()) return cudaErrorInvalidResourceHandle;
+    submit(stream, kAllDevices, std::move(work));
+    return cudaSuccess;
+  });
+}
+
+cudaError_t finish_device(int device) {
+  std::deque<CUstream_st>& streams = machine().streams;
+  for (size_t i = 0; i < streams.size(); ++i) {
+    CUstream_st& stream = streams[machine().reversed ? streams.size() - 1 - i : i];
+    if (stream.device == device) run_until(&stream, stream.submitted());
+  }
+  return health_of(device);
+}
+
+}  // namespace ramet::simulator
+
+cudaError_t cudaDeviceSynchronize() {
+  return runtime_call(__func__, [] { return finish_device(current_device()); });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return runtime_call(__func__, [&] {
+    *stream = &machine().streams.emplace_back(CUstream_st{.device = current_device()});
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, int /*priority*/) {
+  return cudaStreamCreateWithFlags(stream, flags);
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return runtime_call(__func__, [&] {
+    if (!is_stream(stream)) return cudaErrorInvalidResourceHandle;
+    stream->destroyed = true;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return runtime_call(__func__, [&] {
+    return is_stream(stream) ? run_until(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
+  });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return runtime_call(__func__, [&] {
+    return is_stream(stream) ? query(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
+  });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  return runtime_call(__func__, [&] {
+    if (!is_stream(stream) || event == nullptr) return cudaErrorInvalidResourceHandle;
+    stream->pending.emplace_back([recorded = *event] { run_until(recorded.stream, recorded.position); });
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  return runtime_call(__func__, [&] {
+    *event = new CUevent_st{.device = current_device()};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return runtime_call(__func__, [&] {
+    delete event;
+    return event != nullptr ? cudaSuccess : cudaErrorInvalidResourceHandle;
+  });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return runtime_call(__func__, [&] {
+    if (!is_stream(stream) || event == nullptr || event->device != stream->device) {
+      return cudaErrorInvalidResourceHandle;
+    }
+    event->stream = stream;
+    event->position = stream->submitted();
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return runtime_call(__func__, [&] {
+    return event != nullptr ? run_until(event->stream, event->position) : cudaErrorInvalidResourceHandle;
+  });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return runtime_call(__func__, [&] {
+    return event != nullptr ? query(event->stream, event->position) : cudaErrorInvalidResourceHandle;
+  });
+}
