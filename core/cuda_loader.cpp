@@ -32,9 +32,11 @@ struct Loaded {
 };
 
 Loaded load() {
-  if (!is_built())
+  if (library_override() == nullptr && !is_built()) {
     return {
-        .found = {0, "this build of Ramet has no CUDA back end; it is built when the CUDA Toolkit is found"}};
+        .found = {0,
+                  "this build has no CUDA back end; it is built where the CUDA Toolkit and cuDNN are found"}};
+  }
   // The back end's libraries take 100 ms to load, which a machine without a driver need not pay.
   if (library_override() == nullptr && dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) {
     return {.found = {0, "no NVIDIA driver is installed (libcuda.so.1 was not found)"}};

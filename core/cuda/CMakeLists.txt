@@ -6,6 +6,7 @@ set(sources
   index_errors.cpp
   queue.cpp
   transfer.cpp
+  uploader.cpp
 
   convert.cu
 )

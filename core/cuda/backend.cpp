@@ -17,14 +17,8 @@ class DeviceAllocator final : public Allocator {
  private:
   std::optional<void*> system_allocate(int64_t bytes) override {
     RAMET_CUDA(cudaSetDevice, index_);
-    void* block = nullptr;
-    const cudaError_t status = cudaMalloc(&block, bytes);
-    if (status != cudaErrorMemoryAllocation) {
-      check_status(status, "cudaMalloc");
-      return block;
-    }
-    static_cast<void>(cudaGetLastError());  // Handled here, so it must not be blamed on the next launch.
-    return std::nullopt;
+    void* block = try_to_allocate(bytes);
+    return block != nullptr ? std::optional(block) : std::nullopt;
   }
 
   /// cudaFree waits for whatever may still be using the block.
@@ -99,7 +93,21 @@ RAMET_REGISTER_KERNEL(empty, SparseCUDA, allocate_sparse);
 void throw_runtime_error(cudaError_t status, std::string_view call) {
   static_cast<void>(cudaGetLastError());
   if (status == cudaErrorMemoryAllocation) fail<OutOfMemoryError>("out of memory in {}", call);
-  fail("{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
+  const bool other_gpu =
+      status == cudaErrorNoKernelImageForDevice || status == cudaErrorUnsupportedPtxVersion;
+  fail("{} failed: {} ({}){}", call, cudaGetErrorString(status), cudaGetErrorName(status),
+       other_gpu ? "; build Ramet with this GPU among its CMAKE_CUDA_ARCHITECTURES" : "");
+}
+
+void* try_to_allocate(size_t bytes) {
+  void* block = nullptr;
+  const cudaError_t status = cudaMalloc(&block, bytes);
+  if (status != cudaErrorMemoryAllocation) {
+    check_status(status, "cudaMalloc");
+    return block;
+  }
+  static_cast<void>(cudaGetLastError());  // Handled here, so it must not be blamed on the next launch.
+  return nullptr;
 }
 
 }  // namespace ramet::cuda

@@ -1,7 +1,5 @@
 #include <ramet/core/cuda/index_errors.h>
 
-#include <mutex>
-
 namespace ramet::cuda {
 namespace {
 
@@ -13,23 +11,20 @@ void clear(Queue& queue, IndexError* record) {
 }  // namespace
 
 IndexError* index_error_record(Queue& queue) {
-  static constinit std::mutex mutex;
+  // Needs no lock: a GPU's queues are made one at a time, and the first one's constructor fills this in.
   static constinit std::array<IndexError*, Device::kMaxIndex + 1> records{};
-  const std::scoped_lock lock(mutex);
-  IndexError*& record = records[queue.device().index()];
-  if (record == nullptr) {
-    void* memory = nullptr;
-    RAMET_CUDA(cudaMalloc, &memory, sizeof(IndexError));
-    record = static_cast<IndexError*>(memory);
+  const int index = queue.device().index();
+  if (records[index] == nullptr) {
+    IndexError* record = nullptr;
+    RAMET_CUDA(cudaMalloc, &record, sizeof(IndexError));
     clear(queue, record);
+    records[index] = record;
   }
-  return record;
+  return records[index];
 }
 
 IndexErrorReader::IndexErrorReader(Queue& queue) : queue_(queue) {
-  void* memory = nullptr;
-  RAMET_CUDA(cudaHostAlloc, &memory, sizeof(IndexError), cudaHostAllocDefault);
-  on_host_ = static_cast<IndexError*>(memory);
+  RAMET_CUDA(cudaHostAlloc, &on_host_, sizeof(IndexError), cudaHostAllocDefault);
 }
 
 void IndexErrorReader::fetch() {

@@ -5,6 +5,7 @@
 #include <ramet/core/cuda/queue.h>
 
 #include <bit>
+#include <mutex>
 #include <utility>
 
 namespace ramet::cuda {
@@ -70,6 +71,8 @@ Queue::Queue(Device device, int number) : device_(device), number_(number) {
   RAMET_CUDA(cudaDeviceGetAttribute, &multiprocessors_, cudaDevAttrMultiProcessorCount, device.index());
   RAMET_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
   RAMET_CUDA(cudaEventCreateWithFlags, &marker_, cudaEventDisableTiming);
+  // Now, while there is memory for it: a full GPU must still let its tensors be read.
+  index_error_record(*this);
 }
 
 void* Queue::use_memory(const Tensor& tensor) {

@@ -12,6 +12,9 @@ inline void check_status(cudaError_t status, std::string_view call) {
   if (status != cudaSuccess) throw_runtime_error(status, call);
 }
 
+/// Memory of the current GPU, outside the caching allocator. Null if it has no room.
+void* try_to_allocate(size_t bytes);
+
 }  // namespace ramet::cuda
 
 /// RAMET_CUDA(cudaFunction, arguments...): makes the call, and throws an `Error` that names it if it fails.

@@ -2,80 +2,13 @@
 
 #include <ramet/core/cuda/convert.h>
 #include <ramet/core/cuda/queue.h>
+#include <ramet/core/cuda/uploader.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/tensor_making.h>
 
-#include <cstring>
-#include <deque>
-
 namespace ramet::cuda {
 namespace {
-
-/// Uploads without waiting for the GPU. The bytes go through pinned memory to a buffer on the GPU, on a
-/// stream of their own, and so travel while earlier kernels still run. Only the last hop is in the queue's
-/// order, since those kernels may still be reading the destination's memory.
-class Uploader {
- public:
-  explicit Uploader(Queue& queue) : queue_(queue) {
-    RAMET_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
-  }
-
-  void upload(std::byte* to, const std::byte* from, int64_t bytes) {
-    for (int64_t done = 0; done < bytes; done += kLarge) {
-      const int64_t size = std::min(kLarge, bytes - done);
-      const Stage& stage = size <= kSmall ? next_stage(small_, kSmall) : next_stage(large_, kLarge);
-      std::memcpy(stage.pinned, from + done, size);
-      RAMET_CUDA(cudaMemcpyAsync, stage.on_gpu, stage.pinned, size, cudaMemcpyHostToDevice, stream_);
-      RAMET_CUDA(cudaEventRecord, stage.arrived, stream_);
-      RAMET_CUDA(cudaStreamWaitEvent, queue_.stream(), stage.arrived, 0);
-      RAMET_CUDA(cudaMemcpyAsync, to + done, stage.on_gpu, size, cudaMemcpyDeviceToDevice, queue_.stream());
-      RAMET_CUDA(cudaEventRecord, stage.emptied, queue_.stream());
-    }
-    queue_.submitted();
-  }
-
- private:
-  static constexpr int64_t kSmall = int64_t{64} << 10;
-  static constexpr int64_t kLarge = int64_t{8} << 20;
-  /// Of each size. With all of them in flight the host is far enough ahead, and waits for the oldest.
-  static constexpr size_t kMaxStages = 32;
-
-  struct Stage {
-    void* pinned = nullptr;
-    void* on_gpu = nullptr;
-    cudaEvent_t arrived = nullptr;
-    cudaEvent_t emptied = nullptr;
-  };
-
-  static bool is_empty(const Stage& stage) {
-    const cudaError_t status = cudaEventQuery(stage.emptied);
-    if (status == cudaErrorNotReady) return false;
-    check_status(status, "cudaEventQuery");
-    return true;
-  }
-
-  /// `stages` is in the order of use.
-  static const Stage& next_stage(std::deque<Stage>& stages, int64_t bytes) {
-    Stage stage;
-    if (!stages.empty() && (stages.size() == kMaxStages || is_empty(stages.front()))) {
-      stage = stages.front();
-      RAMET_CUDA(cudaEventSynchronize, stage.emptied);
-      stages.pop_front();
-    } else {
-      RAMET_CUDA(cudaMalloc, &stage.on_gpu, bytes);
-      RAMET_CUDA(cudaHostAlloc, &stage.pinned, bytes, cudaHostAllocDefault);
-      RAMET_CUDA(cudaEventCreateWithFlags, &stage.arrived, cudaEventDisableTiming);
-      RAMET_CUDA(cudaEventCreateWithFlags, &stage.emptied, cudaEventDisableTiming);
-    }
-    return stages.emplace_back(stage);
-  }
-
-  Queue& queue_;
-  cudaStream_t stream_ = nullptr;
-  std::deque<Stage> small_;
-  std::deque<Stage> large_;
-};
 
 void between_gpus(const Tensor& out, const Tensor& source) {
   Queue& from = Queue::of(source.device());

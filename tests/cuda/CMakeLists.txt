@@ -50,6 +50,8 @@ function(ramet_add_gpu_tests name)
   endif()
 endfunction()
 
+ramet_add_gpu_tests(queue SOURCES queue_test.cpp LIBRARIES ramet::core)
+ramet_add_gpu_tests(driver SIMULATOR_ONLY SOURCES driver_test.cpp LIBRARIES ramet::core)
 if(RAMET_BUILD_SIMULATOR)
   ramet_add_gpu_tests(self SIMULATOR_ONLY LIBRARIES ramet::core)
   ramet_simulate_kernels(self_tests simulator_test.cu)

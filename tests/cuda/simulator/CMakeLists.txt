@@ -1,13 +1,13 @@
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/lib")
 
-# Stands in for the CUDA runtime and NVIDIA's libraries. Of cuDNN, what it does not define stays real.
+# Stands in for the CUDA runtime and NVIDIA's libraries.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(ramet_simulator SHARED ${sources})
 ramet_configure_target(ramet_simulator)
 target_compile_options(ramet_simulator PRIVATE -O2)
 target_include_directories(ramet_simulator PUBLIC "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(ramet_simulator PUBLIC ramet_cuda_headers NVIDIA::cuDNN
+target_link_libraries(ramet_simulator PUBLIC ramet_cuda_headers
                       PRIVATE ramet::core fmt::fmt Boost::context Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(ramet_simulator PRIVATE LINKER:--no-undefined)
 

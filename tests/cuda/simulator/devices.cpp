@@ -86,6 +86,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     if (!is_device(device)) return cudaErrorInvalidDevice;
     *properties = {};
     std::snprintf(properties->name, sizeof(properties->name), "Simulated GPU");
+    properties->uuid.bytes[0] = static_cast<char>(device + 1);
     properties->major = kCapability;
     properties->multiProcessorCount = kMultiprocessors;
     properties->totalGlobalMem = machine().gpus[device].total_bytes;
