@@ -71,6 +71,7 @@ TEST(Transfer, RearrangesAndConvertsBetweenAnyTwoDevices) {
 TEST(Transfer, APeerCopyComesAfterItsSourcesWriterAndBeforeTheNext) {
   if (cuda::device_count() < 2) GTEST_SKIP() << "needs two GPUs";
   const Tensor source = numbers(1000, 11).to(kGpu);
+  EXPECT_CLOSE(source.to(Device(kCUDA, 1)), numbers(1000, 11), 0);
   const Tensor copy = source.to(Device(kCUDA, 1));
   source.copy_(numbers(1000, 12));
   EXPECT_CLOSE(source, numbers(1000, 12), 0);
@@ -100,6 +101,7 @@ TEST(Queue, AFreedBlockIsNotReusedUnderAnotherThreadsReader) {
   on_other_thread([&] {
     const Tensor passing = numbers(777, 40).to(kGpu);
     block = passing.data_ptr();
+    cuda::synchronize(kGpu);
     read = passing.to(kFloat64);
   });
   const Tensor next = numbers(777, 41).to(kGpu);
