@@ -12,10 +12,15 @@ function(ramet_add_test_program target)
   target_link_libraries(${target} PRIVATE fmt::fmt ${test_LIBRARIES})
 endfunction()
 
+add_library(test_main OBJECT support/main.cpp)
+ramet_configure_target(test_main)
+target_include_directories(test_main PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(test_main PUBLIC GTest::gmock GTest::gtest ramet::core)
+
 # ramet_add_tests(<name> SOURCES ... LIBRARIES ...) makes the GoogleTest suite <name>_tests.
 function(ramet_add_tests name)
   ramet_add_test_program(${name}_tests ${ARGN})
-  target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest GTest::gtest_main)
+  target_link_libraries(${name}_tests PRIVATE test_main)
   gtest_discover_tests(${name}_tests TEST_PREFIX "${name}." DISCOVERY_MODE PRE_TEST)
 endfunction()
 

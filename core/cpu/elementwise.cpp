@@ -38,8 +38,7 @@ HWY_FLATTEN void apply_to_block(T* out, const T* x, const T* y, const T* z, int6
 
 template <class F, Part P, class T>
 constexpr BlockFunction<T> block_function() {
-  constexpr bool kOnIntegers = P == Part::Value && F::kIntegers == functors::Integers::Stay;
-  if constexpr (functors::kHasPart<F, P> && (kOnIntegers || !std::is_integral_v<T>)) {
+  if constexpr (functors::kComputesIn<F, P, T>) {
     return apply_to_block<F, P, T>;
   } else {
     return nullptr;

@@ -8,7 +8,17 @@ set(sources
   transfer.cpp
   uploader.cpp
 
+  batch_norm.cu
   convert.cu
+  elementwise.cu
+  indexing.cu
+  layer_norm.cu
+  pooling.cu
+  random.cu
+  reductions.cu
+  softmax.cu
+  sort.cu
+  update.cu
 )
 set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
 if(TARGET NVIDIA::NCCL)

@@ -1,51 +1,47 @@
-#include <ramet/core/cuda/convert.h>
-#include <ramet/core/kernels/convert.h>
-#include <ramet/core/kernels/strided_shape.h>
-#include <ramet/core/visit_dtype.h>
+// Copies within a GPU, fills and ranges.
 
-#include <ramet/core/cuda/launch.cuh>
+#include <ramet/core/cuda/convert.h>
+#include <ramet/core/kernels/elementwise.h>
+#include <ramet/core/kernels/factories.h>
+#include <ramet/core/cuda/map.cuh>
 
 namespace ramet::cuda {
 namespace {
 
-struct Walk {
-  static constexpr int kMaxDims = 16;
-  int dims;
-  std::array<int64_t, kMaxDims> sizes, to_strides, from_strides;
+template <class V>
+struct Identity {
+  __device__ MapLanes<V> operator()(const std::array<MapLanes<V>, 1>& inputs) const { return inputs[0]; }
 };
 
-template <class To, class From>
-__global__ void convert_kernel(To* to, const From* from, int64_t count, const __grid_constant__ Walk walk) {
-  for_each_item(count, [&](int64_t item) {
-    int64_t to_offset = 0;
-    int64_t from_offset = 0;
-    for (int dim = walk.dims - 1; dim >= 0; item /= walk.sizes[dim--]) {
-      to_offset += item % walk.sizes[dim] * walk.to_strides[dim];
-      from_offset += item % walk.sizes[dim] * walk.from_strides[dim];
-    }
-    to[to_offset] = kernels::convert<To>(from[from_offset]);
-  });
+/// The compute type of `dtype` holds each of its values exactly, so the result is rounded once.
+void convert_into(const Tensor& out, const Operand& source, DType dtype) {
+  visit_compute(kernels::compute_dtype(dtype), [&]<class V> { map<V, 1>(out, {&source, 1}, Identity<V>()); });
 }
 
-template <class To, class From>
-void convert_as(const Tensor& out, const Tensor& source, const Walk& walk) {
-  Queue& queue = Queue::of(out.device());
-  launch(queue, convert_kernel<To, From>, {blocks_for(queue, out.numel())}, queue.use<To>(out),
-         queue.use<From>(source), out.numel(), walk);
+void fill(const Tensor& out, Scalar value) {
+  convert_into(out, value, kernels::compute_dtype(out.dtype()) == kFloat32 ? kFloat32 : value.dtype());
 }
+
+template <class V>
+__global__ void arange_kernel(MapOperand<V> out, int64_t count, V start, V step) {
+  for_each_item(count, [&](int64_t i) { out.write(i, 1, start + static_cast<V>(i) * step); });
+}
+
+void arange(const Tensor& out, Scalar start, Scalar step) {
+  Queue& queue = Queue::of(out.device());
+  const auto count_in = [&]<class V>(V /*type*/) {
+    launch(queue, arange_kernel<V>, {blocks_for(queue, out.numel())},
+           MapOperand<V>{.data = queue.use(out), .stride = 1, .dtype = out.dtype()}, out.numel(),
+           start.to<V>(), step.to<V>());
+  };
+  start.dtype() == kFloat64 || step.dtype() == kFloat64 ? count_in(double{}) : count_in(int64_t{});
+}
+
+RAMET_REGISTER_KERNEL(fill, CUDA, fill);
+RAMET_REGISTER_KERNEL(arange, CUDA, arange);
 
 }  // namespace
 
-void convert_on_gpu(const Tensor& out, const Tensor& source) {
-  const kernels::StridedShape<2> shape(out.sizes(), {out.strides(), broadcast_strides(source, out.sizes())});
-  Walk walk{};
-  walk.dims = static_cast<int>(shape.sizes.size());
-  std::ranges::copy(shape.sizes, walk.sizes.begin());
-  std::ranges::copy(shape.strides[0], walk.to_strides.begin());
-  std::ranges::copy(shape.strides[1], walk.from_strides.begin());
-  visit_dtype(out.dtype(), [&]<class To> {
-    visit_dtype(source.dtype(), [&]<class From> { convert_as<To, From>(out, source, walk); });
-  });
-}
+void convert_on_gpu(const Tensor& out, const Tensor& source) { convert_into(out, source, source.dtype()); }
 
 }  // namespace ramet::cuda

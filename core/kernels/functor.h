@@ -55,9 +55,11 @@ struct NoDerivative {
 /// Which of a functor's functions a kernel applies.
 enum class Part : uint8_t { Value, Left, Right };
 
-template <class F, Part P>
-inline constexpr bool kHasPart =
-    P == Part::Value || (F::kDifferentiable && (P == Part::Left || F::kArity == 2));
+/// Whether an op can ask for this part in the compute type `T`.
+template <class F, Part P, class T>
+inline constexpr bool kComputesIn =
+    std::is_integral_v<T> ? P == Part::Value && F::kIntegers == Integers::Stay
+                          : P == Part::Value || (F::kDifferentiable && (P == Part::Left || F::kArity == 2));
 
 template <class F, Part P>
 inline constexpr int kInputCount = F::kArity + (P == Part::Value ? 0 : 1);

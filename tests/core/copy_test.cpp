@@ -2,9 +2,12 @@
 #include <ramet/core/ops/copy.h>
 
 #include "support/assertions.h"
+#include "support/devices.h"
 
 namespace ramet {
 namespace {
+
+using testing::device;
 
 TEST(CopyTensorMetadata, CopiesTheViewAndSharesTheStorage) {
   const Tensor source = arange(24, TensorOptions(kFloat64, "cpu:1")).view({4, 6}).slice(0, 1).t();
@@ -75,7 +78,7 @@ TEST(CopyBackward, StoresTheSourcesOptionsAndDoesNotKeepItsElements) {
 
 TEST(CopyBackward, TwoTransfersAddUpOnTheSourcesDeviceAndInItsDtype) {
   const Tensor x = ones(3, kFloat64).set_requires_grad();
-  sum(x.to("cpu:1", kFloat32) + x.to("cpu:1", kBFloat16)).backward();
+  sum(x.to(device(1), kFloat32) + x.to(device(9), kBFloat16).to(device(1))).backward();
   EXPECT_EQ(x.grad().options(), x.options());
   EXPECT_CLOSE(x.grad(), full(3, 2.0));
 }
@@ -94,7 +97,7 @@ TEST(CopyBackward, PassesAGradientThatNeedsNoConversionWithoutACopy) {
 }
 
 TEST(CopyBackward, TheOverwrittenDestinationGetsZeros) {
-  const Tensor source = ones(3, Device("cpu:1")).set_requires_grad();
+  const Tensor source = ones(3, device(1)).set_requires_grad();
   const Tensor origin = ones({2, 3}, kFloat64).set_requires_grad();
   const Tensor destination = origin * 5;
   sum(destination.copy_(source) * 7).backward();
@@ -105,11 +108,11 @@ TEST(CopyBackward, TheOverwrittenDestinationGetsZeros) {
 
 TEST(To, ReturnsTheSameTensorUnlessSomethingChangesOrACopyIsAskedFor) {
   const Tensor x = ones(2);
-  EXPECT_TRUE(x.to("cpu:0").is_same(x));
+  EXPECT_TRUE(x.to(device(0)).is_same(x));
   EXPECT_TRUE(x.to(kFloat32).is_same(x));
   EXPECT_FALSE(x.to(kFloat32, /*copy=*/true).is_alias_of(x));
-  EXPECT_FALSE(x.to("cpu:1").is_alias_of(x));
-  EXPECT_EQ(x.to("cpu:1").to(kInt32).device(), Device("cpu:1"));
+  EXPECT_FALSE(x.to(device(1)).is_alias_of(x));
+  EXPECT_EQ(x.to(device(1)).to(kInt32).device(), device(1));
 }
 
 }  // namespace

@@ -8,19 +8,21 @@ namespace ramet::testing {
 
 std::vector<OpRow> layer_rows() {
   using InputSets = std::vector<std::vector<OpInput>>;
-  const InputSets images = {
-      {real({2, 3, 7, 9})}, {real({0, 3, 7, 9})}, {real({19, 6, 8})}, {real({5, 33, 14, 18})}};
+  const InputSets images = {{real({2, 3, 7, 9})},
+                            {real({0, 3, 7, 9})},
+                            {real({19, 6, 8})},
+                            {real({2, 16, 6, 7})},
+                            {real({5, 33, 14, 18})}};
   const InputSets sequences = {{real({2, 19, 11})}, {real({3, 8})}};
   const InputSets regression = {
       {real({5, 7}), real({5, 7})}, {real({}), real({})}, {real({131, 257}), real({131, 257})}};
-  const InputSets classes = {{real({7, 10}), integers({7}, 0, 10)},
-                             {real({5}), integers({}, 0, 5)},
-                             {real({2, 5, 3, 4}), integers({2, 3, 4}, 0, 5)},
-                             {real({67, 531}, -9, 9), integers({67}, 0, 531)},
-                             {real({7, 19}), real({7, 19}, 0, 0.1)}};
+  const InputSets classes = {
+      {real({7, 10}), integers({7}, 0, 10)},           {real({5}), integers({}, 0, 5)},
+      {real({2, 5, 3, 4}), integers({2, 3, 4}, 0, 5)}, {real({67, 531}, -9, 9), integers({67}, 0, 531)},
+      {real({3, 2056}), integers({3}, 0, 2056)},       {real({7, 19}), real({7, 19}, 0, 0.1)}};
   InputSets normalized;
-  for (const Dims& sizes :
-       {Dims{6, 19}, Dims{3, 5, 7}, Dims{2, 3, 5, 7}, Dims{9, 33, 11, 13}, Dims{5, 531}}) {
+  for (const Dims& sizes : {Dims{6, 19}, Dims{3, 5, 7}, Dims{2, 3, 5, 7}, Dims{9, 33, 11, 13}, Dims{5, 531},
+                            Dims{4, 72, 17, 17}}) {
     normalized.push_back(
         {real(sizes, 1, 5), positive(sizes[1]), real(sizes[1]), constant(sizes[1]), constant(sizes[1])});
   }
@@ -123,6 +125,8 @@ std::vector<OpRow> layer_rows() {
        {{real({3, 5, 19}, 1, 5), real({19}), real({19})},
         {real({3, 5, 7}), real({5, 7})},
         {real({0, 7}), real({7}), real({7})},
+        {real({9, 40}), real({40}), real({40})},
+        {real({3, 2056}), real({2056}), real({2056})},
         {real({67, 531}), real({531}), real({531})}}},
       {OP(layer_norm(a, 7, {}, {}, 0.1)), "F.layer_norm(a, (7,), eps=0.1)", {{real({3, 5, 7})}}},
       {OP(embedding(a, b)),
@@ -130,10 +134,13 @@ std::vector<OpRow> layer_rows() {
        {{integers({3, 5}, 0, 7), real({7, 19})},
         {integers({0}, 0, 7), real({7, 3})},
         {integers({}, 0, 7), real({7, 3})},
+        {integers({301}, 0, 50), real({50, 16})},
         {integers({701}, 0, 3), real({3, 67})}}},
       {OP(embedding(a, b, {.sparse = true})), "F.embedding(a, b)", {{integers({3, 5}, 0, 7), real({7, 19})}}},
       // PyTorch draws other masks, so it is given ours.
-      {OP(dropout(a, 0.25)), "a * (ours != 0) / 0.75", {{real({3, 5, 7})}, {real({0})}, {real({37, 911})}}},
+      {OP(dropout(a, 0.25)),
+       "a * (ours != 0) / 0.75",
+       {{real({3, 5, 7})}, {real({0})}, {real({5, 16})}, {real({37, 911})}}},
 
       {OP(cross_entropy(a, b)), "F.cross_entropy(a, b)", classes},
       {OP(cross_entropy(a, b, {.reduction = Reduction::None, .label_smoothing = 0.2})),
@@ -141,7 +148,8 @@ std::vector<OpRow> layer_rows() {
       {OP(cross_entropy(a, b, {.weight = c, .ignore_index = -1, .label_smoothing = 0.1})),
        "F.cross_entropy(a, b, c, ignore_index=-1, label_smoothing=0.1)",
        {{real({23, 3}), integers({23}, -1, 3), constant({3})},
-        {real({23, 19}), integers({23}, -1, 19), constant({19})}}},
+        {real({23, 19}), integers({23}, -1, 19), constant({19})},
+        {real({23, 16}), integers({23}, -1, 16), constant({16})}}},
       {OP(cross_entropy(a, b, {.weight = c})),
        "F.cross_entropy(a, b, c)",
        {{real({7, 3}), real({7, 3}, 0, 0.6), constant({3})}}},

@@ -8,12 +8,14 @@
 #include <numeric>
 
 #include "support/assertions.h"
+#include "support/devices.h"
 
 namespace ramet::testing {
 namespace {
 
 template <class Check>
 void for_each_case(const Check& check) {
+  const DeviceGuard references_on(kCPU);
   for (const OpCase& op : op_cases()) {
     SCOPED_TRACE(op.name());
     EXPECT_NO_THROW(check(op));
@@ -61,11 +63,12 @@ void expect_near(const OpResult& actual, const OpResult& expected, double tolera
 
 void compare_with_float64(DType dtype, double tolerance) {
   for_each_case([&](const OpCase& op) {
-    const Tensors inputs = converted(op.make_inputs(), dtype, "cpu:1");
+    const Tensors inputs = converted(op.make_inputs(), dtype, kCPU);
     const OpResult expected = run_with_gradients(op, converted(inputs, kFloat64, kCPU));
-    expect_near(run_with_gradients(op, inputs), expected, tolerance);
+    expect_near(run_with_gradients(op, converted(inputs, dtype, device(0))), expected, tolerance);
     SCOPED_TRACE("non-contiguous");
-    expect_near(run_with_gradients(op, scattered(inputs)), expected, tolerance);
+    const Device second = device(1).type() == device(0).type() ? device(1) : device(0);
+    expect_near(run_with_gradients(op, scattered(converted(inputs, dtype, second))), expected, tolerance);
   });
 }
 
@@ -107,7 +110,7 @@ TEST(OpTable, BFloat16MatchesFloat64) { compare_with_float64(kBFloat16, 3e-2); }
 
 TEST(OpTable, AutocastMatchesFloat64) {
   for_each_case([](const OpCase& op) {
-    const Tensors inputs = converted(converted(op.make_inputs(), kBFloat16, kCPU), kFloat32, kCPU);
+    const Tensors inputs = converted(converted(op.make_inputs(), kBFloat16, kCPU), kFloat32, device(0));
     const OpResult expected = run_with_gradients(op, converted(inputs, kFloat64, kCPU));
     const AutocastGuard autocast;
     expect_near(run_with_gradients(op, inputs), expected, 1e-2);

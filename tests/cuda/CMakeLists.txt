@@ -56,3 +56,11 @@ if(RAMET_BUILD_SIMULATOR)
   ramet_add_gpu_tests(self SIMULATOR_ONLY LIBRARIES ramet::core)
   ramet_simulate_kernels(self_tests simulator_test.cu)
 endif()
+
+# The CPU's own suites, with their tensors on GPUs.
+ramet_run_on_gpus(op_table core_tests --on-gpu --gtest_filter=OpTable.*Float*)
+ramet_run_on_gpus(core core_tests --on-gpu
+  --gtest_filter=Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Large.*-*.LongSums*)
+ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
+
+ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES ramet::optim)

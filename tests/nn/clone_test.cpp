@@ -1,39 +1,42 @@
 #include <ramet/core/memory.h>
 
 #include "nn/models.h"
+#include "support/devices.h"
 
 namespace ramet::nn {
 namespace {
+
+using ramet::testing::device;
 
 TEST(Clone, KeepsTheClassAndComputesTheSame) {
   const Mixed source;
   const std::shared_ptr<Mixed> copy = source.clone();
   EXPECT_TRUE(same_state(source, *copy));
-  EXPECT_TRUE(equal(copy->forward(some_ids()), source.forward(some_ids())));
+  EXPECT_TRUE(equal(copy->forward(some_ids(device(0))), source.forward(some_ids(device(0)))));
   EXPECT_NE(dynamic_cast<Mixed*>(static_cast<const Module&>(source).clone().get()), nullptr);
 }
 
 TEST(Clone, KeepsEachDeviceUnlessGivenOne) {
   const Mixed source;
-  source.gain.set_data(source.gain.detach().to(Device("cpu:1")));
+  source.gain.set_data(source.gain.detach().to(device(1)));
 
-  const DeviceGuard elsewhere("cpu:3");
+  const DeviceGuard elsewhere(device(3));
   const auto kept = source.clone();
-  EXPECT_EQ(kept->gain.device(), Device("cpu:1"));
-  EXPECT_EQ(kept->scale.device(), Device("cpu:0"));
+  EXPECT_EQ(kept->gain.device(), device(1));
+  EXPECT_EQ(kept->scale.device(), device(0));
 
-  const auto gathered = source.clone(Device("cpu:2"));
-  for (const auto& [name, tensor] : gathered->state_dict())
-    EXPECT_EQ(tensor.device(), Device("cpu:2")) << name;
-  EXPECT_EQ(gathered->table.device(), Device("cpu:2"));
-  EXPECT_EQ(source.gain.device(), Device("cpu:1"));
-  EXPECT_EQ(source.scale.device(), Device("cpu:0"));
+  const auto gathered = source.clone(device(2));
+  for (const auto& [name, tensor] : gathered->state_dict()) EXPECT_EQ(tensor.device(), device(2)) << name;
+  EXPECT_EQ(gathered->table.device(), device(2));
+  EXPECT_EQ(source.gain.device(), device(1));
+  EXPECT_EQ(source.scale.device(), device(0));
+  EXPECT_TRUE(same_state(source, *gathered->clone(device(1))));
 }
 
 TEST(Clone, SharesNoStorageOnTheSameDevice) {
   const Mixed source;
-  const auto before = source.clone(Device("cpu:1"));
-  const auto copy = source.clone(kCPU);
+  const auto before = source.clone(device(1));
+  const auto copy = source.clone(device(0));
   for (const NamedTensor& entry : copy->state_dict()) entry.tensor.fill_(7);
   copy->table.zero_();
   EXPECT_TRUE(same_state(source, *before));
@@ -42,14 +45,14 @@ TEST(Clone, SharesNoStorageOnTheSameDevice) {
 
 TEST(Clone, GivesLeavesWithoutGradients) {
   const Mixed source;
-  source.forward(some_ids()).square().sum().backward();
+  source.forward(some_ids(device(0))).square().sum().backward();
   const Tensor gradient = source.gain.grad().clone();
 
-  const auto copy = source.clone(Device("cpu:1"));
+  const auto copy = source.clone(device(1));
   for (const auto& [name, parameter] : copy->named_parameters()) {
     EXPECT_TRUE(parameter.is_leaf() && parameter.requires_grad() && !parameter.grad().defined()) << name;
   }
-  copy->forward(some_ids("cpu:1")).square().sum().backward();
+  copy->forward(some_ids(device(1))).square().sum().backward();
   EXPECT_CLOSE(copy->gain.grad(), gradient);
   EXPECT_TRUE(equal(source.gain.grad(), gradient));
 }
@@ -64,7 +67,7 @@ TEST(Clone, CutsAStoredResultFromItsGraph) {
 
 TEST(Clone, KeepsTiesAndSharedChildrenInsideTheCopy) {
   const Mixed source;
-  const auto copy = source.clone(Device("cpu:1"));
+  const auto copy = source.clone(device(1));
   EXPECT_TRUE(copy->head->weight.is_same(copy->embed->weight));
   EXPECT_EQ(copy->again.get(), copy->hidden.get());
   EXPECT_NE(copy->hidden.get(), source.hidden.get());
@@ -90,7 +93,7 @@ TEST(Clone, CarriesFlagsModesDtypesAndAbsences) {
   source.hidden->to(kBFloat16);
   source.note = "changed";
 
-  const auto copy = source.clone(Device("cpu:1"));
+  const auto copy = source.clone(device(1));
   EXPECT_FALSE(copy->hidden->weight.requires_grad());
   EXPECT_TRUE(copy->gain.requires_grad());
   EXPECT_FALSE(copy->norm->is_training());
@@ -105,7 +108,7 @@ TEST(Clone, CarriesFlagsModesDtypesAndAbsences) {
 TEST(Clone, KeepsTheMemoryOrder) {
   const Conv2d source(3, 4, 2);
   EXPECT_TRUE(source.weight.is_contiguous(MemoryFormat::ChannelsLast));
-  EXPECT_EQ(source.clone(Device("cpu:1"))->weight.strides(), source.weight.strides());
+  EXPECT_EQ(source.clone(device(1))->weight.strides(), source.weight.strides());
 }
 
 TEST(Clone, DrawsNoRandomNumber) {
@@ -118,7 +121,7 @@ TEST(Clone, DrawsNoRandomNumber) {
 }
 
 TEST(Clone, CopiesEachDistinctTensorOnce) {
-  const Device target("cpu:9");
+  const Device target = device(1);
   const Child<Linear> shared{Linear(64, 64, {.bias = false})};
   const Sequential source(shared, shared, *shared);
 
