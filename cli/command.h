@@ -40,11 +40,15 @@ class Command {
   /// They are filled in before `run`.
   virtual Arguments arguments() { return {}; }
   virtual Result run() = 0;
+
+  /// Set by `--json`. A command that streams its text must then hold it back.
+  bool as_json = false;
 };
 
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();

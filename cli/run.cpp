@@ -59,7 +59,6 @@ int parse_and_run(int argc, const char* const* argv) {
   CLI::App app("Trains neural networks from a JSON config.", "ramet");
   app.set_version_flag("--version", "ramet " RAMET_VERSION);
   app.require_subcommand(1);
-  bool as_json = false;
   std::vector<std::string> names;
   for (const auto& command : commands) {
     names.push_back(command->name());
@@ -67,7 +66,7 @@ int parse_and_run(int argc, const char* const* argv) {
     for (const Argument& argument : command->arguments()) {
       std::visit([&](auto* destination) { declare(parser, argument, *destination); }, argument.destination);
     }
-    parser.add_flag("--json", as_json, "Print the result as one JSON object");
+    parser.add_flag("--json", command->as_json, "Print the result as one JSON object");
   }
 
   if (argc < 2) {
@@ -86,7 +85,8 @@ int parse_and_run(int argc, const char* const* argv) {
     fail<InputError>("{}\nSee: ramet {}--help", error.what(), chosen == names.end() ? "" : *chosen + ' ');
   }
   const auto parsed = std::ranges::find(names, app.get_subcommands().front()->get_name());
-  return print(commands[parsed - names.begin()]->run(), as_json);
+  Command& command = *commands[parsed - names.begin()];
+  return print(command.run(), command.as_json);
 }
 
 int report_error(std::string_view message, int status) {

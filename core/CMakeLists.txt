@@ -2,19 +2,20 @@ ramet_add_layer(core
   SOURCES
     allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
     print.cpp random.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
-    autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
+    autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     kernels/dispatch.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
     ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/normalization.cpp ops/pooling.cpp
     ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp ops/unary.cpp ops/views.cpp
+    ops/attention.cpp ops/conv_transpose.cpp ops/interpolate.cpp cpu/attention.cpp
     cpu/backend.cpp cpu/batch_norm.cpp cpu/convert.cpp cpu/elementwise.cpp cpu/extremes.cpp
     cpu/indexing.cpp cpu/layer_norm.cpp cpu/onednn.cpp cpu/plain_products.cpp cpu/pooling.cpp
     cpu/products.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
     cpu/update.cpp
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
-    tensor.h tensor_impl.h tensor_options.h threads.h autograd/function.h
-    ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
+    tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
+    ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every instruction set multiplies the kernels' compile time. These are the ones that pay: the baseline, AVX2

@@ -2,6 +2,7 @@
 
 // `Tensor` and every op on it.
 
+#include <ramet/core/ops/attention.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/indexing.h>

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/random.h>
+#include <ramet/core/random_tape.h>
 
 #include <algorithm>
 #include <atomic>
@@ -14,6 +15,7 @@ constexpr uint64_t kDerivingCounter = 1;
 constinit std::atomic<uint64_t> global_seed = 0;
 constinit std::atomic<uint64_t> global_draws = 0;
 constinit thread_local KeyedRandomGuard* current_keyed = nullptr;
+constinit thread_local RandomTapeGuard* current_tape = nullptr;
 
 }  // namespace
 
@@ -67,8 +69,22 @@ RandomSiteGuard::~RandomSiteGuard() {
   if (keyed_ != nullptr) keyed_->site_key_ = outer_key_;
 }
 
+RandomTapeGuard::RandomTapeGuard(std::vector<RandomStream>& draws, Mode mode)
+    : draws_(draws), mode_(mode), outer_(current_tape), current_(current_tape, this) {}
+
+RandomStream RandomTapeGuard::next(const Tensor& out) {
+  if (mode_ == Mode::Replay) {
+    RAMET_CHECK(replayed_ < draws_.size(),
+                "checkpoint: in backward, the function drew more often than in forward");
+    return draws_[replayed_++];
+  }
+  const detail::ScopedValue<RandomTapeGuard*> without_this(current_tape, outer_);
+  return draws_.emplace_back(RandomStream::next(out));
+}
+
 RandomStream RandomStream::next(const Tensor& out) {
   if (out.is_meta()) return {};
+  if (current_tape != nullptr) return current_tape->next(out);
   KeyedRandomGuard* keyed = current_keyed;
   if (keyed == nullptr) return {.key = derive_key(global_seed, global_draws++)};
 

@@ -3,24 +3,10 @@
 #include <ramet/nn/affine.h>
 #include <ramet/nn/conv.h>
 #include <ramet/nn/print.h>
-
-#include <algorithm>
+#include <ramet/nn/window_options.h>
 
 namespace ramet::nn {
 namespace {
-
-bool all_equal(const Dims& values, int64_t expected) {
-  return values == Dims::filled(values.size(), expected);
-}
-
-Dims per_dimension(size_t dims, std::string_view option, const Dims& values, int64_t least) {
-  RAMET_CHECK(values.size() == 1 || values.size() == dims,
-              "Conv{}d: {} takes one number, or one for each spatial dimension, got {}", dims, option,
-              values);
-  RAMET_CHECK(std::ranges::min(values) >= least, "Conv{}d: {} must be at least {}, got {}", dims, option,
-              least, values);
-  return values.size() == 1 ? Dims::filled(dims, values[0]) : values;
-}
 
 std::string_view mode_name(PadMode mode) {
   switch (mode) {
@@ -41,16 +27,12 @@ ConvPadding::ConvPadding(const char* name) : same(std::string_view(name) == "sam
 ConvNd::ConvNd(size_t spatial_dims, int64_t in_channels, int64_t out_channels, const Dims& kernel_size,
                const ConvOptions& options)
     : options_(options) {
-  const Dims kernel = per_dimension(spatial_dims, "kernel_size", kernel_size, 1);
-  options_.stride = per_dimension(spatial_dims, "stride", options.stride, 1);
-  options_.dilation = per_dimension(spatial_dims, "dilation", options.dilation, 1);
-  options_.padding.amounts = per_dimension(spatial_dims, "padding", options.padding.amounts, 0);
-  RAMET_CHECK(in_channels > 0 && out_channels > 0 && options.groups > 0,
-              "Conv{}d: in_channels, out_channels and groups must be positive, got {}, {} and {}",
-              spatial_dims, in_channels, out_channels, options.groups);
-  RAMET_CHECK(in_channels % options.groups == 0 && out_channels % options.groups == 0,
-              "Conv{}d: groups ({}) must divide in_channels ({}) and out_channels ({})", spatial_dims,
-              options.groups, in_channels, out_channels);
+  const WindowOptions window{"Conv", spatial_dims};
+  const Dims kernel = window.per_dimension("kernel_size", kernel_size, 1);
+  options_.stride = window.per_dimension("stride", options.stride, 1);
+  options_.dilation = window.per_dimension("dilation", options.dilation, 1);
+  options_.padding.amounts = window.per_dimension("padding", options.padding.amounts, 0);
+  window.check_channels(in_channels, out_channels, options.groups);
   RAMET_CHECK(!options.padding.same || all_equal(options.stride, 1),
               R"(Conv{}d: padding "same" needs stride 1, got {})", spatial_dims, options.stride);
   plan_padding(kernel);

@@ -6,17 +6,20 @@
 
 namespace ramet::nn {
 
-Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options) {
+Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& options)
+    : transposed_(options.transposed) {
   RAMET_CHECK(in_features >= 0 && out_features >= 0,
               "Linear: in_features and out_features must not be negative, got {} and {}", in_features,
               out_features);
   weight = empty({out_features, in_features});
   if (options.bias) bias = empty({out_features});
   initialize_affine(weight, bias);
+  // The memory order stays that in which `linear` computes the gradient.
+  if (transposed_) weight = weight.detach().t().clone();
 }
 
 Tensor Linear::forward(const Tensor& input) const {
-  Tensor output = linear(input, weight, bias);
+  Tensor output = linear(input, transposed_ ? weight.t() : Tensor(weight), bias);
   return adapter ? output + adapter(input) : output;
 }
 
@@ -27,8 +30,8 @@ void Linear::fields(Visitor& v) {
 }
 
 std::string Linear::extra_repr() const {
-  return fmt::format("in_features={}, out_features={}, bias={}", in_features(), out_features(),
-                     repr(bias.defined()));
+  return fmt::format("in_features={}, out_features={}, bias={}{}", in_features(), out_features(),
+                     repr(bias.defined()), transposed_ ? ", transposed=True" : "");
 }
 
 }  // namespace ramet::nn

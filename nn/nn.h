@@ -3,6 +3,8 @@
 // Modules, layers, losses and initialisers.
 
 #include <ramet/nn/activations.h>
+#include <ramet/nn/attention.h>
+#include <ramet/nn/checkpointed.h>
 #include <ramet/nn/child.h>
 #include <ramet/nn/containers.h>
 #include <ramet/nn/conv.h>
@@ -15,3 +17,4 @@
 #include <ramet/nn/module.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/nn/pooling.h>
+#include <ramet/nn/upsampling.h>

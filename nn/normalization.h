@@ -61,4 +61,55 @@ class LayerNorm : public Cloneable<LayerNorm> {
   LayerNormOptions options_;
 };
 
+struct RMSNormOptions {
+  std::optional<double> eps = {};  ///< By default as in `rms_norm`.
+  bool elementwise_affine = true;
+};
+
+/// Divides by the root mean square over the last dimensions, whose sizes are `normalized_shape`.
+class RMSNorm : public Cloneable<RMSNorm> {
+ public:
+  explicit RMSNorm(const Dims& normalized_shape, const RMSNormOptions& options = {});
+
+  Tensor forward(const Tensor& input) const;
+  void fields(Visitor& v) override;
+  std::string extra_repr() const override;
+
+  const Dims& normalized_shape() const { return normalized_shape_; }
+  const RMSNormOptions& options() const { return options_; }
+
+  Parameter weight;
+
+ private:
+  Dims normalized_shape_;
+  RMSNormOptions options_;
+};
+
+struct GroupNormOptions {
+  double eps = 1e-5;
+  bool affine = true;
+};
+
+/// Normalises each sample of [N, C, ...] over each group of channels.
+class GroupNorm : public Cloneable<GroupNorm> {
+ public:
+  GroupNorm(int64_t num_groups, int64_t num_channels, const GroupNormOptions& options = {});
+
+  Tensor forward(const Tensor& input) const;
+  void fields(Visitor& v) override;
+  std::string extra_repr() const override;
+
+  int64_t num_groups() const { return num_groups_; }
+  int64_t num_channels() const { return num_channels_; }
+  const GroupNormOptions& options() const { return options_; }
+
+  Parameter weight;
+  Parameter bias;
+
+ private:
+  int64_t num_groups_;
+  int64_t num_channels_;
+  GroupNormOptions options_;
+};
+
 }  // namespace ramet::nn

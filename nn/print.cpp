@@ -22,7 +22,7 @@ void print(std::ostream& out, const Module& module, std::vector<const Module*>& 
     if (!settings.empty()) out << line << "  " << settings;
     ancestors.push_back(&module);
     for (const auto& [name, child] : children) {
-      out << line << "  (" << name << "): ";
+      out << line << "  " << (name.empty() ? "" : '(' + name + "): ");
       print(out, *child, ancestors);
     }
     ancestors.pop_back();

@@ -15,6 +15,7 @@ class MemberCollector final : public Visitor {
 
  private:
   void visit_tensor(std::string_view name, Tensor& member, Role role) override {
+    RAMET_CHECK(!name.empty(), "{}::fields gives a tensor an empty name", class_name(typeid(owner_)));
     if (member.defined()) members_.tensors.push_back({claim(name), member, role});
   }
   void visit_child(std::string_view name, AnyChild& member) override {
@@ -25,7 +26,6 @@ class MemberCollector final : public Visitor {
   }
 
   std::string claim(std::string_view name) {
-    RAMET_CHECK(!name.empty(), "{}::fields gives a member an empty name", class_name(typeid(owner_)));
     const auto [entry, is_new] = names_.emplace(name);
     RAMET_CHECK(is_new, "{}::fields uses the name \"{}\" twice", class_name(typeid(owner_)), name);
     return *entry;
@@ -62,7 +62,7 @@ class TreeWalk {
         tree_.tensors.push_back({prefix + name, tensor, role});
       }
     }
-    for (const auto& [name, child] : members.children) enter(prefix + name, *child);
+    for (const auto& [name, child] : members.children) enter(name.empty() ? path : prefix + name, *child);
     if (listing_ == Listing::EveryName) closed_.erase(&module);
   }
 
@@ -79,6 +79,11 @@ Members members_of(const Module& module) {
   Members members;
   MemberCollector collector(module, members);
   const_cast<Module&>(module).fields(collector);  // The collector only reads.
+  // Such a child lends its members' names to its owner, where they could clash with others.
+  RAMET_CHECK(members.tensors.size() + members.children.size() == 1 ||
+                  std::ranges::none_of(members.children, &std::string::empty, &NamedModule::name),
+              "{}::fields gives a child an empty name, which only a sole member may have",
+              class_name(typeid(module)));
   return members;
 }
 

@@ -1,4 +1,5 @@
 #include <ramet/core/allocator.h>
+#include <ramet/core/autograd/dropped.h>
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
@@ -73,15 +74,17 @@ Node::~Node() {
 
 Saved::Saved(const Tensor& tensor, std::string_view op) : op_(op) {
   if (!tensor.defined()) return;
-  tensor_ = tensor.detach();
+  dropped_ = offer_to_drop(tensor);
+  if (!dropped_) tensor_ = tensor.detach();
   version_ = tensor.version();
 }
 
 const Tensor& Saved::get() const {
-  RAMET_CHECK(!tensor_.defined() || tensor_.version() == version_,
+  const Tensor& tensor = dropped_ ? recomputed(*dropped_) : tensor_;
+  RAMET_CHECK(!tensor.defined() || tensor.version() == version_,
               "{}: its backward needs a {} tensor of sizes {} that was changed in place after forward", op_,
-              tensor_.dtype(), tensor_.sizes());
-  return tensor_;
+              tensor.dtype(), tensor.sizes());
+  return tensor;
 }
 
 void throw_released(std::string_view op) {

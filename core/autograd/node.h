@@ -11,6 +11,7 @@
 
 namespace ramet::autograd {
 
+class DroppedTensor;
 class Node;
 
 /// One for each input or output of a node; undefined stands for zero.
@@ -80,6 +81,7 @@ class Saved {
 
  private:
   Tensor tensor_;
+  std::shared_ptr<DroppedTensor> dropped_;  // In place of the tensor, inside a `checkpoint`.
   uint64_t version_ = 0;
   std::string_view op_;
 };

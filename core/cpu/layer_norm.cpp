@@ -31,10 +31,11 @@ void layer_norm(const Tensor& y, const Tensor& x, const Normalizer& normalizer, 
   visit_floating(x.dtype(), [&]<class T> {
     using Real = ComputeType<T>;
     const NormalizerView<T> view(x, normalizer);
-    view.for_each_row([view, eps, out = y.data_ptr<T>()](int64_t row) {
+    view.for_each_row([view, eps, centers = normalizer.centered, out = y.data_ptr<T>()](int64_t row) {
       const int64_t offset = row * view.columns;
       view.mean[row] = static_cast<Real>(
-          row_mean(view, [&](int64_t c, auto lanes) { return lanes.load(view.input + offset + c); }));
+          centers ? row_mean(view, [&](int64_t c, auto lanes) { return lanes.load(view.input + offset + c); })
+                  : 0);
       const double variance = row_mean(view, [&](int64_t c, auto lanes) {
         const PackOf<T> deviation = centered(view, row, c, lanes);
         return deviation * deviation;
@@ -63,12 +64,13 @@ void layer_norm_input_gradient(const Tensor& grad_x, const Tensor& grad_y, const
   visit_floating(x.dtype(), [&]<class T> {
     using V = PackOf<T>;
     const NormalizerView<T> view(x, normalizer);
-    view.for_each_row([view, out = grad_x.data_ptr<T>(), grads = grad_y.data_ptr<T>()](int64_t row) {
+    view.for_each_row([view, centers = normalizer.centered, out = grad_x.data_ptr<T>(),
+                       grads = grad_y.data_ptr<T>()](int64_t row) {
       const int64_t offset = row * view.columns;
       const auto scaled_grad = [&](int64_t c, auto lanes) {
         return lanes.load(grads + offset + c) * lanes.load(view.weight + c);
       };
-      const V through_mean(row_mean(view, scaled_grad));
+      const V through_mean(centers ? row_mean(view, scaled_grad) : 0);
       const V through_variance(row_mean(view, [&](int64_t c, auto lanes) {
         return scaled_grad(c, lanes) * normalized(view, row, c, lanes);
       }));

@@ -42,7 +42,7 @@ struct NormalizerView {
 template <Statistics Kind, class Body>
 void visit_normalizer(Queue& queue, const Tensor& x, const kernels::Normalizer& normalizer,
                       const std::array<Tensor, 4>& others, const Body& body) {
-  const auto& [mean, inverse_std, weight, bias] = normalizer;
+  const auto& [mean, inverse_std, weight, bias, centered] = normalizer;
   if (weight.numel() == 0) return;
   visit_lanes(x.dtype(), weight.numel(),
               {x, mean, inverse_std, weight, bias, others[0], others[1], others[2], others[3]},

@@ -13,6 +13,8 @@ struct Normalizer {
   Tensor inverse_std;
   Tensor weight;  // [columns]
   Tensor bias;    // [columns]
+  /// False makes a layer norm an RMS norm: the mean is the constant 0.
+  bool centered = true;
 };
 
 // Batch norm has statistics for each column. Each direction sums in one kernel and applies in another, so

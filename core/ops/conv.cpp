@@ -1,7 +1,6 @@
-#include <ramet/core/kernels/products.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/conv_support.h>
 #include <ramet/core/ops/precision.h>
-#include <ramet/core/ops/spatial.h>
 
 namespace ramet {
 namespace {
@@ -45,21 +44,9 @@ Tensor conv(std::string_view name, int64_t rank, const Tensor& x, const Tensor& 
          {"padding", options.padding},
          {"dilation", options.dilation},
          {"groups", Scalar(options.groups)}});
-  const ConvGeometry geometry{.stride = spatial_option(op, "stride", options.stride, rank, 1),
-                              .padding = spatial_option(op, "padding", options.padding, rank, 0),
-                              .dilation = spatial_option(op, "dilation", options.dilation, rank, 1),
-                              .groups = options.groups};
-  op.check(weight.dim() == rank + 2 && weight.numel() > 0,
-           "the weight must have {} dimensions, none of them empty, but has sizes {}", rank + 2,
-           weight.sizes());
+  const ConvGeometry geometry = conv_geometry(op, rank, weight, options);
   const int64_t out_channels = weight.size(0);
-  op.check(options.groups > 0 && out_channels % options.groups == 0,
-           "{} groups do not divide {} output channels", options.groups, out_channels);
-  if (bias.defined()) {
-    op.check(bias.sizes() == Dims{out_channels},
-             "the bias has sizes {}, but the weight {} has {} output channels", bias.sizes(), weight.sizes(),
-             out_channels);
-  }
+  check_conv_bias(op, bias, weight, out_channels);
 
   return apply_to_images(op, x, rank, [&](const Tensor& images) {
     const Tensor filters = rank == 1 ? weight.unsqueeze(2) : weight;

@@ -24,6 +24,33 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
+struct ConvTransposeOptions {
+  Dims stride = 1;
+  Dims padding = 0;         ///< Cut from both sides of the output.
+  Dims output_padding = 0;  ///< Added to one side; less than the stride or the dilation.
+  Dims dilation = 1;
+  int64_t groups = 1;
+};
+/// `weight` is [in_channels, out_channels / groups, kernel sizes...].
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+                        const ConvTransposeOptions& options = {});
+
+/// `Linear` and `Bilinear` mean the same: linear along each spatial dimension.
+enum class InterpolateMode : uint8_t { Nearest, NearestExact, Linear, Bilinear, Bicubic };
+
+/// Give either `size` or `scale_factor`.
+struct InterpolateOptions {
+  Dims size = {};
+  std::vector<double> scale_factor = {};
+  InterpolateMode mode = InterpolateMode::Nearest;
+  /// Maps the first and last elements' centres onto each other, instead of the outer edges.
+  bool align_corners = false;
+};
+/// Resizes the dimensions after [N, C], without antialiasing.
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
+
 struct MaxPoolOptions {
   Dims stride = {};  ///< By default the kernel's size.
   Dims padding = 0;
@@ -60,6 +87,15 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 /// Normalises over the last dimensions, whose sizes are `normalized_shape`.
 Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight = {},
                   const Tensor& bias = {}, double eps = 1e-5);
+
+/// Divides by the root mean square over the last dimensions. `eps` defaults to the machine epsilon of
+/// float32, or of float64 for such an input.
+Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight = {},
+                std::optional<double> eps = {});
+
+/// Normalises each sample of [N, C, ...] over each group of channels. `weight` and `bias` are [C].
+Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {}, const Tensor& bias = {},
+                  double eps = 1e-5);
 
 /// Zeroes each element with probability `p` and divides the rest by 1 - p.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);

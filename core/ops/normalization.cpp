@@ -30,14 +30,16 @@ class SavedNormalizer {
   SavedNormalizer(Op& op, const Normalizer& normalizer)
       : mean_(op.save(normalizer.mean)),
         inverse_std_(op.save(normalizer.inverse_std)),
-        weight_(op.save(normalizer.weight)) {}
+        weight_(op.save(normalizer.weight)),
+        centered_(normalizer.centered) {}
 
-  Normalizer get() const { return {mean_.get(), inverse_std_.get(), weight_.get(), {}}; }
+  Normalizer get() const { return {mean_.get(), inverse_std_.get(), weight_.get(), {}, centered_}; }
 
  private:
   Saved mean_;
   Saved inverse_std_;
   Saved weight_;
+  bool centered_;
 };
 
 /// Sets the statistics of `normalizer` from the batch, and moves the running ones towards them.
@@ -107,9 +109,10 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   return op.done(std::move(y));
 }
 
-Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight, const Tensor& bias,
-                  double eps) {
-  Op op("layer_norm", {x, weight, bias}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(eps)}});
+namespace {
+
+Tensor normalize_rows(Op& op, const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
+                      const Tensor& bias, double eps, bool centered) {
   op.check_floating(x);
   const size_t leading = x.sizes().size() - std::min(x.sizes().size(), normalized_shape.size());
   op.check(!normalized_shape.empty() && x.sizes().slice(leading) == normalized_shape,
@@ -119,6 +122,7 @@ Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& w
 
   const Tensor rows = x.detach().contiguous();
   Normalizer normalizer = affine_part(x, weight, bias, normalized_shape);
+  normalizer.centered = centered;
   normalizer.mean = empty(x.sizes().slice(0, leading), normalizer.weight.options());
   normalizer.inverse_std = empty_like(normalizer.mean);
   Tensor y = empty(x.sizes(), x.options());
@@ -144,6 +148,41 @@ Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& w
               });
   }
   return op.done(std::move(y));
+}
+
+}  // namespace
+
+Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight, const Tensor& bias,
+                  double eps) {
+  Op op("layer_norm", {x, weight, bias}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(eps)}});
+  return normalize_rows(op, x, normalized_shape, weight, bias, eps, /*centered=*/true);
+}
+
+Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
+                std::optional<double> eps) {
+  const double used_eps = eps.value_or(x.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
+                                                             : std::numeric_limits<float>::epsilon());
+  Op op("rms_norm", {x, weight}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(used_eps)}});
+  return normalize_rows(op, x, normalized_shape, weight, {}, used_eps, /*centered=*/false);
+}
+
+Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {
+  const Op op("group_norm", {x, weight, bias}, {{"num_groups", Scalar(num_groups)}, {"eps", Scalar(eps)}});
+  op.check_floating(x);
+  op.check(x.dim() >= 2, "the input must be [N, C, ...], but has sizes {}", x.sizes());
+  op.check(num_groups > 0 && x.size(1) % num_groups == 0,
+           "{} groups do not divide the {} channels of the input {}", num_groups, x.size(1), x.sizes());
+  check_sizes(op, x, weight, "the weight", x.size(1));
+  check_sizes(op, x, bias, "the bias", x.size(1));
+
+  const int64_t group_size = x.sizes().slice(1).product() / num_groups;
+  Tensor y =
+      layer_norm(x.reshape({x.size(0), num_groups, group_size}), group_size, {}, {}, eps).view(x.sizes());
+  Dims per_channel = Dims::filled(x.dim() - 1, 1);
+  per_channel[0] = x.size(1);
+  if (weight.defined()) y = y * weight.reshape(per_channel);
+  if (bias.defined()) y = y + bias.reshape(per_channel);
+  return op.done(y.to(x.dtype()));
 }
 
 }  // namespace ramet

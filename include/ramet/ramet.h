@@ -2,6 +2,7 @@
 
 // Tensors, autograd, modules and optimizers.
 
+#include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/function.h>
 #include <ramet/core/backend.h>
 #include <ramet/core/cuda.h>

@@ -1,0 +1,191 @@
+// Small matrices in the compute type that stay in a core's cache, and their products. Rows and columns are
+// padded with zeros, so that no loop over a tile has a remainder.
+
+#include <ramet/core/tensor_making.h>
+
+#if defined(RAMET_CORE_CPU_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef RAMET_CORE_CPU_TILES_INL_H
+#undef RAMET_CORE_CPU_TILES_INL_H
+#else
+#define RAMET_CORE_CPU_TILES_INL_H
+#endif
+
+#include <ramet/core/cpu/simd-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ramet::cpu::HWY_NAMESPACE {
+
+inline constexpr int64_t kTilePadding = 16;
+static_assert(kTilePadding % kPackSize == 0);
+
+constexpr int64_t padded(int64_t size) { return ceil_div(size, kTilePadding) * kTilePadding; }
+
+/// Rows that lie `stride` elements apart.
+template <class T>
+struct Rows {
+  T* data;
+  int64_t stride;
+
+  T* operator[](int64_t row) const { return data + row * stride; }
+  Rows from(int64_t row, int64_t column = 0) const { return {data + row * stride + column, stride}; }
+};
+
+/// Rows that own their memory, which is not initialised.
+template <class Real>
+class Tile : public Rows<Real> {
+ public:
+  Tile(Device device, int64_t rows, int64_t columns)
+      : Rows<Real>{nullptr, padded(columns)},
+        memory_(empty_strided(padded(rows) * padded(columns), 1, {dtype_of<Real>(), device})) {
+    this->data = memory_.data_ptr<Real>();
+  }
+
+  void fill(Real value) const { std::fill_n(this->data, memory_.numel(), value); }
+
+ private:
+  Tensor memory_;
+};
+
+/// A part of a tensor of any floating dtype, with adjacent columns.
+struct StoredRows {
+  DType dtype;
+  void* data;
+  int64_t stride;
+  int64_t rows;
+  int64_t columns;
+
+  /// Calls `body(row, elements)` for each row.
+  template <class Real, class Body>
+  void for_each_row(const Body& body) const {
+    visit_floating(dtype, [&]<class T> {
+      if constexpr (std::is_same_v<ComputeType<T>, Real>) {
+        for (int64_t row = 0; row < rows; ++row) body(row, static_cast<T*>(data) + row * stride);
+      }
+    });
+  }
+};
+
+/// Also zeroes the padding.
+template <class Real>
+HWY_NOINLINE void load_tile(Rows<Real> tile, const StoredRows& source, Real factor = 1) {
+  const int64_t columns = source.columns;
+  source.for_each_row<Real>([=](int64_t row, const auto* from) {
+    for_each_pack<Real>(columns, [=](int64_t c, auto lanes) {
+      lanes.store(tile[row] + c, lanes.load(from + c) * PackOf<Real>(factor));
+    });
+    std::fill(tile[row] + columns, tile[row] + padded(columns), Real(0));
+  });
+  for (int64_t row = source.rows; row < padded(source.rows); ++row)
+    std::fill_n(tile[row], padded(columns), Real(0));
+}
+
+template <class Real>
+HWY_NOINLINE void store_tile(const StoredRows& target, Rows<Real> tile, Real factor = 1) {
+  const int64_t columns = target.columns;
+  target.for_each_row<Real>([=](int64_t row, auto* to) {
+    for_each_pack<Real>(columns, [=](int64_t c, auto lanes) {
+      lanes.store(to + c, lanes.load(tile[row] + c) * PackOf<Real>(factor));
+    });
+  });
+}
+
+/// Transposes a square of packs: each round interleaves the upper half of the rows with the lower half.
+template <class V, size_t kSize>
+HWY_INLINE void transpose_packs(std::array<V, kSize>& packs) {
+  if constexpr (kSize > 1) {
+    HWY_UNROLL(4)
+    for (size_t round = 1; round < kSize; round *= 2) {
+      const std::array<V, kSize> before = packs;
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < kSize / 2; ++i) {
+        packs[2 * i] = InterleaveWholeLower(kFloats, before[i].raw, before[i + kSize / 2].raw);
+        packs[2 * i + 1] = InterleaveWholeUpper(kFloats, before[i].raw, before[i + kSize / 2].raw);
+      }
+    }
+  }
+}
+
+/// `rows` and `columns` are those of `source`.
+template <class Real>
+HWY_NOINLINE void transpose_tile(Rows<Real> target, Rows<Real> source, int64_t rows, int64_t columns) {
+  constexpr int64_t kSide = kLanes<Real>;
+  for (int64_t row = 0; row < padded(rows); row += kSide) {
+    for (int64_t column = 0; column < padded(columns); column += kSide) {
+      std::array<PackOf<Real>, kSide> packs;
+      for (int64_t i = 0; i < kSide; ++i) packs[i] = AllLanes::load(source[row + i] + column);
+      transpose_packs(packs);
+      for (int64_t i = 0; i < kSide; ++i) AllLanes::store(target[column + i] + row, packs[i]);
+    }
+  }
+}
+
+/// The left factor of a product. Its elements are read one by one, so it can be read transposed at no cost.
+template <class Real>
+struct LeftFactor {
+  const Real* data;
+  int64_t row_step;
+  int64_t column_step;
+};
+
+template <class Real>
+LeftFactor<Real> as_stored(Rows<Real> tile) {
+  return {tile.data, tile.stride, 1};
+}
+template <class Real>
+LeftFactor<Real> as_transposed(Rows<Real> tile) {
+  return {tile.data, 1, tile.stride};
+}
+
+struct ProductShape {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+};
+
+enum class Update : uint8_t { Set, Add };
+
+/// With two packs a row, their sums fill half of the vector registers.
+inline constexpr int64_t kRowsInRegisters = kPackSize == 16 || HWY_ARCH_ARM_A64 ? 8 : 4;
+
+inline Pack multiply_add(Pack a, Pack b, Pack c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
+inline double multiply_add(double a, double b, double c) { return a * b + c; }
+
+template <int64_t kPacks, class Real>
+HWY_INLINE void multiply_in_registers(Rows<Real> out, LeftFactor<Real> a, Rows<Real> b, int64_t depth,
+                                      Update update) {
+  using V = PackOf<Real>;
+  constexpr int64_t kSums = kRowsInRegisters * kPacks;
+  const auto place = [&](int64_t sum) { return out[sum / kPacks] + sum % kPacks * kLanes<Real>; };
+  std::array<V, kSums> sums;
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kSums; ++i) sums[i] = update == Update::Add ? AllLanes::load(place(i)) : V(0);
+  for (int64_t k = 0; k < depth; ++k) {
+    HWY_UNROLL(16)
+    for (int64_t i = 0; i < kSums; ++i) {
+      sums[i] = multiply_add(V(a.data[i / kPacks * a.row_step + k * a.column_step]),
+                             AllLanes::load(b[k] + i % kPacks * kLanes<Real>), sums[i]);
+    }
+  }
+  HWY_UNROLL(16)
+  for (int64_t i = 0; i < kSums; ++i) AllLanes::store(place(i), sums[i]);
+}
+
+/// out = a @ b, or out += a @ b. It may go on into the padding of the rows and the columns.
+template <class Real>
+HWY_NOINLINE void multiply_tiles(Rows<Real> out, Update update, LeftFactor<Real> a, Rows<Real> b,
+                                 ProductShape shape) {
+  constexpr int64_t kPack = kLanes<Real>;
+  for (int64_t row = 0; row < shape.rows; row += kRowsInRegisters) {
+    const LeftFactor<Real> rows{a.data + row * a.row_step, a.row_step, a.column_step};
+    int64_t column = 0;
+    for (; column + kPack < shape.columns; column += 2 * kPack)
+      multiply_in_registers<2>(out.from(row, column), rows, b.from(0, column), shape.depth, update);
+    if (column < shape.columns)
+      multiply_in_registers<1>(out.from(row, column), rows, b.from(0, column), shape.depth, update);
+  }
+}
+
+}  // namespace ramet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,185 @@
+#include <ramet/core/kernels/attention.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/strides.h>
+
+#include <algorithm>
+
+namespace ramet {
+namespace {
+
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+int64_t head_count(const Tensor& x) { return x.dim() > 2 ? x.size(-3) : 1; }
+
+/// The sizes before [heads, time, dim].
+Dims batch_sizes(const Tensor& x) { return x.sizes().slice(0, std::max<int64_t>(x.dim() - 3, 0)); }
+
+Dims with_last(Dims sizes, int64_t last) {
+  sizes.back() = last;
+  return sizes;
+}
+
+Tensor broadcast_batch(const Tensor& x, Dims batch) {
+  for (const int64_t size : x.sizes().slice(batch.size())) batch.push_back(size);
+  return batch == x.sizes() ? x : x.expand(batch);
+}
+
+void check_operands(const Op& op, const Tensor& query, const Tensor& key, const Tensor& value) {
+  const auto check = [&](bool condition, std::string_view need) {
+    op.check(condition, "the query {}, the key {} and the value {} do not fit: {}", query.sizes(),
+             key.sizes(), value.sizes(), need);
+  };
+  check(query.dim() >= 2 && key.dim() == query.dim() && value.dim() == query.dim(),
+        "all must be [..., heads, time, dim], with one number of dimensions");
+  check(query.size(-1) == key.size(-1) && query.size(-1) > 0,
+        "the query and the key need one last size, which is not 0");
+  check(key.size(-2) == value.size(-2) && head_count(key) == head_count(value),
+        "the key and the value need the same numbers of heads and of positions");
+  check(head_count(key) == 0 ? head_count(query) == 0 : head_count(query) % head_count(key) == 0,
+        "the key's number of heads must divide the query's");
+}
+
+/// The mask as what is added to `weights` of these sizes. It is not yet broadcast.
+Tensor as_bias(const Op& op, const Tensor& mask, const Dims& weights, DType dtype) {
+  if (!mask.defined()) return mask;
+  op.check(mask.dtype() == kBool || mask.is_floating_point(), "the mask must be bool or floating, but is {}",
+           mask.dtype());
+  op.check(broadcast_sizes(mask.sizes(), weights) == weights,
+           "the mask {} does not broadcast to the attention weights {}", mask.sizes(), weights);
+  return (mask.dtype() == kBool ? where(mask, 0.0, kHidden) : mask).to(kernels::compute_dtype(dtype));
+}
+
+/// From plain ops, for what the kernels do not take. It draws the same dropout mask as they do.
+Tensor attend_by_products(const kernels::AttentionInputs& inputs) {
+  const AutocastGuard full_precision(false);
+  const Tensor query = widened(inputs.query);
+  const auto for_each_head = [&](const Tensor& x) {
+    if (head_count(x) == head_count(query)) return widened(x);
+    const Tensor heads = arange(head_count(query), x.device());
+    return widened(x).index_select(-3,
+                                   floor_divide(heads, std::max<int64_t>(heads.numel() / head_count(x), 1)));
+  };
+  Tensor scores = matmul(query * inputs.scale, for_each_head(inputs.key).transpose(-1, -2));
+  if (inputs.bias.defined()) scores = scores + inputs.bias;
+  if (inputs.causal) {
+    const Tensor everything = ones({scores.size(-2), scores.size(-1)}, {kBool, scores.device()});
+    scores = masked_fill(scores, triu(everything, inputs.causal_offset + 1), kHidden);
+  }
+  return matmul(dropout(softmax(scores, -1), inputs.dropout_p), for_each_head(inputs.value))
+      .to(inputs.query.dtype());
+}
+
+Tensor with_four_dimensions(const Tensor& x) {
+  return x.dim() == 4 ? x : x.reshape({batch_sizes(x).product(), head_count(x), x.size(-2), x.size(-1)});
+}
+
+Tensor with_unit_stride(const Tensor& x) {
+  return x.stride(-1) == 1 ? x : empty(x.sizes(), x.options()).copy_(x);
+}
+
+/// If `like` came from splitting heads, merging those of the result copies nothing.
+Tensor empty_in_order_of(const Tensor& like, const Dims& sizes) {
+  const Dims order = like.stride(1) < like.stride(2) ? Dims{0, 2, 1, 3} : Dims{0, 1, 2, 3};
+  return empty_strided(sizes, strides_in_order(sizes, order), like.options());
+}
+
+/// What backward reads of the kernels' inputs.
+class SavedInputs {
+ public:
+  SavedInputs(Op& op, kernels::AttentionInputs inputs)
+      : query_(op.save(std::exchange(inputs.query, {}))),
+        key_(op.save(std::exchange(inputs.key, {}))),
+        value_(op.save(std::exchange(inputs.value, {}))),
+        bias_(op.save(std::exchange(inputs.bias, {}))),
+        settings_(std::move(inputs)) {}
+
+  kernels::AttentionInputs get() const {
+    kernels::AttentionInputs inputs = settings_;
+    inputs.query = query_.get();
+    inputs.key = key_.get();
+    inputs.value = value_.get();
+    inputs.bias = bias_.get();
+    return inputs;
+  }
+
+ private:
+  Saved query_;
+  Saved key_;
+  Saved value_;
+  Saved bias_;
+  kernels::AttentionInputs settings_;
+};
+
+/// `weights` are the sizes of the attention weights.
+Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs, const Dims& weights) {
+  const Tensor query = with_four_dimensions(inputs.query);
+  const Tensor key = with_four_dimensions(inputs.key);
+  const Tensor value = with_four_dimensions(inputs.value);
+  inputs.query = with_unit_stride(query.detach());
+  inputs.key = with_unit_stride(key.detach());
+  inputs.value = with_unit_stride(value.detach());
+  if (inputs.bias.defined()) {
+    const Tensor rows = inputs.bias.detach().expand(op.broadcast(inputs.bias.sizes(), weights.back()));
+    inputs.bias = with_four_dimensions(with_unit_stride(rows).expand(weights));
+  }
+  if (inputs.dropout_p > 0) {
+    inputs.stream = RandomStream::next(alias(inputs.query, weights, Dims::filled(weights.size(), 0), 0));
+  }
+
+  const Tensor out = empty_in_order_of(inputs.query, with_last(query.sizes(), value.size(-1)));
+  const Tensor log_sum_exp =
+      empty(query.sizes().slice(0, 3), {kernels::compute_dtype(out.dtype()), out.device()});
+  kernels::attention(out, log_sum_exp, inputs);
+
+  if (needs_grad(query, key, value)) {
+    op.record(out, {query, key, value},
+              [saved = SavedInputs(op, inputs), saved_out = op.save(out), saved_sums = op.save(log_sum_exp)](
+                  const Tensor& grad, const Node&) {
+                const kernels::AttentionInputs used = saved.get();
+                const auto gradient = [](const Tensor& x) { return empty_in_order_of(x, x.sizes()); };
+                Gradients grads{gradient(used.query), gradient(used.key), gradient(used.value)};
+                kernels::attention_backward(grads[0], grads[1], grads[2], with_unit_stride(grad),
+                                            saved_out.get(), saved_sums.get(), used);
+                return grads;
+              });
+  }
+  return weights.size() == 4 ? out : out.reshape(with_last(weights, value.size(-1)));
+}
+
+}  // namespace
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  const int64_t dim = query.defined() && query.dim() > 0 ? query.size(-1) : 1;
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(dim)));
+  Op op("scaled_dot_product_attention", {query, key, value, options.attn_mask},
+        {{"dropout_p", Scalar(options.dropout_p)},
+         {"is_causal", Scalar(options.is_causal)},
+         {"causal_offset", Scalar(options.causal_offset)},
+         {"scale", Scalar(scale)}});
+  check_operands(op, query, key, value);
+  op.check(options.dropout_p >= 0 && options.dropout_p <= 1, "dropout_p must lie between 0 and 1, but is {}",
+           options.dropout_p);
+  const DType dtype = product_dtype(op, query, key);
+  op.check(product_dtype(op, query, value) == dtype, "the key is {}, but the value is {}", key.dtype(),
+           value.dtype());
+
+  const Dims batch = op.broadcast(op.broadcast(batch_sizes(query), batch_sizes(key)), batch_sizes(value));
+  const int64_t keys = key.size(-2);
+  kernels::AttentionInputs inputs{.query = broadcast_batch(query.to(dtype), batch),
+                                  .key = broadcast_batch(key.to(dtype), batch),
+                                  .value = broadcast_batch(value.to(dtype), batch),
+                                  .bias = {},
+                                  .scale = scale,
+                                  .causal = options.is_causal && options.causal_offset < keys - 1,
+                                  .causal_offset = std::clamp(options.causal_offset, -query.size(-2), keys),
+                                  .dropout_p = options.dropout_p};
+  const Dims weights = with_last(inputs.query.sizes(), keys);
+  inputs.bias = as_bias(op, options.attn_mask, weights, dtype);
+
+  const bool fits_kernels = weights.product() > 0 && value.size(-1) > 0 && !needs_grad(inputs.bias);
+  return op.done(fits_kernels ? attend_in_tiles(op, std::move(inputs), weights) : attend_by_products(inputs));
+}
+
+}  // namespace ramet
