@@ -16,6 +16,7 @@ dependencies:
   - xxhash >=0.8,<0.9
   - fast_float >=7,<9
   - pcre2 >=10.42,<11
+  - libcrc32c >=1.1,<2
   - libutf8proc >=2.9,<3
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2

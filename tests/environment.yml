@@ -5,11 +5,14 @@ channels:
   - nodefaults
 dependencies:
   - python 3.12.*
-  - pytorch-cpu >=2.11
-  - torchvision >=0.26
+  - pytorch-cpu >=2.10 # ONNX Runtime holds it back. Benchmarks want the newest.
+  - torchvision >=0.25
   - transformers >=5
   - tokenizers >=0.22
   - pillow >=11
+  - onnx >=1.17
+  - onnxruntime >=1.20
+  - tensorboard >=2.18
   - numpy >=2
   - safetensors >=0.5
   - jsonschema >=4.20
