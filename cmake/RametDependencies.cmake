@@ -5,6 +5,11 @@ find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json 3.11 CONFIG REQUIRED)
 find_package(CLI11 2 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG 1.6.32 REQUIRED)
+find_package(FastFloat CONFIG REQUIRED)
+find_package(pcre2 10.42 CONFIG REQUIRED COMPONENTS 8BIT)
+find_package(utf8proc CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # iconv is part of the C library, but where GNU libiconv is installed its header hides that one.

@@ -1,8 +1,10 @@
 // Works out what two arrays mean from their types, their shapes and the options.
 
 #include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/data/array_dataset.h>
 #include <ramet/io/idx.h>
+#include <ramet/io/input_file.h>
 #include <ramet/io/npy.h>
 
 #include <cmath>
@@ -101,6 +103,13 @@ DatasetPtr array_dataset(const Array& inputs, const Array& targets, const ArrayO
   return std::make_shared<ArrayDataset>(std::move(first), target_column(targets, options));
 }
 
+bool may_be_idx(const std::filesystem::path& path) {
+  // A pipe can be read only once.
+  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return false;
+  const io::InputFile file(path);
+  return file.bytes().starts_with('\0') || file.bytes().starts_with("\x1f\x8b");
+}
+
 }  // namespace
 
 DatasetPtr tensor_dataset(const Tensor& inputs, const Tensor& targets, const ArrayOptions& options) {
@@ -117,6 +126,13 @@ DatasetPtr npy_dataset(const std::filesystem::path& inputs, const std::filesyste
                        const ArrayOptions& options) {
   const Array samples{io::read_npy(inputs), inputs.string()};
   return array_dataset(samples, {io::read_npy(targets), targets.string()}, options);
+}
+
+DatasetPtr unlabeled_dataset(const std::filesystem::path& inputs, const ArrayOptions& options) {
+  const bool idx = may_be_idx(inputs);
+  const Array samples{idx ? io::read_idx(inputs) : io::read_npy(inputs), inputs.string(), idx};
+  require_samples(samples);
+  return array_dataset(samples, {zeros({samples.tensor.size(0)}, {kUInt8, kCPU}), "targets"}, options);
 }
 
 }  // namespace ramet::data

@@ -56,9 +56,7 @@ DatasetPtr subset(DatasetPtr dataset, std::vector<int64_t> indices) {
   return std::make_shared<Subset>(std::move(dataset), std::move(indices));
 }
 
-Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
-  RAMET_CHECK(dataset != nullptr, "hold_out: the dataset is null");
-  const int64_t size = dataset->size();
+SplitIndices hold_out_indices(int64_t size, double fraction, uint64_t seed) {
   if (!(fraction > 0 && fraction < 1)) {
     fail<InputError>("the fraction to hold out must lie between 0 and 1, not {}", fraction);
   }
@@ -74,6 +72,12 @@ Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
     const bool taken = generator.below(size - i) < held - validation.size();
     (taken ? validation : train).push_back(i);
   }
+  return {std::move(train), std::move(validation)};
+}
+
+Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
+  RAMET_CHECK(dataset != nullptr, "hold_out: the dataset is null");
+  auto [train, validation] = hold_out_indices(dataset->size(), fraction, seed);
   return {subset(dataset, std::move(train)), subset(dataset, std::move(validation))};
 }
 

@@ -8,19 +8,20 @@ ramet_add_layer(
           config/registry.cpp
           config/scalar_types.cpp
           config/sources.cpp
-          config/text_file.cpp
           config_reference.cpp
           devices.cpp
           experiment.cpp
           metrics.cpp
           metrics_log.cpp
           model_builder.cpp
+          preprocessing.cpp
           replica.cpp
           resume.cpp
           run_config.cpp
           run_folder.cpp
           trainer.cpp
           types/data.cpp
+          types/data_text.cpp
           types/layers.cpp
           types/losses.cpp
           types/models.cpp
@@ -28,7 +29,7 @@ ramet_add_layer(
           types/schedules.cpp
           weights.cpp
   USES core nn optim io data
-  LIBRARIES nlohmann_json::nlohmann_json ramet_iconv)
+  LIBRARIES nlohmann_json::nlohmann_json)
 
 # No inner loop lives here, and optimising harder only lengthens the build.
 target_compile_options(ramet_train PRIVATE $<$<CONFIG:Release>:-O1>)

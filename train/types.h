@@ -8,6 +8,7 @@
 #include <ramet/train/config/registry.h>
 #include <ramet/train/loss.h>
 #include <ramet/train/model_builder.h>
+#include <ramet/train/preprocessing.h>
 
 namespace ramet::train {
 
@@ -31,9 +32,18 @@ struct DataContext {
   data::Meaning targets = data::Meaning::Auto;
   /// When false, a factory may leave the training set out.
   bool needs_train = true;
+  /// A checkpoint's preprocessing, to apply in place of fitting it again.
+  const Preprocessing* trained = nullptr;
+};
+struct LoadedData : data::Split {
+  LoadedData(data::Split split = {}) : data::Split(std::move(split)) {}
+
+  Preprocessing preprocessing;
+  /// Whatever was left out, filled in or looks wrong.
+  std::vector<std::string> warnings;
 };
 /// Every data type has the option `shuffle`, which the trainer reads.
-using DataRegistry = Registry<data::Split, const DataContext&>;
+using DataRegistry = Registry<LoadedData, const DataContext&>;
 DataRegistry& data_types();
 
 using LossRegistry = Registry<std::unique_ptr<Loss>, const LossContext&>;

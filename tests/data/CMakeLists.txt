@@ -1,3 +1,6 @@
 ramet_add_tests(data
   SOURCES arrays_test.cpp dataset_test.cpp loader_test.cpp sampler_test.cpp
   LIBRARIES ramet::data)
+
+# For tests/python/test_tokenizer.py.
+ramet_add_test_program(tokenize SOURCES tokenize.cpp LIBRARIES ramet::data)

@@ -34,6 +34,14 @@ class Program:
         return json.loads(self(*arguments, "--json").stdout)
 
 
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """Gives each test a cache of its own, in place of the user's."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("RAMET_CACHE", str(folder))
+    return folder
+
+
 @pytest.fixture
 def ramet(tmp_path: Path) -> Program:
     """The CLI, working in the test's `tmp_path`: `ramet("check", "net.json", status=2).stderr`."""

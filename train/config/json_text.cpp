@@ -2,8 +2,9 @@
 
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/io/files.h>
+#include <ramet/io/text.h>
 #include <ramet/train/config/json.h>
-#include <ramet/train/config/text_file.h>
 
 #include <algorithm>
 #include <cmath>
@@ -180,7 +181,9 @@ std::string indented_text(const Json& value, const std::string& prefix, size_t i
 Json Json::parse(std::string_view text, const Origin& origin) { return Builder(text, origin).parse(); }
 
 Json Json::load(const std::filesystem::path& file, int precedence) {
-  return parse(read_text_file(file), {.file = file.string(), .precedence = precedence});
+  const std::string bytes = io::read_file(file);
+  return parse(io::TextDecoder(bytes, file.string()).read_all(),
+               {.file = file.string(), .precedence = precedence});
 }
 
 std::string Json::dump() const {

@@ -1,5 +1,5 @@
 #include <ramet/data/synthetic.h>
-#include <ramet/train/types.h>
+#include <ramet/train/types/data.h>
 
 namespace ramet::train {
 namespace {
@@ -13,9 +13,9 @@ Option shuffle() { return {"shuffle", boolean(), true, "Takes the samples in a n
 
 /// Holds out the fraction that `section` asks for, if any.
 data::Split split(const data::DatasetPtr& all, const Json& section, const DataContext& context) {
-  const Json* share = section.find("validation");
-  if (share == nullptr || share->number() == 0) return {.train = all};
-  return blame(*share, [&] { return data::hold_out(all, share->number(), context.seed); });
+  const double share = held_out_share(section);
+  if (share == 0) return {.train = all};
+  return blame(section["validation"], [&] { return data::hold_out(all, share, context.seed); });
 }
 
 Options array_options() {
@@ -24,13 +24,12 @@ Options array_options() {
   const ValueTypePtr normalize =
       object({{"mean", one_or_list(number(), {.min = 1}), 0, "One value, or one per channel or feature."},
               {"std", one_or_list(number(kAboveZero), {.min = 1}), 1, "Likewise."}});
-  return {{"train", files, kRequired, "The training files."},
-          {"validation", either(fraction(), files), kUnset,
-           "A share of the training samples to hold out, or files. Without it, nothing is validated."},
-          shuffle(),
-          {"normalize", normalize, kUnset, "`(x - mean) / std`, after uint8 inputs are scaled to 0..1."},
-          {"channels", choice({"auto", "first", "last", "none"}), "auto",
-           "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
+  return source_options(files, "The training files.",
+                        "A share of the training samples to hold out, or files.") +
+         Options{
+             {"normalize", normalize, kUnset, "`(x - mean) / std`, after uint8 inputs are scaled to 0..1."},
+             {"channels", choice({"auto", "first", "last", "none"}), "auto",
+              "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
 }
 
 data::Channels channels(const std::string& name) {
@@ -51,9 +50,8 @@ data::Split load_arrays(const Json& section, const DataContext& context) {
   const auto open = [&](const Json& files) {
     return blame(files, [&] { return kOpen(files["inputs"].string(), files["targets"].string(), options); });
   };
-  const Json* validation = section.find("validation");
-  if (validation == nullptr || validation->is_number())
-    return split(open(section["train"]), section, context);
+  const Json* validation = validation_source(section);
+  if (validation == nullptr) return split(open(section["train"]), section, context);
   return {.train = context.needs_train ? open(section["train"]) : nullptr, .validation = open(*validation)};
 }
 
@@ -89,6 +87,7 @@ void add_built_in_data(DataRegistry& types) {
   types.add({"npy", "Arrays saved by `numpy.save`.", array_options()}, load_arrays<data::npy_dataset>);
   types.add({"idx", "Files in MNIST's format, plain or gzip.", array_options()},
             load_arrays<data::idx_dataset>);
+  add_text_data(types);
   types.add({"synthetic",
              "Random data made once, for timing. Give `shape` and `classes`, or `vocab_size` and `context`.",
              synthetic_options()},
@@ -96,6 +95,24 @@ void add_built_in_data(DataRegistry& types) {
 }
 
 }  // namespace
+
+Options source_options(const ValueTypePtr& source, const std::string& train_help,
+                       const std::string& validation_help) {
+  return {{"train", source, kRequired, train_help},
+          {"validation", either(fraction(), source), kUnset,
+           validation_help + " Without it, nothing is validated."},
+          shuffle()};
+}
+
+double held_out_share(const Json& section) {
+  const Json* validation = section.find("validation");
+  return validation != nullptr && validation->is_number() ? validation->number() : 0;
+}
+
+const Json* validation_source(const Json& section) {
+  const Json* validation = section.find("validation");
+  return validation == nullptr || validation->is_number() ? nullptr : validation;
+}
 
 DataRegistry& data_types() {
   static DataRegistry registry("data", add_built_in_data);
