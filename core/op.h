@@ -96,7 +96,7 @@ class Op {
       mark_written(self);
     }
     report({&self, 1});
-    return self;
+    return self;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the method's own tensor
   }
 
   /// Checks that `self` may be written to, and tells whether autograd has to follow the write.

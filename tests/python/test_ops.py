@@ -5,8 +5,9 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from conftest import ROOT
 from safetensors import safe_open
+
+from conftest import ROOT
 
 # These give no tensor, or a random one, and have tests of their own in tests/core.
 TESTED_ELSEWHERE = {
@@ -36,12 +37,16 @@ def compare(expression, differentiable, tensors):
     expected = eval(expression, {"torch": torch, "F": F, "ours": tensors["ours"], **inputs})
     # Integers that become floats take the default dtype, which for Ramet is always float32.
     from_integers = tensors["ours"].dtype == torch.float32 and not tensors["a"].is_floating_point()
-    torch.testing.assert_close(tensors["ours"], expected.float() if from_integers else expected, rtol=1e-9, atol=1e-10)
+    torch.testing.assert_close(
+        tensors["ours"], expected.float() if from_integers else expected, rtol=1e-9, atol=1e-10
+    )
     assert expected.requires_grad == ("output_grad" in tensors)
     if expected.requires_grad:
         expected.backward(tensors["output_grad"])
         for letter in differentiable:
-            torch.testing.assert_close(tensors.get(f"{letter}.grad"), inputs[letter].grad, rtol=1e-9, atol=1e-10)
+            torch.testing.assert_close(
+                tensors.get(f"{letter}.grad"), inputs[letter].grad, rtol=1e-9, atol=1e-10
+            )
 
 
 def test_ops_match_pytorch(recorded):
