@@ -129,6 +129,7 @@ void check_not_stale(const Tensor& tensor, std::string_view op) {
       op, impl.version->last_history_change);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is the point
 void run_hooks(std::vector<Hook> hooks, size_t output, Tensor& gradient) {
   for (const Hook& hook : hooks) {
     if (hook.output != output) continue;

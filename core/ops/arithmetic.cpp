@@ -45,7 +45,7 @@ const Tensor& scale_in_place(std::string_view name, const Tensor& self, const Op
   const bool sparse = self.is_sparse() || is_sparse(other);
   const Tensor values = sparse ? checked_for_scaling(op, self, other).values() : Tensor();
   apply_functor_in_place(op, info_of<F>(), sparse ? values : self, &other, {});
-  return self;
+  return self;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the method's own tensor
 }
 
 }  // namespace

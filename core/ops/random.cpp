@@ -19,7 +19,7 @@ const Tensor& draw(const Op& op, const Tensor& out, const Distribution& distribu
   const Tensor drawn = out.is_contiguous() ? out : empty(out.sizes(), out.options());
   kernels::random(drawn, RandomStream::next(out), distribution);
   if (!drawn.is_same(out)) out.detach().copy_(drawn);
-  return out;
+  return out;  // NOLINT(bugprone-return-const-ref-from-parameter): callers copy it in the same expression
 }
 
 const Tensor& draw_in_place(const Op& op, const Tensor& self, const Distribution& distribution) {
