@@ -19,6 +19,11 @@ set(sources
   softmax.cu
   sort.cu
   update.cu
+
+  attention.cpp attention_weights.cu tiled_attention.cpp
+  conv.cpp direct_conv.cu
+  matmul.cpp blas/product.cpp
+  dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/plan.cpp dnn/session.cpp
 )
 set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
 if(TARGET NVIDIA::NCCL)

@@ -64,3 +64,22 @@ ramet_run_on_gpus(core core_tests --on-gpu
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
 
 ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES ramet::optim)
+
+ramet_add_gpu_tests(products SOURCES products_test.cpp LIBRARIES ramet::core)
+ramet_add_gpu_tests(libraries SIMULATOR_ONLY SOURCES libraries_test.cpp LIBRARIES ramet::core)
+# These call kernels whose tables nothing in the core refers to, so the back end must see the program's.
+foreach(suite products libraries nccl nccl_faults)
+  if(TARGET ${suite}_tests)
+    set_target_properties(${suite}_tests PROPERTIES ENABLE_EXPORTS ON)
+  endif()
+endforeach()
+
+# The parts of the back end that describe work to cuDNN and cuBLASLt, with the real libraries. One process runs
+# all its tests, as loading them takes a second.
+ramet_add_test_program(real_libraries_tests
+  SOURCES real_libraries_test.cpp
+  LIBRARIES "$<FILTER:$<TARGET_OBJECTS:ramet_cuda_host>,INCLUDE,/(descriptor|[a-z_]*graph|plan|product)\\.cpp\\.o$>"
+            ramet::core ramet_cuda_headers NVIDIA::cuBLASLt NVIDIA::cuDNN GTest::gtest GTest::gtest_main ${CMAKE_DL_LIBS})
+add_dependencies(real_libraries_tests ramet_cuda_host)
+target_compile_definitions(real_libraries_tests PRIVATE RAMET_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
+add_test(NAME cuda.real_libraries COMMAND real_libraries_tests)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <ramet/core/cuda/dnn/plan.h>
+#include <ramet/core/cuda/plan_cache.h>
+
+namespace ramet::cuda::dnn {
+
+/// cuDNN on one queue: a handle, which only one thread may use, and the plans made with it.
+class Session {
+ public:
+  static Session& of(Device device) { return Queue::of(device).resource<Session>(); }
+  explicit Session(Queue& queue);
+
+  /// Null if cuDNN has no acceptable engine.
+  template <class Problem>
+  const Plan* plan_for(const Problem& problem) {
+    return queue_.resource<PlanCache<Problem, Plan>>().get(
+        problem, [&] { return Plan::find(request_for(problem), handle_); });
+  }
+  void run(const Plan& plan, std::initializer_list<Tensor> arguments);
+
+ private:
+  Queue& queue_;
+  cudnnHandle_t handle_ = nullptr;
+};
+
+/// Whether a plan can take `tensor` where it lies.
+bool is_aligned(const Tensor& tensor);
+
+inline Extents as_extents(const Dims& dims) { return {dims[0], dims[1], dims[2], dims[3]}; }
+
+}  // namespace ramet::cuda::dnn

@@ -1,0 +1,107 @@
+// Matrix products, through cuBLASLt.
+
+#include <ramet/core/check.h>
+#include <ramet/core/cuda/blas/product.h>
+#include <ramet/core/cuda/matmul.h>
+#include <ramet/core/cuda/plan_cache.h>
+#include <ramet/core/kernels/products.h>
+
+namespace ramet::cuda {
+namespace {
+
+using kernels::Activation;
+
+/// A batch goes into a grid's second or third dimension, which stop at 65,535.
+constexpr int64_t kMaxBatch = 32768;
+
+/// Results repeat bit for bit only if no two streams share a workspace.
+struct Blas {
+  explicit Blas(Queue& queue) : plans(queue) {
+    RAMET_CUBLAS(cublasLtCreate, &handle);
+    RAMET_CUDA(cudaMalloc, &workspace, blas::kWorkspaceBytes);
+  }
+
+  cublasLtHandle_t handle = nullptr;
+  void* workspace = nullptr;
+  PlanCache<blas::Problem, blas::Product> plans;
+};
+
+uintptr_t bits_of(const void* address) { return reinterpret_cast<uintptr_t>(address); }
+
+blas::Matrices describe(const Tensor& x, const kernels::MatrixLayout& layout) {
+  const int64_t steps = (layout.line_stride | layout.batch_stride) * element_size(x.dtype());
+  return {layout, blas::alignment_of(bits_of(x.data_ptr()) | static_cast<uintptr_t>(steps))};
+}
+
+kernels::MatrixLayout result_layout(const Tensor& out) {
+  kernels::MatrixLayout layout = kernels::matrix_layout(out);
+  if (!layout.row_major) layout = {true, 1, layout.batch_stride};  // A single column, without gaps.
+  return layout;
+}
+
+/// False, with nothing done, if cuBLASLt has no algorithm. `bias` has the dtype of `out`.
+bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing,
+                 const Tensor& bias = {}, Activation activation = Activation::None) {
+  Queue& queue = Queue::of(out.device());
+  auto& library = queue.resource<Blas>();
+  const blas::Addresses addresses{queue.use(out), queue.use(a), queue.use(b), queue.use(bias)};
+  const bool relu = activation == Activation::Relu;
+  const blas::Problem problem{.factor_dtype = a.dtype(),
+                              .out_dtype = out.dtype(),
+                              .batch = out.dim() == 3 ? out.size(0) : 1,
+                              .rows = out.size(-2),
+                              .columns = out.size(-1),
+                              .depth = a.size(-1),
+                              .a = describe(a, kernels::matrix_layout(a)),
+                              .b = describe(b, kernels::matrix_layout(b)),
+                              .out = describe(out, result_layout(out)),
+                              .epilogue = bias.defined()
+                                              ? (relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
+                                              : (relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT),
+                              .bias_alignment = blas::alignment_of(bits_of(addresses.bias))};
+  blas::Product* product = library.plans.get(problem, [&] {
+    std::optional<blas::Product> found(problem);
+    if (!found->choose_algorithm(library.handle, addresses)) found.reset();
+    return found;
+  });
+  if (product == nullptr) return false;
+  product->run(library.handle, addresses, existing == Existing::Add, library.workspace, queue.stream());
+  queue.submitted();
+  return true;
+}
+
+bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > kMaxBatch; }
+
+void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
+  if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
+  const Tensor row = bias.defined() ? bias.to(out.dtype()) : bias;
+  if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
+  if (row.defined()) out.copy_(row);
+  multiply(out, a, b, row.defined() ? Existing::Add : Existing::Replace);
+  if (activation == Activation::Relu) out.relu_();
+}
+
+RAMET_REGISTER_KERNEL(matmul, CUDA, matmul);
+
+}  // namespace
+
+void multiply(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing) {
+  if (is_long_batch(out)) {
+    for (int64_t first = 0; first < out.size(0); first += kMaxBatch) {
+      const int64_t last = first + kMaxBatch;
+      multiply(out.slice(0, first, last), a.slice(0, first, last), b.slice(0, first, last), existing);
+    }
+    return;
+  }
+  if (try_product(out, a, b, existing)) return;
+
+  // GPUs before Ampere have no bfloat16.
+  RAMET_CHECK(element_size(a.dtype()) < element_size(kFloat32),
+              "cuBLASLt has no algorithm for the {} product of {} and {} on {}", a.dtype(), a.sizes(),
+              b.sizes(), out.device());
+  const Tensor wide = out.to(kFloat32);
+  multiply(wide, a.to(kFloat32), b.to(kFloat32), existing);
+  if (!wide.is_same(out)) out.copy_(wide);
+}
+
+}  // namespace ramet::cuda
