@@ -28,6 +28,11 @@ set(sources
 set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
 if(TARGET NVIDIA::NCCL)
   list(APPEND nvidia_libraries NVIDIA::NCCL)
+  list(APPEND sources nccl.cpp)
+  ramet_leave_out(core/cuda/without_nccl.cpp)
+else()
+  list(APPEND sources without_nccl.cpp)
+  ramet_leave_out(core/cuda/nccl.cpp)
 endif()
 
 list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")

@@ -67,6 +67,12 @@ ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES r
 
 ramet_add_gpu_tests(products SOURCES products_test.cpp LIBRARIES ramet::core)
 ramet_add_gpu_tests(libraries SIMULATOR_ONLY SOURCES libraries_test.cpp LIBRARIES ramet::core)
+if(TARGET NVIDIA::NCCL)
+  ramet_add_gpu_tests(nccl SOURCES nccl_test.cpp LIBRARIES ramet::core Threads::Threads)
+  ramet_add_gpu_tests(nccl_faults SIMULATOR_ONLY SOURCES nccl_faults_test.cpp LIBRARIES ramet::core Threads::Threads)
+else()
+  ramet_leave_out(tests/cuda/nccl_test.cpp tests/cuda/nccl_faults_test.cpp tests/cuda/replica_threads.h)
+endif()
 # These call kernels whose tables nothing in the core refers to, so the back end must see the program's.
 foreach(suite products libraries nccl nccl_faults)
   if(TARGET ${suite}_tests)

@@ -1,0 +1,234 @@
+// Collectives between GPUs, through NCCL.
+
+#include <nccl.h>
+#include <ramet/core/check.h>
+#include <ramet/core/cuda/queue.h>
+#include <ramet/core/distributed/transport.h>
+
+#include <chrono>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+namespace ramet::cuda {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+/// Whether the call has finished. Throws if it has failed.
+bool is_finished(ncclResult_t result, std::string_view call, ncclComm_t communicator) {
+  if (result == ncclSuccess || result == ncclInProgress) return result == ncclSuccess;
+  const std::string_view reason = ncclGetLastError(communicator);
+  fail("{} failed: {}{}{}", call, ncclGetErrorString(result), reason.empty() ? "" : "; ", reason);
+}
+
+ncclDataType_t summable_type(DType dtype) {
+  switch (dtype) {
+    case kInt64: return ncclInt64;
+    case kFloat32: return ncclFloat32;
+    case kFloat64: return ncclFloat64;
+    default: fail("replicas sum float32, float64 or int64, but were given {}", dtype);
+  }
+}
+
+/// The communicator is non-blocking: no NCCL call holds up its thread, so another can always abort it.
+class NcclTransport final : public distributed::Transport {
+ public:
+  NcclTransport(Device device, distributed::Membership membership)
+      : device_(device), membership_(std::move(membership)) {}
+  NcclTransport(const NcclTransport&) = delete;
+  NcclTransport& operator=(const NcclTransport&) = delete;
+
+  /// Nothing can be done here about a call that fails.
+  ~NcclTransport() override {
+    if (stream_ == nullptr) return;
+    static_cast<void>(cudaSetDevice(device_.index()));
+    if (!settled_ || cudaStreamQuery(stream_) != cudaSuccess) abort();
+    if (communicator_ != nullptr) static_cast<void>(ncclCommDestroy(communicator_));
+    static_cast<void>(cudaStreamSynchronize(stream_));  // Before `in_use_` goes back to the allocator.
+    for (cudaEvent_t event : {handover_, probe_}) {
+      if (event != nullptr) static_cast<void>(cudaEventDestroy(event));
+    }
+    static_cast<void>(cudaStreamDestroy(stream_));
+    static_cast<void>(cudaGetLastError());
+  }
+
+  void join() {
+    ncclUniqueId id;
+    RAMET_CHECK(membership_.group_id.size() == sizeof(id), "a NCCL group id has {} bytes, not {}", sizeof(id),
+                membership_.group_id.size());
+    std::memcpy(&id, membership_.group_id.data(), sizeof(id));
+    Queue::of(device_);
+    // Ahead of the queue's kernels, which could fill the GPU until backward ends. CUDA clamps the number.
+    constexpr int kMostUrgent = -100;
+    RAMET_CUDA(cudaStreamCreateWithPriority, &stream_, cudaStreamNonBlocking, kMostUrgent);
+    RAMET_CUDA(cudaEventCreateWithFlags, &handover_, cudaEventDisableTiming);
+    RAMET_CUDA(cudaEventCreateWithFlags, &probe_, cudaEventDisableTiming);
+
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    call("ncclCommInitRankConfig", [&] {
+      return ncclCommInitRankConfig(&communicator_, membership_.size, id, membership_.rank, &config);
+    });
+  }
+
+  void all_reduce(const Tensor& tensor) override {
+    const ncclDataType_t type = summable_type(tensor.dtype());
+    void* data = start_on({tensor}).front();
+    call("ncclAllReduce",
+         [&] { return ncclAllReduce(data, data, tensor.numel(), type, ncclSum, communicator_, stream_); });
+  }
+
+  void all_gather(const Tensor& all, const Tensor& own) override {
+    const std::vector<void*> data = start_on({all, own});
+    call("ncclAllGather",
+         [&] { return ncclAllGather(data[1], data[0], own.nbytes(), ncclUint8, communicator_, stream_); });
+  }
+
+  void broadcast(const Tensor& tensor, int root) override {
+    void* data = start_on({tensor}).front();
+    call("ncclBroadcast",
+         [&] { return ncclBroadcast(data, data, tensor.nbytes(), ncclUint8, root, communicator_, stream_); });
+  }
+
+  void wait() override {
+    check_not_aborted();
+    if (in_use_.empty()) return;
+    Queue& queue = Queue::of(device_);
+    order(stream_, queue.stream());
+    // Whoever takes these tensors or their memory next waits for this queue, and so for the collectives.
+    for (const Tensor& tensor : in_use_) queue.use(tensor);
+    queue.submitted();
+    in_use_.clear();
+  }
+
+  void check_health() override {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (aborted_) return;
+      poll("a NCCL collective");
+    }
+    // A probe follows what is on the stream. Once it is through, another is sent.
+    RAMET_CUDA(cudaSetDevice, device_.index());
+    const cudaError_t status = cudaEventQuery(probe_);
+    if (status == cudaErrorNotReady) return check_patience("a NCCL collective", probe_sent_);
+    check_status(status, "cudaEventQuery");
+    RAMET_CUDA(cudaEventRecord, probe_, stream_);
+    probe_sent_ = Clock::now();
+  }
+
+  void abort() noexcept override {
+    const std::scoped_lock lock(mutex_);
+    aborted_ = true;
+    if (communicator_ != nullptr) static_cast<void>(ncclCommAbort(std::exchange(communicator_, nullptr)));
+  }
+
+ private:
+  /// Makes what is put on `later` from now on wait for what is on `earlier`.
+  void order(cudaStream_t earlier, cudaStream_t later) {
+    RAMET_CUDA(cudaEventRecord, handover_, earlier);
+    RAMET_CUDA(cudaStreamWaitEvent, later, handover_, 0);
+  }
+
+  /// Puts the stream behind the calling thread's queue, and returns the tensors' addresses.
+  std::vector<void*> start_on(std::initializer_list<Tensor> tensors) {
+    Queue& queue = Queue::of(device_);
+    std::vector<void*> addresses;
+    for (const Tensor& tensor : tensors) {
+      addresses.push_back(queue.use(tensor));
+      in_use_.push_back(tensor);
+    }
+    order(queue.stream(), stream_);
+    return addresses;
+  }
+
+  /// Returns once NCCL has done its part on the host. Only then is a collective on the stream, and only then
+  /// may the next call be made.
+  template <class Start>
+  void call(std::string_view name, const Start& start) {
+    constexpr double kSpinSeconds = 1e-3;
+    const Clock::time_point began = Clock::now();
+    std::unique_lock lock(mutex_);
+    check_not_aborted();
+    settled_ = false;
+    const ncclResult_t result = start();
+    bool finished = is_finished(result, name, communicator_);
+    while (!finished && !poll(name)) {
+      lock.unlock();
+      RAMET_CHECK(!membership_.is_abandoned || !membership_.is_abandoned(),
+                  "{} on {} was given up, as another replica has failed", name, device_);
+      check_patience(name, began);
+      seconds_since(began) < kSpinSeconds ? std::this_thread::yield()
+                                          : std::this_thread::sleep_for(std::chrono::microseconds(200));
+      lock.lock();
+      check_not_aborted();
+    }
+    settled_ = true;
+  }
+
+  /// Whether no call is in progress. Throws if anything has failed. The caller holds the lock.
+  bool poll(std::string_view name) const {
+    ncclResult_t state = ncclSuccess;
+    is_finished(ncclCommGetAsyncError(communicator_, &state), "ncclCommGetAsyncError", communicator_);
+    return is_finished(state, name, communicator_);
+  }
+
+  void check_patience(std::string_view name, Clock::time_point began) const {
+    RAMET_CHECK(membership_.timeout_seconds <= 0 || seconds_since(began) <= membership_.timeout_seconds,
+                "{} on {} (rank {} of {}) timed out after {} s: another replica has stalled or died", name,
+                device_, membership_.rank, membership_.size, membership_.timeout_seconds);
+  }
+
+  void check_not_aborted() const { RAMET_CHECK(!aborted_, "communication on {} was aborted", device_); }
+
+  Device device_;
+  distributed::Membership membership_;
+  cudaStream_t stream_ = nullptr;
+
+  // The replica's thread's.
+  cudaEvent_t handover_ = nullptr;
+  std::vector<Tensor> in_use_;
+  bool settled_ = false;  // Whether the latest call went through.
+
+  // The watching thread's.
+  cudaEvent_t probe_ = nullptr;
+  Clock::time_point probe_sent_ = Clock::now();
+
+  std::mutex mutex_;  // NCCL allows one thread at a time in a communicator, and aborting frees it.
+  ncclComm_t communicator_ = nullptr;
+  std::atomic<bool> aborted_ = false;
+};
+
+std::string gpu_identity(Device device) {
+  Queue::of(device);
+  cudaDeviceProp properties{};
+  RAMET_CUDA(cudaGetDeviceProperties, &properties, device.index());
+  std::string digits;
+  for (const char byte : properties.uuid.bytes) digits += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  return digits;
+}
+
+std::string new_group_id(Device device) {
+  Queue::of(device);
+  ncclUniqueId id;
+  is_finished(ncclGetUniqueId(&id), "ncclGetUniqueId", nullptr);
+  return {static_cast<const char*>(id.internal), sizeof(id)};
+}
+
+std::unique_ptr<distributed::Transport> join_group(Device device, const distributed::Membership& membership) {
+  auto transport = std::make_unique<NcclTransport>(device, membership);
+  transport->join();
+  return transport;
+}
+
+RAMET_REGISTER_KERNEL(gpu_identity, CUDA, gpu_identity);
+RAMET_REGISTER_KERNEL(new_group_id, CUDA, new_group_id);
+RAMET_REGISTER_KERNEL(join_group, CUDA, join_group);
+
+}  // namespace
+}  // namespace ramet::cuda

@@ -1,0 +1,102 @@
+// What only the stand-in for NCCL can show: overlap, misuse, and replicas that fail or stall.
+
+#include <thread>
+
+#include "cuda/replica_threads.h"
+#include "cuda/simulator/control.h"
+#include "support/assertions.h"
+
+namespace ramet::testing {
+namespace {
+
+using distributed::Transport;
+using simulator::calls;
+
+const Device kFirst("cuda:0");
+const Device kSecond("cuda:1");
+
+Tensor ones_on(Device device, int64_t count = 4) { return ones({count}).to(device); }
+
+TEST(NcclFaults, ACollectiveHoldsUpNeitherTheHostNorTheQueue) {
+  const auto transport = kernels::join_group(kFirst, membership_of(kernels::new_group_id(kFirst), 0, 1));
+  const Tensor all = zeros({4}).to(kFirst);
+  const int64_t waits = simulator::host_waits();
+  transport->all_gather(all, ones_on(kFirst));
+  EXPECT_EQ(simulator::host_waits(), waits);
+  // The simulator runs only what is waited for, so the queue has got past a collective that is still pending.
+  EXPECT_CLOSE(all, zeros({4}));
+  transport->wait();
+  EXPECT_EQ(simulator::host_waits(), waits + 1);
+  EXPECT_CLOSE(all, ones({4}));
+}
+
+TEST(NcclFaults, TwoRanksCannotShareAGpu) {
+  EXPECT_ERROR(run_group({kFirst, kFirst}, [](Transport&, Device, int) {}), "ncclCommInitRankConfig",
+               "invalid usage", "one GPU");
+}
+
+TEST(NcclFaults, RanksMustMakeTheSameCalls) {
+  const auto other_sizes = [](Transport& transport, Device device, int rank) {
+    transport.all_reduce(ones_on(device, rank + 1));
+  };
+  const auto other_roots = [](Transport& transport, Device device, int rank) {
+    transport.broadcast(ones_on(device), rank);
+  };
+  EXPECT_ERROR(run_group({kFirst, kSecond}, other_sizes), "ncclAllReduce", "different collective calls");
+  EXPECT_ERROR(run_group({kFirst, kSecond}, other_roots), "ncclBroadcast", "different collective calls");
+}
+
+TEST(NcclFaults, JoiningEndsWhenARankNeverComes) {
+  const int64_t aborts = calls("ncclCommAbort");
+  EXPECT_ERROR(kernels::join_group(kFirst, membership_of(kernels::new_group_id(kFirst), 0, 2, 0.01)),
+               "ncclCommInitRankConfig", "rank 0 of 2", "timed out after 0.01 s");
+  distributed::Membership abandoned = membership_of(kernels::new_group_id(kFirst), 0, 2);
+  abandoned.is_abandoned = [] { return true; };
+  EXPECT_ERROR(kernels::join_group(kFirst, abandoned), "another replica has failed");
+  EXPECT_EQ(calls("ncclCommAbort"), aborts + 2);
+  EXPECT_ERROR(kernels::join_group(kFirst, membership_of("short", 0, 1)), "128 bytes");
+}
+
+TEST(NcclFaults, AnAbortFreesAThreadThatWaitsForAPeer) {
+  run_group({kFirst, kSecond}, [](Transport& transport, Device device, int rank) {
+    if (rank == 1) return;
+    const int64_t before = calls("ncclAllReduce");
+    const std::jthread supervisor([&] {
+      while (calls("ncclAllReduce") == before) std::this_thread::yield();
+      transport.abort();
+    });
+    EXPECT_ERROR(transport.all_reduce(ones_on(device)), "aborted");
+  });
+}
+
+TEST(NcclFaults, TheHealthCheckFindsALostConnection) {
+  const auto transport = kernels::join_group(kFirst, membership_of(kernels::new_group_id(kFirst), 0, 1));
+  transport->check_health();
+  simulator::fail_call("ncclCommGetAsyncError");
+  EXPECT_ERROR(transport->check_health(), "NCCL collective failed", "remote process exited");
+}
+
+TEST(NcclFaults, TheHealthCheckFindsAStreamThatStandsStill) {
+  const auto transport =
+      kernels::join_group(kFirst, membership_of(kernels::new_group_id(kFirst), 0, 1, 1e-9));
+  // The simulator tells a new thread that pending work is not ready.
+  const auto check = [&] { std::async(std::launch::async, [&] { transport->check_health(); }).get(); };
+  check();
+  check();
+  transport->all_reduce(ones_on(kFirst));
+  check();
+  EXPECT_ERROR(check(), "NCCL collective on cuda:0", "timed out");
+}
+
+TEST(NcclFaults, AFailedCallIsAnErrorThatNamesIt) {
+  const auto sum = [](Transport& transport, Device device, int /*rank*/) {
+    transport.all_reduce(ones_on(device));
+  };
+  for (const char* function : {"ncclGetUniqueId", "ncclCommInitRankConfig", "ncclAllReduce"}) {
+    simulator::fail_call(function);
+    EXPECT_ERROR(run_group({kFirst}, sum), function, "failed");
+  }
+}
+
+}  // namespace
+}  // namespace ramet::testing
