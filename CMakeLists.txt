@@ -25,6 +25,7 @@ include(RametPackage)
 # The program, with the libraries that it loads on first use.
 add_custom_target(ramet_product)
 add_dependencies(ramet_product ramet_program)
+add_subdirectory(core/mpi)
 if(RAMET_WITH_CUDA)
   add_subdirectory(core/cuda)
   add_dependencies(ramet_product ramet_cuda)

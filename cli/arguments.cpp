@@ -13,7 +13,8 @@ constexpr int64_t kMostThreads = 1024;
 Arguments Overrides::after(Arguments own) {
   own.push_back(
       {"--set", &assignments_, "Change a config key, as in optimizer.lr=1e-3; may repeat", "KEY=VALUE"});
-  own.push_back({"--devices", &devices_, "Where to compute: auto, cpu or cpu:N", "LIST"});
+  own.push_back(
+      {"--devices", &devices_, "Where to compute: auto, cpu, cuda:0, cuda:0-7, cpu:0,cpu:1", "LIST"});
   own.push_back({"--threads", &threads_, "CPU threads; by default one for each available core", "N"});
   return own;
 }
@@ -28,7 +29,7 @@ std::vector<std::string> Overrides::apply() const {
   std::vector<std::string> assignments = assignments_;
   if (devices_) {
     try {
-      train::select_device(*devices_);
+      train::select_devices(*devices_);
     } catch (const InputError& error) {
       fail<InputError>("--devices: {}", error.what());
     }

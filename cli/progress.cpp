@@ -1,7 +1,6 @@
 #include <ramet/cli/progress.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/core/threads.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -45,16 +44,15 @@ Progress::~Progress() {
 }
 
 void Progress::on_start(const train::Experiment& experiment, const train::Footprint& footprint,
-                        int64_t step) {
+                        const train::Placement& placement, int64_t step) {
   const int64_t samples = experiment.data().train->size();
-  const int threads = get_num_threads(experiment.device());
   first_step_ = step;
   total_steps_ = experiment.total_steps();
   steps_per_epoch_ = experiment.steps_per_epoch();
   samples_per_step_ = static_cast<double>(samples) / static_cast<double>(steps_per_epoch_);
-  print_line(fmt::format("Training {} parameters on {} samples, in {} on {} with {} thread{}",
+  print_line(fmt::format("Training {} parameters on {} samples, in {} on {}",
                          with_commas(footprint.trainable_parameters), with_commas(samples),
-                         experiment.precision(), experiment.device(), threads, threads == 1 ? "" : "s"));
+                         experiment.precision(), placement.str()));
   if (step > 0) print_line(fmt::format("Resuming from step {}", step));
   started_ = Clock::now();
 }

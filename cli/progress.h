@@ -15,7 +15,7 @@ class Progress : public train::TrainListener {
   Progress& operator=(const Progress&) = delete;
 
   void on_start(const train::Experiment& experiment, const train::Footprint& footprint,
-                int64_t step) override;
+                const train::Placement& placement, int64_t step) override;
   void on_step(int64_t step, const std::function<double()>& recent_loss) override;
   void on_train_metrics(int64_t step, const train::Metrics& metrics, double lr) override;
   void on_validation(int64_t step, const train::Metrics& metrics, bool is_best) override;

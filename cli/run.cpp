@@ -2,6 +2,7 @@
 #include <ramet/cli/run.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/core/processes.h>
 #include <ramet/train/config/options.h>
 
 #include <CLI/CLI.hpp>
@@ -46,6 +47,7 @@ void declare(CLI::App& app, const Argument& argument, T& destination) {
 }
 
 int print(const Result& result, bool as_json) {
+  if (processes::rank() != 0) return result.status;
   const std::string text = as_json ? result.json.dump() + '\n' : result.text;
   RAMET_CHECK(std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
               "cannot write to standard output: {}", std::generic_category().message(errno));
@@ -90,7 +92,7 @@ int parse_and_run(int argc, const char* const* argv) {
 }
 
 int report_error(std::string_view message, int status) {
-  report(fmt::format("error: {}\n", message));
+  if (processes::rank() == 0) report(fmt::format("error: {}\n", message));
   return status;
 }
 

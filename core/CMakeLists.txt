@@ -3,6 +3,8 @@ ramet_add_layer(core
     allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
     print.cpp random.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
+    distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
+    distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/world.cpp
     kernels/dispatch.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
     ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/normalization.cpp ops/pooling.cpp
@@ -15,6 +17,7 @@ ramet_add_layer(core
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
+    communicator.h processes.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -13,8 +13,11 @@ namespace ramet::data {
 /// half of the queue is used, and then fills it in one go.
 class Loader::Worker {
  public:
-  Worker(DatasetPtr dataset, const Sampler& sampler, const LoaderOptions& options)
-      : dataset_(std::move(dataset)), sampler_(sampler), options_(options), thread_([this] { run(); }) {}
+  Worker(DatasetPtr dataset, const Sampler& sampler, LoaderOptions options)
+      : dataset_(std::move(dataset)),
+        sampler_(sampler),
+        options_(std::move(options)),
+        thread_([this] { run(); }) {}
 
   ~Worker() {
     {
@@ -61,8 +64,16 @@ class Loader::Worker {
     has_news_.notify_all();
   }
 
+  std::vector<int64_t> indices_of(int64_t step) const {
+    if (!options_.share) return sampler_.indices(step);
+    std::vector<int64_t> indices;
+    for (const Range part : options_.share(sampler_.batch_size(step)))
+      std::ranges::copy(sampler_.indices(step, part), std::back_inserter(indices));
+    return indices;
+  }
+
   Batch load(int64_t step) const {
-    const std::vector<int64_t> indices = sampler_.indices(step);
+    const std::vector<int64_t> indices = indices_of(step);
     BatchRequest request{.indices = indices};
     if (options_.training) request.random_key = sampler_.random_key(step);
     Batch batch = dataset_->get_batch(request);
@@ -109,6 +120,7 @@ Loader::Loader(DatasetPtr dataset, const Sampler& sampler, const LoaderOptions& 
 }
 
 Loader::~Loader() = default;
+Loader::Loader(Loader&&) noexcept = default;
 
 std::optional<Batch> Loader::next() { return worker_->next(); }
 

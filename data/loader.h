@@ -11,6 +11,8 @@ struct LoaderOptions {
   std::optional<int64_t> end_step = {};
   /// Whether requests carry a `random_key`. Turn it off for evaluation.
   bool training = true;
+  /// Given the size of a step's batch, says which parts of it to load and join. Unset, all of it is.
+  std::function<std::vector<Range>(int64_t batch_size)> share = {};
   /// Roughly how much to load ahead. Two batches always are, whatever their size.
   int64_t prefetch_bytes = int64_t{4} << 20;
 };
@@ -21,6 +23,7 @@ class Loader {
   Loader(DatasetPtr dataset, const Sampler& sampler, const LoaderOptions& options = {});
   /// Waits only for the batch that is being loaded.
   ~Loader();
+  Loader(Loader&&) noexcept;
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 

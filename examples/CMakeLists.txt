@@ -9,3 +9,6 @@ endif()
 
 add_executable(tiny_lm tiny_lm.cpp)
 target_link_libraries(tiny_lm PRIVATE ramet::ramet)
+
+add_executable(data_parallel data_parallel.cpp)
+target_link_libraries(data_parallel PRIVATE ramet::ramet)

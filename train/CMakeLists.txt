@@ -17,8 +17,10 @@ ramet_add_layer(
           preprocessing.cpp
           replica.cpp
           resume.cpp
+          run_claim.cpp
           run_config.cpp
           run_folder.cpp
+          team.cpp
           trainer.cpp
           types/data.cpp
           types/data_text.cpp

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
+#include <ramet/core/cuda.h>
+#include <ramet/core/memory.h>
 #include <ramet/train/benchmark.h>
-#include <ramet/train/replica.h>
 
 #include <algorithm>
 #include <chrono>
@@ -10,7 +11,8 @@ namespace ramet::train {
 namespace {
 
 constexpr int64_t kWarmUpSteps = 3;
-constexpr size_t kFewestTimedSteps = 5;
+constexpr int64_t kStepsPerLapOnGpu = 8;
+constexpr size_t kFewestLaps = 5;
 
 /// Not from `getrusage`, whose figure starts at the size of the process that launched this one.
 int64_t peak_resident_bytes() {
@@ -22,36 +24,51 @@ int64_t peak_resident_bytes() {
   return kilobytes * 1024;
 }
 
-}  // namespace
-
-StepTimes time_steps(const Experiment& experiment, double seconds) {
+StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
   using Clock = std::chrono::steady_clock;
-  if (dry_run(experiment).trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
-  Replica replica(experiment, experiment.device());
-  experiment.load_initial_weights(replica.model());
-  data::Loader loader = experiment.train_loader(0);
-
-  int64_t step = 0;
-  for (; step < kWarmUpSteps; ++step) replica.train_step(*loader.next(), step);
-  std::vector<double> times;
-  double total = 0;
-  for (; total < seconds || times.size() < kFewestTimedSteps; ++step) {
+  const Device device = team.device();
+  // In training the host runs ahead of a GPU, so waiting for it after every step would overstate the time.
+  const int64_t steps_per_lap = device.is_cuda() ? kStepsPerLapOnGpu : 1;
+  const auto lap = [&](int64_t steps) {
     const Clock::time_point start = Clock::now();
-    replica.train_step(*loader.next(), step);
-    times.push_back(std::chrono::duration<double>(Clock::now() - start).count());
-    total += times.back();
+    for (int64_t step = 0; step < steps; ++step) team.train_step();
+    cuda::synchronize(device);
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
+
+  lap(kWarmUpSteps);
+  std::vector<double> times;
+  for (double total = 0; total < seconds || times.size() < kFewestLaps;) {
+    const double time = lap(steps_per_lap);
+    total += time;
+    times.push_back(time / static_cast<double>(steps_per_lap));
   }
-  const MetricSums sums = replica.meter().read();
+  const MetricSums sums = team.first().meter().read();
   RAMET_CHECK(sums.finite_batches == sums.batches,
               "the loss is not finite at step {}; try a lower optimizer.lr", sums.finite_batches + 1);
 
   std::ranges::sort(times);
   const double median = times[times.size() / 2];
-  return {.median_ms = 1e3 * median,
-          .fastest_ms = 1e3 * times.front(),
-          .steps = std::ssize(times),
-          .samples_per_second = static_cast<double>(experiment.example_batch().size()) / median,
-          .peak_memory_bytes = peak_resident_bytes()};
+  StepTimes result{.median_ms = 1e3 * median,
+                   .fastest_ms = 1e3 * times.front(),
+                   .steps = std::ssize(times) * steps_per_lap,
+                   .samples_per_second = static_cast<double>(batch_size) / median,
+                   .peak_memory_bytes = peak_resident_bytes(),
+                   .placement = team.placement()};
+  if (device.is_cuda()) result.peak_gpu_bytes = memory_stats(device).peak_allocated_bytes;
+  return result;
+}
+
+}  // namespace
+
+StepTimes time_steps(const Experiment& experiment, double seconds) {
+  if (dry_run(experiment).trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
+  StepTimes times;
+  Team::run(experiment,
+            {.load_weights = [&](nn::Module& model) { experiment.load_initial_weights(model); },
+             .prepare = [](Replica& replica) { replica.keep_average(); }},
+            [&](Team& team) { times = time_team(team, seconds, experiment.example_batch().size()); });
+  return times;
 }
 
 }  // namespace ramet::train

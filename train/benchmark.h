@@ -1,18 +1,21 @@
 #pragma once
 
-#include <ramet/train/experiment.h>
+#include <ramet/train/team.h>
 
 namespace ramet::train {
 
 struct StepTimes {
   double median_ms = 0;
   double fastest_ms = 0;
-  int64_t steps = 0;              ///< That were timed.
-  double samples_per_second = 0;  ///< At the median.
-  int64_t peak_memory_bytes = 0;  ///< Resident in the whole process.
+  int64_t steps = 0;                           ///< That were timed.
+  double samples_per_second = 0;               ///< At the median.
+  int64_t peak_memory_bytes = 0;               ///< Resident in the whole process.
+  std::optional<int64_t> peak_gpu_bytes = {};  ///< In tensors, on the first replica's GPU.
+  Placement placement = {};
 };
 
-/// Runs the trainer's step, loading included, for about `seconds` after a warm-up. It writes nothing.
+/// Runs the trainer's step, loading included, for about `seconds` after a warm-up. It writes nothing. Under
+/// `mpirun`, only rank 0 gets the times.
 StepTimes time_steps(const Experiment& experiment, double seconds);
 
 }  // namespace ramet::train

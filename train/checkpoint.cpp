@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
+constexpr const char* kEmaFile = "ema.safetensors";
 constexpr const char* kStateFile = "state.json";
 
 Json validation_json(const Validation& validation) {
@@ -73,6 +74,10 @@ Checkpoint read_contents(const fs::path& folder, const Json& state) {
                         .model = read_verified(folder / kModelFile, state),
                         .optimizer = read_verified(folder / kOptimizerFile, state)};
   restore_aliases(state["aliases"], checkpoint.model);
+  if (state["checksums"].has(kEmaFile)) {
+    checkpoint.ema = read_verified(folder / kEmaFile, state);
+    restore_aliases(state["aliases"], checkpoint.ema);
+  }
   return checkpoint;
 }
 
@@ -83,7 +88,10 @@ Json RunState::to_json() const {
   if (train) metrics.set("train", train->to_json());
   if (validation) metrics.set("validation", validation_json(*validation));
   if (best) metrics.set("best", validation_json(*best));
-  return Json::Object{{"step", step}, {"metrics", metrics}, {"unlogged", unlogged.to_json()}};
+  Json json = Json::Object{{"step", step}, {"metrics", metrics}, {"unlogged", unlogged.to_json()}};
+  if (plateau)
+    json.set("plateau", Json::Object{{"score", plateau->score}, {"validations", plateau->validations}});
+  return json;
 }
 
 RunState RunState::from_json(const Json& json) {
@@ -93,7 +101,13 @@ RunState RunState::from_json(const Json& json) {
                  .validation = read_validation(metrics.find("validation")),
                  .best = read_validation(metrics.find("best"))};
   if (metrics.has("train")) state.train = Metrics::from_json(metrics["train"]);
+  if (const Json* stalled = json.find("plateau"))
+    state.plateau = Plateau{(*stalled)["score"].number(), (*stalled)["validations"].integer()};
   return state;
+}
+
+const NamedTensors& Checkpoint::weights(const Json& settings) const {
+  return !ema.empty() && settings.has("ema") && settings["ema"]["evaluate"].boolean() ? ema : model;
 }
 
 void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
@@ -107,6 +121,11 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
   const Json aliases = extract_aliases(distinct);
   write_tensors(kModelFile, distinct);
   write_tensors(kOptimizerFile, checkpoint.optimizer);
+  if (!checkpoint.ema.empty()) {
+    distinct = checkpoint.ema;
+    extract_aliases(distinct);
+    write_tensors(kEmaFile, distinct);
+  }
 
   Json state = checkpoint.state.to_json();
   state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
@@ -141,7 +160,7 @@ bool is_checkpoint_file(const fs::path& file) {
   std::error_code error;
   const fs::path real = fs::canonical(file, error);
   const fs::path name = real.filename();
-  return (name == kModelFile || name == kOptimizerFile || name == kStateFile) &&
+  return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// A checkpoint is a folder of model.safetensors, optimizer.safetensors and state.json.
+// A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run keeps a
+// moving average of the weights, ema.safetensors.
 
 #include <ramet/train/metrics.h>
 
@@ -19,6 +20,12 @@ struct Validation {
   Metrics metrics = {};
 };
 
+/// For early stopping: how long the score has failed to improve.
+struct Plateau {
+  double score = 0;         ///< The last that counted as an improvement: an accuracy, or a negated loss.
+  int64_t validations = 0;  ///< Since then.
+};
+
 /// How far a run has come. With the config, the step gives the position in the data, the learning rate and
 /// every random number.
 struct RunState {
@@ -28,6 +35,7 @@ struct RunState {
   std::optional<Metrics> train = {};  ///< That last line.
   std::optional<Validation> validation = {};
   std::optional<Validation> best = {};
+  std::optional<Plateau> plateau = {};
 
   Json to_json() const;
   static RunState from_json(const Json& json);
@@ -41,6 +49,12 @@ struct Checkpoint {
   /// Under every name; tied tensors are the same handle.
   NamedTensors model = {};
   NamedTensors optimizer = {};
+  /// The moving average of `model`; empty if the run keeps none.
+  NamedTensors ema = {};
+
+  /// The weights to use: those that validation scores under `settings`, by default the run's own config.
+  const NamedTensors& weights(const Json& settings) const;
+  const NamedTensors& weights() const { return weights(config); }
 };
 
 /// Writes the folder atomically.
@@ -48,7 +62,7 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
 /// Verifies every checksum.
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
-/// Whether `file` is one of the three in a checkpoint.
+/// Whether `file` is one of those in a checkpoint.
 bool is_checkpoint_file(const std::filesystem::path& file);
 
 }  // namespace ramet::train

@@ -1,7 +1,6 @@
 #include <ramet/core/check.h>
+#include <ramet/core/cuda.h>
 #include <ramet/train/devices.h>
-
-#include <algorithm>
 
 namespace ramet::train {
 namespace {
@@ -22,10 +21,17 @@ void append_range(std::string_view item, std::vector<Device>& devices) {
 
 }  // namespace
 
-std::vector<Device> available_devices() { return {Device(kCPU)}; }
+std::vector<Device> available_devices() {
+  std::vector<Device> devices = {kCPU};
+  for (int index = 0; index < cuda::device_count(); ++index) devices.emplace_back(kCUDA, index);
+  return devices;
+}
 
 std::vector<Device> parse_devices(std::string_view list) {
-  if (list == "auto") return available_devices();
+  if (list == "auto") {
+    const std::vector<Device> all = available_devices();
+    return {all.begin() + (all.size() > 1 ? 1 : 0), all.end()};
+  }
   std::string items = std::string(list) + ',';
   std::erase(items, ' ');
   std::vector<Device> devices;
@@ -40,15 +46,10 @@ std::vector<Device> parse_devices(std::string_view list) {
   return devices;
 }
 
-Device select_device(std::string_view list) {
-  const std::vector<Device> devices = parse_devices(list);
-  if (const auto gpu = std::ranges::find_if(devices, &Device::is_cuda); gpu != devices.end()) {
-    fail<InputError>("{} is not available: this build has no CUDA back end", *gpu);
-  }
-  if (devices.size() > 1) {
-    fail<InputError>("{} names {} devices, and this version runs on one", list, devices.size());
-  }
-  return devices.front();
+std::vector<Device> select_devices(std::string_view list) {
+  std::vector<Device> devices = parse_devices(list);
+  for (const Device device : devices) cuda::require(device);
+  return devices;
 }
 
 }  // namespace ramet::train

@@ -6,9 +6,6 @@
 
 namespace ramet::train {
 
-/// Whether this build has the CUDA back end.
-inline constexpr bool kCudaBuilt = false;
-
 /// The machine's processors: the CPU, then each GPU.
 std::vector<Device> available_devices();
 
@@ -16,7 +13,7 @@ std::vector<Device> available_devices();
 /// "cuda:0-7". The devices need not exist.
 std::vector<Device> parse_devices(std::string_view list);
 
-/// The device of a list that this build can compute on; any other list is an `InputError` that says why.
-Device select_device(std::string_view list);
+/// The same, but a GPU that is not there is an `InputError` that says what was found.
+std::vector<Device> select_devices(std::string_view list);
 
 }  // namespace ramet::train

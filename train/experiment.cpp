@@ -11,8 +11,8 @@
 namespace ramet::train {
 namespace {
 
-Device configured_device(const Json& devices) {
-  return blame(devices, [&] { return select_device(fmt::to_string(fmt::join(devices.strings(), ","))); });
+std::vector<Device> configured_devices(const Json& devices) {
+  return blame(devices, [&] { return select_devices(fmt::to_string(fmt::join(devices.strings(), ","))); });
 }
 
 std::string describe_samples(const data::DatasetInfo& info) {
@@ -34,9 +34,11 @@ Experiment::Experiment(Json config, const Checkpoint& trained)
 
 Experiment::Experiment(Json config, const Json* trained_data)
     : config_(std::move(config)),
-      device_(configured_device(config_["train"]["devices"])),
+      devices_(configured_devices(config_["train"]["devices"])),
       recipe_(model_types().make(config_["model"])) {
-  if (precision() == "auto") config_["train"].set("precision", has_fast_bfloat16(device_) ? "bf16" : "fp32");
+  if (precision() == "auto") {
+    config_["train"].set("precision", std::ranges::all_of(devices_, has_fast_bfloat16) ? "bf16" : "fp32");
+  }
   load_data(data::Meaning::Auto, trained_data);
   build_model(kMeta, &facts_);
   if (!config_.has("loss")) {
@@ -150,14 +152,21 @@ data::Sampler Experiment::sampler(const data::Dataset& dataset, bool shuffle) co
            .join_lone_sample = facts_.needs_two_samples.has_value()}};
 }
 
-data::Loader Experiment::train_loader(int64_t first_step) const {
-  return {
-      data_.train, sampler(*data_.train, config_["data"]["shuffle"].boolean()), {.first_step = first_step}};
+data::Sampler Experiment::train_sampler() const {
+  return sampler(*data_.train, config_["data"]["shuffle"].boolean());
 }
 
-data::Loader Experiment::validation_loader() const {
-  const data::Sampler in_order = sampler(*data_.validation, /*shuffle=*/false);
-  return {data_.validation, in_order, {.end_step = in_order.steps_per_epoch(), .training = false}};
+data::Sampler Experiment::validation_sampler() const { return sampler(*data_.validation, /*shuffle=*/false); }
+
+data::Loader Experiment::train_loader(int64_t first_step, const Sharing& sharing) const {
+  return {data_.train, train_sampler(), {.first_step = first_step, .share = sharing}};
+}
+
+data::Loader Experiment::validation_loader(const Sharing& sharing) const {
+  const data::Sampler in_order = validation_sampler();
+  return {data_.validation,
+          in_order,
+          {.end_step = in_order.steps_per_epoch(), .training = false, .share = sharing}};
 }
 
 data::Batch Experiment::example_batch() const {

@@ -2,6 +2,7 @@
 
 #include <ramet/data/loader.h>
 #include <ramet/train/checkpoint.h>
+#include <ramet/train/sharing.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
@@ -17,7 +18,9 @@ class Experiment {
 
   /// With the loss and the precision decided.
   const Json& config() const { return config_; }
-  Device device() const { return device_; }
+  /// As the config lists them. Processes that share a machine share out its GPUs later.
+  const std::vector<Device>& devices() const { return devices_; }
+  Device device() const { return devices_.front(); }
   /// Of the weights: float64 for fp64, else float32.
   DType dtype() const { return precision() == "fp64" ? kFloat64 : kFloat32; }
   const std::string& precision() const { return config_["train"]["precision"].string(); }
@@ -37,9 +40,11 @@ class Experiment {
   /// Applies `init`, if the config has it.
   void load_initial_weights(nn::Module& model) const;
   std::unique_ptr<Loss> make_loss(Device device) const;
-  /// The training batches from `first_step` on, without end.
-  data::Loader train_loader(int64_t first_step) const;
-  data::Loader validation_loader() const;
+  data::Sampler train_sampler() const;
+  data::Sampler validation_sampler() const;
+  /// A replica's share of the training batches from `first_step` on, without end.
+  data::Loader train_loader(int64_t first_step, const Sharing& sharing = {}) const;
+  data::Loader validation_loader(const Sharing& sharing = {}) const;
   /// A batch on `meta` as large as any in training.
   data::Batch example_batch() const;
 
@@ -51,7 +56,7 @@ class Experiment {
   void check_samples() const;
 
   Json config_;
-  Device device_;
+  std::vector<Device> devices_;
   ModelRecipe recipe_;
   data::Split data_;
   data::DatasetInfo info_;

@@ -20,6 +20,14 @@ bool Metrics::is_better_than(const Metrics& other) const {
   return accuracy != other.accuracy ? accuracy > other.accuracy : loss < other.loss;
 }
 
+void MetricSums::add_share(const MetricSums& other) {
+  loss += other.loss;
+  loss_weight += other.loss_weight;
+  correct += other.correct;
+  predictions += other.predictions;
+  samples += other.samples;
+}
+
 Metrics MetricSums::means() const {
   Metrics metrics{.loss = loss_weight > 0 ? loss / loss_weight : 0, .samples = samples};
   if (predictions > 0) metrics.accuracy = static_cast<double>(correct) / static_cast<double>(predictions);
@@ -56,6 +64,13 @@ void Meter::add_slice(const Tensor& loss_sum, const Hits& hits) {
   if (!hits.correct.defined()) return;
   correct_.add_(hits.correct);
   predictions_.add_(hits.predictions);
+}
+
+Tensor Meter::slice_sums() const { return stack({loss_, correct_.to(kFloat64), predictions_.to(kFloat64)}); }
+
+void Meter::add_slice_sums(const Tensor& sums) {
+  const Tensor counts = sums.slice(0, 1).to(kInt64);
+  add_slice(sums[0], {counts[0], counts[1]});
 }
 
 void Meter::end_batch(const Tensor& loss_weight, int64_t samples) {

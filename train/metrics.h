@@ -17,7 +17,7 @@ struct Metrics {
   bool is_better_than(const Metrics& other) const;
 };
 
-/// The sums behind `Metrics`. Those of several batches or replicas combine by adding.
+/// The sums behind `Metrics`.
 struct MetricSums {
   double loss = 0;
   double loss_weight = 0;
@@ -28,6 +28,8 @@ struct MetricSums {
   /// The batches before the first whose loss was not finite.
   int64_t finite_batches = 0;
 
+  /// Adds the sums of another replica, over other samples of the same batches.
+  void add_share(const MetricSums& other);
   Metrics means() const;
   Json to_json() const;
   static MetricSums from_json(const Json& json);
@@ -45,6 +47,9 @@ class Meter {
   explicit Meter(Device device, const MetricSums& start = {});
 
   void add_slice(const Tensor& loss_sum, const Hits& hits);
+  /// What `add_slice` has added up, as one float64 tensor that replicas can sum.
+  Tensor slice_sums() const;
+  void add_slice_sums(const Tensor& sums);
   void end_batch(const Tensor& loss_weight, int64_t samples);
   /// Waits for the device.
   MetricSums read() const;

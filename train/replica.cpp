@@ -1,17 +1,50 @@
+#include <ramet/core/distributed/packing.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/ops.h>
-#include <ramet/nn/module.h>
+#include <ramet/nn/moving_average.h>
 #include <ramet/optim/clip.h>
 #include <ramet/train/replica.h>
 
 #include <algorithm>
 
 namespace ramet::train {
+namespace {
+
+int64_t fewest_samples(const Experiment& experiment) {
+  return experiment.model_facts().needs_two_samples ? 2 : 1;
+}
+
+/// Hands out the slices of a replica's share, one after the other.
+class Slicer {
+ public:
+  Slicer(const data::Batch& share, Device device) : share_(share), device_(device) {}
+
+  data::Batch next(int64_t samples) {
+    return share_.slice({std::exchange(taken_, taken_ + samples), samples}).to(device_);
+  }
+
+ private:
+  const data::Batch& share_;
+  Device device_;
+  int64_t taken_ = 0;
+};
+
+}  // namespace
 
 Replica::Replica(const Experiment& experiment, Device device)
+    : Replica(experiment, experiment.make_model(device), device, nullptr) {}
+
+Replica::Replica(const Experiment& experiment, ModulePtr model, Communicator& communicator)
+    : Replica(experiment, std::move(model), communicator.device(),
+              communicator.size() > 1 ? &communicator : nullptr) {}
+
+Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, Communicator* group)
     : experiment_(experiment),
       device_(device),
-      model_(experiment.make_model(device)),
+      group_(group),
+      sharing_{.slices = experiment.config()["train"]["accumulation_steps"].integer(),
+               .fewest_samples = fewest_samples(experiment)},
+      model_(std::move(model)),
       random_sites_(nn::random_sites(*model_)),
       loss_(experiment.make_loss(device)),
       optimizer_(optimizer_types().make(experiment.config()["optimizer"], model_->named_parameters())),
@@ -19,63 +52,117 @@ Replica::Replica(const Experiment& experiment, Device device)
       meter_(device),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
-      accumulation_steps_(experiment.config()["train"]["accumulation_steps"].integer()),
       autocast_(experiment.precision() == "bf16") {
-  if (const Json* norm = experiment.config()["train"].find("clip_grad_norm")) max_grad_norm_ = norm->number();
+  const Json& train = experiment.config()["train"];
+  if (const Json* norm = train.find("clip_grad_norm")) max_grad_norm_ = norm->number();
+  if (group_ == nullptr) return;
+  sharing_.rank = group_->rank();
+  sharing_.replicas = group_->size();
+  reducer_.emplace(*model_, *group_);
+  if (train["sync_batch_norm"].boolean()) sync_batch_norm_.emplace(*model_, *group_);
 }
 
-void Replica::train_step(const data::Batch& batch, int64_t step) {
+void Replica::keep_average(const NamedTensors& saved) {
+  const Json* settings = experiment_.config().find("ema");
+  if (settings == nullptr) return;
+  average_decay_ = (*settings)["decay"].number();
+  average_ = model_->clone();
+  if (!saved.empty()) average_->load_state_dict(saved);
+  random_sites_.merge(nn::random_sites(*average_));
+}
+
+void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
   // Each slice's backward starts from 1 / weight, so the gradients add up to those of the batch's mean.
-  const Tensor weight = loss_->weight(batch.targets().to(device_)).to(experiment_.dtype());
+  const Tensor weight = batch_weight(share);
   const Tensor seed_gradient = where(weight > 0, reciprocal(weight), 0);
-  const int64_t slices = slice_count(batch.size());
-  for (int64_t i = 0; i < slices; ++i) {
-    forward(batch, data::Range{0, batch.size()}.part(i, slices), step, meter_).backward(seed_gradient);
+  std::optional<Meter> own_meter;
+  if (group_ != nullptr) own_meter.emplace(device_);
+
+  const std::vector<data::Range> places = sharing_(batch_size);
+  Slicer slicer(share, device_);
+  for (const data::Range& place : places) {
+    const Tensor sum =
+        forward(*model_, slicer.next(place.count), place, step, own_meter ? *own_meter : meter_).loss_sum;
+    if (group_ == nullptr) {
+      sum.backward(seed_gradient);
+    } else if (&place != &places.back()) {
+      if (sum.requires_grad()) sum.backward(seed_gradient);
+    } else {
+      const Tensor slice_sums = own_meter->slice_sums();
+      group_->start_all_reduce(slice_sums);  // The reducer's wait completes it.
+      reducer_->backward(sum, seed_gradient);
+      meter_.add_slice_sums(slice_sums);
+    }
   }
-  meter_.end_batch(weight, batch.size());
+  meter_.end_batch(weight, batch_size);
   if (max_grad_norm_) optim::clip_grad_norm_(optimizer_->parameters(), *max_grad_norm_);
   optimizer_->step(schedule_, step);
   optimizer_->zero_grad();
+  // As in PyTorch, the first update is a copy, so the random initial weights leave no trace.
+  if (average_) nn::update_moving_average(*average_, *model_, step == 0 ? 0 : average_decay_);
 }
 
-Metrics Replica::evaluate() {
-  const nn::EvalGuard eval_mode(*model_);
+Tensor Replica::batch_weight(const data::Batch& share) {
+  const Tensor own = loss_->weight(share.targets().to(device_));
+  if (group_ == nullptr) return own.to(experiment_.dtype());
+  const Tensor total = own.to(kFloat64, /*copy=*/true);
+  group_->start_all_reduce(total);
+  group_->wait("the weight of the batch");
+  return total.to(experiment_.dtype());
+}
+
+Metrics Replica::evaluate(const EvaluationObserver& observer) {
+  nn::Module& model = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : *model_;
+  // Checkpoints hold the first replica's running statistics, so those are the ones to score.
+  if (group_ != nullptr) nn::broadcast_buffers(model, *group_);
+  const nn::EvalGuard eval_mode(model);
   const NoGradGuard no_grad;
   Meter meter(device_);
-  data::Loader loader = experiment_.validation_loader();
-  for (int64_t step = 0; const std::optional<data::Batch> batch = loader.next(); ++step) {
-    const int64_t slices = slice_count(batch->size());
-    for (int64_t i = 0; i < slices; ++i)
-      forward(*batch, data::Range{0, batch->size()}.part(i, slices), step, meter);
-    meter.end_batch(loss_->weight(batch->targets().to(device_)), batch->size());
+  const data::Sampler sampler = experiment_.validation_sampler();
+  data::Loader loader = experiment_.validation_loader(sharing_);
+  for (int64_t step = 0; const std::optional<data::Batch> share = loader.next(); ++step) {
+    Slicer slicer(*share, device_);
+    for (const data::Range& place : sharing_(sampler.batch_size(step))) {
+      const data::Batch part = slicer.next(place.count);
+      const Tensor outputs = forward(model, part, place, step, meter).outputs;
+      if (observer && place.count > 0) observer(outputs, part.targets());
+    }
+    meter.end_batch(loss_->weight(share->targets().to(device_)), share->size());
   }
-  return meter.read().means();
+  return add_up_over_group(meter.read()).means();
 }
 
-int64_t Replica::slice_count(int64_t samples) const {
-  const int64_t smallest_slice = experiment_.model_facts().needs_two_samples ? 2 : 1;
-  return std::clamp<int64_t>(samples / smallest_slice, 1, accumulation_steps_);
+MetricSums Replica::add_up_over_group(const MetricSums& own) {
+  if (group_ == nullptr) return own;
+  MetricSums total;
+  for (const std::string& message : group_->exchange(distributed::pack(own), "the end of validation"))
+    total.add_share(distributed::unpack<MetricSums>(message));
+  return total;
 }
 
-Tensor Replica::forward(const data::Batch& batch, data::Range slice, int64_t step, Meter& meter) {
-  const data::Batch part = batch.slice(slice).to(device_);
+Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step,
+                                 Meter& meter) {
   const KeyedRandomGuard random({.seed = seed_,
                                  .step = static_cast<uint64_t>(step),
-                                 .first_sample = slice.first,
-                                 .samples = slice.count,
+                                 .first_sample = place.first,
+                                 .samples = place.count,
                                  .sites = &random_sites_});
   const AutocastGuard autocast(autocast_);
-  const Tensor outputs = (*model_)(part.inputs());
-  Tensor sum = loss_->sum(outputs, part.targets());
-  meter.add_slice(sum, loss_->hits(outputs.detach(), part.targets()));
-  return sum;
+  const Tensor outputs = model(part.inputs());
+  Scored scored{outputs.detach(), loss_->sum(outputs, part.targets())};
+  meter.add_slice(scored.loss_sum, loss_->hits(scored.outputs, part.targets()));
+  return scored;
 }
 
 Footprint dry_run(const Experiment& experiment, bool with_init) {
   const Json& config = experiment.config();
+  if (config.has("early_stopping") && !experiment.data().validation) {
+    config["early_stopping"].reject("this needs validation scores, and the config has no data.validation");
+  }
   const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
   Replica replica(experiment, kMeta);
   if (with_init) experiment.load_initial_weights(replica.model());
+  replica.keep_average();
 
   std::vector<Tensor> parameters = replica.model().parameters();
   Footprint footprint{.parameters = count_elements(parameters)};
@@ -84,9 +171,13 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
 
   reset_peak_memory_stats(kMeta);
   if (!parameters.empty()) {
+    const Sharing among_devices{.fewest_samples = fewest_samples(experiment),
+                                .replicas = static_cast<int>(experiment.devices().size())};
     // The optimizer's state exists from the second step on.
     for (const int64_t step : {0, 1}) {
-      blame(config, [&] { replica.train_step(experiment.example_batch(), step); }, "cannot train this: ");
+      const data::Batch batch = experiment.example_batch();
+      const data::Batch share = batch.slice(among_devices(batch.size()).front());
+      blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
     }
   } else if (experiment.total_steps() > 0) {
     if (footprint.parameters == 0) config["model"].reject("the model has no parameters to train");

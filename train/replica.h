@@ -1,45 +1,73 @@
 #pragma once
 
-#include <ramet/core/random.h>
+#include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment.h>
+#include <ramet/train/sharing.h>
 
 namespace ramet::train {
 
+/// Sees each slice that evaluation scores, on the thread of the replica that has it.
+using EvaluationObserver = std::function<void(const Tensor& outputs, const Tensor& targets)>;
+
 /// A model on one device, with all that its training step needs. Training, timing and the memory estimate
-/// all run this step.
+/// all run this step. It belongs to the thread that made it, and `experiment` must outlive it.
 class Replica {
  public:
-  /// Starts from the seed's weights. `experiment` must outlive it.
+  /// Alone, from the seed's weights.
   Replica(const Experiment& experiment, Device device);
+  /// One of a group, all of whose members make the same calls. `model` is on the communicator's device.
+  Replica(const Experiment& experiment, ModulePtr model, Communicator& communicator);
 
-  /// Forward, backward and update; `step` counts from 0. It reads nothing back from the device.
-  void train_step(const data::Batch& batch, int64_t step);
-  /// On the validation data.
-  Metrics evaluate();
+  /// Forward, backward and update; `step` counts from 0. `share` is what `sharing()` takes from a batch of
+  /// `batch_size`. It reads nothing back from the device.
+  void train_step(const data::Batch& share, int64_t batch_size, int64_t step);
+  /// For a lone replica, whose share is all of the batch.
+  void train_step(const data::Batch& batch, int64_t step) { train_step(batch, batch.size(), step); }
+  /// On all the validation data.
+  Metrics evaluate(const EvaluationObserver& observer = {});
+
+  /// From now on keeps a moving average of the weights, if the config asks for one. It starts from `saved`,
+  /// or if that is empty from the model.
+  void keep_average(const NamedTensors& saved = {});
+  /// The average's state dict; empty without one.
+  NamedTensors average_state() const { return average_ ? average_->state_dict() : NamedTensors(); }
 
   nn::Module& model() { return *model_; }
   optim::Optimizer& optimizer() { return *optimizer_; }
+  const Sharing& sharing() const { return sharing_; }
   /// Of the parameters that are in no group.
   double learning_rate(int64_t step) const { return schedule_(base_lr_, step); }
-  /// Where `train_step` adds up its metrics.
+  /// Where `train_step` adds up the metrics of the whole group.
   Meter& meter() { return meter_; }
 
  private:
-  int64_t slice_count(int64_t samples) const;
-  /// Returns the summed loss, and adds it to `meter`.
-  Tensor forward(const data::Batch& batch, data::Range slice, int64_t step, Meter& meter);
+  struct Scored {
+    Tensor outputs;
+    Tensor loss_sum;
+  };
+
+  Replica(const Experiment& experiment, ModulePtr model, Device device, Communicator* group);
+  /// `part` holds the samples `place` of the step's batch. Adds their loss to `meter`.
+  Scored forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step, Meter& meter);
+  Tensor batch_weight(const data::Batch& share);
+  MetricSums add_up_over_group(const MetricSums& own);
 
   const Experiment& experiment_;
   Device device_;
+  Communicator* group_;  // Null for a lone replica.
+  Sharing sharing_;
   ModulePtr model_;
+  ModulePtr average_;
   RandomSites random_sites_;
   std::unique_ptr<Loss> loss_;
   std::unique_ptr<optim::Optimizer> optimizer_;
   optim::Schedule schedule_;
   Meter meter_;
+  std::optional<nn::GradientReducer> reducer_;
+  std::optional<nn::SyncBatchNormGuard> sync_batch_norm_;
   uint64_t seed_;
   double base_lr_;
-  int64_t accumulation_steps_;
+  double average_decay_ = 0;
   bool autocast_;
   std::optional<double> max_grad_norm_;
 };
@@ -48,7 +76,9 @@ class Replica {
 struct Footprint {
   int64_t parameters = 0;
   int64_t trainable_parameters = 0;
-  int64_t peak_bytes = 0;  ///< In tensors: weights, gradients, optimizer state and one batch's activations.
+  /// In the tensors of one device: weights, gradients, optimizer state and its share of a batch's
+  /// activations.
+  int64_t peak_bytes = 0;
 };
 
 /// Trains on `meta`, which finds what is wrong with `init`, `freeze` and the optimizer, and allocates

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/core/processes.h>
 #include <ramet/train/resume.h>
 #include <ramet/train/run_config.h>
 
@@ -16,8 +17,8 @@ constexpr std::string_view kFixed[] = {"seed", "model",          "freeze",      
 /// Without what a resumed run may change silently. Data files are compared by content instead of by path.
 Json comparable(const Json& config) {
   Json rest = portable_config(config);
-  for (const char* key : {"init", "checkpoint"}) rest.erase(key);
-  for (const char* key : {"log_every", "eval_every"}) rest["train"].erase(key);
+  for (const char* key : {"init", "checkpoint", "early_stopping"}) rest.erase(key);
+  for (const char* key : {"log_every", "eval_every", "timeout_seconds"}) rest["train"].erase(key);
   rest["freeze"] = rest["freeze"].as_list();
   Json& data = rest["data"];
   data.erase("train");
@@ -49,6 +50,21 @@ std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& con
       "weights, "
       "give the run folder as init.weights and choose another --output",
       saved.state.step, fmt::join(refused, "\n  "));
+}
+
+void check_same_in_all_processes(const Json& config, const Json& data) {
+  if (processes::count() == 1) return;
+  const Json own = Json::Object{{"config", comparable(config)}, {"data", data}};
+  const std::vector<std::string> runs = processes::exchange(own.dump());
+  for (size_t process = 1; process < runs.size(); ++process) {
+    if (runs[process] == runs.front()) continue;
+    const std::vector<std::string> changes =
+        differences(Json::parse(runs.front()), Json::parse(runs[process]), "");
+    if (changes.empty()) continue;
+    fail<InputError>(
+        "process {} was given another run than process 0; to run them apart, set RAMET_MPI=off:\n  {}",
+        process, fmt::join(changes, "\n  "));
+  }
 }
 
 }  // namespace ramet::train

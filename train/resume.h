@@ -11,4 +11,7 @@ Json portable_config(Json config);
 /// run. Returns the other differences that change how training goes on, such as a new learning rate.
 std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& config, const Json& data);
 
+/// Refuses processes whose configs or data differ. Every process calls it.
+void check_same_in_all_processes(const Json& config, const Json& data);
+
 }  // namespace ramet::train

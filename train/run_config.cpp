@@ -29,6 +29,14 @@ Options train_options() {
            "`fp64` is slow, for checking."},
           {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
           {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
+          {"sync_batch_norm", boolean(), true,
+           "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
+           "faster "
+           "and makes the result depend on the number of devices."},
+          {"deterministic", boolean(), true,
+           "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
+          {"timeout_seconds", number(kAboveZero), 600,
+           "How long a replica waits for the others before the run fails."},
           {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
           {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
 }
@@ -36,7 +44,25 @@ Options train_options() {
 Options checkpoint_options() {
   return {{"every_steps", integer(kAtLeastOne), 1000,
            "Steps between checkpoints. One is also saved at each best validation score and at the end."},
+          {"every_minutes", number(kAboveZero), kUnset,
+           "Also saves when this long has passed since the last one."},
           {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."}};
+}
+
+Options ema_options() {
+  return {{"decay", number({.min = 0, .max = 1, .max_excluded = true}), 0.999,
+           "The share of the average that each step keeps."},
+          {"evaluate", boolean(), true,
+           "Validation, and every command that uses the trained model, takes the average in place of the "
+           "weights."}};
+}
+
+Options early_stopping_options() {
+  return {
+      {"patience", integer(kAtLeastOne), kRequired,
+       "Ends the run after this many validations in a row without an improvement."},
+      {"min_delta", number(kAtLeastZero), 0,
+       "An improvement must exceed this. It is one of the accuracy where there is one, else of the loss."}};
 }
 
 }  // namespace
@@ -56,6 +82,9 @@ Options run_options() {
       {"optimizer", one_of(optimizer_types()), Json::Object(), "How gradients change the weights."},
       {"schedule", one_of(schedule_types()), Json::Object(), "How the learning rate changes over the run."},
       {"train", object(train_options()), Json::Object(), "The length and the manner of training."},
+      {"ema", object(ema_options()), kUnset, "Keeps an exponential moving average of the weights."},
+      {"early_stopping", object(early_stopping_options()), kUnset,
+       "Ends the run when validation stops improving."},
       {"checkpoint", object(checkpoint_options()), Json::Object(), "When to save, and what to keep."},
       {"output", string(), kUnset,
        "The run folder, relative to the working folder; by default `runs/` and the config's name."}};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <unordered_map>
 
 namespace ramet::train {
 namespace {
@@ -36,6 +37,17 @@ void point_link(const fs::path& link, const std::string& target) {
   // Copying a run with a tool that follows links leaves a folder in the link's place.
   if (fs::is_directory(fs::symlink_status(link))) io::remove_folder(link);
   io::write_symlink(link, target);
+}
+
+/// Ties stay.
+void replace_with_host_copies(NamedTensors& tensors) {
+  const NamedTensors originals = tensors;  // Keeps their ids from being reused.
+  std::unordered_map<const void*, Tensor> copies;
+  for (auto& [name, tensor] : tensors) {
+    Tensor& copy = copies[tensor.id()];
+    if (!copy.defined()) copy = tensor.to(kCPU, /*copy=*/true);
+    tensor = copy;
+  }
 }
 
 }  // namespace
@@ -102,6 +114,23 @@ void RunFolder::save(const Checkpoint& checkpoint, int64_t keep) {
   for (auto i = static_cast<size_t>(keep); i < steps.size(); ++i) {
     if (!state.best || steps[i] != state.best->step) io::remove_folder(checkpoint_folder(steps[i]));
   }
+}
+
+void RunFolder::start_saving(Checkpoint checkpoint, int64_t keep) {
+  finish_saving();
+  for (NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema})
+    replace_with_host_copies(*tensors);
+  saving_ = std::async(std::launch::async,
+                       [this, snapshot = std::move(checkpoint), keep] { save(snapshot, keep); });
+}
+
+void RunFolder::finish_saving() {
+  if (saving_.valid()) saving_.get();
+}
+
+void RunFolder::report_failed_save() {
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+    saving_.get();
 }
 
 void RunFolder::update_links(const RunState& state) const {

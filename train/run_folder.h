@@ -5,6 +5,7 @@
 #include <ramet/train/metrics_log.h>
 
 #include <functional>
+#include <future>
 
 namespace ramet::train {
 
@@ -27,6 +28,12 @@ class RunFolder {
   void log(const Json& line) { metrics_->append(line); }
   /// Then removes all but the best and the `keep` newest.
   void save(const Checkpoint& checkpoint, int64_t keep);
+  /// Copies the tensors to the host, and saves that copy on another thread, once the save before is done.
+  void start_saving(Checkpoint checkpoint, int64_t keep);
+  /// Waits for that thread, and throws its error.
+  void finish_saving();
+  /// The same, if there is no need to wait.
+  void report_failed_save();
 
  private:
   void update_links(const RunState& state) const;
@@ -35,6 +42,7 @@ class RunFolder {
   std::filesystem::path checkpoints_;
   io::FolderLock lock_;
   std::optional<MetricsLog> metrics_;
+  std::future<void> saving_;  // Last, since its destructor waits for the thread, which uses the rest.
 };
 
 }  // namespace ramet::train

@@ -1,77 +1,93 @@
 #include <ramet/core/check.h>
+#include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
-#include <ramet/nn/module.h>
+#include <ramet/core/processes.h>
 #include <ramet/train/resume.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/run_claim.h>
 #include <ramet/train/trainer.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 
 namespace ramet::train {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+/// Decides when the team trains and validates, and writes the run folder. There is one, however many
+/// replicas.
 class Trainer {
  public:
-  Trainer(const Experiment& experiment, RunFolder& folder, TrainListener& listener)
+  Trainer(const Experiment& experiment, const Json& data, Team& team, RunFolder& folder,
+          TrainListener& listener)
       : experiment_(experiment),
         config_(experiment.config()),
+        data_(data),
+        team_(team),
+        replica_(team.first()),
         folder_(folder),
         listener_(listener),
-        replica_(experiment, experiment.device()),
-        data_(experiment.describe_data()),
         total_steps_(experiment.total_steps()),
         log_every_(config_["train"]["log_every"].integer()),
         eval_every_(config_["train"].has("eval_every") ? config_["train"]["eval_every"].integer()
                                                        : experiment.steps_per_epoch()),
-        save_every_(config_["checkpoint"]["every_steps"].integer()) {}
-
-  void start_afresh() {
-    experiment_.load_initial_weights(replica_.model());
-    folder_.begin(config_, std::nullopt);
+        save_every_(config_["checkpoint"]["every_steps"].integer()),
+        early_stopping_(config_.find("early_stopping")) {
+    if (const Json* minutes = config_["checkpoint"].find("every_minutes")) save_minutes_ = minutes->number();
   }
 
-  void resume(const Checkpoint& saved) {
-    const std::vector<std::string> changes = check_same_run(saved, config_, data_);
-    if (saved.state.step > total_steps_) {
-      fail<InputError>("cannot resume from step {}: the config ends the run at step {}", saved.state.step,
-                       total_steps_);
+  void begin(const std::optional<RunState>& resumed) {
+    if (resumed) {
+      state_ = *resumed;
+      saved_step_ = state_.step;
+      replica_.meter() = Meter(team_.device(), state_.unlogged);
     }
-    replica_.model().load_state_dict(saved.model);
-    replica_.optimizer().load_state_dict(saved.optimizer);
-    replica_.meter() = Meter(experiment_.device(), saved.state.unlogged);
-    state_ = saved.state;
-    saved_step_ = state_.step;
-    for (const std::string& change : changes) listener_.on_warning("resuming with a change: " + change);
-    folder_.begin(config_, state_);
+    folder_.begin(config_, resumed);
   }
-
-  int64_t step() const { return state_.step; }
 
   TrainResult run(int64_t stop_after) {
-    data::Loader loader = experiment_.train_loader(state_.step);
     const std::function<double()> recent_loss = [this] {
+      // Reading the meter would stall a GPU.
+      if (team_.device().is_cuda() && state_.train) return state_.train->loss;
       const MetricSums sums = read_finite_sums();
       return sums.batches == 0 && state_.train ? state_.train->loss : sums.means().loss;
     };
     // With no step left to take, the end of the run may still be unrecorded.
     if (state_.step == total_steps_) record();
-    while (state_.step < std::min(total_steps_, stop_after) && !listener_.should_stop()) {
-      replica_.train_step(*loader.next(), state_.step);
+    while (state_.step < std::min(total_steps_, stop_after) && !is_out_of_patience() &&
+           team_.stop_request() == 0) {
+      team_.train_step();
       ++state_.step;
       record();
       listener_.on_step(state_.step, recent_loss);
     }
     if (saved_step_ != state_.step) save();
-    return {state_, total_steps_, folder_.checkpoint_folder(state_.step)};
+    folder_.finish_saving();
+    return {.state = state_,
+            .total_steps = total_steps_,
+            .checkpoint = folder_.checkpoint_folder(state_.step),
+            .stopped_early = is_out_of_patience() && state_.step < total_steps_,
+            .stop_request = team_.stop_request()};
   }
 
  private:
   bool is_due(int64_t interval) const { return state_.step % interval == 0 || state_.step == total_steps_; }
 
+  bool is_time_to_save() const {
+    using Minutes = std::chrono::duration<double, std::ratio<60>>;
+    return save_minutes_ && Minutes(Clock::now() - saved_at_).count() >= *save_minutes_;
+  }
+
+  bool is_out_of_patience() const {
+    return early_stopping_ != nullptr && state_.plateau &&
+           state_.plateau->validations >= (*early_stopping_)["patience"].integer();
+  }
+
   /// Logs, validates and saves, as far as each is due.
   void record() {
-    bool must_save = is_due(save_every_) && saved_step_ != state_.step;
+    folder_.report_failed_save();
+    bool must_save = (is_due(save_every_) || is_time_to_save()) && saved_step_ != state_.step;
     if (is_due(log_every_)) must_save |= log_training() && state_.step == total_steps_;
     const bool validated = state_.validation && state_.validation->step == state_.step;
     if (experiment_.data().validation && is_due(eval_every_) && !validated) {
@@ -85,7 +101,7 @@ class Trainer {
     const MetricSums sums = read_finite_sums();
     if (sums.batches == 0) return false;
     state_.train = sums.means();
-    replica_.meter() = Meter(experiment_.device());
+    replica_.meter() = Meter(team_.device());
     write_line("train", *state_.train);
     listener_.on_train_metrics(state_.step, *state_.train, last_learning_rate());
     return true;
@@ -94,14 +110,24 @@ class Trainer {
   /// Returns whether the score is the best so far.
   bool validate() {
     read_finite_sums();
-    const Metrics metrics = replica_.evaluate();
+    const Metrics metrics = team_.evaluate();
     if (!std::isfinite(metrics.loss)) stop_diverged("the validation loss", metrics.loss, state_.step);
     const bool is_best = !state_.best || metrics.is_better_than(state_.best->metrics);
     state_.validation = Validation{state_.step, metrics};
     if (is_best) state_.best = state_.validation;
+    if (early_stopping_ != nullptr) track_plateau(metrics);
     write_line("validation", metrics);
     listener_.on_validation(state_.step, metrics, is_best);
     return is_best;
+  }
+
+  void track_plateau(const Metrics& metrics) {
+    const double score = metrics.accuracy.value_or(-metrics.loss);
+    if (!state_.plateau || score > state_.plateau->score + (*early_stopping_)["min_delta"].number()) {
+      state_.plateau = Plateau{.score = score};
+    } else {
+      ++state_.plateau->validations;
+    }
   }
 
   double last_learning_rate() const { return replica_.learning_rate(std::max<int64_t>(state_.step - 1, 0)); }
@@ -118,15 +144,17 @@ class Trainer {
 
   void save() {
     state_.unlogged = read_finite_sums();
-    const Checkpoint checkpoint{.state = state_,
-                                .config = portable_config(config_),
-                                .data = data_,
-                                .model = replica_.model().state_dict(),
-                                .optimizer = replica_.optimizer().state_dict()};
+    Checkpoint checkpoint{.state = state_,
+                          .config = portable_config(config_),
+                          .data = data_,
+                          .model = replica_.model().state_dict(),
+                          .optimizer = replica_.optimizer().state_dict(),
+                          .ema = replica_.average_state()};
     require_finite(checkpoint.model);
     require_finite(checkpoint.optimizer);
-    folder_.save(checkpoint, config_["checkpoint"]["keep"].integer());
+    folder_.start_saving(std::move(checkpoint), config_["checkpoint"]["keep"].integer());
     saved_step_ = state_.step;
+    saved_at_ = Clock::now();
   }
 
   MetricSums read_finite_sums() {
@@ -146,6 +174,7 @@ class Trainer {
   }
 
   [[noreturn]] void stop_diverged(const std::string& what, double value, int64_t step) const {
+    folder_.finish_saving();
     const std::string kept =
         saved_step_ ? "The last good checkpoint is " + folder_.checkpoint_folder(*saved_step_).string()
                     : "No checkpoint was saved before that";
@@ -155,36 +184,31 @@ class Trainer {
 
   const Experiment& experiment_;
   const Json& config_;
+  const Json& data_;
+  Team& team_;
+  Replica& replica_;
   RunFolder& folder_;
   TrainListener& listener_;
-  Replica replica_;
-  Json data_;
   int64_t total_steps_;
   int64_t log_every_;
   int64_t eval_every_;
   int64_t save_every_;
+  const Json* early_stopping_;
+  std::optional<double> save_minutes_;
   RunState state_;
   std::optional<int64_t> saved_step_;
+  Clock::time_point saved_at_ = Clock::now();
 };
 
-}  // namespace
-
-TrainResult train(Json config, const TrainOptions& options, TrainListener& listener) {
-  const std::filesystem::path output = config["output"].string();
-  // An existing folder is claimed at once. A new one is made only for a config that has passed every check.
-  std::optional<RunFolder> folder;
-  std::optional<Checkpoint> saved;
-  const auto claim_folder = [&] {
-    if (!folder.emplace(output).has_checkpoints()) return;
-    if (!options.resume) {
-      fail<InputError>(
-          "{}: the folder already holds checkpoints; add --resume to go on, or choose another "
-          "--output",
-          output.string());
-    }
-    saved = folder->read_newest([&](const std::string& problem) { listener.on_warning(problem); });
+TrainResult train_in_this_process(Json config, const TrainOptions& options, TrainListener& listener) {
+  processes::set_timeout(config["train"]["timeout_seconds"].number());
+  const auto warn = [&](const std::string& problem) {
+    if (processes::rank() == 0) listener.on_warning(problem);
   };
-  if (std::error_code error; std::filesystem::exists(output, error)) claim_folder();
+  // An existing folder is claimed at once. A new one is made only for a config that has passed every check.
+  RunClaim claim(config["output"].string(), options.resume, warn);
+  claim.take_if_existing();
+  std::optional<Checkpoint>& saved = claim.checkpoint();
   if (saved) {
     Json& precision = config["train"]["precision"];
     if (precision == "auto") precision = saved->config["train"]["precision"];
@@ -192,13 +216,50 @@ TrainResult train(Json config, const TrainOptions& options, TrainListener& liste
 
   const Experiment experiment(std::move(config));
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);
-  if (!folder) claim_folder();
+  const Json data = experiment.describe_data();
+  check_same_in_all_processes(experiment.config(), data);
+  claim.take();
+  if (saved) {
+    const std::vector<std::string> changes = check_same_run(*saved, experiment.config(), data);
+    if (saved->state.step > experiment.total_steps()) {
+      fail<InputError>("cannot resume from step {}: the config ends the run at step {}", saved->state.step,
+                       experiment.total_steps());
+    }
+    for (const std::string& change : changes) warn("resuming with a change: " + change);
+  }
 
-  Trainer trainer(experiment, *folder, listener);
-  saved ? trainer.resume(*saved) : trainer.start_afresh();
-  saved.reset();
-  listener.on_start(experiment, footprint, trainer.step());
-  return trainer.run(options.stop_after.value_or(experiment.total_steps()));
+  const TeamSetup setup{.load_weights =
+                            [&](nn::Module& model) {
+                              if (!saved) return experiment.load_initial_weights(model);
+                              model.load_state_dict(saved->model);
+                            },
+                        .prepare =
+                            [&](Replica& replica) {
+                              if (!saved) return replica.keep_average();
+                              replica.optimizer().load_state_dict(saved->optimizer);
+                              replica.keep_average(saved->ema);
+                            },
+                        .first_step = saved ? saved->state.step : 0,
+                        .stop_request = [&] { return listener.stop_request(); }};
+  TrainResult result;
+  Team::run(experiment, setup, [&](Team& team) {
+    Trainer trainer(experiment, data, team, claim.folder(), listener);
+    trainer.begin(saved ? std::optional(saved->state) : std::nullopt);
+    saved.reset();
+    listener.on_start(experiment, footprint, team.placement(), setup.first_step);
+    result = trainer.run(options.stop_after.value_or(experiment.total_steps()));
+  });
+  result.stop_request =
+      distributed::unpack<int>(processes::exchange(distributed::pack(result.stop_request)).front());
+  return result;
+}
+
+}  // namespace
+
+TrainResult train(Json config, const TrainOptions& options, TrainListener& listener) {
+  TrainResult result;
+  processes::run([&] { result = train_in_this_process(std::move(config), options, listener); });
+  return result;
 }
 
 }  // namespace ramet::train

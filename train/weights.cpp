@@ -10,7 +10,7 @@ namespace fs = std::filesystem;
 
 NamedTensors read_weights(const fs::path& source) {
   std::error_code error;
-  if (fs::is_directory(source, error)) return read_checkpoint(find_checkpoint(source)).model;
+  if (fs::is_directory(source, error)) return read_checkpoint(find_checkpoint(source)).weights();
   return io::read_safetensors(source).tensors;
 }
 
@@ -18,7 +18,7 @@ NamedTensors export_safetensors(const fs::path& run, const fs::path& file, std::
   if (is_checkpoint_file(file)) {
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
-  NamedTensors weights = read_checkpoint(find_checkpoint(run)).model;
+  NamedTensors weights = read_checkpoint(find_checkpoint(run)).weights();
   for (auto& [name, tensor] : weights) {
     if (!dtype || !tensor.is_floating_point()) continue;
     tensor = tensor.to(*dtype);

@@ -1,7 +1,7 @@
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/launch.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/core/threads.h>
 #include <ramet/train/benchmark.h>
 #include <ramet/train/run_config.h>
 
@@ -9,6 +9,30 @@
 
 namespace ramet::cli {
 namespace {
+
+Result summarize(const train::StepTimes& times, const train::Experiment& experiment) {
+  Json json = Json::Object{{"step_ms", times.median_ms},
+                           {"samples_per_s", times.samples_per_second},
+                           {"peak_memory_mb", megabytes(times.peak_memory_bytes)},
+                           {"fastest_step_ms", times.fastest_ms},
+                           {"steps", times.steps},
+                           {"precision", experiment.precision()},
+                           {"device", experiment.device().str()},
+                           {"replicas", times.placement.replicas},
+                           {"threads", times.placement.threads}};
+  std::string memory = size_text(times.peak_memory_bytes);
+  if (times.peak_gpu_bytes) {
+    json.set("peak_gpu_memory_mb", megabytes(*times.peak_gpu_bytes));
+    memory += fmt::format(" on the host, {} on the GPU", size_text(*times.peak_gpu_bytes));
+  }
+  return {json, fmt::format("Step:        {:.3f} ms (median of {}; fastest {:.3f} ms)\n"
+                            "Rate:        {} samples/s\n"
+                            "Peak memory: {}\n"
+                            "Setting:     {} on {}\n",
+                            times.median_ms, with_commas(times.steps), times.fastest_ms,
+                            with_commas(std::llround(times.samples_per_second)), memory,
+                            experiment.precision(), times.placement.str())};
+}
 
 class Bench final : public Command {
  public:
@@ -22,25 +46,11 @@ class Bench final : public Command {
   Result run() override {
     if (!std::isfinite(seconds_) || seconds_ < 0)
       fail<InputError>("--seconds: expected 0 or more, found {}", seconds_);
-    const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
-    const train::StepTimes times = train::time_steps(experiment, seconds_);
-    const int threads = get_num_threads(experiment.device());
-    return {
-        Json::Object{{"step_ms", times.median_ms},
-                     {"samples_per_s", times.samples_per_second},
-                     {"peak_memory_mb", megabytes(times.peak_memory_bytes)},
-                     {"fastest_step_ms", times.fastest_ms},
-                     {"steps", times.steps},
-                     {"precision", experiment.precision()},
-                     {"device", experiment.device().str()},
-                     {"threads", threads}},
-        fmt::format("Step:        {:.3f} ms (median of {}; fastest {:.3f} ms)\n"
-                    "Rate:        {} samples/s\n"
-                    "Peak memory: {}\n"
-                    "Setting:     {} on {}, threads: {}\n",
-                    times.median_ms, with_commas(times.steps), times.fastest_ms,
-                    with_commas(std::llround(times.samples_per_second)), size_text(times.peak_memory_bytes),
-                    experiment.precision(), experiment.device(), threads)};
+    return in_every_process([this] {
+      const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+      const train::StepTimes times = train::time_steps(experiment, seconds_);
+      return processes::rank() == 0 ? summarize(times, experiment) : Result();
+    });
   }
 
  private:

@@ -15,7 +15,7 @@ Dims input_shape(const train::Experiment& experiment) {
   return shape;
 }
 
-Json as_json(const train::Experiment& experiment, const train::Footprint& footprint) {
+Json summary_json(const train::Experiment& experiment, const train::Footprint& footprint) {
   Json::Array layers;
   for (const train::LayerSummary& layer : experiment.model_facts().layers) {
     layers.emplace_back(Json::Object{{"name", layer.name},
@@ -35,7 +35,7 @@ Json as_json(const train::Experiment& experiment, const train::Footprint& footpr
                       {"config", experiment.config()}};
 }
 
-std::string as_text(const train::Experiment& experiment, const train::Footprint& footprint) {
+std::string summary_text(const train::Experiment& experiment, const train::Footprint& footprint) {
   std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output", "Parameters"},
                                              {"", "input", input_shape(experiment).str(), "0"}};
   for (const train::LayerSummary& layer : experiment.model_facts().layers) {
@@ -68,7 +68,7 @@ class Check final : public Command {
   Result run() override {
     const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
     const train::Footprint footprint = train::dry_run(experiment);
-    return {as_json(experiment, footprint), as_text(experiment, footprint)};
+    return {summary_json(experiment, footprint), summary_text(experiment, footprint)};
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <ramet/cli/command.h>
 #include <ramet/core/check.h>
+#include <ramet/core/cuda.h>
 #include <ramet/core/threads.h>
 #include <ramet/train/devices.h>
 
@@ -16,15 +17,22 @@ class Devices final : public Command {
     std::string text;
     for (const Device device : train::available_devices()) {
       const bool bfloat16 = has_fast_bfloat16(device);
-      devices.emplace_back(Json::Object{{"name", device.str()},
-                                        {"description", describe(device)},
-                                        {"threads", get_num_threads(device)},
-                                        {"fast_bf16", bfloat16}});
-      text += fmt::format("{}: {}, threads: {}, bf16 in hardware: {}\n", device, describe(device),
-                          get_num_threads(device), bfloat16 ? "yes" : "no");
+      Json entry =
+          Json::Object{{"name", device.str()}, {"description", describe(device)}, {"fast_bf16", bfloat16}};
+      text += fmt::format("{}: {}, ", device, describe(device));
+      if (device.is_cpu()) {
+        entry.set("threads", get_num_threads(device));
+        text += fmt::format("threads: {}, ", get_num_threads(device));
+      }
+      text += fmt::format("bf16 in hardware: {}\n", bfloat16 ? "yes" : "no");
+      devices.push_back(std::move(entry));
     }
-    if (!train::kCudaBuilt) text += "This build has no CUDA back end.\n";
-    return {Json::Object{{"devices", devices}, {"cuda_built", train::kCudaBuilt}}, text};
+    Json json = Json::Object{{"devices", devices}, {"cuda_built", cuda::is_built()}};
+    if (!cuda::is_available()) {
+      json.set("cuda_unavailable", cuda::unavailable_reason());
+      text += fmt::format("No GPU: {}\n", cuda::unavailable_reason());
+    }
+    return {json, text};
   }
 };
 

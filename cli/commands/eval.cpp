@@ -1,10 +1,10 @@
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/launch.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/nn/module.h>
-#include <ramet/train/replica.h>
 #include <ramet/train/run_config.h>
 #include <ramet/train/run_folder.h>
+#include <ramet/train/team.h>
 
 #include <cmath>
 
@@ -18,6 +18,11 @@ class Eval final : public Command {
   Arguments arguments() override { return overrides_.after({run_argument(run_)}); }
 
   Result run() override {
+    return in_every_process([this] { return measure(); });
+  }
+
+ private:
+  Result measure() {
     const train::Checkpoint checkpoint = train::read_checkpoint(train::find_checkpoint(run_));
     const train::Experiment experiment(train::resolve_config(checkpoint.config, overrides_.apply()),
                                        checkpoint);
@@ -27,11 +32,7 @@ class Eval final : public Command {
           R"(--set 'data.validation={{"inputs": "FILE", "targets": "FILE"}}')",
           run_);
     }
-    train::Replica replica(experiment, experiment.device());
-    train::blame(
-        experiment.config()["model"], [&] { replica.model().load_state_dict(checkpoint.model); },
-        "with this data and config, ");
-    const train::Metrics metrics = replica.evaluate();
+    const train::Metrics metrics = train::evaluate(experiment, checkpoint.weights(experiment.config()));
     RAMET_CHECK(std::isfinite(metrics.loss), "the validation loss is not finite ({})", metrics.loss);
 
     Json json = metrics.to_json();
@@ -40,7 +41,6 @@ class Eval final : public Command {
                               with_commas(metrics.samples), metrics_text(metrics))};
   }
 
- private:
   std::string run_;
   Overrides overrides_;
 };

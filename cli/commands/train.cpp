@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/launch.h>
 #include <ramet/cli/progress.h>
 #include <ramet/cli/signals.h>
 #include <ramet/cli/text.h>
@@ -14,24 +15,26 @@ constexpr int kSignalStatusBase = 128;
 
 class InterruptibleProgress final : public Progress {
  public:
-  bool should_stop() override { return stop_signal() != 0; }
+  int stop_request() override { return stop_signal(); }
 };
 
 Result summarize(const train::TrainResult& trained) {
   const train::RunState& state = trained.state;
-  const bool finished = state.step == trained.total_steps;
+  const bool finished = state.step == trained.total_steps || trained.stopped_early;
   Json json = Json::Object{{"step", state.step},
                            {"total_steps", trained.total_steps},
                            {"finished", finished},
+                           {"stopped_early", trained.stopped_early},
                            {"checkpoint", trained.checkpoint.string()}};
   json.set("metrics", state.to_json()["metrics"]);
   const std::string outcome =
-      finished ? fmt::format("Finished at step {}", state.step)
+      finished ? fmt::format("Finished at step {}{}", state.step,
+                             trained.stopped_early ? ", early: validation has stopped improving" : "")
                : fmt::format("Stopped at step {} of {}; --resume goes on", state.step, trained.total_steps);
   return {
       .json = json,
       .text = fmt::format("{}\nCheckpoint: {}\n{}", outcome, trained.checkpoint.string(), scores_text(state)),
-      .status = stop_signal() != 0 ? kSignalStatusBase + stop_signal() : 0};
+      .status = trained.stop_request != 0 ? kSignalStatusBase + trained.stop_request : 0};
 }
 
 class Train final : public Command {
@@ -51,6 +54,11 @@ class Train final : public Command {
     catch_stop_signals();
     // Ctrl-C also ends the `tee` of a pipeline, and the checkpoint must still be written.
     std::signal(SIGPIPE, SIG_IGN);
+    return in_every_process([this] { return train_and_summarize(); });
+  }
+
+ private:
+  Result train_and_summarize() {
     std::vector<std::string> assignments = overrides_.apply();
     if (output_) assignments.push_back("output=" + Json(*output_).dump());
     InterruptibleProgress progress;
@@ -58,7 +66,6 @@ class Train final : public Command {
     return summarize(train::train(train::load_config(config_, assignments), options_, progress));
   }
 
- private:
   std::string config_;
   std::optional<std::string> output_;
   train::TrainOptions options_;

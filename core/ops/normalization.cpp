@@ -1,3 +1,5 @@
+#include <ramet/core/autograd/checkpoint.h>
+#include <ramet/core/distributed/batch_span.h>
 #include <ramet/core/kernels/normalization.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/precision.h>
@@ -5,6 +7,7 @@
 namespace ramet {
 namespace {
 
+using distributed::BatchSpan;
 using kernels::Normalizer;
 
 void check_sizes(const Op& op, const Tensor& x, const Tensor& vector, std::string_view role,
@@ -43,15 +46,19 @@ class SavedNormalizer {
 };
 
 /// Sets the statistics of `normalizer` from the batch, and moves the running ones towards them.
-void use_batch_statistics(Normalizer& normalizer, const Tensor& rows, const Tensor& running_mean,
-                          const Tensor& running_var, const BatchNormOptions& options) {
+void use_batch_statistics(Normalizer& normalizer, const Tensor& rows, const BatchSpan& span,
+                          const Tensor& running_mean, const Tensor& running_var,
+                          const BatchNormOptions& options) {
   normalizer.mean = zeros_like(normalizer.weight);
   const Tensor variance = ones_like(normalizer.weight);
-  if (rows.numel() > 0) {
-    const auto count = static_cast<double>(rows.numel()) / static_cast<double>(variance.numel());
-    kernels::column_moments(normalizer.mean, variance, rows);
-    if (running_mean.defined()) running_mean.lerp_(normalizer.mean, options.momentum);
-    if (running_var.defined()) running_var.lerp_(variance * (count / (count - 1)), options.momentum);
+  if (rows.numel() > 0) kernels::column_moments(normalizer.mean, variance, rows);
+  if (span.count() > 0) {
+    const auto count = static_cast<double>(span.count());
+    span.widen_moments(normalizer.mean, variance);
+    const bool tracks = !is_recomputing();
+    if (tracks && running_mean.defined()) running_mean.lerp_(normalizer.mean, options.momentum);
+    if (tracks && running_var.defined())
+      running_var.lerp_(variance * (count / (count - 1)), options.momentum);
   }
   normalizer.inverse_std = rsqrt(variance + options.eps);
 }
@@ -72,7 +79,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   check_sizes(op, x, weight, "the weight", channels);
   check_sizes(op, x, bias, "the bias", channels);
   op.check(!needs_grad(running_mean, running_var), "the running statistics cannot have a gradient");
-  const int64_t count = x.size(0) * x.sizes().slice(2).product();
+  const BatchSpan span(x, weight.defined() ? weight : running_mean, options.training);
+  const int64_t count = span.count();
   op.check(!options.training || count != 1,
            "training needs more than one value for each channel, but the input has sizes {}", x.sizes());
   op.check(options.training || (running_mean.defined() && running_var.defined()),
@@ -81,7 +89,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const Tensor rows = x.detach().contiguous(MemoryFormat::ChannelsLast);
   Normalizer normalizer = affine_part(x, weight, bias, channels);
   if (options.training) {
-    use_batch_statistics(normalizer, rows, running_mean, running_var, options);
+    use_batch_statistics(normalizer, rows, span, running_mean, running_var, options);
   } else {
     normalizer.mean = as_kernel_vector(running_mean, x.dtype()).clone();
     normalizer.inverse_std = rsqrt(as_kernel_vector(running_var, x.dtype()) + options.eps);
@@ -92,15 +100,16 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   if (needs_grad(x, weight, bias)) {
     const double share = options.training && count > 0 ? 1 / static_cast<double>(count) : 0;
     op.record(y, {x, weight, bias},
-              [share, input = op.save(rows), saved = SavedNormalizer(op, normalizer)](const Tensor& grad,
-                                                                                      const Node& node) {
+              [share, span, input = op.save(rows), saved = SavedNormalizer(op, normalizer)](
+                  const Tensor& grad, const Node& node) {
                 const Normalizer used = saved.get();
                 const Tensor g = grad.contiguous(MemoryFormat::ChannelsLast);
                 Gradients grads = {Tensor(), empty_like(used.weight), empty_like(used.weight)};
                 kernels::batch_norm_parameter_gradients(grads[1], grads[2], g, input.get(), used);
                 if (node.needs(0)) {
                   grads[0] = empty_like(input.get());
-                  kernels::batch_norm_input_gradient(grads[0], g, input.get(), used, grads[1], grads[2],
+                  const auto [weight_sums, bias_sums] = span.widen_sums(grads[1], grads[2]);
+                  kernels::batch_norm_input_gradient(grads[0], g, input.get(), used, weight_sums, bias_sums,
                                                      share);
                 }
                 return grads;

@@ -5,12 +5,16 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/function.h>
 #include <ramet/core/backend.h>
+#include <ramet/core/communicator.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/observer.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/processes.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>
+#include <ramet/nn/data_parallel.h>
+#include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>
 #include <ramet/optim/optim.h>

@@ -43,7 +43,7 @@ def refused(request, ramet, tmp_path):
         ({"freeze": "*"}, ["freeze", "no parameter to train"]),
         ({"loss": {"type": "cross_entropy", "weight": [1, 2]}}, ["loss.weight", "3 classes"]),
         ({"init": {"weights": "gone.safetensors"}}, ["init.weights", "gone.safetensors"]),
-        ({"train": {"devices": "cuda:0"}}, ["train.devices", "no CUDA back end"]),
+        ({"train": {"devices": "cuda:255"}}, ["train.devices", "cuda:255 is not available"]),
     ],
 )
 def test_wrong_config(refused, tmp_path, sections, fragments):
@@ -129,8 +129,8 @@ def test_initial_weights_that_do_not_fit(refused, tmp_path):
     [
         (["--set", "optimizer.lr=fast"], ["--set optimizer.lr", "a number", '"fast"']),
         (["--set", "optimizer.lr"], ["KEY=VALUE"]),
-        (["--devices", "cuda:0-7"], ["--devices", "cuda:0", "no CUDA back end"]),
-        (["--devices", "cpu:0,cpu:1"], ["--devices", "2 devices"]),
+        (["--devices", "cpu,cuda:200-207"], ["--devices", "cuda:200 is not available"]),
+        (["--devices", "cpu:3-1"], ["--devices", "backwards"]),
         (["--devices", "gpu"], ["--devices", '"gpu"']),
         (["--threads", "0"], ["--threads"]),
         (["--threads", "two"], ["--threads", '"two"']),

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from conftest import BUILD
 from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, metrics, normal, write_config
 
 SHIPPED = sorted([*ROOT.glob("configs/*.json"), *ROOT.glob("bench/workloads/*.json")])
@@ -28,7 +29,7 @@ def test_version_and_devices(ramet):
     assert re.fullmatch(r"ramet \d+\.\d+\.\d+\n", ramet("--version").stdout)
     result = ramet.json("devices")
     assert result["devices"][0]["name"] == "cpu"
-    assert result["cuda_built"] is False
+    assert result["cuda_built"] == (BUILD / "lib" / "libramet_cuda.so").exists()
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "auto"])

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <ramet/core/distributed/rendezvous.h>
+#include <ramet/core/distributed/transport.h>
+
+namespace ramet::distributed {
+
+/// A transport for each seat, which works through this process's memory, and through MPI between processes.
+/// It takes tensors on any device.
+std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous, int first_rank);
+
+}  // namespace ramet::distributed

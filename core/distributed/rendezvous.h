@@ -1,0 +1,58 @@
+#pragma once
+
+#include <ramet/core/distributed/world.h>
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+namespace ramet::distributed {
+
+/// Where the replicas of one process meet, each in a seat. Seat 0 also speaks to the other processes. Once a
+/// failure is recorded, every wait throws.
+class Rendezvous {
+ public:
+  /// `world` is null in a lone process. `names` has what messages call the replica in each seat.
+  Rendezvous(std::vector<std::string> names, World* world, double timeout_seconds);
+
+  int seats() const { return static_cast<int>(names_.size()); }
+  World* world() const { return world_; }
+
+  /// Returns once every seat of this process has called it.
+  void meet(int seat);
+  /// The messages of every seat of every process.
+  std::vector<std::string> exchange(int seat, std::string message);
+
+  /// Keeps the first.
+  void record_failure(const std::exception_ptr& error);
+  bool has_failed() const { return failed_; }
+  /// Null if there is none.
+  std::exception_ptr failure() const { return failed_ ? failure_ : nullptr; }
+  void throw_if_failed() const;
+
+ private:
+  struct alignas(64) Seat {
+    std::atomic<uint64_t> meetings = 0;
+    uint64_t exchanges = 0;
+    // They take turns, so that a quick replica does not overwrite what a slow one still reads.
+    std::array<std::string, 2> messages;
+  };
+
+  /// A seat that has not come to that meeting, or -1.
+  int absentee(uint64_t meeting) const;
+  void wake_sleepers();
+
+  std::vector<std::string> names_;
+  World* world_;
+  double timeout_seconds_;
+  std::vector<Seat> seats_;
+  std::vector<std::string> from_all_processes_;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+  std::atomic<int> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace ramet::distributed

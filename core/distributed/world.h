@@ -1,0 +1,66 @@
+#pragma once
+
+#include <ramet/core/distributed/mpi_library.h>
+#include <ramet/core/tensor.h>
+
+#include <exception>
+
+namespace ramet::distributed {
+
+/// A replica or a process did not arrive in time.
+class Timeout : public Error {
+ public:
+  using Error::Error;
+};
+
+/// This process's connection to the others. One thread uses it at a time. After a failure here or in another
+/// process, every wait throws.
+class World {
+ public:
+  /// Throws to end a wait early.
+  using Interruption = std::function<void()>;
+
+  /// Connects on the first call. Null if this process was started alone.
+  static World* join();
+  /// The same, but null before `join`.
+  static World* joined();
+
+  int rank() const { return place_.rank; }
+  int count() const { return place_.count; }
+  void set_timeout(double seconds) { timeout_seconds_ = seconds; }
+
+  std::vector<std::string> exchange(std::string_view message, const Interruption& interruption = {});
+  /// Of a contiguous tensor on a `cpu:N`, in place.
+  void start_sum(const Tensor& tensor);
+  void finish_sums(const Interruption& interruption);
+
+  /// Makes the other processes throw `error`, unless there has been a failure before.
+  void announce(const std::exception_ptr& error);
+
+ private:
+  explicit World(Mpi& mpi) : mpi_(mpi), place_(mpi.place()) {}
+
+  /// Fills `gathered_` with `sizes[i]` bytes from process `i`.
+  void gather(std::string_view own, std::vector<int> sizes, const Interruption& interruption);
+  void await(Mpi::Channel channel, const Interruption& interruption);
+  void throw_if_failed() const;
+  /// At the exit of the process.
+  void leave();
+
+  Mpi& mpi_;
+  Mpi::Place place_;
+  double timeout_seconds_ = 600;
+  std::string alarm_;  // Of the first failure.
+  bool failed_here_ = false;
+
+  // MPI may use these for as long as the process lives, if a wait was cut short.
+  std::string gathered_;
+  std::vector<int> sizes_;
+  std::vector<int> offsets_;
+  std::vector<Tensor> summing_;
+};
+
+/// What the exception says.
+std::string message_of(const std::exception_ptr& error);
+
+}  // namespace ramet::distributed

@@ -1,0 +1,137 @@
+"""Training under mpirun, with all traffic in this machine's shared memory."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+from conftest import BUILD, ROOT, TIMEOUT_SECONDS, Program
+from replicas import assert_runs_agree, assert_same_bytes, write_run
+from runs import assert_mentions, layer, saved_steps
+
+pytestmark = pytest.mark.skipif(not (BUILD / "lib/libramet_mpi.so").exists(), reason="built without MPI")
+
+ANYWHERE = ("--oversubscribe", "--allow-run-as-root", "--bind-to", "none")
+SHARED_MEMORY_ONLY = ("--mca", "pml", "ob1", "--mca", "btl", "self,sm")
+ENDLESS = ("--set", "train.steps=1e9")
+
+
+class TwoRanks(Program):
+    def command(self, *arguments) -> list[str]:
+        return [
+            str(ROOT / ".env/build/bin/mpirun"),
+            *ANYWHERE,
+            *SHARED_MEMORY_ONLY,
+            "-n",
+            "2",
+            *super().command(*arguments),
+        ]
+
+
+@pytest.fixture
+def ranks(ramet):
+    write_run(ramet.folder)
+    return TwoRanks(ramet.path, ramet.folder)
+
+
+def process_of_rank(launcher: int, rank: int) -> int:
+    for children in Path(f"/proc/{launcher}/task").glob("*/children"):
+        for child in children.read_text().split():
+            if (
+                f"\0OMPI_COMM_WORLD_RANK={rank}\0".encode()
+                in b"\0" + Path(f"/proc/{child}/environ").read_bytes()
+            ):
+                return int(child)
+    raise AssertionError(f"mpirun has no child of rank {rank}")
+
+
+@contextmanager
+def training(ranks, *arguments):
+    """mpirun, once its ranks have trained some steps, and the process of rank 1."""
+    command = ranks.command("train", "net.json", *ENDLESS, *arguments)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=ranks.folder, **pipes) as launcher:
+        try:
+            assert any(line.startswith("step 12/") for line in launcher.stderr)
+            yield launcher, process_of_rank(launcher.pid, 1)
+        finally:
+            launcher.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                launcher.wait(10)
+            launcher.kill()
+
+
+def test_two_ranks_agree_with_one_device_and_only_the_first_speaks(ramet, ranks, tmp_path):
+    done = ranks("train", "net.json", "--json")
+    assert json.loads(done.stdout)["step"] == 20
+    assert done.stderr.count("Training") == 1
+    assert_mentions(done.stderr, "2 replicas", "2 processes", "MPI")
+    ramet("train", "net.json", "--output", "one")
+    assert_runs_agree(tmp_path / "run", tmp_path / "one", 1e-4)
+    assert ranks.json("eval", "run")["loss"] == pytest.approx(ramet.json("eval", "run")["loss"], abs=1e-5)
+
+
+def test_ranks_with_two_devices_each_go_on_from_one_device(ramet, ranks, tmp_path):
+    layers = json.loads((ROOT / "bench/workloads/cnn.json").read_text())["model"]["layers"]
+    layers.insert(-1, layer("dropout", p=0.2))
+    write_run(tmp_path, layers, side=8, precision="fp64", accumulation_steps=2)
+    ramet("train", "net.json", "--stop-after", 2)
+    assert_mentions(ranks("train", "net.json", "--resume", "--devices", "cpu:0-1").stderr, "4 replicas")
+    ramet("train", "net.json", "--output", "one")
+    assert_runs_agree(tmp_path / "run", tmp_path / "one", 1e-6)
+
+
+def test_a_signal_to_one_rank_makes_all_save_and_exit(ranks, tmp_path):
+    with training(ranks) as (launcher, second):
+        os.kill(second, signal.SIGTERM)
+        output, _ = launcher.communicate(timeout=TIMEOUT_SECONDS)
+    step = saved_steps(tmp_path / "run")[-1]
+    assert launcher.returncode == 128 + signal.SIGTERM
+    assert output.count(f"Stopped at step {step} ") == 1
+    end = (*ENDLESS, "--stop-after", step + 5)
+    ranks("train", "net.json", "--resume", *end)
+    ranks("train", "net.json", "--output", "unbroken", *end)
+    assert_same_bytes(tmp_path / "run", tmp_path / "unbroken")
+
+
+def test_a_rank_that_dies_ends_the_run(ranks):
+    with training(ranks) as (launcher, second):
+        os.kill(second, signal.SIGKILL)
+        launcher.communicate(timeout=TIMEOUT_SECONDS)
+    assert launcher.returncode != 0
+
+
+def test_a_rank_that_stalls_ends_the_run(ranks):
+    with training(ranks, "--set", "train.timeout_seconds=5") as (launcher, second):
+        os.kill(second, signal.SIGSTOP)
+        _, errors = launcher.communicate(timeout=TIMEOUT_SECONDS)
+    assert launcher.returncode == 1
+    assert_mentions(errors, "stalled", "5 s")
+
+
+def test_an_error_in_every_rank_is_printed_once(ranks):
+    assert ranks("train", "net.json", "--set", "optimiser.lr=1", status=2).stderr.count("error:") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [("seed=7", "seed was 0, is now 7"), ("data.train.inputs=lost.npy", "lost.npy")],
+    ids=["another-run", "missing-data"],
+)
+def test_a_fault_of_the_second_rank_alone_is_printed_by_the_first(ramet, ranks, change, problem):
+    first = ranks.command("train", "net.json")
+    first[first.index("-n") + 1] = "1"
+    command = [*first, ":", "-n", "1", *ramet.command("train", "net.json", "--set", change)]
+    done = subprocess.run(command, cwd=ramet.folder, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    assert (done.returncode, done.stderr.count("error:")) == (2, 1)
+    assert_mentions(done.stderr, "process 1", problem)
+    assert not (ramet.folder / "run").exists()
+
+
+def test_a_process_can_be_told_to_ignore_its_launcher(ramet, ranks):
+    alone = {**os.environ, "SLURM_STEP_NUM_TASKS": "4", "RAMET_MPI": "off"}
+    assert "replicas" not in ramet("train", "net.json", env=alone).stderr

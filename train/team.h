@@ -1,0 +1,76 @@
+#pragma once
+
+#include <ramet/train/replica.h>
+
+namespace ramet::train {
+
+/// Where a run computes.
+struct Placement {
+  std::vector<Device> devices = {};  ///< As the config lists them.
+  int replicas = 1;
+  int processes = 1;
+  int threads = 1;  ///< Of this process, in all.
+  std::string transport = {};
+
+  /// "cpu with 2 threads", "2 replicas (cuda:0,cuda:1, through NCCL)"
+  std::string str() const;
+};
+
+struct TeamSetup {
+  /// Called once in each process, with the model that its replicas are cloned from.
+  std::function<void(nn::Module&)> load_weights = {};
+  /// Called for each replica, on its thread.
+  std::function<void(Replica&)> prepare = {};
+  int64_t first_step = 0;
+  /// Asked once a step in each process. Anything but 0 is a request to stop.
+  std::function<int()> stop_request = {};
+  EvaluationObserver observer = {};
+};
+
+/// The replicas of a run in all processes, as the first of them directs them. The others decide nothing: they
+/// wait to be told whether to train, to evaluate or to finish.
+class Team {
+ public:
+  /// Makes a replica on each of the experiment's devices, and calls `direct` on the thread of the first.
+  /// Every process calls it; `direct` runs in rank 0 only.
+  static void run(const Experiment& experiment, const TeamSetup& setup,
+                  const std::function<void(Team&)>& direct);
+
+  /// On the next batch.
+  void train_step();
+  Metrics evaluate();
+  /// The first request to stop that any process has made, or 0. That of another process shows a step later.
+  int stop_request();
+
+  /// It has the weights, the optimizer's state and the training metrics of all.
+  Replica& first() { return replica_; }
+  Device device() const { return communicator_.device(); }
+  const Placement& placement() const { return placement_; }
+
+ private:
+  enum class Order : uint8_t { Train, Evaluate, Finish };
+
+  Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
+       Placement placement);
+  /// Every replica calls it, and learns the first one's order.
+  Order pass_on(Order order);
+  void follow();
+  void train_own_share();
+
+  const Experiment& experiment_;
+  const TeamSetup& setup_;
+  Communicator& communicator_;
+  Placement placement_;
+  Replica replica_;
+  std::optional<data::Sampler> sampler_;
+  std::optional<data::Loader> loader_;
+  int64_t step_;
+  int stop_request_ = 0;
+};
+
+/// Scores `weights` on the validation data, on the experiment's devices. Under `mpirun` only rank 0 gets the
+/// result, and each process's observer sees its own samples.
+Metrics evaluate(const Experiment& experiment, const NamedTensors& weights,
+                 const EvaluationObserver& observer = {});
+
+}  // namespace ramet::train
