@@ -11,7 +11,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo test test-asan test-tsan lint format install clean help configure env-build env-judges env-lint
+.PHONY: all demo test test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -41,6 +41,10 @@ format: env-lint ## Format the C++ and Python files (or FILES)
 
 install: all ## Install the program, libraries, headers and CMake package in PREFIX (default ~/.local)
 	$(CMAKE) --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+gpu-bundle: env-build ## Pack build/ramet-gpu.tar, for the GPU check on an offline machine
+	scripts/fashion-mnist.sh datasets/fashion-mnist
+	python3 scripts/gpu_bundle.py build/ramet-gpu.tar
 
 clean: ## Remove build/; environments, data and runs stay
 	rm -rf build
