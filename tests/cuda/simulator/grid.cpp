@@ -15,6 +15,12 @@
 
 #include "cuda/simulator/machine.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
+
 // NOLINTBEGIN(readability-identifier-naming)
 uint3 threadIdx;
 uint3 blockIdx;
@@ -45,6 +51,8 @@ struct KeptStack {
       stack.sp = static_cast<char*>(stack.sp) - offset;
       stack.size -= offset;
     }
+    // A fiber's outermost frames never return, so their marks would meet the next fiber.
+    ASAN_UNPOISON_MEMORY_REGION(static_cast<char*>(stack.sp) - stack.size, stack.size);
     return stack;
   }
   void deallocate(context::stack_context& /*stack*/) const {}
@@ -71,6 +79,10 @@ class Block {
   Block(unsigned threads, const std::function<void()>& body)
       : threads_(threads), body_(body), fibers_(threads) {
     current_ = this;
+  }
+  /// After a fault, threads are dropped where they stand: AddressSanitizer cannot follow a fiber's unwinding.
+  ~Block() {
+    for (context::fiber& fiber : fibers_) std::construct_at(&fiber);
   }
   static Block& current() { return *current_; }
 
