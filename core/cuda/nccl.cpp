@@ -2,6 +2,7 @@
 
 #include <nccl.h>
 #include <ramet/core/check.h>
+#include <ramet/core/cuda/polled_barrier.h>
 #include <ramet/core/cuda/queue.h>
 #include <ramet/core/distributed/transport.h>
 
@@ -40,7 +41,7 @@ ncclDataType_t summable_type(DType dtype) {
 class NcclTransport final : public distributed::Transport {
  public:
   NcclTransport(Device device, distributed::Membership membership)
-      : device_(device), membership_(std::move(membership)) {}
+      : device_(device), membership_(std::move(membership)), neighbours_(membership_.group_id) {}
   NcclTransport(const NcclTransport&) = delete;
   NcclTransport& operator=(const NcclTransport&) = delete;
 
@@ -80,20 +81,21 @@ class NcclTransport final : public distributed::Transport {
   void all_reduce(const Tensor& tensor) override {
     const ncclDataType_t type = summable_type(tensor.dtype());
     void* data = start_on({tensor}).front();
-    call("ncclAllReduce",
-         [&] { return ncclAllReduce(data, data, tensor.numel(), type, ncclSum, communicator_, stream_); });
+    launch("ncclAllReduce",
+           [&] { return ncclAllReduce(data, data, tensor.numel(), type, ncclSum, communicator_, stream_); });
   }
 
   void all_gather(const Tensor& all, const Tensor& own) override {
     const std::vector<void*> data = start_on({all, own});
-    call("ncclAllGather",
-         [&] { return ncclAllGather(data[1], data[0], own.nbytes(), ncclUint8, communicator_, stream_); });
+    launch("ncclAllGather",
+           [&] { return ncclAllGather(data[1], data[0], own.nbytes(), ncclUint8, communicator_, stream_); });
   }
 
   void broadcast(const Tensor& tensor, int root) override {
     void* data = start_on({tensor}).front();
-    call("ncclBroadcast",
-         [&] { return ncclBroadcast(data, data, tensor.nbytes(), ncclUint8, root, communicator_, stream_); });
+    launch("ncclBroadcast", [&] {
+      return ncclBroadcast(data, data, tensor.nbytes(), ncclUint8, root, communicator_, stream_);
+    });
   }
 
   void wait() override {
@@ -147,28 +149,52 @@ class NcclTransport final : public distributed::Transport {
     return addresses;
   }
 
+  /// A collective's kernel runs until every rank has launched its own. Meanwhile a thread that allocates, or
+  /// loads a kernel, may wait for that GPU with a lock of the driver held, and so block a launch that is
+  /// still due. Therefore the threads of one process launch together, and do nothing else until all have.
+  template <class Start>
+  void launch(std::string_view name, const Start& start) {
+    const auto meet = [&] {
+      neighbours_.arrive();
+      await(name, [&] { return neighbours_.all_have_arrived(); });
+    };
+    meet();
+    call(name, start);
+    meet();
+  }
+
   /// Returns once NCCL has done its part on the host. Only then is a collective on the stream, and only then
   /// may the next call be made.
   template <class Start>
   void call(std::string_view name, const Start& start) {
+    settled_ = false;
+    const bool finished = locked([&] {
+      const ncclResult_t result = start();  // It may set `communicator_`.
+      return is_finished(result, name, communicator_);
+    });
+    if (!finished) await(name, [&] { return poll(name); });
+    settled_ = true;
+  }
+
+  /// Calls `is_done()`, with the lock held, until it says yes or waiting has become pointless.
+  template <class IsDone>
+  void await(std::string_view name, const IsDone& is_done) {
     constexpr double kSpinSeconds = 1e-3;
     const Clock::time_point began = Clock::now();
-    std::unique_lock lock(mutex_);
-    check_not_aborted();
-    settled_ = false;
-    const ncclResult_t result = start();
-    bool finished = is_finished(result, name, communicator_);
-    while (!finished && !poll(name)) {
-      lock.unlock();
+    while (!locked(is_done)) {
       RAMET_CHECK(!membership_.is_abandoned || !membership_.is_abandoned(),
                   "{} on {} was given up, as another replica has failed", name, device_);
       check_patience(name, began);
       seconds_since(began) < kSpinSeconds ? std::this_thread::yield()
                                           : std::this_thread::sleep_for(std::chrono::microseconds(200));
-      lock.lock();
-      check_not_aborted();
     }
-    settled_ = true;
+  }
+
+  template <class Action>
+  bool locked(const Action& action) {
+    const std::scoped_lock lock(mutex_);
+    check_not_aborted();
+    return action();
   }
 
   /// Whether no call is in progress. Throws if anything has failed. The caller holds the lock.
@@ -191,6 +217,7 @@ class NcclTransport final : public distributed::Transport {
   cudaStream_t stream_ = nullptr;
 
   // The replica's thread's.
+  PolledBarrier neighbours_;
   cudaEvent_t handover_ = nullptr;
   std::vector<Tensor> in_use_;
   bool settled_ = false;  // Whether the latest call went through.

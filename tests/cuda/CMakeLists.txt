@@ -73,12 +73,6 @@ if(TARGET NVIDIA::NCCL)
 else()
   ramet_leave_out(tests/cuda/nccl_test.cpp tests/cuda/nccl_faults_test.cpp tests/cuda/replica_threads.h)
 endif()
-# These call kernels whose tables nothing in the core refers to, so the back end must see the program's.
-foreach(suite products libraries nccl nccl_faults)
-  if(TARGET ${suite}_tests)
-    set_target_properties(${suite}_tests PROPERTIES ENABLE_EXPORTS ON)
-  endif()
-endforeach()
 
 # The parts of the back end that describe work to cuDNN and cuBLASLt, with the real libraries. One process runs
 # all its tests, as loading them takes a second.

@@ -57,16 +57,18 @@ TEST(NcclFaults, JoiningEndsWhenARankNeverComes) {
   EXPECT_ERROR(kernels::join_group(kFirst, membership_of("short", 0, 1)), "128 bytes");
 }
 
-TEST(NcclFaults, AnAbortFreesAThreadThatWaitsForAPeer) {
+TEST(NcclFaults, AThreadLaunchesNothingWithoutItsNeighbourAndAnAbortFreesIt) {
+  const int64_t before = calls("ncclAllReduce");
   run_group({kFirst, kSecond}, [](Transport& transport, Device device, int rank) {
     if (rank == 1) return;
-    const int64_t before = calls("ncclAllReduce");
+    const Tensor sum = ones_on(device);
     const std::jthread supervisor([&] {
-      while (calls("ncclAllReduce") == before) std::this_thread::yield();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
       transport.abort();
     });
-    EXPECT_ERROR(transport.all_reduce(ones_on(device)), "aborted");
+    EXPECT_ERROR(transport.all_reduce(sum), "aborted");
   });
+  EXPECT_EQ(calls("ncclAllReduce"), before);
 }
 
 TEST(NcclFaults, TheHealthCheckFindsALostConnection) {

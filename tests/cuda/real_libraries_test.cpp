@@ -104,6 +104,15 @@ TEST(RealCudnn, RefusesAWrongShape) {
   EXPECT_ERROR(Plan::find(request_for(problem), h100()), "cudnnBackendFinalize", "BAD_PARAM");
 }
 
+TEST(RealCudnn, TakesTheArgumentsOfARunAndLacksOnlyAHandle) {
+  const Plan plan =
+      Plan::find(request_for(Layer{2, 8, 8, 8, 3, 1, 1}.problem(ConvPass::Output, kBFloat16)), h100())
+          .value();
+  alignas(256) std::array<std::byte, 1024> memory{};
+  const std::array<void*, 3> arguments = {memory.data(), &memory[256], &memory[512]};
+  EXPECT_ERROR(plan.run(nullptr, arguments, &memory[768]), "cudnnBackendExecute", "BAD_PARAM");
+}
+
 /// As the attention op lays them out.
 AttentionGradientProblem attention_problem(DType dtype, const Extents& query, int64_t key_heads, bool causal,
                                            bool deterministic) {
