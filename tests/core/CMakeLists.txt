@@ -1,4 +1,5 @@
-add_library(op_table OBJECT op_table.cpp op_table_elementwise.cpp op_table_layers.cpp op_table_shapes.cpp)
+add_library(op_table OBJECT op_table.cpp op_table_attention.cpp op_table_elementwise.cpp op_table_layers.cpp
+                            op_table_resizing.cpp op_table_shapes.cpp)
 ramet_configure_target(op_table)
 target_compile_options(op_table PRIVATE -O0)
 target_include_directories(op_table PRIVATE "${PROJECT_SOURCE_DIR}/tests")
@@ -7,7 +8,7 @@ target_link_libraries(op_table PUBLIC ramet::core)
 ramet_add_tests(core
   SOURCES autograd_test.cpp copy_test.cpp dispatch_test.cpp function_test.cpp numerics_test.cpp
           observer_test.cpp op_table_test.cpp print_test.cpp random_test.cpp runtime_test.cpp sparse_test.cpp
-          tensor_test.cpp
+          attention_test.cpp checkpoint_test.cpp tensor_test.cpp
   LIBRARIES op_table)
 
 # The kernels of lesser processors. Under AVX2, bfloat16 products take the path that widens to float32.

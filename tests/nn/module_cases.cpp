@@ -40,6 +40,22 @@ struct Results : io::Safetensors {
   }
 };
 
+/// Attends from all positions to the first three, under both kinds of mask.
+struct CrossAttention : Cloneable<CrossAttention> {
+  explicit CrossAttention(int64_t kdim)
+      : inner(MultiheadAttention(9, 3, {.kdim = kdim, .batch_first = true})) {}
+
+  void fields(Visitor& v) override { v("", inner); }
+  Tensor forward(const Tensor& x) const {
+    const Tensor memory = x.narrow(1, 0, 3);
+    return inner(x, memory.narrow(2, 0, *inner->options().kdim), memory,
+                 AttentionMasks{.key_padding_mask = eye(3, kBool),
+                                .attn_mask = arange(108).view({9, 4, 3}) % 5 * 1.0});
+  }
+
+  Child<MultiheadAttention> inner;
+};
+
 void add_layers(Results& out) {
   const Tensor rows = randn({5, 4}, kFloat64);
   const Tensor series = randn({3, 4, 9}, kFloat64);
@@ -58,6 +74,20 @@ void add_layers(Results& out) {
   out.layer("batch_norm_untracked", BatchNorm(4, {.track_running_stats = false}), images);
   out.layer("layer_norm", LayerNorm({7, 6}), images);
   out.layer("layer_norm_no_bias", LayerNorm(4, {.eps = 0.01, .bias = false}), rows);
+  out.layer("rms_norm", RMSNorm({7, 6}), images);
+  out.layer("rms_norm_plain", RMSNorm(4, {.eps = 0.01, .elementwise_affine = false}), rows);
+  out.layer("group_norm", GroupNorm(2, 4, {.eps = 0.01}), images);
+  out.layer("conv_transpose1d", ConvTranspose1d(4, 6, 3, {.dilation = 2, .groups = 2, .bias = false}),
+            series);
+  out.layer("conv_transpose2d",
+            ConvTranspose2d(4, 3, {3, 2}, {.stride = 2, .padding = {1, 0}, .output_padding = 1}), images);
+  out.layer("upsample", Upsample({.scale_factor = {2}}), images);
+  out.layer("upsample_to_size", Upsample({.size = {9, 4}, .mode = InterpolateMode::Bilinear}), images);
+  out.layer("attention", MultiheadAttention(9, 3), series);
+  out.layer("attention_unbatched", MultiheadAttention(4, 2, {.bias = false}), rows);
+  out.layer("attention_causal", MultiheadAttention(9, 1, {.batch_first = true, .is_causal = true}), series);
+  out.layer("attention_across", CrossAttention(9), series);
+  out.layer("attention_across_narrow", CrossAttention(5), series);
   out.layer("embedding", Embedding(6, 3, {.padding_idx = -2}), arange(8).view({2, 4}) % 6);
   out.layer("max_pool1d", MaxPool1d(2), series);
   out.layer("max_pool2d", MaxPool2d(3, {.stride = 2, .padding = 1, .ceil_mode = true}), images);
@@ -97,6 +127,8 @@ void add_initial_values(Results& out) {
   out.add("default/linear/", Linear(7, 4000).state_dict());
   out.add("default/conv1d/", Conv1d(3, 4000, 5).state_dict());
   out.add("default/conv2d/", Conv2d(8, 4000, {3, 2}, {.groups = 4}).state_dict());
+  out.add("default/conv_transpose2d/", ConvTranspose2d(2, 4000, 2).state_dict());
+  out.add("default/attention/", MultiheadAttention(100, 4).state_dict());
   out.add("default/embedding/", Embedding(400, 50).state_dict());
   out.add("default/batch_norm/", BatchNorm(3).state_dict());
   out.add("default/layer_norm/", LayerNorm(3).state_dict());

@@ -9,8 +9,17 @@ from torch import nn
 from torch.testing import assert_close
 
 from recording import Recording
+from twin import SelfAttention
 
 assert_same = partial(assert_close, rtol=1e-9, atol=1e-9)
+
+
+class CrossAttention(nn.MultiheadAttention):
+    def forward(self, x):
+        padding = torch.zeros(3, 3).fill_diagonal_(-torch.inf).double()
+        mask = torch.arange(108).view(9, 4, 3).double() % 5
+        return super().forward(x, x[:, :3, : self.kdim], x[:, :3], padding, attn_mask=mask)[0]
+
 
 LAYERS = {
     "linear": nn.Linear(9, 2),
@@ -26,6 +35,18 @@ LAYERS = {
     "batch_norm_untracked": nn.BatchNorm2d(4, track_running_stats=False),
     "layer_norm": nn.LayerNorm((7, 6)),
     "layer_norm_no_bias": nn.LayerNorm(4, eps=0.01, bias=False),
+    "rms_norm": nn.RMSNorm((7, 6)),
+    "rms_norm_plain": nn.RMSNorm(4, eps=0.01, elementwise_affine=False),
+    "group_norm": nn.GroupNorm(2, 4, eps=0.01),
+    "conv_transpose1d": nn.ConvTranspose1d(4, 6, 3, dilation=2, groups=2, bias=False),
+    "conv_transpose2d": nn.ConvTranspose2d(4, 3, (3, 2), stride=2, padding=(1, 0), output_padding=1),
+    "upsample": nn.Upsample(scale_factor=2),
+    "upsample_to_size": nn.Upsample((9, 4), mode="bilinear"),
+    "attention": SelfAttention(9, 3),
+    "attention_unbatched": SelfAttention(4, 2, bias=False),
+    "attention_causal": SelfAttention(9, 1, batch_first=True, is_causal=True),
+    "attention_across": CrossAttention(9, 3, batch_first=True),
+    "attention_across_narrow": CrossAttention(9, 3, kdim=5, batch_first=True),
     "embedding": nn.Embedding(6, 3, padding_idx=-2),
     "max_pool1d": nn.MaxPool1d(2),
     "max_pool2d": nn.MaxPool2d(3, stride=2, padding=1, ceil_mode=True),
@@ -52,6 +73,8 @@ DEFAULTS = {
     "linear": partial(nn.Linear, 7, 4000),
     "conv1d": partial(nn.Conv1d, 3, 4000, 5),
     "conv2d": partial(nn.Conv2d, 8, 4000, (3, 2), groups=4),
+    "conv_transpose2d": partial(nn.ConvTranspose2d, 2, 4000, 2),
+    "attention": partial(nn.MultiheadAttention, 100, 4),
     "embedding": partial(nn.Embedding, 400, 50),
     "batch_norm": partial(nn.BatchNorm2d, 3),
     "layer_norm": partial(nn.LayerNorm, 3),
@@ -106,8 +129,8 @@ def test_layer_matches_its_twin(ours, case):
     assert_same(ours.folder(f"{folder}/after"), dict(twin.state_dict()))
 
 
-# PyTorch's average pooling prints only some of its settings, and its norms' text varies with the release.
-@pytest.mark.parametrize("case", [case for case in LAYERS if not re.search("norm|^avg_pool1d", case)])
+# PyTorch's average pooling and attention omit settings, and its norms' text varies with the release.
+@pytest.mark.parametrize("case", [case for case in LAYERS if not re.search("norm|^avg_pool1d|^att", case)])
 def test_layer_prints_as_its_twin(ours, case):
     assert ours.metadata[case] == repr(LAYERS[case])
 

@@ -27,6 +27,17 @@ class Residual(nn.Module):
         return self.layers(x) + self.shortcut(x)
 
 
+class SelfAttention(nn.MultiheadAttention):
+    def __init__(self, *arguments, is_causal=False, **options):
+        super().__init__(*arguments, **options)
+        self.is_causal = is_causal
+
+    def forward(self, x):
+        length = x.shape[1 if self.batch_first else 0]
+        future = torch.ones(length, length, dtype=torch.bool).triu(1) if self.is_causal else None
+        return super().forward(x, x, x, attn_mask=future)[0]
+
+
 def split_type(section: dict, *skipped: str) -> tuple[str, dict]:
     return section["type"], {key: value for key, value in section.items() if key not in ("type", *skipped)}
 
