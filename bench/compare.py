@@ -16,6 +16,7 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 WORKLOADS = {path.stem: path for path in sorted((BENCH / "workloads").glob("*.json"))}
+CPU_WORKLOADS = [name for name in WORKLOADS if not name.endswith("-gpu")]
 PRECISIONS = ["fp32", "bf16"]
 # These hold OpenBLAS to kernels for another processor, which would handicap PyTorch.
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
@@ -65,7 +66,7 @@ def cells(reports: dict[str, list[Report]]) -> list[str]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=CPU_WORKLOADS)
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--python", default=sys.executable, help="a Python that has the newest PyTorch")
     parser.add_argument("--ramet", default=str(BENCH.parent / "build" / "bin" / "ramet"))

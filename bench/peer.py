@@ -17,41 +17,25 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from peer_models import build_model
+
 BATCHES = 8
 WARM_UP_STEPS = 3
 FEWEST_TIMED_STEPS = 5
 
-# Each takes the shape of its input batch, then the options of the workload file.
-LAYERS: dict[str, Callable[..., nn.Module]] = {
-    "linear": lambda shape, **options: nn.Linear(shape[-1], **options),
-    "conv2d": lambda shape, **options: nn.Conv2d(shape[1], **options),
-    "batch_norm": lambda shape: nn.BatchNorm2d(shape[1]),
-    "max_pool2d": lambda _, **options: nn.MaxPool2d(**options),
-    "relu": lambda _: nn.ReLU(inplace=True),
-    "flatten": lambda _: nn.Flatten(),
-}
 
-
-@torch.no_grad()
-def build_model(layers: list[dict[str, Any]], example: Tensor) -> nn.Module:
-    model = nn.Sequential()
-    for layer in layers:
-        options = {key: value for key, value in layer.items() if key != "type"}
-        model.append(LAYERS[layer["type"]](example.shape, **options))
-        example = model[-1](example)
-    for parameter in model.parameters():
-        if parameter.dim() == 4:
-            parameter.data = parameter.data.to(memory_format=torch.channels_last)
-    return model
+def random_batch(data: dict[str, Any], size: int) -> tuple[Tensor, Tensor]:
+    if "context" in data:
+        ids, labels = torch.randint(data["vocab_size"], (2, size, data["context"]))
+        return ids, labels.flatten()
+    images = torch.randn(size, *data["shape"]).to(memory_format=torch.channels_last)
+    return images, torch.randint(data["classes"], (size,))
 
 
 def make_step(workload: dict[str, Any], *, bf16: bool, compiled: bool) -> Callable[[], None]:
-    data, batch_size = workload["data"], workload["train"]["batch_size"]
-    images = [
-        torch.randn(batch_size, *data["shape"]).to(memory_format=torch.channels_last) for _ in range(BATCHES)
-    ]
-    batches = itertools.cycle([(x, torch.randint(data["classes"], (batch_size,))) for x in images])
-    model = build_model(workload["model"]["layers"], images[0])
+    drawn = [random_batch(workload["data"], workload["train"]["batch_size"]) for _ in range(BATCHES)]
+    batches = itertools.cycle(drawn)
+    model = build_model(workload["model"], drawn[0][0])
     optimizer = torch.optim.AdamW(model.parameters(), lr=workload["optimizer"]["lr"], fused=True)
 
     def eager_loss(inputs: Tensor, labels: Tensor) -> Tensor:

@@ -37,13 +37,11 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options)
 Tensor BatchNorm::forward(const Tensor& input) const {
   RAMET_CHECK(input.dim() >= 2 && input.size(1) == num_features_,
               "BatchNorm: expected an input of [N, {}, ...], got {}", num_features_, input.sizes());
-  if (is_training() && is_recomputing())
-    return batch_norm(input, {}, {}, weight, bias, {.training = true, .eps = options_.eps});
   Tensor output = batch_norm(input, running_mean, running_var, weight, bias,
                              {.training = is_training() || !running_mean.defined(),
                               .momentum = options_.momentum,
                               .eps = options_.eps});
-  if (is_training() && num_batches_tracked.defined()) num_batches_tracked.add_(1);
+  if (is_training() && num_batches_tracked.defined() && !is_recomputing()) num_batches_tracked.add_(1);
   return output;
 }
 

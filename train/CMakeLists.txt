@@ -27,10 +27,12 @@ ramet_add_layer(
           types/layers.cpp
           types/losses.cpp
           types/models.cpp
+          types/norm_layers.cpp
           types/optimizers.cpp
           types/schedules.cpp
+          types/spatial_layers.cpp
           weights.cpp
-  USES core nn optim io data
+  USES core nn optim models io data
   LIBRARIES nlohmann_json::nlohmann_json)
 
 # No inner loop lives here, and optimising harder only lengthens the build.

@@ -41,6 +41,7 @@ Experiment::Experiment(Json config, const Json* trained_data)
   }
   load_data(data::Meaning::Auto, trained_data);
   build_model(kMeta, &facts_);
+  for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
   if (!config_.has("loss")) {
     Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
     config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
@@ -114,7 +115,7 @@ Json Experiment::describe_data() const {
 ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
   const DeviceGuard placement(device);
   const DType input_dtype = is_floating_point(info_.input_dtype) ? kFloat32 : info_.input_dtype;
-  ModelBuilder builder(meta_batch(batch_size(), info_.input_shape, input_dtype), info_.vocab_size);
+  ModelBuilder builder(meta_batch(batch_size(), info_.input_shape, input_dtype), info_);
   ModulePtr model = recipe_.build(builder);
   if (facts != nullptr) *facts = builder.facts();
   return model;

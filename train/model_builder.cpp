@@ -59,6 +59,21 @@ ModulePtr ModelBuilder::add_layer(const Json& layer) {
   return module;
 }
 
+Tensor ModelBuilder::follow(const Json& model, const std::string& name, const nn::Module& part,
+                            const Tensor& input) {
+  Tensor output = trace(part, input);
+  facts_.layers.push_back({name, part.name(), output.sizes(), count_elements(part.parameters())});
+  facts_.output_shape = output.sizes();
+  facts_.last_layer = model.origin();
+  return output;
+}
+
+int64_t ModelBuilder::size_or(const Json& model, const std::string& key, int64_t inferred) {
+  if (const Json* stated = model.find(key)) return stated->integer();
+  facts_.inferred_options.push_back({key, Json(inferred).relocate(model.origin().member(key))});
+  return inferred;
+}
+
 void ModelBuilder::require_input(const Json& layer, const std::vector<std::string_view>& dimensions) const {
   if (input_.sizes().size() == dimensions.size()) return;
   layer.reject(fmt::format("{} takes [{}], but its input is {}", layer["type"].string(),

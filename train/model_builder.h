@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/core/tensor.h>
+#include <ramet/data/dataset.h>
 #include <ramet/train/config/json.h>
 
 namespace ramet::nn {
@@ -30,6 +30,9 @@ struct ModelFacts {
   std::optional<int64_t> vocab_size = {};
   /// A layer that cannot train on a single sample, as batch norm on flat features cannot.
   std::optional<Origin> needs_two_samples = {};
+  /// The model's options that the data decided. They join the config, so that it fits the weights on other
+  /// data.
+  Json::Object inferred_options = {};
 };
 
 int64_t count_elements(const std::vector<Tensor>& tensors);
@@ -38,17 +41,20 @@ int64_t count_elements(const std::vector<Tensor>& tensors);
 /// learns its input's sizes, and one that does not fit is an error with its place in the config.
 class ModelBuilder {
  public:
-  /// `input` is a batch on `meta`; `data_vocab_size` is as in `DatasetInfo`.
-  ModelBuilder(Tensor input, int64_t data_vocab_size)
-      : input_(std::move(input)), data_vocab_size_(data_vocab_size) {}
+  /// `input` is a batch of `data` on `meta`.
+  ModelBuilder(Tensor input, const data::DatasetInfo& data) : input_(std::move(input)), data_(data) {}
 
   /// What the layer that is being built will get.
   const Tensor& input() const { return input_; }
-  int64_t data_vocab_size() const { return data_vocab_size_; }
+  const data::DatasetInfo& data() const { return data_; }
   ModelFacts& facts() { return facts_; }
 
   /// An `nn::Sequential` of the config's `layers` that takes `input()`. `name` is its name in its owner.
   ModulePtr sequence(const Json& layers, const std::string& name = {});
+  /// For a `model` that is not made of config layers: lists `part` as its next layer, and returns its output.
+  Tensor follow(const Json& model, const std::string& name, const nn::Module& part, const Tensor& input);
+  /// The option `key` of `model`, or `inferred` if that is not stated.
+  int64_t size_or(const Json& model, const std::string& key, int64_t inferred);
 
   /// Rejects `layer` unless its input has one dimension for each name, such as {"N", "C", "H", "W"}.
   void require_input(const Json& layer, const std::vector<std::string_view>& dimensions) const;
@@ -59,7 +65,7 @@ class ModelBuilder {
   ModulePtr add_layer(const Json& layer);
 
   Tensor input_;
-  int64_t data_vocab_size_;
+  data::DatasetInfo data_;
   std::string name_;
   ModelFacts facts_;
 };

@@ -20,6 +20,7 @@ Json comparable(const Json& config) {
   for (const char* key : {"init", "checkpoint", "early_stopping"}) rest.erase(key);
   for (const char* key : {"log_every", "eval_every", "timeout_seconds"}) rest["train"].erase(key);
   rest["freeze"] = rest["freeze"].as_list();
+  rest["model"].erase("activation_checkpointing");
   Json& data = rest["data"];
   data.erase("train");
   if (data.has("validation") && !data["validation"].is_number()) data.erase("validation");

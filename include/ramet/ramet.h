@@ -1,6 +1,6 @@
 #pragma once
 
-// Tensors, autograd, modules and optimizers.
+// Tensors, autograd, modules, models and optimizers.
 
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/function.h>
@@ -14,6 +14,9 @@
 #include <ramet/core/processes.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>
+#include <ramet/models/generation.h>
+#include <ramet/models/gpt2.h>
+#include <ramet/models/resnet.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>

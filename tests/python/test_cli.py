@@ -161,7 +161,9 @@ def test_bench_writes_nothing(ramet, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "parameters"), [("fashion-cnn", 421738), ("fashion-mlp", 235146)])
+@pytest.mark.parametrize(
+    ("name", "parameters"), [("fashion-cnn", 421738), ("fashion-mlp", 235146), ("fashion-resnet", 11172810)]
+)
 def test_shipped_configs_train_on_files_shaped_like_fashion_mnist(ramet, tmp_path, name, parameters):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
     folder = tmp_path / "datasets" / "fashion-mnist"

@@ -45,18 +45,24 @@ def split_type(section: dict, *skipped: str) -> tuple[str, dict]:
 def make_layer(description: dict, x: torch.Tensor) -> nn.Module:
     kind, options = split_type(description)
     match kind:
-        case "sequential":
+        case "sequential" | "checkpointed":
             return make_model(options["layers"], x)
         case "residual":
             return Residual(make_model(options["layers"], x), make_model(options.get("shortcut", []), x))
         case "linear":
             options["in_features"] = x.shape[-1]
-        case "conv1d" | "conv2d":
+        case "conv1d" | "conv2d" | "conv_transpose1d" | "conv_transpose2d":
             options["in_channels"] = x.shape[1]
         case "batch_norm":
             kind = "batch_norm2d" if x.dim() == 4 else "batch_norm1d"
             options["num_features"] = x.shape[1]
-        case "layer_norm":
+        case "multihead_attention":
+            return SelfAttention(x.shape[-1], batch_first=True, **options)
+        case "group_norm":
+            options["num_channels"] = x.shape[1]
+        case "upsample" if isinstance(options.get("scale_factor"), list):
+            options["scale_factor"] = tuple(options["scale_factor"])
+        case "layer_norm" | "rms_norm":
             options.setdefault("normalized_shape", x.shape[-1])
     return MODULES[kind.replace("_", "")](**options)
 

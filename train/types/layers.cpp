@@ -1,6 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/nn/nn.h>
-#include <ramet/train/types.h>
+#include <ramet/train/types/layer_support.h>
 
 namespace ramet::train {
 namespace {
@@ -8,33 +8,7 @@ namespace {
 using namespace value;
 using std::make_shared;
 
-constexpr Range kSize{.min = 1, .max = 2147483647};
-constexpr Range kPadding{.min = 0, .max = kSize.max};
-
-Option inferred(const char* name) {
-  return {name, integer(kAtLeastOne), kUnset, "Taken from the input; checked if stated."};
-}
-
-Option bias() { return {"bias", boolean(), true, "Adds a learned bias."}; }
-Option eps() { return {"eps", number(kAboveZero), 1e-5, "Added to the variance."}; }
 Option inplace() { return {"inplace", boolean(), kUnset, "PyTorch's; it has no effect here."}; }
-
-/// Layers that slide over one or two dimensions.
-struct Spatial {
-  size_t rank;
-
-  std::string name(std::string_view stem) const { return fmt::format("{}{}d", stem, rank); }
-  std::string help(std::string_view what) const {
-    return fmt::format("{} over `[N, C, {}]`.", what, rank == 1 ? "L" : "H, W");
-  }
-  ValueTypePtr sizes(Range range = kSize) const { return one_or_list(integer(range), {rank, rank}); }
-  void check(const Json& layer, const ModelBuilder& builder) const {
-    using Names = std::vector<std::string_view>;
-    builder.require_input(layer, rank == 1 ? Names{"N", "C", "L"} : Names{"N", "C", "H", "W"});
-  }
-  Option kernel_size() const { return {"kernel_size", sizes(), kRequired, "The window."}; }
-  Option dilation() const { return {"dilation", sizes(), 1, "The spacing of the window's points."}; }
-};
 
 ModulePtr make_linear(const Json& layer, ModelBuilder& builder) {
   builder.facts().features_last = true;
@@ -43,139 +17,39 @@ ModulePtr make_linear(const Json& layer, ModelBuilder& builder) {
                                  nn::LinearOptions{.bias = layer["bias"].boolean()});
 }
 
-PadMode pad_mode(const std::string& name) {
-  if (name == "reflect") return PadMode::Reflect;
-  if (name == "replicate") return PadMode::Replicate;
-  return name == "circular" ? PadMode::Circular : PadMode::Constant;
-}
-
-template <class Conv>
-void add_conv(LayerRegistry& layers, Spatial spatial) {
-  const Options options{
-      inferred("in_channels"),
-      {"out_channels", integer(kSize), kRequired, "The number of filters."},
-      spatial.kernel_size(),
-      {"stride", spatial.sizes(), 1, "The step between windows."},
-      {"padding", either(spatial.sizes(kPadding), choice({"valid", "same"})), 0, "Added on both sides."},
-      spatial.dilation(),
-      {"groups", integer(kAtLeastOne), 1, "Splits the channels into groups that do not mix."},
-      bias(),
-      {"padding_mode", choice({"zeros", "reflect", "replicate", "circular"}), "zeros",
-       "What fills the padding."}};
-  const auto make = [spatial](const Json& layer, ModelBuilder& builder) {
-    spatial.check(layer, builder);
-    builder.facts().features_last = false;
-    const Json& padding = layer["padding"];
-    return make_shared<Conv>(
-        builder.input_size(layer, "in_channels", 1), layer["out_channels"].integer(),
-        layer["kernel_size"].integers(),
-        nn::ConvOptions{.stride = layer["stride"].integers(),
-                        .padding = padding.is_string() ? nn::ConvPadding(padding.string().c_str())
-                                                       : nn::ConvPadding(Dims(padding.integers())),
-                        .dilation = layer["dilation"].integers(),
-                        .groups = layer["groups"].integer(),
-                        .bias = layer["bias"].boolean(),
-                        .padding_mode = pad_mode(layer["padding_mode"].string())});
-  };
-  layers.add({spatial.name("conv"), spatial.help("Convolution"), options}, make);
-}
-
-template <class Pool, class PoolOptions>
-void add_pool(LayerRegistry& layers, Spatial spatial) {
-  constexpr bool kIsMax = std::same_as<PoolOptions, MaxPoolOptions>;
-  const Options options{
-      spatial.kernel_size(),
-      {"stride", spatial.sizes(), kUnset, "The step between windows; by default `kernel_size`."},
-      {"padding", spatial.sizes(kPadding), 0, "Added on both sides."},
-      {"ceil_mode", boolean(), false, "Keeps a last window that runs over the edge."},
-      kIsMax ? spatial.dilation()
-             : Option{"count_include_pad", boolean(), true, "Counts padding in the mean."}};
-  const auto make = [spatial](const Json& layer, ModelBuilder& builder) {
-    spatial.check(layer, builder);
-    PoolOptions pool{.padding = layer["padding"].integers(), .ceil_mode = layer["ceil_mode"].boolean()};
-    if (layer.has("stride")) pool.stride = layer["stride"].integers();
-    if constexpr (kIsMax) {
-      pool.dilation = layer["dilation"].integers();
-    } else {
-      pool.count_include_pad = layer["count_include_pad"].boolean();
-    }
-    return make_shared<Pool>(layer["kernel_size"].integers(), pool);
-  };
-  layers.add({spatial.name(kIsMax ? "max_pool" : "avg_pool"),
-              spatial.help(kIsMax ? "Max pooling" : "Average pooling"), options},
-             make);
-}
-
-template <class Pool>
-void add_adaptive_pool(LayerRegistry& layers, Spatial spatial, std::string_view stem, std::string_view what) {
-  layers.add({spatial.name(stem),
-              spatial.help(what),
-              {{"output_size", spatial.sizes(), kRequired, "The size to pool down to."}}},
-             [spatial](const Json& layer, ModelBuilder& builder) {
-               spatial.check(layer, builder);
-               return make_shared<Pool>(layer["output_size"].integers());
-             });
-}
-
-void add_pools(LayerRegistry& layers) {
-  add_pool<nn::MaxPool1d, MaxPoolOptions>(layers, {1});
-  add_pool<nn::MaxPool2d, MaxPoolOptions>(layers, {2});
-  add_pool<nn::AvgPool1d, AvgPoolOptions>(layers, {1});
-  add_pool<nn::AvgPool2d, AvgPoolOptions>(layers, {2});
-  add_adaptive_pool<nn::AdaptiveMaxPool1d>(layers, {1}, "adaptive_max_pool", "Max pooling to a size");
-  add_adaptive_pool<nn::AdaptiveMaxPool2d>(layers, {2}, "adaptive_max_pool", "Max pooling to a size");
-  add_adaptive_pool<nn::AdaptiveAvgPool1d>(layers, {1}, "adaptive_avg_pool", "Average pooling to a size");
-  add_adaptive_pool<nn::AdaptiveAvgPool2d>(layers, {2}, "adaptive_avg_pool", "Average pooling to a size");
-}
-
-ModulePtr make_batch_norm(const Json& layer, ModelBuilder& builder) {
-  const int64_t features = builder.input_size(layer, "num_features", 1);
-  if (builder.input().sizes().slice(2).product() == 1) builder.facts().needs_two_samples = layer.origin();
-  return make_shared<nn::BatchNorm>(
-      features, nn::BatchNormOptions{.eps = layer["eps"].number(),
-                                     .momentum = layer["momentum"].number(),
-                                     .affine = layer["affine"].boolean(),
-                                     .track_running_stats = layer["track_running_stats"].boolean()});
-}
-
-ModulePtr make_layer_norm(const Json& layer, ModelBuilder& builder) {
-  const Json* stated = layer.find("normalized_shape");
-  const Dims shape = stated != nullptr ? Dims(stated->integers()) : Dims(builder.input().size(-1));
-  RAMET_CHECK(shape.size() < builder.input().sizes().size(), "it would normalise across samples");
-  return make_shared<nn::LayerNorm>(
-      shape, nn::LayerNormOptions{.eps = layer["eps"].number(),
-                                  .elementwise_affine = layer["elementwise_affine"].boolean(),
-                                  .bias = layer["bias"].boolean()});
-}
-
-void add_norms(LayerRegistry& layers) {
-  layers.add({"batch_norm",
-              "Normalises dimension 1 over all others.",
-              {inferred("num_features"),
-               eps(),
-               {"momentum", number(kZeroToOne), 0.1, "A batch's share in the running statistics."},
-               {"affine", boolean(), true, "Learns a scale and a shift."},
-               {"track_running_stats", boolean(), true, "Keeps running statistics for evaluation."}},
-              {"batch_norm1d", "batch_norm2d"}},
-             make_batch_norm);
-  layers.add({"layer_norm",
-              "Normalises each sample over its last dimensions.",
-              {{"normalized_shape", one_or_list(integer(kSize), {.min = 1}), kUnset,
-                "The sizes of those dimensions; by default the last one's."},
-               eps(),
-               {"elementwise_affine", boolean(), true, "Learns a scale and a shift."},
-               bias()}},
-             make_layer_norm);
-}
-
 ModulePtr make_embedding(const Json& layer, ModelBuilder& builder) {
   RAMET_CHECK(!builder.input().is_floating_point(), "it takes ids, so it must be the first layer");
   const int64_t rows =
-      layer.has("num_embeddings") ? layer["num_embeddings"].integer() : builder.data_vocab_size();
+      layer.has("num_embeddings") ? layer["num_embeddings"].integer() : builder.data().vocab_size;
   builder.facts().vocab_size = rows;
   EmbeddingOptions options{.sparse = layer["sparse"].boolean()};
   if (layer.has("padding_idx")) options.padding_idx = layer["padding_idx"].integer();
   return make_shared<nn::Embedding>(rows, layer["embedding_dim"].integer(), options);
+}
+
+ModulePtr make_attention(const Json& layer, ModelBuilder& builder) {
+  builder.require_input(layer, {"N", "T", "E"});
+  builder.facts().features_last = true;
+  if (!layer["batch_first"].boolean())
+    layer["batch_first"].reject("in a config the batch always comes first");
+  return make_shared<nn::MultiheadAttention>(
+      builder.input_size(layer, "embed_dim", -1), layer["num_heads"].integer(),
+      nn::MultiheadAttentionOptions{.dropout = layer["dropout"].number(),
+                                    .bias = layer["bias"].boolean(),
+                                    .batch_first = true,
+                                    .is_causal = layer["is_causal"].boolean()});
+}
+
+void add_attention(LayerRegistry& layers) {
+  layers.add({"multihead_attention",
+              "Self-attention over `[N, T, E]`.",
+              {inferred_option("embed_dim"),
+               {"num_heads", integer(kSize), kRequired, "They divide `embed_dim`."},
+               {"is_causal", boolean(), false, "Hides later positions, as predicting the next token needs."},
+               {"dropout", number(kZeroToOne), 0, "On the attention weights."},
+               bias_option(),
+               {"batch_first", boolean(), true, "PyTorch's; it can only be true here."}}},
+             make_attention);
 }
 
 template <class Module>
@@ -216,6 +90,13 @@ void add_containers(LayerRegistry& layers) {
   const Option inner{"layers", list(one_of(layers), {.min = 1}), kRequired, "Applied in order."};
   layers.add({"sequential", "A group of layers.", {inner}},
              [](const Json& layer, ModelBuilder& builder) { return builder.sequence(layer["layers"]); });
+  layers.add(
+      {"checkpointed",
+       "A `sequential` that saves memory: it keeps only its input, and computes the rest again in backward.",
+       {inner}},
+      [](const Json& layer, ModelBuilder& builder) {
+        return make_shared<nn::Checkpointed>(builder.sequence(layer["layers"]));
+      });
   layers.add({"residual",
               "`layers(x) + shortcut(x)`. Its tensors are named like `3.layers.0.weight` and "
               "`3.shortcut.0.weight`.",
@@ -224,13 +105,13 @@ void add_containers(LayerRegistry& layers) {
 }
 
 void add_built_in_layers(LayerRegistry& layers) {
-  layers.add(
-      {"linear",
-       "`x @ weight.T + bias`, over the last dimension.",
-       {inferred("in_features"), {"out_features", integer(kSize), kRequired, "The output's size."}, bias()}},
-      make_linear);
-  add_conv<nn::Conv1d>(layers, {1});
-  add_conv<nn::Conv2d>(layers, {2});
+  layers.add({"linear",
+              "`x @ weight.T + bias`, over the last dimension.",
+              {inferred_option("in_features"),
+               {"out_features", integer(kSize), kRequired, "The output's size."},
+               bias_option()}},
+             make_linear);
+  add_convolution_layers(layers);
   layers.add({"embedding",
               "Looks up a vector for each id. As the first layer, it makes the inputs count as ids.",
               {{"num_embeddings", integer(kSize), kUnset, "By default one more than the data's largest id."},
@@ -238,8 +119,9 @@ void add_built_in_layers(LayerRegistry& layers) {
                {"padding_idx", integer(), kUnset, "An id whose vector starts as zeros and does not train."},
                {"sparse", boolean(), false, "A step then updates only the rows that were looked up."}}},
              make_embedding);
-  add_norms(layers);
-  add_pools(layers);
+  add_attention(layers);
+  add_norm_layers(layers);
+  add_resizing_layers(layers);
   add_activations(layers);
   layers.add({"dropout",
               "While training, zeroes elements at random and scales up the rest.",

@@ -1,0 +1,151 @@
+#include <fmt/format.h>
+#include <ramet/core/ops.h>
+#include <ramet/models/gpt2.h>
+#include <ramet/nn/checkpointed.h>
+#include <ramet/nn/init.h>
+
+#include <cmath>
+
+namespace ramet::models {
+namespace {
+
+constexpr double kInitialStd = 0.02;
+
+const GPT2Options& checked(const GPT2Options& options) {
+  if (options.n_layer < 1)
+    throw Error(fmt::format("GPT2: n_layer must be positive, got {}", options.n_layer));
+  if (options.n_head < 1 || options.n_embd < 1 || options.n_embd % options.n_head != 0) {
+    throw Error(fmt::format("GPT2: n_embd ({}) must be a positive multiple of n_head ({})", options.n_embd,
+                            options.n_head));
+  }
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    throw Error(fmt::format("GPT2: dropout must be in [0, 1], got {}", options.dropout));
+  return options;
+}
+
+int64_t inner_features(const GPT2Options& options) { return options.n_inner.value_or(4 * options.n_embd); }
+
+nn::Linear projection(int64_t in_features, int64_t out_features, double std = kInitialStd) {
+  nn::Linear layer(in_features, out_features, {.transposed = true});
+  nn::init::normal_(layer.weight, 0, std);
+  nn::init::zeros_(layer.bias);
+  return layer;
+}
+
+/// Each block adds two of these to the stream, whose variance should not grow with the depth.
+nn::Linear residual_projection(int64_t in_features, const GPT2Options& options) {
+  return projection(in_features, options.n_embd, kInitialStd / std::sqrt(2 * options.n_layer));
+}
+
+nn::Embedding table(int64_t rows, const GPT2Options& options) {
+  nn::Embedding layer(rows, options.n_embd);
+  layer.weight.detach().mul_(kInitialStd);
+  return layer;
+}
+
+nn::LayerNorm norm(const GPT2Options& options) {
+  return nn::LayerNorm(options.n_embd, {.eps = options.layer_norm_epsilon});
+}
+
+}  // namespace
+
+GPT2Attention::GPT2Attention(const GPT2Options& options)
+    : c_attn(projection(options.n_embd, 3 * options.n_embd)),
+      c_proj(residual_projection(options.n_embd, options)),
+      heads_(options.n_head),
+      dropout_(options.dropout) {}
+
+Tensor GPT2Attention::forward(const Tensor& x, nn::KeyValueCache* cache) const {
+  std::vector<Tensor> parts = c_attn(x).chunk(3, -1);
+  for (Tensor& part : parts) part = nn::split_heads(part, heads_);
+  const Tensor attended =
+      nn::causal_attention(parts[0], parts[1], parts[2], is_training() ? dropout_ : 0, cache);
+  return dropout(c_proj(nn::merge_heads(attended)), dropout_, is_training());
+}
+
+void GPT2Attention::fields(nn::Visitor& v) {
+  v("c_attn", c_attn);
+  v("c_proj", c_proj);
+}
+
+GPT2MLP::GPT2MLP(const GPT2Options& options)
+    : c_fc(projection(options.n_embd, inner_features(options))),
+      c_proj(residual_projection(inner_features(options), options)),
+      dropout_(options.dropout) {}
+
+Tensor GPT2MLP::forward(const Tensor& x) const {
+  return dropout(c_proj(gelu(c_fc(x), GeluApproximation::Tanh)), dropout_, is_training());
+}
+
+void GPT2MLP::fields(nn::Visitor& v) {
+  v("c_fc", c_fc);
+  v("c_proj", c_proj);
+}
+
+GPT2Block::GPT2Block(const GPT2Options& options)
+    : ln_1(norm(checked(options))), attn(options), ln_2(norm(options)), mlp(options) {}
+
+Tensor GPT2Block::forward(const Tensor& input, nn::KeyValueCache* cache) const {
+  const Tensor x = input + attn(ln_1(input), cache);
+  return x + mlp(ln_2(x));
+}
+
+void GPT2Block::fields(nn::Visitor& v) {
+  v("ln_1", ln_1);
+  v("attn", attn);
+  v("ln_2", ln_2);
+  v("mlp", mlp);
+}
+
+GPT2Transformer::GPT2Transformer(const GPT2Options& options)
+    : wte(table(options.vocab_size, checked(options))),
+      wpe(table(options.n_positions, options)),
+      ln_f(norm(options)),
+      options_(options) {
+  for (int64_t i = 0; i < options.n_layer; ++i) h->push_back(GPT2Block(options));
+}
+
+Tensor GPT2Transformer::forward(const Tensor& ids, LanguageModel::Cache* cache) const {
+  if (ids.dim() != 2 || ids.size(1) == 0)
+    throw Error(fmt::format("GPT2: expected ids of [N, T] with T above 0, got {}", ids.sizes().str()));
+  if (cache != nullptr) cache->resize(h->size());
+  const int64_t first = cache != nullptr ? cache->front().length() : 0;
+  if (first + ids.size(1) > options_.n_positions) {
+    throw Error(fmt::format("GPT2: a sequence of {} tokens is longer than n_positions ({})",
+                            first + ids.size(1), options_.n_positions));
+  }
+  Tensor x = dropout(wte(ids) + wpe->weight.narrow(0, first, ids.size(1)), options_.dropout, is_training());
+  for (size_t i = 0; i < h->size(); ++i) {
+    const nn::Child<GPT2Block>& block = (*h)[i];
+    if (cache != nullptr) {
+      x = block(x, &(*cache)[i]);
+    } else {
+      x = options_.activation_checkpointing ? nn::checkpointed_call(block, x) : block(x);
+    }
+  }
+  return ln_f(x);
+}
+
+void GPT2Transformer::fields(nn::Visitor& v) {
+  v("wte", wte);
+  v("wpe", wpe);
+  v("h", h);
+  v("ln_f", ln_f);
+}
+
+GPT2::GPT2(const GPT2Options& options) : transformer(options) {
+  const DeviceGuard without_a_weight_of_its_own(kMeta);
+  lm_head = nn::Linear(options.n_embd, options.vocab_size, {.bias = false});
+  lm_head->weight = transformer->wte->weight;
+}
+
+Tensor GPT2::next_logits(const Tensor& ids, Cache& cache) const {
+  return lm_head(transformer(ids, &cache).select(1, -1));
+}
+
+void GPT2::fields(nn::Visitor& v) {
+  v("transformer", transformer);
+  v("lm_head", lm_head);
+}
+
+}  // namespace ramet::models

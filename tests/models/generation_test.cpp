@@ -1,0 +1,75 @@
+#include <ramet/models/generation.h>
+#include <ramet/models/gpt2.h>
+#include <ramet/nn/init.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "support/assertions.h"
+
+namespace ramet::models {
+namespace {
+
+/// How often each of four tokens is drawn, whose probabilities are 0.1, 0.4, 0.2 and 0.3.
+Tensor frequencies(const SamplingOptions& options) {
+  constexpr int kDraws = 20000;
+  const Tensor logits = log(tensor({0.1, 0.4, 0.2, 0.3})) + 7;
+  Sampler sampler(options);
+  std::vector<double> counts(4);
+  for (int i = 0; i < kDraws; ++i) counts[sampler.draw(logits)] += 1;
+  return tensor(counts) / kDraws;
+}
+
+TEST(Sampler, FollowsTheTemperatureThenTopKThenTopP) {
+  EXPECT_CLOSE(frequencies({}), tensor({0.1, 0.4, 0.2, 0.3}), 0.01);
+  EXPECT_CLOSE(frequencies({.temperature = 0.5}), tensor({1, 16, 4, 9}) / 30, 0.01);
+  EXPECT_CLOSE(frequencies({.top_k = 2}), tensor({0, 4, 0, 3}) / 7, 0.01);
+  EXPECT_CLOSE(frequencies({.top_k = 99, .top_p = 0.75}), tensor({0, 4, 2, 3}) / 9, 0.01);
+  EXPECT_CLOSE(frequencies({.top_k = 3, .top_p = 0.75}), tensor({0, 4, 0, 3}) / 7, 0.01);
+  for (const SamplingOptions& greedy :
+       {SamplingOptions{.temperature = 0}, {.temperature = 1e-300}, {.top_p = 1e-300}})
+    EXPECT_CLOSE(frequencies(greedy), tensor({0, 1, 0, 0}), 0);
+}
+
+TEST(Sampler, RefusesBadOptionsAndLogits) {
+  EXPECT_ERROR(Sampler({.temperature = -1}), "temperature");
+  EXPECT_ERROR(Sampler({.top_p = 0}), "top_p");
+  EXPECT_ERROR(Sampler().draw(tensor({1.0, std::nan("")})), "not finite");
+}
+
+class Generating : public ::testing::Test {
+ protected:
+  Generating() {
+    manual_seed(1);
+    model->to(kFloat64);
+    // Large weights make the next token depend on the whole context.
+    for (const Tensor& parameter : model->parameters()) nn::init::normal_(parameter, 0, 0.7);
+  }
+
+  static std::vector<int64_t> continued(nn::Module& module, const GenerationOptions& options) {
+    Generation generation(module, {3, 1, 4}, options);
+    for (int i = 0; i < 30; ++i) generation.next_token();
+    return generation.tokens();
+  }
+
+  std::shared_ptr<GPT2> model = std::make_shared<GPT2>(GPT2Options{
+      .vocab_size = 23, .n_positions = 12, .n_embd = 8, .n_layer = 2, .n_head = 2, .dropout = 0.5});
+};
+
+TEST_F(Generating, TheCacheChangesNothingAlsoOnceTheWindowSlides) {
+  nn::Sequential without_cache(model);
+  const std::vector<int64_t> expected = continued(without_cache, {.context = 12});
+  EXPECT_GT(std::set(expected.begin(), expected.end()).size(), 6U);
+  EXPECT_EQ(continued(*model, {}), expected);
+  EXPECT_EQ(continued(*model, {.context = 2}), continued(without_cache, {.context = 2}));
+  EXPECT_NE(continued(*model, {.sampling = {.seed = 1}}), expected);
+  EXPECT_TRUE(model->is_training());
+}
+
+TEST_F(Generating, NeverDrawsFromThePaddingOfAVocabulary) {
+  EXPECT_LT(std::ranges::max(continued(*model, {.vocab_size = 5})), 5);
+}
+
+}  // namespace
+}  // namespace ramet::models

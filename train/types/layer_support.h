@@ -1,0 +1,20 @@
+#pragma once
+
+// What the declarations of the built-in layers share.
+
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+
+inline constexpr Range kSize{.min = 1, .max = 2147483647};
+
+inline Option inferred_option(const char* name) {
+  return {name, value::integer(kAtLeastOne), kUnset, "Taken from the input; checked if stated."};
+}
+inline Option bias_option() { return {"bias", value::boolean(), true, "Adds a learned bias."}; }
+
+void add_convolution_layers(LayerRegistry& layers);
+void add_norm_layers(LayerRegistry& layers);
+void add_resizing_layers(LayerRegistry& layers);
+
+}  // namespace ramet::train
