@@ -100,6 +100,12 @@ Metrics Team::evaluate() {
   return replica_.evaluate(setup_.observer);
 }
 
+MetricSums Team::read_training_sums() {
+  const MetricSums sums = replica_.meter().read();
+  communicator_.throw_if_failed();
+  return sums;
+}
+
 int Team::stop_request() {
   if (stop_request_ == 0 && setup_.stop_request && communicator_.local_rank() == 0)
     stop_request_ = setup_.stop_request();

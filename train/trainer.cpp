@@ -158,7 +158,7 @@ class Trainer {
   }
 
   MetricSums read_finite_sums() {
-    const MetricSums sums = replica_.meter().read();
+    const MetricSums sums = team_.read_training_sums();
     if (sums.finite_batches < sums.batches) {
       stop_diverged("the loss", sums.loss, state_.step - sums.batches + sums.finite_batches + 1);
     }

@@ -88,4 +88,8 @@ std::vector<std::string> Communicator::exchange(std::string_view message, std::s
   return member_ ? member_->exchange(message, purpose) : std::vector{std::string(message)};
 }
 
+void Communicator::throw_if_failed() const {
+  if (member_) member_->throw_if_failed();
+}
+
 }  // namespace ramet

@@ -28,6 +28,7 @@ class Member {
            const std::function<void(Transport&)>& collective);
   void start_sum(const Tensor& tensor);
   void wait(std::string_view purpose);
+  void throw_if_failed() const { rendezvous_.throw_if_failed(); }
 
  private:
   /// How many sums a replica has started since the last `wait`, and has passed to its transport.
