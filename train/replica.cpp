@@ -14,13 +14,23 @@ int64_t fewest_samples(const Experiment& experiment) {
   return experiment.model_facts().needs_two_samples ? 2 : 1;
 }
 
+/// All `cpu:N` share one memory, and a batch is only read, so moving it among them needs no copy.
+Tensor placed_on(Device device, const Tensor& tensor) {
+  if (!tensor.is_cpu() || !device.is_cpu() || tensor.device() == device || tensor.is_sparse()) return tensor.to(device);
+  Tensor relabelled = tensor.detach();
+  relabelled.impl().device = device;
+  return relabelled;
+}
+
 /// Hands out the slices of a replica's share, one after the other.
 class Slicer {
  public:
   Slicer(const data::Batch& share, Device device) : share_(share), device_(device) {}
 
   data::Batch next(int64_t samples) {
-    return share_.slice({std::exchange(taken_, taken_ + samples), samples}).to(device_);
+    NamedTensors tensors = share_.slice({std::exchange(taken_, taken_ + samples), samples}).tensors();
+    for (auto& [name, tensor] : tensors) tensor = placed_on(device_, tensor);
+    return data::Batch(std::move(tensors));
   }
 
  private:
