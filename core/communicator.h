@@ -56,8 +56,8 @@ class Communicator {
   std::vector<std::string> exchange(std::string_view message, std::string_view purpose = "exchange");
   void barrier(std::string_view purpose = "barrier") { exchange({}, purpose); }
 
-  /// Throws if another replica of this process, or the connection, has failed. That ends the sums under way on a
-  /// GPU with arbitrary values, so call this between reading results from one and saving them.
+  /// Throws if another replica of this process, or the connection, has failed. That ends the sums under way
+  /// on a GPU with arbitrary values, so call this between reading results from one and saving them.
   void throw_if_failed() const;
 
  private:

@@ -16,7 +16,8 @@ int64_t fewest_samples(const Experiment& experiment) {
 
 /// All `cpu:N` share one memory, and a batch is only read, so moving it among them needs no copy.
 Tensor placed_on(Device device, const Tensor& tensor) {
-  if (!tensor.is_cpu() || !device.is_cpu() || tensor.device() == device || tensor.is_sparse()) return tensor.to(device);
+  if (!tensor.is_cpu() || !device.is_cpu() || tensor.device() == device || tensor.is_sparse())
+    return tensor.to(device);
   Tensor relabelled = tensor.detach();
   relabelled.impl().device = device;
   return relabelled;

@@ -42,8 +42,8 @@ class Team {
   /// The first request to stop that any process has made, or 0. That of another process shows a step later.
   int stop_request();
 
-  /// Waits for the device, and throws rather than return what a failure has cut short. The weights are sound if
-  /// this is.
+  /// Waits for the device, and throws rather than return what a failure has cut short. The weights are sound
+  /// if this is.
   MetricSums read_training_sums();
 
   /// It has the weights, the optimizer's state and the training metrics of all.

@@ -1,9 +1,9 @@
+#include <hwy/cache_control.h>
 #include <ramet/core/check.h>
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/distributed/rendezvous.h>
 
 #include <chrono>
-#include <thread>
 
 namespace ramet::distributed {
 namespace {
@@ -11,7 +11,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// Replicas run in step, so the last one is seldom further behind than this, and waking up takes long.
-constexpr auto kSpinTime = std::chrono::microseconds(1000);
+constexpr auto kSpinTime = std::chrono::microseconds(300);
 /// Seat 0 may be waiting for another process, and its own timeout then tells more.
 constexpr double kExtraSecondsForSeatZero = 2;
 
@@ -40,9 +40,8 @@ void Rendezvous::meet(int seat) {
     wake_sleepers();
     return throw_if_failed();
   }
-  // Yielding lets a loader, or a replica without a core, use the time.
-  for (const auto end = Clock::now() + kSpinTime; !is_over() && Clock::now() < end;)
-    std::this_thread::yield();
+  // Yielding instead would hand a whole time slice to any other process that wants the core.
+  for (const auto end = Clock::now() + kSpinTime; !is_over() && Clock::now() < end;) hwy::Pause();
   if (!is_over()) {
     const double extra = world_ != nullptr && seat != 0 ? kExtraSecondsForSeatZero : 0;
     std::unique_lock lock(mutex_);

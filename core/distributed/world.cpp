@@ -75,11 +75,7 @@ bool poll(double seconds, const std::function<bool()>& done) {
   while (!done()) {
     const double waited = std::chrono::duration<double>(Clock::now() - start).count();
     if (waited > seconds) return false;
-    if (waited < kEagerSeconds) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+    if (waited > kEagerSeconds) std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
   return true;
 }
