@@ -51,6 +51,8 @@ macro(ramet_do_without_cuda reason)
   if(RAMET_CUDA)
     message(FATAL_ERROR "RAMET_CUDA is ${RAMET_CUDA}, but ${reason}. See docs/gpu.md.")
   endif()
+  # The presets set these, and CMake warns about settings that nothing reads.
+  set(unused "${CMAKE_CUDA_COMPILER_LAUNCHER}${RAMET_CUDA_LOCAL}")
   message(NOTICE "Building without the CUDA back end: ${reason}.")
   return()
 endmacro()
