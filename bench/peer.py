@@ -1,7 +1,8 @@
 """Times PyTorch's training step on a workload file, and prints one JSON object as `ramet bench` does.
 
-The model is built from the same file that Ramet reads. PyTorch gets what makes it fastest on a CPU:
-channels-last images, in-place ReLU, fused AdamW, and batches that already lie in memory.
+The model is built from the same file that Ramet reads. PyTorch gets what makes it fastest: channels-last
+images, in-place ReLU, fused AdamW, and batches that already lie in the device's memory. On a GPU it also
+picks convolutions by timing, and compiles to CUDA graphs. As in Ramet, fp32 is never TF32.
 """
 
 import argparse
@@ -21,7 +22,9 @@ from peer_models import build_model
 
 BATCHES = 8
 WARM_UP_STEPS = 3
-FEWEST_TIMED_STEPS = 5
+FEWEST_LAPS = 5
+# The host runs ahead of a GPU, so waiting for it after every step would overstate the time.
+STEPS_PER_LAP_ON_GPU = 8
 
 
 def random_batch(data: dict[str, Any], size: int) -> tuple[Tensor, Tensor]:
@@ -32,17 +35,20 @@ def random_batch(data: dict[str, Any], size: int) -> tuple[Tensor, Tensor]:
     return images, torch.randint(data["classes"], (size,))
 
 
-def make_step(workload: dict[str, Any], *, bf16: bool, compiled: bool) -> Callable[[], None]:
+def make_step(
+    workload: dict[str, Any], device: torch.device, *, bf16: bool, compiled: bool
+) -> Callable[[], None]:
     drawn = [random_batch(workload["data"], workload["train"]["batch_size"]) for _ in range(BATCHES)]
-    batches = itertools.cycle(drawn)
-    model = build_model(workload["model"], drawn[0][0])
+    batches = itertools.cycle([(inputs.to(device), labels.to(device)) for inputs, labels in drawn])
+    model = build_model(workload["model"], drawn[0][0]).to(device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=workload["optimizer"]["lr"], fused=True)
 
     def eager_loss(inputs: Tensor, labels: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             return nn.functional.cross_entropy(model(inputs), labels)
 
-    loss = torch.compile(eager_loss) if compiled else eager_loss
+    mode = "reduce-overhead" if device.type == "cuda" else None
+    loss = torch.compile(eager_loss, mode=mode) if compiled else eager_loss
 
     def step() -> None:
         torch.autograd.backward(loss(*next(batches)))
@@ -52,14 +58,22 @@ def make_step(workload: dict[str, Any], *, bf16: bool, compiled: bool) -> Callab
     return step
 
 
-def time_steps(step: Callable[[], None], seconds: float) -> list[float]:
-    for _ in range(WARM_UP_STEPS):
-        step()
+def time_steps(step: Callable[[], None], device: torch.device, seconds: float) -> list[float]:
+    on_gpu = device.type == "cuda"
+
+    def lap(steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            step()
+        if on_gpu:
+            torch.cuda.synchronize(device)
+        return (time.perf_counter() - start) / steps
+
+    lap(WARM_UP_STEPS)
     times: list[float] = []
     deadline = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline or len(times) < FEWEST_TIMED_STEPS:
-        step()
-        times.append(time.perf_counter() - start)
+    while time.perf_counter() < deadline or len(times) < FEWEST_LAPS:
+        times.append(lap(STEPS_PER_LAP_ON_GPU if on_gpu else 1))
     return times
 
 
@@ -67,20 +81,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", type=Path, help="a file of bench/workloads")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=4)
     args = parser.parse_args()
 
     torch.set_num_threads(args.threads)
-    step = make_step(
-        json.loads(args.workload.read_text()), bf16=args.precision == "bf16", compiled=args.compile
-    )
+    if args.device.type == "cuda":
+        torch.cuda.set_device(args.device.index or 0)
+        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.allow_tf32 = False
+    workload = json.loads(args.workload.read_text())
+    step = make_step(workload, args.device, bf16=args.precision == "bf16", compiled=args.compile)
     result = {
-        "step_ms": 1e3 * statistics.median(time_steps(step, args.seconds)),
+        "step_ms": 1e3 * statistics.median(time_steps(step, args.device, args.seconds)),
         "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
         "version": torch.__version__,
     }
+    if args.device.type == "cuda":
+        result["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(args.device) / 2**20
     print(json.dumps(result))
 
 
