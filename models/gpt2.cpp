@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kInitialStd = 0.02;
 
-const GPT2Options& checked(const GPT2Options& options) {
+GPT2Options checked(const GPT2Options& options) {
   if (options.n_layer < 1)
     throw Error(fmt::format("GPT2: n_layer must be positive, got {}", options.n_layer));
   if (options.n_head < 1 || options.n_embd < 1 || options.n_embd % options.n_head != 0) {

@@ -59,7 +59,15 @@ struct StoredRows {
   void for_each_row(const Body& body) const {
     visit_floating(dtype, [&]<class T> {
       if constexpr (std::is_same_v<ComputeType<T>, Real>) {
-        for (int64_t row = 0; row < rows; ++row) body(row, static_cast<T*>(data) + row * stride);
+        // The rows of one head are short and far apart, which the processor does not fetch ahead by itself.
+        constexpr int64_t kAhead = 16;
+        constexpr int64_t kPerCacheLine = 64 / sizeof(T);
+        const Rows<T> stored{static_cast<T*>(data), stride};
+        for (int64_t row = -kAhead; row < rows; ++row) {
+          for (int64_t c = 0; c < columns && row + kAhead < rows; c += kPerCacheLine)
+            __builtin_prefetch(stored[row + kAhead] + c);
+          if (row >= 0) body(row, stored[row]);
+        }
       }
     });
   }
