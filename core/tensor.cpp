@@ -1,7 +1,7 @@
 // A tensor's properties, and access to its elements.
 
 #include <ramet/core/allocator.h>
-#include <ramet/core/check.h>
+#include <ramet/core/op.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/visit_dtype.h>
 
@@ -54,6 +54,7 @@ bool Tensor::is_alias_of(const Tensor& other) const {
 
 void* Tensor::data_ptr() const {
   RAMET_CHECK(!is_sparse(), "data_ptr: a sparse tensor has no block of elements; use values() or to_dense()");
+  RAMET_CHECK(!is_meta() || !is_observed(), "data_ptr: a tensor that is traced on meta has no elements");
   auto* data = static_cast<std::byte*>(impl().storage->data());
   return data == nullptr ? nullptr : data + storage_offset() * element_size(dtype());
 }
