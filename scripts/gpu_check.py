@@ -9,7 +9,6 @@ import json
 import math
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -29,8 +28,8 @@ SMALL_RUNS = sorted((ROOT / "tests" / "cuda" / "configs").glob("*.json"))
 LOSS_TOLERANCE = 1e-4
 REQUIRED_ACCURACY = 0.91
 WORKLOADS = ["cnn", "gpt-mini", "resnet50-gpu", "gpt2-gpu"]
-# compute-sanitizer runs one test in so many.
-SANITIZER_SHARDS = 3
+# The suites that compute-sanitizer runs, with what narrows each.
+SANITIZED = {"gpu.op_table": ["--gtest_filter=OpTable.BFloat16*"], "gpu.kernels": [], "gpu.products": []}
 
 
 class GpuCheck:
@@ -78,14 +77,17 @@ class GpuCheck:
         return ", ".join(f"{count} {verdict.lower()}" for verdict, count in counts)
 
     def sanitize(self, tool: str, command: list[object]) -> str:
-        program = shutil.which("compute-sanitizer")
-        if not program:
-            raise SkippedError("compute-sanitizer is not on the PATH")
+        if self.options.rehearse:
+            raise SkippedError("it takes a real GPU")
         # Tests make calls fail on purpose. NVIDIA's kernels are checked only for stray accesses.
         options = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
         options += [] if tool == "memcheck" else ["--kernel-name", "kns=ramet"]
-        shards = {"GTEST_TOTAL_SHARDS": str(SANITIZER_SHARDS), "GTEST_SHARD_INDEX": "0", "GTEST_BRIEF": "1"}
-        return self.stage.run(program, *options, *command, seconds=90, **shards).splitlines()[-1].strip("= ")
+        output = self.stage.run("compute-sanitizer", *options, *command, seconds=90, GTEST_BRIEF="1")
+        # It can exit with 0 although the program died, or never reached a GPU.
+        summary = output.splitlines()[-1].strip("= ")
+        if not re.search(r"SUMMARY: .*\b0 errors", summary) or "========= Error" in output:
+            raise CheckError(summary)
+        return summary
 
     def new_run(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -147,9 +149,10 @@ class GpuCheck:
             self.stage.check(name, self.run_suite, command)
 
     def sanitizer_stage(self) -> None:
+        suites = self.suites()
         for tool in ("memcheck", "racecheck", "synccheck"):
-            for name, command in self.suites().items():
-                self.stage.check(f"{tool} {name}", self.sanitize, tool, command)
+            for name, narrowing in SANITIZED.items():
+                self.stage.check(f"{tool} {name}", self.sanitize, tool, [*suites[name], *narrowing])
             for config in SMALL_RUNS:
                 training = [RAMET, "train", config, "--devices=cuda:0", "--output", self.new_run()]
                 training += ["--stop-after=2", "--set=train.precision=bf16"]
