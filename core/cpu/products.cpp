@@ -2,6 +2,7 @@
 
 #include <ramet/core/cpu/onednn.h>
 #include <ramet/core/cpu/plain_products.h>
+#include <ramet/core/kernels/matrix_layout.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/tensor_making.h>
@@ -30,15 +31,9 @@ Tensor with_strides(const Tensor& tensor, const Dims& strides) {
 }
 
 Tensor as_matrices(const Tensor& x) {
-  Dims strides = x.strides();
-  const size_t columns = strides.size() - 1;
-  const size_t rows = columns - 1;
-  const bool row_major = x.size(-1) == 1 ? x.size(-2) == 1 || strides[rows] > 1 : strides[columns] == 1;
-  const size_t inner = row_major ? columns : rows;
-  const size_t outer = row_major ? rows : columns;
-  strides[inner] = 1;
-  if (x.sizes()[outer] == 1) strides[outer] = x.sizes()[inner];
-  if (x.dim() == 3 && x.size(0) == 1) strides[0] = strides[outer] * x.sizes()[outer];
+  const kernels::MatrixLayout layout = kernels::matrix_layout(x);
+  Dims strides = layout.row_major ? Dims{layout.line_stride, 1} : Dims{1, layout.line_stride};
+  if (x.dim() == 3) strides.insert(0, layout.batch_stride);
   return with_strides(x, strides);
 }
 
