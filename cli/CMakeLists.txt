@@ -6,12 +6,16 @@ ramet_add_layer(
           commands/devices.cpp
           commands/eval.cpp
           commands/export.cpp
+          commands/init.cpp
           commands/inspect.cpp
+          commands/predict.cpp
           commands/schema.cpp
           commands/train.cpp
+          data_text.cpp
           progress.cpp
           run.cpp
           signals.cpp
+          templates.cpp
           text.cpp
   USES train
   LIBRARIES CLI11::CLI11)

@@ -45,9 +45,11 @@ class Command {
   bool as_json = false;
 };
 
+std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> train_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
+std::unique_ptr<Command> predict_command();
 std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> inspect_command();

@@ -8,6 +8,8 @@ namespace ramet::cli {
 
 void report(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
+void warn(const std::string& problem) { report(fmt::format("warning: {}\n", problem)); }
+
 std::string with_commas(int64_t number) { return fmt::to_string(fmt::group_digits(number)); }
 
 double megabytes(int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); }
@@ -46,15 +48,23 @@ std::string scores_text(const train::RunState& state) {
                             metrics_text(state.validation->metrics));
 }
 
-std::string table_text(const std::vector<std::vector<std::string>>& rows) {
+std::string table_text(const std::vector<std::vector<std::string>>& rows,
+                       std::optional<size_t> text_columns) {
   std::vector<size_t> widths(rows.front().size());
   for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (size_t i = 0; i < row.size(); ++i) {
+      const size_t characters =
+          std::ranges::count_if(row[i], [](char byte) { return (byte & 0xC0) != 0x80; });
+      widths[i] = std::max(widths[i], characters);
+    }
   }
   std::string text;
   for (const auto& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) text += fmt::format("{:<{}}  ", row[i], widths[i]);
-    text += fmt::format("{:>{}}\n", row.back(), widths.back());
+    for (size_t i = 0; i < row.size(); ++i) {
+      const bool left = i < text_columns.value_or(widths.size() - 1);
+      text += left ? fmt::format("{:<{}}", row[i], widths[i]) : fmt::format("{:>{}}", row[i], widths[i]);
+      text += i + 1 < row.size() ? "  " : "\n";
+    }
   }
   return text;
 }

@@ -8,6 +8,8 @@ namespace ramet::cli {
 
 /// Writes to standard error. A failure is ignored: losing a terminal must not end a run.
 void report(const std::string& text);
+/// Reports a line that starts with "warning: ".
+void warn(const std::string& problem);
 
 /// "1,234,567"
 std::string with_commas(int64_t number);
@@ -22,7 +24,9 @@ std::string loss_text(double loss);
 /// A line each for the last training metrics, the best validation and the last one.
 std::string scores_text(const train::RunState& state);
 
-/// Aligned columns, the last of them to the right.
-std::string table_text(const std::vector<std::vector<std::string>>& rows);
+/// Aligned columns: the first `text_columns` to the left, and the others to the right. By default that is the
+/// last.
+std::string table_text(const std::vector<std::vector<std::string>>& rows,
+                       std::optional<size_t> text_columns = {});
 
 }  // namespace ramet::cli

@@ -37,10 +37,4 @@ void ArrayDataset::check(const Limits& limits) const {
   targets_.check_labels(limits);
 }
 
-DType checked_value_dtype(DType dtype) {
-  RAMET_CHECK(dtype == kFloat32 || dtype == kFloat64, "a dataset's dtype is float32 or float64, not {}",
-              dtype);
-  return dtype;
-}
-
 }  // namespace ramet::data

@@ -22,7 +22,4 @@ class ArrayDataset final : public Dataset {
   Limits known_;
 };
 
-/// Returns `dtype`, which must be one that batches have for values.
-DType checked_value_dtype(DType dtype);
-
 }  // namespace ramet::data

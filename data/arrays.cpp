@@ -3,11 +3,10 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/array_dataset.h>
+#include <ramet/data/checks.h>
 #include <ramet/io/idx.h>
 #include <ramet/io/input_file.h>
 #include <ramet/io/npy.h>
-
-#include <cmath>
 
 namespace ramet::data {
 
@@ -41,22 +40,6 @@ Channels find_channels(const Array& inputs) {
   fail<InputError>(
       R"({}: the shape {} could be [N, C, H, W] or [N, H, W, C]; set "channels" to "first" or "last")",
       inputs.source, shape);
-}
-
-void check_normalize(const Normalize& normalize, int64_t channels, const std::string& source) {
-  const auto check = [&](std::string_view name, const std::vector<double>& values, double above) {
-    if (values.size() != 1 && std::ssize(values) != channels) {
-      fail<InputError>("{}: normalize.{} has {} entries, but the inputs have {} channel{}", source, name,
-                       values.size(), channels, channels == 1 ? "" : "s");
-    }
-    for (const double value : values) {
-      if (!std::isfinite(value) || value <= above) {
-        fail<InputError>("{}: normalize.{} cannot be {}", source, name, value);
-      }
-    }
-  };
-  check("mean", normalize.mean, -HUGE_VAL);
-  check("std", normalize.std, 0);
 }
 
 Column input_column(const Array& inputs, const ArrayOptions& options) {

@@ -2,6 +2,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/random.h>
 #include <ramet/data/array_dataset.h>
+#include <ramet/data/checks.h>
 #include <ramet/data/synthetic.h>
 
 #include <numbers>

@@ -95,18 +95,32 @@ Tensor read_npy(const std::filesystem::path& path) {
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   RAMET_CHECK(tensor.defined() && !tensor.is_meta(), "{}: the tensor has no values to write", path.string());
-  const Tensor values = tensor.dtype() == kBFloat16 ? tensor.detach().to(kFloat32) : tensor;
-  std::string header =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  element_size(values.dtype()) == 1 ? '|' : '<', name_of(kTypeCodes, values.dtype()),
-                  fmt::join(values.sizes(), ", "), values.dim() == 1 ? "," : "");
+  NpyWriter writer(path, tensor.sizes(), tensor.dtype());
+  writer.append(tensor);
+  writer.commit();
+}
+
+NpyWriter::NpyWriter(const std::filesystem::path& path, const Dims& shape, DType dtype)
+    : file_(path), dtype_(dtype == kBFloat16 ? kFloat32 : dtype), missing_(shape.product()) {
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                   element_size(dtype_) == 1 ? '|' : '<', name_of(kTypeCodes, dtype_),
+                                   fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   while ((kLengthOffset + sizeof(uint16_t) + header.size() + 1) % kDataAlignment != 0) header += ' ';
   header += '\n';
+  file_.write(std::string(kMagic) + '\x01' + '\x00' + bytes_of(static_cast<uint16_t>(header.size())) +
+              header);
+}
 
-  AtomicFile file(path);
-  file.write(std::string(kMagic) + '\x01' + '\x00' + bytes_of(static_cast<uint16_t>(header.size())) + header);
-  write_elements(file, values);
-  file.commit();
+void NpyWriter::append(const Tensor& piece) {
+  RAMET_CHECK(piece.numel() <= missing_, "NpyWriter: {} elements were given, with room for {}", piece.numel(),
+              missing_);
+  write_elements(file_, piece.dtype() == dtype_ ? piece : piece.detach().to(dtype_));
+  missing_ -= piece.numel();
+}
+
+void NpyWriter::commit() {
+  RAMET_CHECK(missing_ == 0, "NpyWriter: {} elements are missing", missing_);
+  file_.commit();
 }
 
 }  // namespace ramet::io

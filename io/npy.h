@@ -1,8 +1,7 @@
 #pragma once
 
 #include <ramet/core/tensor.h>
-
-#include <filesystem>
+#include <ramet/io/atomic.h>
 
 namespace ramet::io {
 
@@ -13,5 +12,21 @@ Tensor read_npy(const std::filesystem::path& path);
 
 /// Writes atomically, in C order. NumPy has no bfloat16, so that is written as float32.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+/// Writes an array that need not fit in memory, piece by piece.
+class NpyWriter {
+ public:
+  NpyWriter(const std::filesystem::path& path, const Dims& shape, DType dtype);
+
+  /// Adds the next elements in C order, converted to the file's type.
+  void append(const Tensor& piece);
+  /// The file appears only now. All its elements must be there.
+  void commit();
+
+ private:
+  AtomicFile file_;
+  DType dtype_;
+  int64_t missing_;
+};
 
 }  // namespace ramet::io

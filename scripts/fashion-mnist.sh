@@ -23,17 +23,9 @@ is_intact() {
   done
 }
 
-from_debian() (
-  command -v apt-get > /dev/null && cd "$work" || return 1
-  if ! apt-get -qq download "$package"; then
-    # Fresh containers have no package lists, and only root may fetch the system's: use lists of our own.
-    mkdir -p lists/partial cache
-    local own=(-qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD/cache")
-    apt-get "${own[@]}" update
-    apt-get "${own[@]}" download "$package" || return 1
-  fi
-  dpkg-deb --extract "$package"_*.deb . && mv usr/share/datasets/fashion-mnist/*.gz .
-)
+from_debian() {
+  "$(dirname "$0")/debian-package.sh" "$package" "$work" && mv "$work"/usr/share/datasets/fashion-mnist/*.gz "$work"
+}
 
 from_authors() {
   local name

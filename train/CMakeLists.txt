@@ -1,6 +1,7 @@
 ramet_add_layer(
   train
   SOURCES benchmark.cpp
+          breakdown.cpp
           checkpoint.cpp
           config/container_types.cpp
           config/json.cpp
@@ -14,6 +15,8 @@ ramet_add_layer(
           metrics.cpp
           metrics_log.cpp
           model_builder.cpp
+          output_meaning.cpp
+          prediction.cpp
           preprocessing.cpp
           replica.cpp
           resume.cpp
@@ -21,8 +24,11 @@ ramet_add_layer(
           run_config.cpp
           run_folder.cpp
           team.cpp
+          trained_model.cpp
           trainer.cpp
           types/data.cpp
+          types/data_csv.cpp
+          types/data_images.cpp
           types/data_text.cpp
           types/layers.cpp
           types/losses.cpp

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/checksum.h>
+#include <ramet/io/files.h>
 #include <ramet/io/safetensors.h>
 #include <ramet/train/checkpoint.h>
 
@@ -78,6 +79,11 @@ Checkpoint read_contents(const fs::path& folder, const Json& state) {
     checkpoint.ema = read_verified(folder / kEmaFile, state);
     restore_aliases(state["aliases"], checkpoint.ema);
   }
+  checkpoint.preprocessing.values = state["preprocessing"];
+  if (state["checksums"].has(kTokenizerFile)) {
+    checkpoint.preprocessing.tokenizer_json = io::read_file(folder / kTokenizerFile);
+    verify(folder / kTokenizerFile, state, io::checksum(checkpoint.preprocessing.tokenizer_json));
+  }
   return checkpoint;
 }
 
@@ -126,11 +132,16 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
     extract_aliases(distinct);
     write_tensors(kEmaFile, distinct);
   }
+  if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty()) {
+    io::write_file(atomic.staging() / kTokenizerFile, tokenizer);
+    checksums.set(kTokenizerFile, io::checksum(tokenizer));
+  }
 
   Json state = checkpoint.state.to_json();
   state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
+  state.set("preprocessing", checkpoint.preprocessing.values);
   state.set("aliases", aliases);
   state.set("checksums", checksums);
   state["checksums"].set(kStateFile, state_checksum(state));
@@ -160,7 +171,8 @@ bool is_checkpoint_file(const fs::path& file) {
   std::error_code error;
   const fs::path real = fs::canonical(file, error);
   const fs::path name = real.filename();
-  return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kStateFile) &&
+  return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTokenizerFile ||
+          name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
-// A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run keeps a
-// moving average of the weights, ema.safetensors.
+// A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run has them,
+// ema.safetensors for a moving average of the weights and tokenizer.json.
 
 #include <ramet/train/metrics.h>
+#include <ramet/train/preprocessing.h>
 
 namespace ramet::train {
 
@@ -51,6 +52,7 @@ struct Checkpoint {
   NamedTensors optimizer = {};
   /// The moving average of `model`; empty if the run keeps none.
   NamedTensors ema = {};
+  Preprocessing preprocessing = {};
 
   /// The weights to use: those that validation scores under `settings`, by default the run's own config.
   const NamedTensors& weights(const Json& settings) const;

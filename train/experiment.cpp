@@ -21,6 +21,25 @@ std::string describe_samples(const data::DatasetInfo& info) {
                      info.target_shape.str());
 }
 
+/// Reads what `describe_data` wrote. Values have the type `real`.
+data::DatasetInfo stored_info(const Json& described, DType real) {
+  const int64_t vocab_size = described["vocab_size"].integer();
+  const int64_t classes = described["classes"].integer();
+  return {.input_shape = described["input_shape"].integers(),
+          .input_dtype = vocab_size > 0 ? kInt64 : real,
+          .target_shape = described["target_shape"].integers(),
+          .target_dtype = classes > 0 ? kInt64 : real,
+          .classes = classes,
+          .vocab_size = vocab_size};
+}
+
+/// With such a loss, even targets that are all whole numbers are quantities.
+bool has_distance_loss(const Json& config) {
+  if (!config.has("loss")) return false;
+  const Json& type = config["loss"]["type"];
+  return type == "mse" || type == "l1" || type == "huber";
+}
+
 Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
   shape.insert(0, samples);
   return empty(shape, {dtype, kMeta});
@@ -28,41 +47,57 @@ Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
 
 }  // namespace
 
-Experiment::Experiment(Json config) : Experiment(std::move(config), nullptr) {}
+Experiment::Experiment(Json config) : Experiment(std::move(config), nullptr, /*with_data=*/true) {}
 Experiment::Experiment(Json config, const Checkpoint& trained)
-    : Experiment(std::move(config), &trained.data) {}
+    : Experiment(std::move(config), &trained, /*with_data=*/true) {}
+Experiment Experiment::without_data(Json config, const Checkpoint& trained) {
+  return {std::move(config), &trained, /*with_data=*/false};
+}
 
-Experiment::Experiment(Json config, const Json* trained_data)
+Experiment::Experiment(Json config, const Checkpoint* trained, bool with_data)
     : config_(std::move(config)),
       devices_(configured_devices(config_["train"]["devices"])),
       recipe_(model_types().make(config_["model"])) {
   if (precision() == "auto") {
     config_["train"].set("precision", std::ranges::all_of(devices_, has_fast_bfloat16) ? "bf16" : "fp32");
   }
-  load_data(data::Meaning::Auto, trained_data);
+  if (with_data) {
+    load_data(has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto, trained);
+  } else {
+    info_ = stored_info(trained->data, dtype());
+    data_.preprocessing = trained->preprocessing;
+  }
   build_model(kMeta, &facts_);
   for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
   if (!config_.has("loss")) {
     Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
     config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
   }
+  if (!with_data) return;
   // Labels that were saved as floats show as labels only now.
   if (make_loss(kMeta)->limits().classes && is_floating_point(info_.target_dtype)) {
-    load_data(data::Meaning::Indices, trained_data);
+    load_data(data::Meaning::Indices, trained);
   }
   check_samples();
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
 }
 
-void Experiment::load_data(data::Meaning targets, const Json* trained_data) {
+DataContext Experiment::data_context() const {
+  return {.seed = seed(),
+          .batch_size = batch_size(),
+          .dtype = dtype(),
+          .inputs = recipe_.inputs,
+          .trained = &preprocessing()};
+}
+
+void Experiment::load_data(data::Meaning targets, const Checkpoint* trained) {
   const Json& section = config_["data"];
+  DataContext context = data_context();
+  context.targets = targets;
+  context.needs_train = trained == nullptr;
+  context.trained = trained == nullptr ? nullptr : &trained->preprocessing;
   data_ = {};
-  data_ = data_types().make(section, {.seed = seed(),
-                                      .batch_size = batch_size(),
-                                      .dtype = dtype(),
-                                      .inputs = recipe_.inputs,
-                                      .targets = targets,
-                                      .needs_train = trained_data == nullptr});
+  data_ = data_types().make(section, context);
   info_ = (data_.train ? data_.train : data_.validation)->info();
   if (data_.validation) {
     const data::DatasetInfo other = data_.validation->info();
@@ -73,7 +108,11 @@ void Experiment::load_data(data::Meaning targets, const Json* trained_data) {
     }
     info_.vocab_size = std::max(info_.vocab_size, other.vocab_size);
   }
-  if (trained_data != nullptr) info_.vocab_size = (*trained_data)["vocab_size"].integer();
+  if (trained != nullptr) {
+    const data::DatasetInfo stored = stored_info(trained->data, dtype());
+    info_.vocab_size = stored.vocab_size;
+    info_.classes = stored.classes;
+  }
 }
 
 void Experiment::check_samples() const {
@@ -104,7 +143,8 @@ int64_t Experiment::total_steps() const {
 Json Experiment::describe_data() const {
   Json json = Json::Object{{"input_shape", Json::array_of(info_.input_shape)},
                            {"target_shape", Json::array_of(info_.target_shape)},
-                           {"vocab_size", info_.vocab_size}};
+                           {"vocab_size", info_.vocab_size},
+                           {"classes", info_.classes}};
   for (const auto& [key, dataset] : {std::pair{"train", data_.train}, {"validation", data_.validation}}) {
     if (dataset)
       json.set(key, Json::Object{{"samples", dataset->size()}, {"fingerprint", dataset->fingerprint()}});

@@ -15,6 +15,8 @@ class Experiment {
   explicit Experiment(Json config);
   /// To evaluate what `trained` holds: the training data need not be there any more.
   Experiment(Json config, const Checkpoint& trained);
+  /// To run what `trained` holds on other inputs: no data is read, and there are no loaders.
+  static Experiment without_data(Json config, const Checkpoint& trained);
 
   /// With the loss and the precision decided.
   const Json& config() const { return config_; }
@@ -31,6 +33,11 @@ class Experiment {
 
   const data::Split& data() const { return data_; }
   const data::DatasetInfo& data_info() const { return info_; }
+  const Preprocessing& preprocessing() const { return data_.preprocessing; }
+  /// About the data, for the user to see.
+  const std::vector<std::string>& warnings() const { return data_.warnings; }
+  /// To prepare more data as the training data was.
+  DataContext data_context() const;
   const ModelFacts& model_facts() const { return facts_; }
   /// For `Checkpoint::data`. It reads all the data.
   Json describe_data() const;
@@ -49,8 +56,8 @@ class Experiment {
   data::Batch example_batch() const;
 
  private:
-  Experiment(Json config, const Json* trained_data);
-  void load_data(data::Meaning targets, const Json* trained_data);
+  Experiment(Json config, const Checkpoint* trained, bool with_data);
+  void load_data(data::Meaning targets, const Checkpoint* trained);
   ModulePtr build_model(Device device, ModelFacts* facts) const;
   data::Sampler sampler(const data::Dataset& dataset, bool shuffle) const;
   void check_samples() const;
@@ -58,7 +65,7 @@ class Experiment {
   Json config_;
   std::vector<Device> devices_;
   ModelRecipe recipe_;
-  data::Split data_;
+  LoadedData data_;
   data::DatasetInfo info_;
   ModelFacts facts_;
   int64_t steps_per_epoch_ = 0;

@@ -22,7 +22,7 @@ Json comparable(const Json& config) {
   rest["freeze"] = rest["freeze"].as_list();
   rest["model"].erase("activation_checkpointing");
   Json& data = rest["data"];
-  data.erase("train");
+  for (const char* key : {"train", "tokenizer"}) data.erase(key);
   if (data.has("validation") && !data["validation"].is_number()) data.erase("validation");
   return rest;
 }

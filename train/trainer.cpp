@@ -149,7 +149,8 @@ class Trainer {
                           .data = data_,
                           .model = replica_.model().state_dict(),
                           .optimizer = replica_.optimizer().state_dict(),
-                          .ema = replica_.average_state()};
+                          .ema = replica_.average_state(),
+                          .preprocessing = experiment_.preprocessing()};
     require_finite(checkpoint.model);
     require_finite(checkpoint.optimizer);
     folder_.start_saving(std::move(checkpoint), config_["checkpoint"]["keep"].integer());
@@ -215,6 +216,7 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
   }
 
   const Experiment experiment(std::move(config));
+  std::ranges::for_each(experiment.warnings(), warn);
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);
   const Json data = experiment.describe_data();
   check_same_in_all_processes(experiment.config(), data);

@@ -1,4 +1,5 @@
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/replica.h>
@@ -32,6 +33,8 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
                       {"steps_per_epoch", experiment.steps_per_epoch()},
                       {"input_shape", Json::array_of(input_shape(experiment))},
                       {"layers", layers},
+                      {"preprocessing", experiment.preprocessing().values},
+                      {"warnings", Json::array_of(experiment.warnings())},
                       {"config", experiment.config()}};
 }
 
@@ -43,7 +46,9 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
   }
   const Json& config = experiment.config();
   const int64_t frozen = footprint.parameters - footprint.trainable_parameters;
-  std::string text = table_text(rows);
+  std::string text = preprocessing_text(experiment.preprocessing());
+  if (!text.empty()) text += '\n';
+  text += table_text(rows);
   text += fmt::format("\nParameters: {}{}\n", with_commas(footprint.parameters),
                       frozen > 0 ? fmt::format(", of which {} are frozen", with_commas(frozen)) : "");
   text += fmt::format("Samples:    {} to train on, {} to validate on\n",
@@ -67,6 +72,7 @@ class Check final : public Command {
 
   Result run() override {
     const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+    for (const std::string& warning : experiment.warnings()) warn(warning);
     const train::Footprint footprint = train::dry_run(experiment);
     return {summary_json(experiment, footprint), summary_text(experiment, footprint)};
   }

@@ -1,4 +1,5 @@
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/data_text.h>
 #include <ramet/cli/launch.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
@@ -6,6 +7,7 @@
 #include <ramet/train/run_folder.h>
 #include <ramet/train/team.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace ramet::cli {
@@ -27,18 +29,31 @@ class Eval final : public Command {
     const train::Experiment experiment(train::resolve_config(checkpoint.config, overrides_.apply()),
                                        checkpoint);
     if (!experiment.data().validation) {
+      const Json* source = experiment.config()["data"].find("train");
       fail<InputError>(
-          "{}: nothing was held out, since the config has no data.validation; name some data with "
-          R"(--set 'data.validation={{"inputs": "FILE", "targets": "FILE"}}')",
-          run_);
+          "{}: nothing was held out, since the config has no data.validation; name some data with --set {}",
+          run_,
+          source != nullptr && source->is_string()
+              ? "data.validation=PATH"
+              : R"('data.validation={"inputs": "FILE", "targets": "FILE"}')");
     }
-    const train::Metrics metrics = train::evaluate(experiment, checkpoint.weights(experiment.config()));
+    if (processes::rank() == 0) std::ranges::for_each(experiment.warnings(), warn);
+    train::Breakdown breakdown(experiment);
+    const train::Metrics metrics = train::evaluate(
+        experiment, checkpoint.weights(experiment.config()),
+        [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); });
     RAMET_CHECK(std::isfinite(metrics.loss), "the validation loss is not finite ({})", metrics.loss);
 
     Json json = metrics.to_json();
     json.set("step", checkpoint.state.step);
-    return {json, fmt::format("Step {}, {} samples: {}\n", checkpoint.state.step,
-                              with_commas(metrics.samples), metrics_text(metrics))};
+    std::string text = fmt::format("Step {}, {} samples: {}\n", checkpoint.state.step,
+                                   with_commas(metrics.samples), metrics_text(metrics));
+    // Under `mpirun`, this process has seen only its own share.
+    if (breakdown.samples() == metrics.samples) {
+      add_breakdown(breakdown, json);
+      text += breakdown_text(breakdown);
+    }
+    return {json, text};
   }
 
   std::string run_;

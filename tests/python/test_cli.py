@@ -48,7 +48,8 @@ def test_it_learns_and_eval_repeats_the_logged_score(ramet, tmp_path, precision)
     logged = metrics(tmp_path / "run", "validation")[-1]
     assert logged["accuracy"] > 0.9
     assert done.stdout.endswith(f"accuracy {logged['accuracy']:.4f}\n")
-    assert ramet.json("eval", "run") == {key: logged[key] for key in ("loss", "accuracy", "samples", "step")}
+    scored = ramet.json("eval", "run")
+    assert all(scored[key] == logged[key] for key in ("loss", "accuracy", "samples", "step"))
     assert logged["samples"] == 120
 
 
@@ -94,7 +95,7 @@ def test_a_checkpoint_stands_alone(ramet, tmp_path):
 def test_zero_steps_saves_and_evaluates_the_initial_model(ramet, tmp_path):
     write_config(tmp_path, data={"validation": 0.2}, schedule={"type": "cosine", "warmup_steps": 5})
     result = ramet.json("train", "net.json", "--set", "train.steps=0")
-    assert result["metrics"]["validation"] == ramet.json("eval", "run")
+    assert result["metrics"]["validation"].items() <= ramet.json("eval", "run").items()
     assert result["step"] == 0
 
 

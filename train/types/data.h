@@ -2,19 +2,44 @@
 
 // What the built-in data types share.
 
+#include <ramet/data/augment.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
 
+void add_csv_data(DataRegistry& types);
+void add_image_folder_data(DataRegistry& types);
 void add_text_data(DataRegistry& types);
 
 /// `train`, `validation` and `shuffle`, for data that `source` names.
-Options source_options(const ValueTypePtr& source, const std::string& train_help,
-                       const std::string& validation_help);
-
+Options source_declarations(const ValueTypePtr& source, const std::string& train_help,
+                            const std::string& validation_help);
 /// The share of the training data that `validation` asks for, or 0.
 double held_out_share(const Json& section);
+data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, const DataContext& context);
 /// What `validation` names, or null if it is a share or absent.
 const Json* validation_source(const Json& section);
+
+/// `normalize` and `augment`.
+Options image_declarations();
+std::optional<data::Normalize> read_normalize(const Json& section);
+data::Augment read_augment(const Json& section);
+
+/// Samples without targets, prepared as the training data was.
+struct PredictionInputs {
+  data::DatasetPtr dataset = {};
+  /// What tells people which sample a prediction is for, such as "file", and its value for a sample.
+  std::string key_name = {};
+  std::function<std::string(int64_t)> key = {};
+  std::vector<std::string> warnings = {};
+};
+
+/// `path` is of the kind that the data type of `section` reads; for any other type, it is an array.
+PredictionInputs open_prediction_inputs(const Json& section, const DataContext& context,
+                                        const std::filesystem::path& path);
+PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path);
+PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path);
 
 }  // namespace ramet::train

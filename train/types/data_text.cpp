@@ -64,8 +64,8 @@ LoadedData load_text(const Json& section, const DataContext& context) {
 
 void add_text_data(DataRegistry& types) {
   const Options options =
-      source_options(value::input_path(), "A text file, or a folder of them.",
-                     "A share to hold out from the end of the text, or a file or a folder.") +
+      source_declarations(value::input_path(), "A text file, or a folder of them.",
+                          "A share to hold out from the end of the text, or a file or a folder.") +
       Options{{"context", value::integer({.min = 1, .max = 1e9}), 256, "The tokens in one sample."},
               {"tokenizer", std::make_shared<TokenizerType>(), kBytes,
                "One token a byte, or byte-level BPE from a `tokenizer.json` or a folder that has one."}};

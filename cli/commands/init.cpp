@@ -1,0 +1,48 @@
+#include <ramet/cli/command.h>
+#include <ramet/cli/templates.h>
+#include <ramet/core/check.h>
+
+namespace ramet::cli {
+namespace {
+
+class Init final : public Command {
+ public:
+  std::string name() const override { return "init"; }
+  std::string summary() const override {
+    return "Print a config that fits a table, a folder of images or a text";
+  }
+
+  Arguments arguments() override {
+    return {
+        {"TEMPLATE",
+         &template_,
+         "table (or csv), image (or images, image_folder), or text",
+         "",
+         {"table", "csv", "image", "images", "image_folder", "text"}},
+        {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
+        {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"}};
+  }
+
+  Result run() override {
+    const bool is_table = template_ == "table" || template_ == "csv";
+    if (target_ && !(is_table && data_)) fail<InputError>("--target goes with the template table and --data");
+    if (data_ == "") fail<InputError>("--data: the path is empty");
+    // An absolute path holds wherever the config is saved.
+    const DataPath path = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt;
+    const Json config = is_table              ? table_template(path, target_)
+                        : template_ == "text" ? text_template(path)
+                                              : image_template(path);
+    return {config, config.pretty()};
+  }
+
+ private:
+  std::string template_;
+  std::optional<std::string> data_;
+  std::optional<std::string> target_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> init_command() { return std::make_unique<Init>(); }
+
+}  // namespace ramet::cli

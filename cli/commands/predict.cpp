@@ -1,0 +1,41 @@
+#include <fmt/format.h>
+#include <ramet/cli/arguments.h>
+#include <ramet/cli/text.h>
+#include <ramet/train/prediction.h>
+
+namespace ramet::cli {
+namespace {
+
+class Predict final : public Command {
+ public:
+  std::string name() const override { return "predict"; }
+  std::string summary() const override { return "Run a trained model on new data"; }
+
+  Arguments arguments() override {
+    return overrides_.after(
+        {run_argument(run_),
+         {"INPUT", &input_, "Like the training data: a table, an image, a folder of images, or an array"},
+         {"-o,--output", &output_, "OUT.csv: labels and probabilities, or values; OUT.npy: raw outputs",
+          "OUT"}});
+  }
+
+  Result run() override {
+    train::TrainedModel trained(run_, overrides_.apply());
+    const int64_t samples = train::predict(trained, input_, output_, warn);
+    return {
+        Json::Object{{"path", output_}, {"samples", samples}},
+        fmt::format("Wrote {} prediction{} to {}\n", with_commas(samples), samples == 1 ? "" : "s", output_)};
+  }
+
+ private:
+  std::string run_;
+  std::string input_;
+  std::string output_;
+  Overrides overrides_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> predict_command() { return std::make_unique<Predict>(); }
+
+}  // namespace ramet::cli

@@ -1,0 +1,186 @@
+#include <ramet/cli/templates.h>
+#include <ramet/cli/text.h>
+#include <ramet/core/check.h>
+#include <ramet/data/images/listing.h>
+#include <ramet/data/table/suggest.h>
+#include <ramet/data/text.h>
+#include <ramet/io/image.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace ramet::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using train::Json;
+
+Json layer(const char* type, Json::Object options = {}) {
+  options.insert(options.begin(), {"type", type});
+  return options;
+}
+
+Json synthetic_classes(const Json::Array& shape, int64_t classes) {
+  return Json::Object{{"type", "synthetic"}, {"shape", shape}, {"classes", classes}, {"validation", 0.2}};
+}
+
+/// A share that leaves most of the data to train on, and keeps validation quick.
+double validation_share(int64_t samples) { return samples < 10'000 ? 0.2 : samples < 1'000'000 ? 0.1 : 0.01; }
+
+/// Takes about `steps` steps, within the bounds on the epochs.
+Json classifier_config(const Json::Array& layers, const Json& data, int64_t samples, int64_t steps,
+                       int64_t most_epochs) {
+  const int64_t batch_size = samples < 5'000 ? 32 : 128;
+  const int64_t epochs = std::clamp<int64_t>(steps * batch_size / samples, 3, most_epochs);
+  return Json::Object{{"model", Json::Object{{"type", "sequential"}, {"layers", layers}}},
+                      {"data", data},
+                      {"optimizer", Json::Object{{"type", "adamw"}, {"lr", 0.002}}},
+                      {"schedule", Json::Object{{"type", "cosine"}}},
+                      {"train", Json::Object{{"batch_size", batch_size}, {"epochs", epochs}}}};
+}
+
+Json table_config(const Json& data, int64_t rows, int64_t outputs) {
+  const Json::Array layers{
+      layer("linear", {{"out_features", 128}}), layer("relu"), layer("dropout", {{"p", 0.1}}),
+      layer("linear", {{"out_features", 64}}),  layer("relu"), layer("linear", {{"out_features", outputs}})};
+  return classifier_config(layers, data, rows, /*steps=*/3000, /*most_epochs=*/60);
+}
+
+/// Halves the image up to four times, and doubles the channels each time.
+Json image_config(const Json& data, int64_t images, int64_t side, int64_t classes) {
+  Json::Array layers;
+  for (int64_t channels = 32; channels <= 256 && (side >= 8 || layers.empty()); channels *= 2, side /= 2) {
+    layers.push_back(
+        layer("conv2d", {{"out_channels", channels}, {"kernel_size", 3}, {"padding", 1}, {"bias", false}}));
+    layers.insert(layers.end(),
+                  {layer("batch_norm"), layer("relu"), layer("max_pool2d", {{"kernel_size", 2}})});
+  }
+  layers.insert(layers.end(), {layer("adaptive_avg_pool2d", {{"output_size", 2}}), layer("flatten"),
+                               layer("dropout", {{"p", 0.2}}), layer("linear", {{"out_features", classes}})});
+  return classifier_config(layers, data, images, /*steps=*/1000, /*most_epochs=*/40);
+}
+
+Json photo_augmentation() {
+  return Json::Object{{"random_resized_crop", Json::Object{{"scale", Json::Array{0.5, 1}}}},
+                      {"horizontal_flip", true}};
+}
+
+/// Small images are often letters and signs, which must not be mirrored.
+Json icon_augmentation(int64_t side) {
+  return Json::Object{{"random_crop", Json::Object{{"padding", side / 12}}}};
+}
+
+/// The longest side among some of the images.
+int64_t sampled_side(const data::ImageListing& images, int64_t enough) {
+  constexpr int64_t kSamples = 16;
+  int64_t side = 0;
+  for (int64_t i = 0; i < kSamples && side <= enough; ++i) {
+    try {
+      const io::Image image = io::read_image(images.path(i * images.size() / kSamples), {enough + 1});
+      side = std::max({side, image.height, image.width});
+    } catch (const InputError&) {
+      continue;  // Training names every image that is corrupt.
+    }
+  }
+  return side;
+}
+
+bool is_folder(const fs::path& path) {
+  std::error_code error;
+  return fs::is_directory(path, error);
+}
+
+Json text_config(const Json& data, int64_t tokens) {
+  constexpr int64_t kBatchSize = 16;
+  constexpr int64_t kPasses = 5;
+  const int64_t steps =
+      std::clamp<int64_t>(kPasses * tokens / (kBatchSize * data["context"].integer()), 100, 2000);
+  return Json::Object{
+      {"model", Json::Object{{"type", "gpt2"}, {"n_layer", 4}, {"n_head", 4}, {"n_embd", 128}}},
+      {"data", data},
+      {"optimizer",
+       Json::Object{
+           {"type", "adamw"}, {"lr", 0.001}, {"betas", Json::Array{0.9, 0.99}}, {"weight_decay", 0.1}}},
+      {"schedule", Json::Object{{"type", "cosine"}, {"warmup_steps", steps / 20}, {"min_lr", 0.0001}}},
+      {"train",
+       Json::Object{
+           {"batch_size", kBatchSize}, {"steps", steps}, {"clip_grad_norm", 1}, {"eval_every", 250}}}};
+}
+
+}  // namespace
+
+Json table_template(const DataPath& file, const std::optional<std::string>& target) {
+  if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
+  io::Table table = io::read_csv(*file, {.known_column = target.value_or("")});
+  std::vector<std::string> remarks;
+  const data::TableOptions options = data::suggest_options(table, target, remarks);
+  if (!target)
+    report(fmt::format("The target is the column \"{}\"; --target picks another.\n", options.target));
+  for (const std::string& remark : remarks) report(remark + '\n');
+
+  const int64_t all_rows = table.size();
+  data::leave_out_unlabeled(table, options);
+  for (const std::string& warning : table.source().warnings) warn(warning);
+  std::vector<int64_t> rows(table.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::vector<std::string> for_training_to_say;
+  const data::ColumnEncoding fitted = data::fit_table(table, rows, options, for_training_to_say).target;
+  const int64_t outputs = fitted.is_numeric() ? 1 : std::ssize(fitted.categories);
+  report(fmt::format("{} rows, with {} to predict.\n", with_commas(table.size()),
+                     fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", outputs)));
+
+  Json data = Json::Object{{"type", "csv"}, {"train", file->string()}, {"target", options.target}};
+  if (!options.ignore.empty()) data.set("ignore", Json::array_of(options.ignore));
+  if (!options.categorical.empty()) data.set("categorical", Json::array_of(options.categorical));
+  if (table.size() < all_rows) data.set("skip_unlabeled", true);
+  if (table.size() > 1) data.set("validation", validation_share(table.size()));
+  return table_config(data, table.size(), outputs);
+}
+
+Json image_template(const DataPath& folder) {
+  constexpr int64_t kLargestSide = 64;
+  if (!folder) return image_config(synthetic_classes({3, 32, 32}, 10), 256, 32, 10);
+  const bool is_split = is_folder(*folder / "train");
+  const fs::path train = is_split ? *folder / "train" : *folder;
+  std::vector<std::string> for_training_to_say;
+  const data::ImageListing images = data::list_classes(train, {}, for_training_to_say);
+  const int64_t longest = sampled_side(images, kLargestSide);
+  const int64_t side = std::clamp<int64_t>(longest, 8, kLargestSide);
+  report(fmt::format("{} images in {} classes, to be seen at {} x {} pixels.\n", with_commas(images.size()),
+                     images.classes().size(), side, side));
+
+  Json data =
+      Json::Object{{"type", "image_folder"},
+                   {"train", train.string()},
+                   {"validation", validation_share(images.size())},
+                   {"size", side},
+                   {"normalize", Json::Object{{"mean", 0.5}, {"std", 0.25}}},
+                   {"augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side)}};
+  for (const char* name : {"test", "validation", "valid", "val"}) {
+    // A competition's "test" folder has no classes.
+    const auto has_class = [&](const std::string& label) { return is_folder(*folder / name / label); };
+    if (is_split && std::ranges::any_of(images.classes(), has_class))
+      data.set("validation", (*folder / name).string());
+  }
+  return image_config(data, images.size(), side, std::ssize(images.classes()));
+}
+
+Json text_template(const DataPath& path) {
+  constexpr int64_t kContext = 64;
+  constexpr int64_t kFewestContexts = 20;
+  if (!path)
+    return text_config(Json::Object{{"type", "synthetic"}, {"vocab_size", 256}, {"context", kContext}}, 0);
+  const int64_t bytes = data::Corpus(*path, data::Tokenizer::bytes()).size();
+  if (bytes < kFewestContexts)
+    fail<InputError>("{}: {} bytes of text are too few to learn from", path->string(), bytes);
+  report(fmt::format("{} of text, to be read byte by byte.\n", size_text(bytes)));
+  const double share = bytes < 5'000'000 ? 0.1 : bytes < 100'000'000 ? 0.01 : 0.001;
+  return text_config(Json::Object{{"type", "text"},
+                                  {"train", path->string()},
+                                  {"validation", share},
+                                  {"context", std::min(kContext, bytes / kFewestContexts)},
+                                  {"tokenizer", "bytes"}},
+                     bytes);
+}
+
+}  // namespace ramet::cli

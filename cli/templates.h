@@ -1,0 +1,18 @@
+#pragma once
+
+// First configs for a user's data. Each says on standard error what it decided. Without a path, the config
+// trains on synthetic data.
+
+#include <ramet/train/config/json.h>
+
+#include <optional>
+
+namespace ramet::cli {
+
+using DataPath = std::optional<std::filesystem::path>;
+
+train::Json table_template(const DataPath& file, const std::optional<std::string>& target);
+train::Json image_template(const DataPath& folder);
+train::Json text_template(const DataPath& path);
+
+}  // namespace ramet::cli

@@ -1,0 +1,131 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/data/images/listing.h>
+#include <ramet/io/unicode.h>
+#include <ramet/io/walk.h>
+
+#include <algorithm>
+#include <array>
+
+namespace ramet::data {
+
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Those that cannot be decoded count too, so that they are refused and not overlooked.
+constexpr auto kImageExtensions =
+    std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp", ".gif",
+                                     ".heic", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
+
+bool is_image_name(const std::string& name) {
+  std::string extension = fs::path(name).extension().string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return std::ranges::find(kImageExtensions, extension) != kImageExtensions.end();
+}
+
+/// Counts the files that are left out for one reason.
+class LeftOut {
+ public:
+  void add(const std::string& name) {
+    if (count_++ == 0) first_ = name;
+  }
+  void report(const fs::path& folder, std::string_view reason, std::vector<std::string>& warnings) const {
+    if (count_ == 0) return;
+    warnings.push_back(fmt::format("{}: left out {} file{} {}, such as {}", folder.string(), count_,
+                                   count_ == 1 ? "" : "s", reason, first_));
+  }
+
+ private:
+  int64_t count_ = 0;
+  std::string first_;
+};
+
+constexpr std::string_view kNotImages = "not named like an image";
+
+void add_images(ImageListing& listing, const std::string& prefix, int32_t label, LeftOut& others) {
+  io::walk_files(listing.folder() / prefix, [&](const std::string& name) {
+    is_image_name(name) ? listing.add(prefix + name, label) : others.add(prefix + name);
+  });
+}
+
+/// macOS may store an accent as a character of its own.
+std::string class_of(const io::FolderEntry& entry) {
+  return io::normalize(io::to_valid_utf8(entry.name), io::NormalForm::Nfc);
+}
+
+std::vector<std::string> find_classes(const fs::path& folder,
+                                      const std::vector<io::FolderEntry>& subfolders) {
+  std::vector<std::string> classes(subfolders.size());
+  std::ranges::transform(subfolders, classes.begin(), class_of);
+  std::ranges::sort(classes);
+  if (const auto twice = std::ranges::adjacent_find(classes); twice != classes.end()) {
+    fail<InputError>("{}: two subfolders are named \"{}\" in different encodings", folder.string(), *twice);
+  }
+  if (classes.size() < 2) {
+    fail<InputError>("{}: expected a subfolder for each of two or more classes, but found {}",
+                     folder.string(), classes.empty() ? "none" : "only " + classes[0]);
+  }
+  const auto has = [&](const char* name) { return std::ranges::binary_search(classes, name); };
+  if (has("train") && (has("val") || has("valid") || has("validation") || has("test"))) {
+    fail<InputError>("{}: the subfolders {} look like parts of a dataset, not classes; name one of them",
+                     folder.string(), fmt::join(classes, ", "));
+  }
+  return classes;
+}
+
+}  // namespace
+
+void ImageListing::add(std::string_view name, int32_t label) {
+  names_ += name;
+  bounds_.push_back(names_.size());
+  labels_.push_back(label);
+}
+
+ImageListing list_classes(const fs::path& folder, std::vector<std::string> classes,
+                          std::vector<std::string>& warnings) {
+  std::vector<io::FolderEntry> subfolders;
+  LeftOut loose;
+  for (io::FolderEntry& entry : io::visible_entries(folder)) {
+    if (entry.is_folder) {
+      subfolders.push_back(std::move(entry));
+    } else if (is_image_name(entry.name)) {
+      loose.add(entry.name);
+    }
+  }
+  const bool defines_classes = classes.empty();
+  ImageListing listing(folder, defines_classes ? find_classes(folder, subfolders) : std::move(classes));
+  const std::vector<std::string>& names = listing.classes();
+  LeftOut others;
+  for (const io::FolderEntry& entry : subfolders) {
+    const std::string subfolder = (folder / entry.name).string();
+    const auto known = std::ranges::find(names, class_of(entry));
+    if (known == names.end()) fail<InputError>("{}: the training data has no class of this name", subfolder);
+    const int64_t before = listing.size();
+    add_images(listing, entry.name + '/', known - names.begin(), others);
+    if (defines_classes && listing.size() == before) {
+      fail<InputError>("{}: this class has no JPEG or PNG files; add some, or remove the folder", subfolder);
+    }
+  }
+  if (listing.size() == 0)
+    fail<InputError>("{}: there are no images in subfolders of classes", folder.string());
+  loose.report(folder, "outside the folders of the classes", warnings);
+  others.report(folder, kNotImages, warnings);
+  return listing;
+}
+
+ImageListing list_images(const fs::path& path, std::vector<std::string>& warnings) {
+  if (std::error_code error; !fs::is_directory(path, error)) {
+    ImageListing one(path.parent_path());
+    one.add(path.filename().string(), 0);
+    return one;
+  }
+  ImageListing listing(path);
+  LeftOut others;
+  add_images(listing, "", 0, others);
+  if (listing.size() == 0) fail<InputError>("{}: the folder holds no JPEG or PNG files", path.string());
+  others.report(path, kNotImages, warnings);
+  return listing;
+}
+
+}  // namespace ramet::data

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ramet::data {
+
+/// Image files with their labels, in about the space of their names.
+class ImageListing {
+ public:
+  explicit ImageListing(std::filesystem::path folder, std::vector<std::string> classes = {})
+      : folder_(std::move(folder)), classes_(std::move(classes)) {}
+
+  const std::filesystem::path& folder() const { return folder_; }
+  const std::vector<std::string>& classes() const { return classes_; }
+  int64_t size() const { return std::ssize(labels_); }
+  /// Relative to the folder.
+  std::string_view name(int64_t index) const {
+    return std::string_view(names_).substr(bounds_[index], bounds_[index + 1] - bounds_[index]);
+  }
+  std::filesystem::path path(int64_t index) const { return folder_ / name(index); }
+  int32_t label(int64_t index) const { return labels_[index]; }
+
+  void add(std::string_view name, int32_t label);
+
+ private:
+  std::filesystem::path folder_;
+  std::vector<std::string> classes_;
+  std::string names_;
+  std::vector<size_t> bounds_{0};
+  std::vector<int32_t> labels_;
+};
+
+/// As `image_folder_dataset` describes it.
+ImageListing list_classes(const std::filesystem::path& folder, std::vector<std::string> classes,
+                          std::vector<std::string>& warnings);
+/// A file, or the images under a folder.
+ImageListing list_images(const std::filesystem::path& path, std::vector<std::string>& warnings);
+
+/// Makes sure that every image decodes, or with `skip_corrupt` removes those that do not. Returns a
+/// fingerprint of the rest and their labels.
+std::string verify_images(ImageListing& listing, bool skip_corrupt, std::vector<std::string>& warnings);
+
+}  // namespace ramet::data

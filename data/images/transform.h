@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ramet/data/augment.h>
+
+namespace ramet::data {
+
+struct ImageSize {
+  int64_t height = 0;
+  int64_t width = 0;
+};
+
+/// Rows from the top, with the channels of a pixel side by side.
+template <class T>
+struct ImageView {
+  T* pixels;
+  ImageSize size;
+  int64_t channels;
+};
+
+/// A stretch of an image's rows or columns. It may start and end inside a pixel.
+struct Extent {
+  double start = 0;
+  double length = 0;
+};
+
+/// How one sample is made from its image: a part is resized to the sample's size, moved and mirrored.
+struct Transform {
+  Extent rows = {};
+  Extent columns = {};
+  int64_t down = 0;
+  int64_t right = 0;
+  bool mirror_columns = false;
+  bool mirror_rows = false;
+};
+
+/// Takes the largest central part that has the sample's proportions, and applies `augment` if the request for
+/// the sample `index` is one for training.
+Transform choose_transform(ImageSize image, ImageSize sample, const Augment& augment,
+                           const BatchRequest& request, int64_t index);
+
+/// Resizes bilinearly, with antialiasing, as Pillow does. `padding` has a value for each channel. `In` is
+/// uint8_t or `Real`, which is float or double.
+template <class In, class Real>
+void apply_transform(const Transform& transform, ImageView<const In> image, ImageView<Real> sample,
+                     std::span<const double> padding);
+
+}  // namespace ramet::data

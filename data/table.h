@@ -1,0 +1,58 @@
+#pragma once
+
+// Datasets over a table: numbers are standardised, and text becomes one input for each category. Whatever is
+// filled in, left out or doubtful is added to `warnings`. A cell that does not fit its column is an
+// `InputError` with the line and the column.
+
+#include <ramet/data/arrays.h>
+#include <ramet/io/csv.h>
+
+namespace ramet::data {
+
+/// A name that no column has exactly finds one that differs only in case, spaces and underscores.
+struct TableOptions {
+  /// Without one, as for prediction, every target is 0.
+  std::string target = {};
+  /// By default all columns but the target and those in `ignore`.
+  std::vector<std::string> features = {};
+  std::vector<std::string> ignore = {};
+  /// Columns that are categories even if they look like numbers. Only their empty cells count as missing.
+  std::vector<std::string> categorical = {};
+  /// '.' or ','; by default worked out.
+  std::optional<char> decimal = {};
+  /// `Auto` takes text, and whole numbers that repeat and have at most 20 values, as classes.
+  Meaning targets = Meaning::Auto;
+  DType dtype = kFloat32;
+};
+
+struct ColumnEncoding {
+  std::string name = {};
+  /// None for a column of numbers. An empty one stands for a missing cell.
+  std::vector<std::string> categories = {};
+  double mean = 0;
+  double std = 1;
+  std::string unit = {};
+  int64_t missing = 0;  ///< Among the training rows.
+
+  bool is_numeric() const { return categories.empty(); }
+};
+
+struct TableEncoding {
+  std::vector<ColumnEncoding> features = {};
+  ColumnEncoding target = {};
+};
+
+/// Statistics and categories come from `train_rows` alone. The kind of each column and the list of classes
+/// come from all rows, so they do not depend on what is held out.
+TableEncoding fit_table(const io::Table& table, std::span<const int64_t> train_rows,
+                        const TableOptions& options, std::vector<std::string>& warnings);
+
+/// One sample a row. Columns are found by name, and any others are not read. A missing number becomes the
+/// mean, and an unknown category sets none of its column's inputs.
+DatasetPtr table_dataset(const io::Table& table, const TableEncoding& encoding, const TableOptions& options,
+                         std::vector<std::string>& warnings);
+
+/// Removes the rows that have no target, which `table_dataset` refuses.
+void leave_out_unlabeled(io::Table& table, const TableOptions& options);
+
+}  // namespace ramet::data

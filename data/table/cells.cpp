@@ -1,0 +1,173 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/number_text.h>
+#include <ramet/io/unicode.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace ramet::data {
+
+namespace {
+
+constexpr std::string_view kStateDecimal = R"(set data.decimal to "." or ",")";
+
+std::string column_list(const io::Table& table) {
+  constexpr size_t kMostShown = 30;
+  const std::vector<std::string>& names = table.columns();
+  std::vector<std::string> shown;
+  for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i) shown.push_back(in_quotes(names[i]));
+  if (names.size() > kMostShown) shown.push_back(fmt::format("and {} more", names.size() - kMostShown));
+  return fmt::format("{}the columns are {}", table.source().has_header ? "" : "the file has no header, so ",
+                     fmt::join(shown, ", "));
+}
+
+Census take_census(const io::Table& table, size_t column) {
+  Census census;
+  std::unordered_map<std::string, int64_t> worded;
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    if (io::is_missing(cell)) continue;
+    const auto by_point = io::parse_number(cell, '.');
+    const auto by_comma =
+        cell.find_first_of(".,") == std::string_view::npos ? by_point : io::parse_number(cell, ',');
+    if (!by_point && !by_comma) {
+      ++census.texts;
+      continue;
+    }
+    const std::string& unit = (by_point ? by_point : by_comma)->unit;
+    ++(!unit.empty() && std::isalpha(static_cast<unsigned char>(unit[0])) != 0 ? worded[unit]
+                                                                               : census.numbers);
+    if (!by_comma && !census.needs_point) census.needs_point = row;
+    if (!by_point && !census.needs_comma) census.needs_comma = row;
+    if (by_point && by_comma && by_point->value != by_comma->value && !census.ambiguous)
+      census.ambiguous = row;
+  }
+  // "12 kg" and "7 kg" are numbers; "1 year" and "2 months" are categories.
+  for (const auto& [word, count] : worded) (worded.size() == 1 ? census.numbers : census.texts) += count;
+  return census;
+}
+
+}  // namespace
+
+Cells::Cells(const io::Table& table, const TableOptions& options)
+    : table_(table), decimal_(options.decimal), censuses_(table.columns().size()) {
+  for (size_t i = 0; i < table.columns().size(); ++i)
+    by_loose_name_.emplace(io::loose_key(table.columns()[i]), i);
+}
+
+size_t Cells::find(const std::string& name) const {
+  std::vector<size_t> exact;
+  std::vector<size_t> loose;
+  for (auto [entry, end] = by_loose_name_.equal_range(io::loose_key(name)); entry != end; ++entry) {
+    (table_.columns()[entry->second] == name ? exact : loose).push_back(entry->second);
+  }
+  std::vector<size_t>& found = exact.empty() ? loose : exact;
+  if (found.size() == 1) return found[0];
+  const std::string& file = table_.source().name;
+  if (found.empty())
+    fail<InputError>("{}: there is no column {}; {}", file, in_quotes(name), column_list(table_));
+  std::ranges::sort(found);
+  fail<InputError>("{}: columns {} and {} are both named {}; rename one", file, found[0] + 1, found[1] + 1,
+                   in_quotes(name));
+}
+
+std::vector<size_t> Cells::find(const std::vector<std::string>& names) const {
+  std::vector<size_t> columns(names.size());
+  std::ranges::transform(names, columns.begin(), [&](const std::string& name) { return find(name); });
+  return columns;
+}
+
+const Census& Cells::census(size_t column) const {
+  if (!censuses_[column]) censuses_[column] = take_census(table_, column);
+  return *censuses_[column];
+}
+
+/// The column's own cells decide, else the other columns, else the separator.
+char Cells::decimal_mark(size_t column) const {
+  if (decimal_) return *decimal_;
+  const Census& own = census(column);
+  if (own.needs_point && own.needs_comma) {
+    reject(*own.needs_comma, column,
+           fmt::format("has a decimal comma, but {} in line {} has a point",
+                       in_quotes(table_.cell(*own.needs_point, column)), table_.line(*own.needs_point)));
+  }
+  if (own.needs_comma) return ',';
+  if (own.needs_point || !own.ambiguous) return '.';
+
+  bool points = false;
+  bool commas = false;
+  for (size_t other = 0; other < censuses_.size(); ++other) {
+    points |= census(other).is_numeric() && census(other).needs_point;
+    commas |= census(other).is_numeric() && census(other).needs_comma;
+  }
+  if (points != commas) return points ? '.' : ',';
+  // Semicolons come with decimal commas, though not always; commas come with decimal points.
+  const char separator = table_.source().separator;
+  const bool has_comma = table_.cell(*own.ambiguous, column).find(',') != std::string_view::npos;
+  if (!commas && (separator == ',' || (separator != ';' && !has_comma))) return '.';
+  reject(*own.ambiguous, column,
+         fmt::format("may have a decimal mark or a thousands mark; {}", kStateDecimal));
+}
+
+Numbers Cells::numbers(size_t column) const {
+  const char decimal = decimal_mark(column);
+  Numbers result{std::vector<double>(table_.size(), std::numeric_limits<double>::quiet_NaN()), ""};
+  std::optional<int64_t> first;
+  for (int64_t row = 0; row < table_.size(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (io::is_missing(cell)) continue;
+    const std::optional<io::NumberText> number = io::parse_number(cell, decimal);
+    if (!number) {
+      reject(row, column,
+             "is not a number, but the column holds numbers; correct or empty the cell, or train with the "
+             "column in data.categorical or data.ignore");
+    }
+    if (!(std::abs(number->value) <= std::numeric_limits<float>::max())) {
+      reject(row, column, "is not a finite float32 number; correct or empty the cell");
+    }
+    if (!first) {
+      first = row;
+      result.unit = number->unit;
+    } else if (number->unit != result.unit) {
+      reject(row, column,
+             fmt::format("is not in the unit of {} in line {}", in_quotes(table_.cell(*first, column)),
+                         table_.line(*first)));
+    }
+    result.values[row] = number->value;
+  }
+  return result;
+}
+
+std::string Cells::place(size_t column) const {
+  return fmt::format("{}: column {}", table_.source().name, in_quotes(table_.columns()[column]));
+}
+
+void Cells::reject(int64_t row, size_t column, std::string_view problem) const {
+  fail<InputError>("{}: line {}, column {}: {} {}", table_.source().name, table_.line(row),
+                   in_quotes(table_.columns()[column]), in_quotes(table_.cell(row, column)), problem);
+}
+
+std::string category_name(std::string_view cell) {
+  const size_t mark = cell.find_first_not_of("0123456789", cell.starts_with('-') ? 1 : 0);
+  if (mark != std::string_view::npos && mark > 0 &&
+      (cell.substr(mark) == ".0" || cell.substr(mark) == ".00")) {
+    return std::string(cell.substr(0, mark));
+  }
+  constexpr std::string_view kNoBreakSpace = "\u00A0";
+  std::string name = io::normalize(cell, io::NormalForm::Nfc);
+  for (size_t at = 0; (at = name.find(kNoBreakSpace, at)) != std::string::npos;) {
+    name.replace(at, kNoBreakSpace.size(), 1, ' ');
+  }
+  return name;
+}
+
+std::string in_quotes(std::string_view text) {
+  constexpr size_t kLongest = 60;
+  const std::string_view shown = text.substr(0, io::valid_utf8_size(text.substr(0, kLongest)));
+  return fmt::format("{:?}{}", shown, shown.size() < text.size() ? "..." : "");
+}
+
+}  // namespace ramet::data

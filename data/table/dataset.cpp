@@ -1,0 +1,202 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/data/checks.h>
+#include <ramet/data/column.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/checksum.h>
+#include <ramet/io/number_text.h>
+#include <ramet/io/unicode.h>
+
+#include <cmath>
+#include <limits>
+
+namespace ramet::data {
+
+namespace {
+
+constexpr int64_t kUnknown = -1;
+
+/// A column as standardised numbers, or as indices of categories.
+struct Encoded {
+  std::vector<double> values;
+  std::vector<int64_t> missing_rows = {};
+  std::vector<int64_t> unknown_rows = {};
+};
+
+Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
+  Numbers numbers = cells.numbers(column);
+  Encoded encoded{std::move(numbers.values)};
+  // A unit may be left out, unless 0.5 could then mean 50%.
+  const bool same_unit = numbers.unit == encoding.unit || (numbers.unit.empty() && encoding.unit != "%");
+  for (int64_t row = 0; double& value : encoded.values) {
+    if (std::isnan(value)) {
+      encoded.missing_rows.push_back(row);
+      value = encoding.mean;
+    } else if (!same_unit) {
+      cells.reject(row, column,
+                   "differs from the training data, whose numbers have " +
+                       (encoding.unit.empty() ? "no unit" : "the unit " + encoding.unit));
+    }
+    value = (value - encoding.mean) / encoding.std;
+    if (std::abs(value) > std::numeric_limits<float>::max()) {
+      cells.reject(row, column, "is too far from the training data for float32");
+    }
+    ++row;
+  }
+  return encoded;
+}
+
+Encoded encode_categories(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
+  using Index = std::unordered_map<std::string, int64_t>;
+  Index exact;
+  Index loose;
+  for (int64_t i = 0; const std::string& name : encoding.categories) {
+    exact[name] = i;
+    if (const auto [entry, is_new] = loose.emplace(io::loose_key(name), i++); !is_new)
+      entry->second = kUnknown;
+  }
+  const auto look_up = [](const Index& index, const std::string& key) {
+    const auto found = index.find(key);
+    return found == index.end() ? kUnknown : found->second;
+  };
+
+  Encoded encoded{std::vector<double>(cells.table().size())};
+  for (int64_t row = 0; row < cells.table().size(); ++row) {
+    const std::string name = category_name(cells.table().cell(row, column));
+    int64_t index = look_up(exact, name);
+    if (name.empty() || (index == kUnknown && io::is_missing(name))) {
+      encoded.missing_rows.push_back(row);
+      index = look_up(exact, "");
+    } else if (index == kUnknown) {
+      index = look_up(loose, io::loose_key(name));
+      if (index == kUnknown) encoded.unknown_rows.push_back(row);
+    }
+    encoded.values[row] = static_cast<double>(index);
+  }
+  return encoded;
+}
+
+Encoded encode(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
+  return (encoding.is_numeric() ? encode_numbers : encode_categories)(cells, column, encoding);
+}
+
+Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const TableOptions& options) {
+  const io::Table& table = cells.table();
+  if (options.target.empty()) return {zeros({table.size()}, {kUInt8, kCPU}), table.source().name, {}};
+  const size_t column = cells.find(options.target);
+  const Encoded encoded = encode(cells, column, encoding);
+  if (!encoded.missing_rows.empty()) {
+    cells.reject(encoded.missing_rows[0], column,
+                 fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
+                             "data.skip_unlabeled to leave them out",
+                             encoded.missing_rows.size()));
+  }
+  if (!encoded.unknown_rows.empty()) {
+    cells.reject(encoded.unknown_rows[0], column, "is not a class of the training data");
+  }
+  return {tensor(encoded.values, {kFloat64, kCPU}),
+          table.source().name,
+          {.dtype = encoding.is_numeric() ? options.dtype : kInt64}};
+}
+
+/// Keeps one number for each cell, and spreads the categories out only for a batch.
+class TableDataset final : public Dataset {
+ public:
+  TableDataset(std::vector<double> cells, const TableEncoding& encoding, Column targets, DType dtype)
+      : cells_(std::move(cells)),
+        targets_(std::move(targets)),
+        classes_(std::ssize(encoding.target.categories)),
+        dtype_(dtype) {
+    for (const ColumnEncoding& feature : encoding.features) {
+      categories_.push_back(std::ssize(feature.categories));
+      width_ += std::max<int64_t>(categories_.back(), 1);
+    }
+  }
+
+  int64_t size() const override { return targets_.size(); }
+
+  DatasetInfo info() const override {
+    return {.input_shape = {width_},
+            .input_dtype = dtype_,
+            .target_dtype = targets_.dtype(),
+            .classes = classes_};
+  }
+
+  Batch get_batch(const BatchRequest& request) const override {
+    const Tensor targets = targets_.gather(request.indices);  // It checks the indices.
+    return {dtype_ == kFloat32 ? gather<float>(request.indices) : gather<double>(request.indices), targets};
+  }
+
+  std::string fingerprint() const override {
+    io::Checksum checksum;
+    checksum.update({reinterpret_cast<const char*>(cells_.data()), cells_.size() * sizeof(double)});
+    targets_.add_to(checksum);
+    return checksum.str();
+  }
+
+  void check(const Limits& limits) const override { check_class_count(targets_.source(), classes_, limits); }
+
+ private:
+  template <class Real>
+  Tensor gather(std::span<const int64_t> rows) const {
+    Tensor inputs = empty({std::ssize(rows), width_}, {dtype_, kCPU});
+    Real* out = inputs.data_ptr<Real>();
+    std::fill_n(out, inputs.numel(), 0);
+    for (const int64_t row : rows) {
+      const double* cell = &cells_[row * categories_.size()];
+      for (const int64_t count : categories_) {
+        if (count == 0) *out++ = *cell;
+        if (count > 0 && *cell != kUnknown) out[static_cast<int64_t>(*cell)] = 1;
+        out += count;
+        ++cell;
+      }
+    }
+    return inputs;
+  }
+
+  std::vector<double> cells_;
+  Column targets_;
+  int64_t classes_;
+  DType dtype_;
+  std::vector<int64_t> categories_;  ///< Of each feature; 0 for a number.
+  int64_t width_ = 0;
+};
+
+}  // namespace
+
+DatasetPtr table_dataset(const io::Table& table, const TableEncoding& encoding, const TableOptions& options,
+                         std::vector<std::string>& warnings) {
+  constexpr size_t kMostListed = 10;
+  const Cells cells(table, options);
+  const size_t features = encoding.features.size();
+  std::vector<double> values(table.size() * features);
+  std::vector<std::string> gaps;
+  size_t missing = 0;
+  for (size_t i = 0; i < features; ++i) {
+    const size_t column = cells.find(encoding.features[i].name);
+    const Encoded encoded = encode(cells, column, encoding.features[i]);
+    for (int64_t row = 0; row < table.size(); ++row) values[row * features + i] = encoded.values[row];
+    missing += encoded.missing_rows.size();
+    if (!encoded.missing_rows.empty() && gaps.size() <= kMostListed) {
+      const std::string name = in_quotes(table.columns()[column]);
+      gaps.push_back(gaps.size() < kMostListed ? fmt::format("{} in {}", encoded.missing_rows.size(), name)
+                                               : "...");
+    }
+    if (const std::vector<int64_t>& rows = encoded.unknown_rows; !rows.empty()) {
+      warnings.push_back(
+          fmt::format("{} has a category that training did not have in {} row{}, first {} in line {}",
+                      cells.place(column), rows.size(), rows.size() == 1 ? "" : "s",
+                      in_quotes(table.cell(rows[0], column)), table.line(rows[0])));
+    }
+  }
+  if (missing > 0) {
+    warnings.push_back(fmt::format("{}: filled in {} missing cell{}: {}", table.source().name, missing,
+                                   missing == 1 ? "" : "s", fmt::join(gaps, ", ")));
+  }
+  return std::make_shared<TableDataset>(std::move(values), encoding,
+                                        encode_targets(cells, encoding.target, options),
+                                        checked_value_dtype(options.dtype));
+}
+
+}  // namespace ramet::data

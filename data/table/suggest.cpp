@@ -1,0 +1,72 @@
+#include <fmt/format.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/data/table/suggest.h>
+#include <ramet/io/unicode.h>
+
+#include <unordered_set>
+#include <utility>
+
+namespace ramet::data {
+
+namespace {
+
+size_t likely_target(const Cells& cells) {
+  const std::vector<std::string>& names = cells.table().columns();
+  for (const char* usual : {"target", "label", "class", "outcome"}) {
+    for (size_t column = 0; column < names.size(); ++column) {
+      if (io::loose_key(names[column]) == usual) return column;
+    }
+  }
+  size_t last = names.size() - 1;
+  while (last > 0 && cells.census(last).numbers + cells.census(last).texts == 0) --last;
+  return last;
+}
+
+size_t count_distinct(const io::Table& table, size_t column) {
+  std::unordered_set<std::string_view> cells;
+  for (int64_t row = 0; row < table.size(); ++row) cells.insert(table.cell(row, column));
+  return cells.size();
+}
+
+bool named_like_an_id(const io::Table& table, size_t column) {
+  const std::string& name = table.columns()[column];
+  const std::string key = io::loose_key(name);
+  if (name == "column_1") return table.source().has_header;
+  return key == "id" || key == "index" || key == "rowid" || key == "rownames" || key == "unnamed:0" ||
+         name.ends_with("_id") || name.ends_with(" id") || name.ends_with("Id") || name.ends_with("ID");
+}
+
+/// Whether a column of numbers has too many texts for them to be slips, as "2", "4", "more" has.
+bool is_mixed(const Census& census) {
+  return census.is_numeric() && census.texts > 2 && 20 * census.texts > census.numbers;
+}
+
+}  // namespace
+
+TableOptions suggest_options(const io::Table& table, const std::optional<std::string>& target,
+                             std::vector<std::string>& remarks) {
+  const Cells cells(table, {});
+  const size_t target_column = target ? cells.find(*target) : likely_target(cells);
+  TableOptions options{.target = table.columns()[target_column]};
+  for (size_t column = 0; column < table.columns().size(); ++column) {
+    const Census& census = cells.census(column);
+    const bool is_text = !census.is_numeric() || is_mixed(census);
+    if (!is_text && !named_like_an_id(table, column)) continue;
+    const std::string& name = table.columns()[column];
+    const size_t distinct = count_distinct(table, column);
+    const bool identifies = (named_like_an_id(table, column) && std::cmp_equal(distinct, table.size())) ||
+                            (is_text && looks_like_identifiers(distinct, census.numbers + census.texts));
+    if (identifies && column != target_column) {
+      options.ignore.push_back(name);
+      remarks.push_back(
+          fmt::format("The column {} is ignored: most rows have a value of their own.", in_quotes(name)));
+    } else if (is_mixed(census)) {
+      options.categorical.push_back(name);
+      remarks.push_back(
+          fmt::format("The column {} mixes numbers and text, and is read as categories.", in_quotes(name)));
+    }
+  }
+  return options;
+}
+
+}  // namespace ramet::data

@@ -1,0 +1,148 @@
+#include <ramet/io/csv.h>
+#include <ramet/io/csv_layout.h>
+#include <ramet/io/csv_records.h>
+#include <ramet/io/input_file.h>
+#include <ramet/io/number_text.h>
+#include <ramet/io/text.h>
+#include <ramet/io/unicode.h>
+
+#include <algorithm>
+
+namespace ramet::io {
+
+namespace {
+
+constexpr size_t kLargestFile = size_t{2} << 30;
+
+/// Takes off a first line such as "sep=;", which tells Excel the separator, and leaves the line break.
+std::optional<char> take_separator_line(std::string_view& text) {
+  constexpr std::string_view kStart = "sep=";
+  if (!text.starts_with(kStart) || text.find('\n') != kStart.size() + 1) return std::nullopt;
+  const char separator = text[kStart.size()];
+  text.remove_prefix(kStart.size() + 1);
+  return separator;
+}
+
+std::vector<std::string> column_names(const Record& first, bool is_header) {
+  std::vector<std::string> names = is_header ? first.cells : std::vector<std::string>(first.cells.size());
+  while (is_header && names.back().empty()) names.pop_back();
+  if (names[0].starts_with("# ")) names[0].erase(0, 2);  // As `numpy.savetxt` writes a header.
+  for (size_t i = 0; i < names.size(); ++i) {
+    names[i] = names[i].empty() ? fmt::format("column_{}", i + 1) : normalize(names[i], NormalForm::Nfc);
+  }
+  return names;
+}
+
+void check_row(const Record& row, const Record& first, const Table& table) {
+  const std::string& name = table.source().name;
+  const size_t width = table.columns().size();
+  const bool too_few = row.cells.size() < width;
+  if (too_few || !std::ranges::all_of(std::span(row.cells).subspan(width), &std::string::empty)) {
+    fail<InputError>("{}: line {} has {} cell{}, but {} line {} has {}; {}", name, row.line, row.cells.size(),
+                     row.cells.size() == 1 ? "" : "s",
+                     table.source().has_header ? "the header in" : "the row in", first.line, width,
+                     too_few
+                         ? "a missing value still needs its separator"
+                         : fmt::format("a cell that holds {:?} must be in quotes", table.source().separator));
+  }
+  if (table.source().has_header && width > 1 && row.cells == first.cells &&
+      !parse_number(row.cells[1], '.')) {
+    fail<InputError>("{}: line {} repeats the header; remove it", name, row.line);
+  }
+}
+
+void leave_out_totals(Table& table) {
+  const int64_t last = table.size() - 1;
+  size_t column = 0;
+  while (column + 1 < table.columns().size() && table.cell(last, column).empty()) ++column;
+  const std::string_view label = table.cell(last, column);
+  std::string key = loose_key(label);
+  if (key.ends_with(':')) key.pop_back();
+  if (last < 2 || (key != "total" && key != "totals" && key != "grandtotal" && key != "sum")) return;
+  for (int64_t row = 0; row < last; ++row) {
+    if (table.cell(row, column) == label) return;
+  }
+  table.leave_out([&](int64_t row) { return row == last; }, "of totals");
+}
+
+}  // namespace
+
+std::string_view Table::cell(int64_t row, size_t column) const {
+  const size_t index = rows_[row].first_cell + column;
+  return std::string_view(text_).substr(bounds_[index], bounds_[index + 1] - bounds_[index]);
+}
+
+void Table::add_row(int64_t line, std::span<const std::string> cells) {
+  RAMET_CHECK(cells.size() == columns_.size(), "Table: a row of {} cells does not fit {} columns",
+              cells.size(), columns_.size());
+  rows_.push_back({bounds_.size() - 1, line});
+  for (const std::string& cell : cells) {
+    text_ += cell;
+    if (text_.size() > UINT32_MAX) fail<InputError>("{}: the cells exceed the limit of 4 GiB", source_.name);
+    bounds_.push_back(text_.size());
+  }
+}
+
+void Table::leave_out(const std::function<bool(int64_t)>& unwanted, std::string_view reason) {
+  std::vector<Row> kept;
+  std::vector<Row> gone;
+  for (int64_t row = 0; row < size(); ++row) (unwanted(row) ? gone : kept).push_back(rows_[row]);
+  if (gone.empty()) return;
+  rows_ = std::move(kept);
+  source_.warnings.push_back(
+      gone.size() == 1 ? fmt::format("{}: left out a row {}, in line {}", source_.name, reason, gone[0].line)
+                       : fmt::format("{}: left out {} rows {}, the first in line {}", source_.name,
+                                     gone.size(), reason, gone[0].line));
+}
+
+Table parse_csv(std::string_view bytes, const std::string& name, const CsvOptions& options) {
+  if (bytes.size() > kLargestFile) {
+    fail<InputError>("{}: a table is held in memory, and may have at most 2 GiB; save it as npy data", name);
+  }
+  TextDecoder decoder(bytes, name);
+  const std::string decoded = decoder.read_all();
+  std::string_view text = decoded;
+  CsvOptions known = options;
+  if (const std::optional<char> stated = take_separator_line(text); !known.separator)
+    known.separator = stated;
+  const CsvLayout layout = find_layout(text, known);
+
+  RecordReader reader(text, layout.separator, name);
+  Record first;
+  for (size_t i = 0; i <= layout.preamble; ++i) {
+    if (!reader.next(first)) fail<InputError>("{}: the file is empty", name);
+  }
+  Table::Source source{name, decoder.encoding(), layout.separator, layout.has_header};
+  if (layout.preamble > 0) {
+    source.warnings.push_back(
+        fmt::format("{}: the table starts in line {}; left out the text above it", name, first.line));
+  }
+  Table table(std::move(source), column_names(first, layout.has_header));
+  if (!layout.has_header) table.add_row(first.line, first.cells);
+  for (Record row; reader.next(row);) {
+    check_row(row, first, table);
+    table.add_row(row.line, std::span(row.cells).first(table.columns().size()));
+  }
+  if (table.size() == 0)
+    fail<InputError>("{}: there are no rows below the header in line {}", name, first.line);
+  leave_out_totals(table);
+  return table;
+}
+
+Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
+  return parse_csv(InputFile(path).bytes(), path.string(), options);
+}
+
+std::string csv_cell(std::string_view text) {
+  const std::string_view visible = trim_start(text);
+  const bool plain_number =
+      visible.find_first_not_of("0123456789.", 1) == std::string_view::npos && visible.size() > 1;
+  const bool formula =
+      visible.find_first_of("=@") == 0 || (visible.find_first_of("+-") == 0 && !plain_number);
+  std::string cell = formula ? "'" : "";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  // Spreadsheets in some languages also divide at semicolons and tabs.
+  return text.find_first_of("\",;\t\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
+}
+
+}  // namespace ramet::io

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ramet::io {
+
+/// What is unset is worked out from the file.
+struct CsvOptions {
+  std::optional<char> separator = {};
+  std::optional<bool> header = {};
+  /// A name that the header is expected to have, which helps to find it.
+  std::string known_column = {};
+};
+
+/// Cells of UTF-8 text without the spaces around them, in named columns.
+class Table {
+ public:
+  /// How the file was read.
+  struct Source {
+    std::string name = {};
+    std::string encoding = {};
+    char separator = ',';
+    bool has_header = true;
+    /// What was left out, such as a title.
+    std::vector<std::string> warnings = {};
+  };
+
+  Table(Source source, std::vector<std::string> columns)
+      : source_(std::move(source)), columns_(std::move(columns)) {}
+
+  const Source& source() const { return source_; }
+  /// One that has no name in the file is "column_1", "column_2" and so on, by its position.
+  const std::vector<std::string>& columns() const { return columns_; }
+  int64_t size() const { return std::ssize(rows_); }
+  std::string_view cell(int64_t row, size_t column) const;
+  /// Where the row starts in the file, counted from 1.
+  int64_t line(int64_t row) const { return rows_[row].line; }
+
+  /// Takes one cell for each column.
+  void add_row(int64_t line, std::span<const std::string> cells);
+  /// Removes the rows for which `unwanted(row)` holds. If there are any, a warning names them and `reason`.
+  void leave_out(const std::function<bool(int64_t)>& unwanted, std::string_view reason);
+
+ private:
+  struct Row {
+    size_t first_cell;
+    int64_t line;
+  };
+
+  Source source_;
+  std::vector<std::string> columns_;
+  std::vector<Row> rows_;
+  std::string text_;
+  std::vector<uint32_t> bounds_{0};  ///< Of the cells in `text_`.
+};
+
+/// A file that is broken or has no rows is an `InputError` that starts with `name` and gives the line.
+Table parse_csv(std::string_view bytes, const std::string& name, const CsvOptions& options = {});
+Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
+
+/// `text` as a cell between commas. What a spreadsheet would run as a formula gets an apostrophe first.
+std::string csv_cell(std::string_view text);
+
+}  // namespace ramet::io

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ramet::io {
+
+/// One line of a CSV file, or several if a quoted cell spans them.
+struct Record {
+  int64_t line = 0;
+  std::vector<std::string> cells;
+
+  /// The cells that are not empty.
+  size_t filled() const;
+};
+
+/// Follows RFC 4180. It also takes spaces around cells, and quotes inside a cell that is not quoted.
+class RecordReader {
+ public:
+  /// `text` has "\n" line ends, and must outlive the reader. Messages call it `name`.
+  RecordReader(std::string_view text, char separator, std::string_view name)
+      : unread_(text), separator_(separator), name_(name) {}
+
+  /// Skips records with no filled cell. Returns false at the end.
+  bool next(Record& record);
+
+ private:
+  void read_cell(std::string& cell);
+  bool read_quoted(std::string& cell);
+  std::string_view after_padding(std::string_view text) const;
+
+  std::string_view unread_;
+  char separator_;
+  std::string_view name_;
+  int64_t line_ = 1;
+};
+
+}  // namespace ramet::io

@@ -1,0 +1,57 @@
+#!/usr/bin/env bash
+# Usage: sample-data.sh penguins|stamps|fortunes|fashion-npy
+# Puts the data of one of the configs in datasets/NAME, from a Debian package. Needs no root.
+set -euo pipefail
+
+name=${1:-}
+scripts=$(cd "$(dirname "$0")" && pwd)
+datasets=$(dirname "$scripts")/datasets
+
+# The Palmer penguins of Gorman, Horst and Hill (CC0).
+penguins() {
+  "$scripts/debian-package.sh" r-cran-palmerpenguins .
+  mv usr/lib/R/site-library/palmerpenguins/extdata/penguins.csv data
+}
+
+# Tux Paint's stamps, most of them photos (GPL and public domain).
+stamps() {
+  "$scripts/debian-package.sh" tuxpaint-stamps-default .
+  mv usr/share/tuxpaint/stamps/{animals,food,household,plants,vehicles} data
+  find data ! -type d ! -name '*.png' -delete
+}
+
+# The sayings of the program `fortune`, without their indexes.
+fortunes() {
+  "$scripts/debian-package.sh" fortunes .
+  rm usr/share/games/fortunes/*.{dat,u8}
+  mv usr/share/games/fortunes/* data
+}
+
+# Usage: idx_to_npy IDX HEADER_BYTES SHAPE. Both formats store bytes in the same order, after their header.
+idx_to_npy() {
+  printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' "{'descr': '|u1', 'fortran_order': False, 'shape': ($3), }"
+  gzip --decompress --stdout "$datasets/fashion-mnist/$1" | tail --bytes "+$(($2 + 1))"
+}
+
+fashion_npy() {
+  "$scripts/fashion-mnist.sh" "$datasets/fashion-mnist"
+  idx_to_npy train-images-idx3-ubyte.gz 16 "60000, 28, 28" > data/images.npy
+  idx_to_npy train-labels-idx1-ubyte.gz 8 "60000," > data/labels.npy
+}
+
+case $name in
+  penguins | stamps | fortunes | fashion-npy) ;;
+  *)
+    echo "Usage: $0 penguins|stamps|fortunes|fashion-npy" >&2
+    exit 2
+    ;;
+esac
+if [[ -d $datasets/$name ]]; then exit 0; fi
+
+mkdir -p "$datasets"
+work=$(mktemp -d "$datasets/.download.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir data
+"${name/-/_}"
+mv data "$datasets/$name"

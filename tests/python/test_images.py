@@ -1,0 +1,215 @@
+"""The image_folder data type, against Pillow."""
+
+import io
+import json
+import random
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from runs import assert_mentions
+from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
+
+DATA = {"type": "image_folder", "train": "photos", "size": 8}
+ORIENTATION = 0x0112
+
+
+def noise(width: int, height: int, seed=0) -> Image.Image:
+    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype=np.uint8))
+
+
+def smooth(width: int, height: int) -> Image.Image:
+    return noise(5, 4).resize((width, height), Image.Resampling.BICUBIC)
+
+
+def encoded(image: Image.Image, kind: str, **options) -> bytes:
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def write_classes(folder, names="abc", count=4, side=12) -> None:
+    """Class a is red, b green and c blue."""
+    for name in names:
+        (folder / name).mkdir(parents=True)
+        for i in range(count):
+            pixels = np.array(noise(side + i, side, seed=i)) // 4
+            pixels[..., "abc".index(name)] += 190
+            Image.fromarray(pixels).save(folder / name / f"{i}.{'JPG' if i % 2 else 'png'}")
+
+
+@pytest.fixture
+def seen(ramet, tmp_path):
+    """What a model is given for some files, as [files, height, width, channels] from 0 to 255."""
+
+    def show(files: list[bytes], size: tuple[int, int], **options) -> np.ndarray:
+        write_classes(tmp_path / "photos", "ab", 1)
+        train_mirror(ramet, DATA | {"size": size[::-1]} | options)
+        (tmp_path / "new").mkdir()
+        for i, content in enumerate(files):
+            (tmp_path / "new" / f"{i:02}.jpg").write_bytes(content)
+        outputs = raw_outputs(ramet, "new").reshape(len(files), -1, *size[::-1])
+        return outputs.transpose(0, 2, 3, 1) * 255
+
+    return show
+
+
+def test_resizing_is_pillows_antialiased_fit(seen):
+    images = [noise(*size) for size in [(20, 12), (97, 31), (40, 133), (7, 5), (1, 1), (300, 2)]]
+    for image, actual in zip(
+        images, seen([encoded(image, "png") for image in images], (20, 12)), strict=True
+    ):
+        planes = [
+            ImageOps.fit(plane.convert("F"), (20, 12), Image.Resampling.BILINEAR) for plane in image.split()
+        ]
+        np.testing.assert_allclose(actual, np.stack(planes, -1), atol=0.01)
+
+
+def test_a_large_jpeg_decoded_at_a_fraction_looks_the_same(seen):
+    content = encoded(smooth(800, 640), "jpeg", quality=95)
+    expected = ImageOps.fit(Image.open(io.BytesIO(content)), (16, 16), Image.Resampling.BILINEAR)
+    np.testing.assert_allclose(seen([content], (16, 16))[0], expected, atol=3)
+
+
+def test_every_colour_type_gives_its_colours(seen):
+    image = smooth(16, 16)
+    files = [encoded(image.convert(mode), "png") for mode in ["1", "L", "P", "RGB"]]
+    files += [encoded(image.convert(mode), "jpeg") for mode in ["L", "RGB", "CMYK"]]
+    inks = Image.merge("CMYK", [*image.split(), image.convert("L")])
+    files += [encoded(image, "jpeg", progressive=True), encoded(inks, "jpeg")]
+    expected = [np.array(Image.open(io.BytesIO(file)).convert("RGB")) for file in files]
+
+    files.append(encoded(Image.fromarray(np.full((16, 16), 0x8080, np.uint16)), "png"))
+    expected.append(np.full((16, 16, 3), 128))
+    veiled = Image.merge("RGBA", [*image.split(), noise(16, 16).convert("L")])
+    for see_through in [veiled, veiled.convert("LA"), veiled.quantize()]:
+        files.append(encoded(see_through, "png"))
+        on_white = Image.alpha_composite(Image.new("RGBA", (16, 16), "white"), see_through.convert("RGBA"))
+        expected.append(np.array(on_white.convert("RGB")))
+    np.testing.assert_allclose(seen(files, (16, 16)), expected, atol=1.01)
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "png"])
+def test_photos_are_upright(seen, kind):
+    files = []
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif.endian = "<>"[orientation % 2]
+        exif[ORIENTATION] = orientation
+        files.append(encoded(smooth(*((16, 10) if orientation < 5 else (10, 16))), kind, exif=exif))
+    expected = [np.array(ImageOps.exif_transpose(Image.open(io.BytesIO(file)))) for file in files]
+    np.testing.assert_allclose(seen(files, (16, 10)), expected, atol=1.01)
+
+
+def test_grayscale_and_normalize(seen):
+    image = noise(8, 8)
+    actual = seen([encoded(image, "png")], (8, 8), grayscale=True, normalize={"mean": 0.2, "std": 2})
+    np.testing.assert_allclose(actual[0, ..., 0], (np.array(image.convert("L")) - 51.0) / 2, atol=0.51)
+
+
+def test_classes_are_numbered_alike_whatever_else_the_folders_hold(ramet, tmp_path):
+    write_classes(tmp_path / "photos")
+    write_classes(tmp_path / "other", "ac")
+    for folder in ["photos/.ipynb_checkpoints", "photos/__MACOSX", "photos/a/deeper"]:
+        (tmp_path / folder).mkdir()
+        shutil.copy(tmp_path / "photos/a/0.png", tmp_path / folder)
+    for clutter in ["photos/.DS_Store", "photos/a/._0.png", "other/c/Thumbs.db", "photos/b/notes.txt"]:
+        (tmp_path / clutter).write_bytes(b"\0")
+    write_net(tmp_path, DATA | {"validation": "other"}, classifier(3), optimizer={"lr": 0.02})
+    checked = ramet.json("check", "net.json")
+    assert (checked["preprocessing"]["classes"], checked["train_samples"]) == (["a", "b", "c"], 13)
+    assert_mentions(ramet("train", "net.json").stderr, "left out 1 file", "b/notes.txt")
+
+    shutil.rmtree(tmp_path / "photos")
+    assert ramet.json("eval", "run")["confusion_matrix"] == [[4, 0, 0], [0, 0, 0], [0, 0, 4]]
+    rows = predicted_rows(ramet, "other")
+    assert len(rows) == 8 and all(row["file"].startswith(row["label"] + "/") for row in rows)
+    assert [(row["file"], row["label"]) for row in predicted_rows(ramet, "other/c/1.JPG")] == [("1.JPG", "c")]
+    (tmp_path / "other" / "a").rename(tmp_path / "other" / "d")
+    assert_mentions(ramet("eval", "run", status=2).stderr, "other/d", "no class")
+
+
+@pytest.mark.parametrize(
+    ("content", "fragment"),
+    [
+        (encoded(noise(64, 64), "jpeg")[:-900], "cut off"),
+        (encoded(noise(64, 64), "jpeg", progressive=True)[:-900], "cut off"),
+        (encoded(noise(64, 64), "png")[:-900], "cut off"),
+        (encoded(noise(8, 8), "jpeg").replace(b"\x08\x00\x08\x00\x08", b"\x08\xf0\x00\xf0\x00"), "the limit"),
+        (encoded(noise(8, 8), "gif"), "GIF"),
+        (b"<html>", "not a JPEG or PNG"),
+        (b"", "empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_corrupt_image_is_named_and_skipped_only_on_request(ramet, tmp_path, content, fragment):
+    write_classes(tmp_path / "photos")
+    write_net(tmp_path, DATA, classifier(3))
+    ramet("check", "net.json")
+    (tmp_path / "photos/b/1.JPG").write_bytes(content)
+    assert_mentions(ramet("train", "net.json", status=2).stderr, "b/1.JPG", fragment, "skip_corrupt")
+    done = ramet("check", "net.json", "--set", "data.skip_corrupt=true", "--json")
+    assert_mentions(done.stderr, "skipped 1 of 12 images", "b/1.JPG")
+    assert json.loads(done.stdout)["train_samples"] == 11
+
+
+def test_damaged_bytes_never_crash(ramet, tmp_path):
+    write_classes(tmp_path / "photos", "ab", 1)
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    rng = random.Random(0)
+    for i in range(600):
+        content = bytearray(encoded(noise(9, 7), ["jpeg", "png"][i % 2], exif=exif, progressive=i % 4 == 0))
+        for _ in range(2):
+            content[rng.randrange(len(content))] ^= 1 << rng.randrange(5)
+        (tmp_path / "photos" / "a" / f"bad{i}.jpg").write_bytes(content)
+    write_net(tmp_path, DATA | {"skip_corrupt": True}, classifier(2), train={"epochs": 1})
+    assert_mentions(ramet("train", "net.json").stderr, "of 602 images as corrupt")
+
+
+def test_a_folder_without_classes_is_explained(ramet, tmp_path):
+    write_classes(tmp_path / "photos" / "train")
+    write_net(tmp_path, DATA, classifier(3))
+    assert_mentions(ramet("check", "net.json", status=2).stderr, "two or more classes", "only train")
+    write_classes(tmp_path / "photos" / "val")
+    assert_mentions(ramet("check", "net.json", status=2).stderr, "parts of a dataset")
+    (tmp_path / "photos/val/empty").mkdir()
+    assert_mentions(
+        ramet("check", "net.json", "--set", "data.train=photos/val", status=2).stderr, "val/empty"
+    )
+    (tmp_path / "photos/train/a/loop").symlink_to(".")
+    assert_mentions(ramet("check", "net.json", "--set", "data.train=photos/train", status=2).stderr, "a/loop")
+
+
+@pytest.mark.parametrize("kind", ["image_folder", "npy"])
+def test_augmented_training_repeats_after_a_move_and_a_resume(ramet, tmp_path, kind):
+    write_classes(tmp_path / "photos")
+    np.save(tmp_path / "photos" / "x.npy", np.stack([noise(8, 8, seed) for seed in range(12)]))
+    np.save(tmp_path / "photos" / "y.npy", np.arange(12) % 3)
+
+    def configure(folder: str, **options):
+        arrays = {"type": "npy", "train": {"inputs": f"{folder}/x.npy", "targets": f"{folder}/y.npy"}}
+        write_net(tmp_path, (arrays if kind == "npy" else DATA | {"train": folder}) | options, classifier(3))
+
+    augment = {"random_resized_crop": True, "random_crop": {"padding": 1}, "horizontal_flip": True}
+    configure("photos")
+    ramet("train", "net.json", "--output", "plain")
+    configure("photos", augment=augment)
+    ramet("train", "net.json", "--output", "whole")
+    ramet("train", "net.json", "--stop-after", 5)
+    (tmp_path / "photos").rename(tmp_path / "moved")
+    configure("moved", augment=augment)
+    ramet("train", "net.json", "--resume")
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole") != weights(tmp_path / "plain")
+
+
+@pytest.mark.parametrize(("side", "size"), [(9, 12), (90, 64)])
+def test_init_fits_a_config_to_the_folder(ramet, tmp_path, side, size):
+    write_classes(tmp_path / "photos" / "train", side=side)
+    write_classes(tmp_path / "photos" / "val", "ac", side=side)
+    config = ramet.json("init", "image", "--data", "photos")
+    assert config["data"]["size"] == size and config["data"]["validation"].endswith("photos/val")
+    (tmp_path / "net.json").write_text(json.dumps(config))
+    assert ramet.json("train", "net.json", "--set", "train.steps=2")["metrics"]["validation"]["samples"] == 8

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <ramet/train/output_meaning.h>
+
+#include <map>
+#include <mutex>
+
+namespace ramet::train {
+
+struct ClassResult {
+  std::string name = {};
+  int64_t samples = 0;  ///< That are of this class.
+  int64_t predicted = 0;
+  int64_t correct = 0;
+
+  // Each is 0 where it would divide by 0.
+  double precision() const;
+  double recall() const;
+  double f1() const;
+};
+
+struct ValueErrors {
+  double mean_absolute = 0;
+  double root_mean_square = 0;
+};
+
+/// How a model did beyond its loss: class by class, or in the unit of its targets. A language model's tokens
+/// are not broken down.
+class Breakdown {
+ public:
+  /// How often each pair of a true class and a predicted one occurred.
+  using Confusions = std::map<std::pair<int64_t, int64_t>, int64_t>;
+
+  explicit Breakdown(const Experiment& experiment);
+
+  /// Threads may call it at the same time.
+  void add(const Tensor& outputs, const Tensor& targets);
+
+  int64_t samples() const { return samples_; }
+  const Confusions& confusions() const { return confusions_; }
+  /// Empty unless there are confusions.
+  std::vector<ClassResult> classes() const;
+  std::optional<ValueErrors> value_errors() const;
+
+ private:
+  void add_classes(const Tensor& outputs, const Tensor& targets);
+
+  OutputMeaning meaning_;
+  bool predicts_tokens_;
+  std::optional<int64_t> ignored_label_;
+  std::mutex mutex_;
+  int64_t samples_ = 0;
+  Confusions confusions_;
+  double absolute_errors_ = 0;
+  double squared_errors_ = 0;
+};
+
+}  // namespace ramet::train

@@ -1,0 +1,157 @@
+#include <ramet/data/table.h>
+#include <ramet/train/types/data.h>
+
+#include <numeric>
+
+namespace ramet::train {
+namespace {
+
+using namespace value;
+
+class SeparatorType final : public ValueType {
+ public:
+  bool fits_kind(const Json& value) const override { return value.is_string(); }
+  Json resolve(const Json& value) const override {
+    const bool fits = value.is_string() && value.string().size() == 1 && value != "\"" && value != "\n";
+    if (!fits) value.reject_as_not(description());
+    return value;
+  }
+  Json json_schema(const SchemaContext&) const override {
+    return Json::Object{{"type", "string"}, {"minLength", 1}, {"maxLength", 1}};
+  }
+  std::string description() const override { return "one ASCII character"; }
+};
+
+Json column_json(const data::ColumnEncoding& column) {
+  Json json = Json::Object{{"name", column.name}, {"missing", column.missing}};
+  if (column.is_numeric()) {
+    json.set("mean", column.mean);
+    json.set("std", column.std);
+    json.set("unit", column.unit);
+  } else {
+    json.set("categories", Json::array_of(column.categories));
+  }
+  return json;
+}
+
+data::ColumnEncoding column_from(const Json& json) {
+  if (json.has("categories")) return {json["name"].string(), json["categories"].strings()};
+  return {json["name"].string(), {}, json["mean"].number(), json["std"].number(), json["unit"].string()};
+}
+
+Json encoding_json(const data::TableEncoding& encoding, const io::Table::Source& source) {
+  Json::Array features;
+  for (const data::ColumnEncoding& feature : encoding.features) features.push_back(column_json(feature));
+  Json json = Json::Object{{"file", Json::Object{{"encoding", source.encoding},
+                                                 {"separator", std::string(1, source.separator)},
+                                                 {"header", source.has_header}}},
+                           {"features", features},
+                           {"target", column_json(encoding.target)}};
+  if (!encoding.target.is_numeric()) json.set("classes", Json::array_of(encoding.target.categories));
+  return json;
+}
+
+data::TableEncoding encoding_from(const Json& json) {
+  data::TableEncoding encoding{.target = column_from(json["target"])};
+  for (const Json& feature : json["features"].elements()) encoding.features.push_back(column_from(feature));
+  return encoding;
+}
+
+data::TableOptions table_options(const Json& section, const DataContext& context) {
+  data::TableOptions options{.target = section["target"].string(),
+                             .ignore = section["ignore"].strings(),
+                             .categorical = section["categorical"].strings(),
+                             .targets = context.targets,
+                             .dtype = context.dtype};
+  if (section.has("features")) options.features = section["features"].strings();
+  if (section.has("decimal")) options.decimal = section["decimal"].string().front();
+  return options;
+}
+
+io::CsvOptions csv_options(const Json& section, const std::string& known_column) {
+  io::CsvOptions options{.known_column = known_column};
+  if (section.has("separator")) options.separator = section["separator"].string().front();
+  if (section.has("header")) options.header = section["header"].boolean();
+  return options;
+}
+
+data::SplitIndices split_rows(const io::Table& table, const Json& section, const DataContext& context) {
+  if (const double share = held_out_share(section); share > 0) {
+    return blame(section["validation"],
+                 [&] { return data::hold_out_indices(table.size(), share, context.seed); });
+  }
+  std::vector<int64_t> all(table.size());
+  std::iota(all.begin(), all.end(), 0);
+  return {.train = all};
+}
+
+LoadedData load_csv(const Json& section, const DataContext& context) {
+  const data::TableOptions options = table_options(section, context);
+  LoadedData loaded;
+  std::vector<std::string>& warnings = loaded.warnings;
+  Json& fitted = loaded.preprocessing.values;
+  if (context.trained != nullptr) fitted = context.trained->values;
+
+  const auto read = [&](const Json& file) {
+    io::Table table = io::read_csv(file.string(), csv_options(section, options.target));
+    if (section["skip_unlabeled"].boolean()) data::leave_out_unlabeled(table, options);
+    warnings.insert(warnings.end(), table.source().warnings.begin(), table.source().warnings.end());
+    return table;
+  };
+  const auto load_training_file = [&] {
+    const io::Table table = read(section["train"]);
+    const data::SplitIndices rows = split_rows(table, section, context);
+    if (context.trained == nullptr) {
+      fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table.source());
+    }
+    const data::DatasetPtr all = data::table_dataset(table, encoding_from(fitted), options, warnings);
+    loaded.train = data::subset(all, rows.train);
+    if (!rows.validation.empty()) loaded.validation = data::subset(all, rows.validation);
+  };
+  const Json* validation = validation_source(section);
+  if (context.needs_train || validation == nullptr) blame(section["train"], load_training_file);
+  if (validation != nullptr) {
+    loaded.validation = blame(*validation, [&] {
+      return data::table_dataset(read(*validation), encoding_from(fitted), options, warnings);
+    });
+  }
+  return loaded;
+}
+
+}  // namespace
+
+void add_csv_data(DataRegistry& types) {
+  const ValueTypePtr names = one_or_list(string());
+  const Options options =
+      source_declarations(input_path(), "A CSV or TSV file.",
+                          "A share of the training rows to hold out, or a file.") +
+      Options{{"target", string(), kRequired, "The column to predict."},
+              {"features", one_or_list(string(), {.min = 1}), kUnset,
+               "The columns to learn from; by default all others."},
+              {"ignore", names, Json::Array(), "Columns not to learn from."},
+              {"categorical", names, Json::Array(),
+               "Columns that are categories even if they look like numbers."},
+              {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."},
+              {"separator", std::make_shared<SeparatorType>(), kUnset,
+               "By default a comma, a semicolon, a tab or a bar, whichever fits."},
+              {"header", boolean(), kUnset, "Whether a line names the columns; by default worked out."},
+              {"decimal", choice({".", ","}), kUnset, "The decimal mark; by default worked out."}};
+  types.add(
+      {"csv", "A table of numbers and text, with a class or a number to predict for each row.", options},
+      load_csv);
+}
+
+PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path) {
+  const data::TableEncoding encoding = encoding_from(context.trained->values);
+  const io::Table table = io::read_csv(path, csv_options(section, encoding.features.front().name));
+  data::TableOptions options = table_options(section, context);
+  options.target.clear();
+  PredictionInputs inputs{.key_name = "row",
+                          .key = [](int64_t row) { return std::to_string(row + 1); },
+                          .warnings = table.source().warnings};
+  inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
+  return inputs;
+}
+
+}  // namespace ramet::train
