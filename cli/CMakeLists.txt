@@ -6,6 +6,7 @@ ramet_add_layer(
           commands/devices.cpp
           commands/eval.cpp
           commands/export.cpp
+          commands/generate.cpp
           commands/init.cpp
           commands/inspect.cpp
           commands/predict.cpp

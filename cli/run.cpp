@@ -55,9 +55,10 @@ int print(const Result& result, bool as_json) {
 }
 
 int parse_and_run(int argc, const char* const* argv) {
-  const std::unique_ptr<Command> commands[] = {
-      init_command(),   train_command(),   check_command(), eval_command(),    predict_command(),
-      export_command(), inspect_command(), bench_command(), devices_command(), schema_command()};
+  const std::unique_ptr<Command> commands[] = {init_command(),    train_command(),   check_command(),
+                                               eval_command(),    predict_command(), generate_command(),
+                                               export_command(),  inspect_command(), bench_command(),
+                                               devices_command(), schema_command()};
   CLI::App app("Trains neural networks from a JSON config.", "ramet");
   app.set_version_flag("--version", "ramet " RAMET_VERSION);
   app.require_subcommand(1);
