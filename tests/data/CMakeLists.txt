@@ -1,5 +1,5 @@
 ramet_add_tests(data
-  SOURCES arrays_test.cpp dataset_test.cpp loader_test.cpp sampler_test.cpp
+  SOURCES arrays_test.cpp augment_test.cpp dataset_test.cpp loader_test.cpp sampler_test.cpp
   LIBRARIES ramet::data)
 
 # For tests/python/test_tokenizer.py.

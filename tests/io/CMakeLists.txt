@@ -1,5 +1,5 @@
 ramet_add_tests(io
-  SOURCES atomic_test.cpp damaged_files_test.cpp disk_faults.cpp files_test.cpp idx_test.cpp npy_test.cpp
+  SOURCES atomic_test.cpp csv_test.cpp damaged_files_test.cpp disk_faults.cpp files_test.cpp idx_test.cpp npy_test.cpp
           safetensors_test.cpp
   LIBRARIES ramet::io ZLIB::ZLIB)
 
