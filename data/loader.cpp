@@ -84,11 +84,11 @@ class Loader::Worker {
 
   /// Queues the batch and waits until there is room for more. Returns whether to go on.
   bool deliver(Batch batch) {
-    int64_t bytes = 1;
+    int64_t bytes = 0;
     for (const auto& [name, tensor] : batch.tensors()) bytes += tensor.nbytes();
 
     std::unique_lock lock(mutex_);
-    capacity_ = std::min(capacity_, std::max(options_.prefetch_bytes / bytes, kFewestBatches));
+    if (bytes > 0) capacity_ = std::min(capacity_, std::max(options_.prefetch_bytes / bytes, kFewestBatches));
     queue_.push_back(std::move(batch));
     has_news_.notify_one();
     if (std::ssize(queue_) >= capacity_) has_room_.wait(lock, [&] { return stopping_ || is_low(); });
