@@ -15,6 +15,7 @@ ramet_add_layer(
           metrics.cpp
           metrics_log.cpp
           model_builder.cpp
+          onnx_export.cpp
           output_meaning.cpp
           prediction.cpp
           preprocessing.cpp
@@ -38,7 +39,7 @@ ramet_add_layer(
           types/schedules.cpp
           types/spatial_layers.cpp
           weights.cpp
-  USES core nn optim models io data
+  USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)
 
 # No inner loop lives here, and optimising harder only lengthens the build.

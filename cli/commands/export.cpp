@@ -1,10 +1,23 @@
 #include <fmt/format.h>
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/text.h>
+#include <ramet/train/onnx_export.h>
 #include <ramet/train/weights.h>
 
 namespace ramet::cli {
 namespace {
+
+Result onnx_result(const OnnxSummary& summary) {
+  Json json = Json::Object{{"path", summary.files.front().string()},
+                           {"inputs", Json::array_of(summary.inputs)},
+                           {"outputs", Json::array_of(summary.outputs)}};
+  std::string text = fmt::format("Wrote {}\n", summary.files.front().string());
+  if (summary.files.size() > 1) {
+    json.set("external_data", summary.files.back().string());
+    text += fmt::format("Wrote its weights to {}\n", summary.files.back().string());
+  }
+  return {json, text + fmt::format("  {}\n  {}\n", summary.inputs.front(), summary.outputs.front())};
+}
 
 class Export final : public Command {
  public:
@@ -13,7 +26,7 @@ class Export final : public Command {
 
   Arguments arguments() override {
     return {run_argument(run_),
-            {"--format", &format_, "What to write", "FORMAT", {"safetensors"}},
+            {"--format", &format_, "What to write", "FORMAT", {"safetensors", "onnx"}},
             {"-o,--output", &output_, "The file to write", "PATH"},
             {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}}};
   }
@@ -21,6 +34,10 @@ class Export final : public Command {
   Result run() override {
     std::optional<DType> dtype;
     if (dtype_) dtype = parse_dtype(*dtype_);
+    if (format_ == "onnx") {
+      train::TrainedModel trained(run_, {"train.devices=cpu"});
+      return onnx_result(train::export_onnx(trained, output_, dtype));
+    }
     const NamedTensors written = train::export_safetensors(run_, output_, dtype);
     int64_t bytes = 0;
     for (const NamedTensor& entry : written) bytes += entry.tensor.nbytes();
