@@ -85,7 +85,7 @@ def test_a_text_learned_by_heart_goes_on_past_the_context(ramet, model):
 
 def test_it_stops_at_the_end_of_a_text_and_can_start_one(ramet, tmp_path):
     save_tokenizer(tmp_path)
-    train(ramet, text="the café serves<|endoftext|>" * 100, steps=60, tokenizer="tokenizer.json", context=17)
+    train(ramet, text="the café serves<|endoftext|>" * 100, steps=100, tokenizer="tokenizer.json", context=3)
     result = ramet.json("generate", "run", "--prompt", "", *GREEDY)
     assert (result["text"], result["stop_reason"]) == ("the café serves", "end_of_text")
 
