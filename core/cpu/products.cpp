@@ -189,6 +189,15 @@ void conv_input_gradient(const Tensor& grad_x, const Tensor& grad_y, const Tenso
 void conv_weight_gradient(const Tensor& grad_weight, const Tensor& grad_y, const Tensor& x,
                           const ConvGeometry& geometry) {
   if (grad_y.dtype() == kFloat64) return plain_conv_weight_gradient(grad_weight, grad_y, x, geometry);
+  // For a padded image that is smaller than the kernel, oneDNN has only its reference loop, 50 times slower.
+  const auto [rows, columns] = geometry.padding;
+  if (rows + columns > 0 && (x.size(2) < grad_weight.size(2) || x.size(3) < grad_weight.size(3))) {
+    const Tensor padded = empty({x.size(0), x.size(1), x.size(2) + 2 * rows, x.size(3) + 2 * columns},
+                                x.options(), MemoryFormat::ChannelsLast);
+    padded.zero_().narrow(2, rows, x.size(2)).narrow(3, columns, x.size(3)).copy_(x);
+    return conv_weight_gradient(grad_weight, grad_y, padded,
+                                {geometry.stride, {0, 0}, geometry.dilation, geometry.groups});
+  }
   widening_if_needed(grad_weight, grad_y, x,
                      [&](const Tensor& out, const Tensor& grads, const Tensor& images) {
                        return Convolution(images, out, grads, geometry).weight_gradient();
