@@ -128,6 +128,10 @@ void RunFolder::finish_saving() {
   if (saving_.valid()) saving_.get();
 }
 
+void RunFolder::outlast_save() const {
+  if (saving_.valid()) saving_.wait();
+}
+
 void RunFolder::report_failed_save() {
   if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
     saving_.get();

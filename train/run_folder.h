@@ -34,6 +34,8 @@ class RunFolder {
   void finish_saving();
   /// The same, if there is no need to wait.
   void report_failed_save();
+  /// Waits without throwing, for when another error is on its way.
+  void outlast_save() const;
 
  private:
   void update_links(const RunState& state) const;

@@ -37,6 +37,11 @@ class Trainer {
     if (const Json* minutes = config_["checkpoint"].find("every_minutes")) save_minutes_ = minutes->number();
   }
 
+  /// A save uses the thread pools, which are replaced when the team ends.
+  ~Trainer() { folder_.outlast_save(); }
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+
   void begin(const std::optional<RunState>& resumed) {
     if (resumed) {
       state_ = *resumed;
