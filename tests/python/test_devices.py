@@ -42,6 +42,12 @@ def test_sparse_embeddings_clipping_and_class_weights(ramet):
     assert_runs_agree(train(ramet, "cpu:0-2"), train(ramet, "cpu"), 1e-9)
 
 
+def test_augmentation_follows_the_samples(ramet):
+    write_run(ramet.folder, precision="fp64")
+    augment = ("--set", 'data.augment={"random_crop": {"padding": 1}, "horizontal_flip": true}')
+    assert_runs_agree(train(ramet, "cpu:0-3", *augment), train(ramet, "cpu", *augment), 1e-9)
+
+
 def test_replicas_without_samples_weigh_nothing(ramet):
     write_config(ramet.folder, SMALL_MLP, normal(9, 6), train={"precision": "fp64"})
     assert_runs_agree(train(ramet, "cpu:0-3"), train(ramet, "cpu"), 1e-9)
