@@ -79,7 +79,7 @@ Checkpoint read_contents(const fs::path& folder, const Json& state) {
     checkpoint.ema = read_verified(folder / kEmaFile, state);
     restore_aliases(state["aliases"], checkpoint.ema);
   }
-  checkpoint.preprocessing.values = state["preprocessing"];
+  if (state.has("preprocessing")) checkpoint.preprocessing.values = state["preprocessing"];
   if (state["checksums"].has(kTokenizerFile)) {
     checkpoint.preprocessing.tokenizer_json = io::read_file(folder / kTokenizerFile);
     verify(folder / kTokenizerFile, state, io::checksum(checkpoint.preprocessing.tokenizer_json));

@@ -24,7 +24,7 @@ std::string describe_samples(const data::DatasetInfo& info) {
 /// Reads what `describe_data` wrote. Values have the type `real`.
 data::DatasetInfo stored_info(const Json& described, DType real) {
   const int64_t vocab_size = described["vocab_size"].integer();
-  const int64_t classes = described["classes"].integer();
+  const int64_t classes = described.has("classes") ? described["classes"].integer() : 0;
   return {.input_shape = described["input_shape"].integers(),
           .input_dtype = vocab_size > 0 ? kInt64 : real,
           .target_shape = described["target_shape"].integers(),
@@ -111,7 +111,7 @@ void Experiment::load_data(data::Meaning targets, const Checkpoint* trained) {
   if (trained != nullptr) {
     const data::DatasetInfo stored = stored_info(trained->data, dtype());
     info_.vocab_size = stored.vocab_size;
-    info_.classes = stored.classes;
+    if (stored.classes > 0) info_.classes = stored.classes;
   }
 }
 

@@ -44,7 +44,9 @@ std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& con
         std::ranges::any_of(kFixed, [&](std::string_view key) { return line.starts_with(key); });
     (fixed ? refused : allowed).push_back(std::move(line));
   }
-  std::ranges::copy(differences(saved.data, data, "data"), std::back_inserter(refused));
+  Json described = data;
+  if (!saved.data.has("classes")) described.erase("classes");
+  std::ranges::copy(differences(saved.data, described, "data"), std::back_inserter(refused));
   if (refused.empty()) return allowed;
   fail<InputError>(
       "cannot resume from step {}, because the run has changed:\n  {}\nTo start a new run from these "
