@@ -11,7 +11,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo test test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-judges env-lint
+.PHONY: all demo test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -25,6 +25,9 @@ test: configure env-judges ## Run every test
 	$(BUILD) release
 	$(CTEST) --preset release --parallel $(JOBS)
 	.env/judges/bin/python -m pytest
+
+test-pretrained: all env-judges ## Compare with published models, which it downloads (1.2 GB)
+	.env/judges/bin/python -m pytest -m pretrained -s
 
 test-asan: ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 test-tsan: ## Run the C++ tests under ThreadSanitizer

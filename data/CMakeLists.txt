@@ -1,12 +1,12 @@
 ramet_add_layer(data
   SOURCES
-    array_dataset.cpp arrays.cpp augment.cpp batch.cpp checks.cpp column.cpp corpus.cpp dataset.cpp image_folder.cpp
+    array_dataset.cpp arrays.cpp augment.cpp batch.cpp checks.cpp column.cpp completions.cpp corpus.cpp dataset.cpp image_folder.cpp
     loader.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
     images/listing.cpp images/transform.cpp images/verify.cpp
     table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     tokenizer/added_tokens.cpp tokenizer/bpe.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp
   HEADERS
-    arrays.h augment.h batch.h dataset.h image_folder.h loader.h sampler.h split.h synthetic.h table.h text.h
+    arrays.h augment.h batch.h completions.h dataset.h image_folder.h loader.h sampler.h split.h synthetic.h table.h text.h
     tokenizer.h
   USES core io
   LIBRARIES nlohmann_json::nlohmann_json PCRE2::8BIT Threads::Threads)

@@ -2,6 +2,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/random.h>
 #include <ramet/data/text.h>
+#include <ramet/data/token_limits.h>
 
 namespace ramet::data {
 
@@ -43,16 +44,7 @@ class TextDataset final : public Dataset {
 
   std::string fingerprint() const override { return corpus_.fingerprint(); }
 
-  /// A model must cover the tokenizer, since a prompt may hold ids that the corpus lacks.
-  void check(const Limits& limits) const override {
-    const auto require = [&](std::optional<int64_t> count, std::string_view counted) {
-      if (!count || *count >= corpus_.vocab_size()) return;
-      fail<InputError>("the tokenizer has {} tokens, but the model has only {} {}", corpus_.vocab_size(),
-                       *count, counted);
-    };
-    require(limits.vocab_size, "embeddings");
-    require(limits.classes, "outputs");
-  }
+  void check(const Limits& limits) const override { require_room_for_tokens(corpus_.vocab_size(), limits); }
 
  private:
   Corpus corpus_;

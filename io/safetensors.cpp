@@ -1,6 +1,7 @@
 // The header's length in 64 bits, a JSON header, then the tensors' bytes with no gaps. All is little-endian.
 
 #include <ramet/io/atomic.h>
+#include <ramet/io/float8.h>
 #include <ramet/io/safetensors_header.h>
 #include <ramet/io/stored_array.h>
 
@@ -64,14 +65,16 @@ void check_offsets(const InputFile& file, const std::vector<SafetensorsEntry>& e
 
 Tensor decode(const InputFile& file, const SafetensorsEntry& entry, std::string_view data) {
   const std::string name = fmt::format("tensor {:?}", entry.name);
-  const std::optional<Element> element = element_named(kTypeNames, entry.dtype);
+  const std::optional<Element> element =
+      is_float8(entry.dtype) ? Element::U8 : element_named(kTypeNames, entry.dtype);
   if (!element) file.reject("{} has the dtype {:?}, which is not supported", name, entry.dtype);
   const StoredArray array(file, name, *element, std::endian::little, entry.shape);
   const uint64_t size = entry.end - entry.begin;
   if (size != array.byte_count()) {
     file.reject("{} takes {} bytes, but its offsets span {}", array.description(), array.byte_count(), size);
   }
-  return array.decode(data.substr(entry.begin, size), file.owner());
+  const Tensor stored = array.decode(data.substr(entry.begin, size), file.owner());
+  return is_float8(entry.dtype) ? widen_float8(entry.dtype, stored) : stored;
 }
 
 std::vector<SafetensorsEntry> entries_for(const std::filesystem::path& path, const NamedTensors& tensors) {

@@ -16,7 +16,7 @@ struct Safetensors {
 };
 
 /// The tensors are on `cpu` and map the file, so only what is used gets read; writing to them leaves the file
-/// alone. Integer types that Ramet lacks are widened to int32 or int64.
+/// alone. Integer types that Ramet lacks are widened to int32 or int64, and 8-bit floats to bfloat16.
 Safetensors read_safetensors(const std::filesystem::path& path);
 
 /// Writes atomically, in logical order, with every tensor aligned. The tensors may have any strides and

@@ -12,6 +12,12 @@ ramet_add_layer(
           config_reference.cpp
           devices.cpp
           experiment.cpp
+          export.cpp
+          hugging_face/architecture.cpp
+          hugging_face/as_checkpoint.cpp
+          hugging_face/folder.cpp
+          hugging_face/writer.cpp
+          lora.cpp
           metrics.cpp
           metrics_log.cpp
           model_builder.cpp
@@ -30,8 +36,10 @@ ramet_add_layer(
           types/data.cpp
           types/data_csv.cpp
           types/data_images.cpp
+          types/data_jsonl.cpp
           types/data_text.cpp
           types/layers.cpp
+          types/llama.cpp
           types/losses.cpp
           types/models.cpp
           types/norm_layers.cpp

@@ -4,6 +4,8 @@
 #include <ramet/nn/module.h>
 #include <ramet/train/devices.h>
 #include <ramet/train/experiment.h>
+#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/lora.h>
 #include <ramet/train/weights.h>
 
 #include <algorithm>
@@ -38,6 +40,18 @@ bool has_distance_loss(const Json& config) {
   if (!config.has("loss")) return false;
   const Json& type = config["loss"]["type"];
   return type == "mse" || type == "l1" || type == "huber";
+}
+
+/// Data that is ids already has no tokenizer, but the folder of the initial weights may bring theirs.
+void adopt_tokenizer(const Json& config, LoadedData& data) {
+  if (data.preprocessing.values.has("tokenizer") || !config.has("init")) return;
+  const std::filesystem::path folder = config["init"]["weights"].string();
+  if (std::error_code error; !std::filesystem::exists(folder / kTokenizerFile, error)) return;
+  try {
+    hugging_face::keep_tokenizer(folder, data.preprocessing);
+  } catch (const InputError& error) {
+    data.warnings.push_back(fmt::format("the run will have no tokenizer: {}", error.what()));
+  }
 }
 
 Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
@@ -79,6 +93,7 @@ Experiment::Experiment(Json config, const Checkpoint* trained, bool with_data)
     load_data(data::Meaning::Indices, trained);
   }
   check_samples();
+  if (trained == nullptr && recipe_.inputs == data::Meaning::Indices) adopt_tokenizer(config_, data_);
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
 }
 
@@ -165,6 +180,7 @@ ModulePtr Experiment::make_model(Device device) const {
   // Always drawn on the CPU in float32, so that every device and precision starts from the same weights.
   manual_seed(seed());
   ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);
+  if (const Json* lora = config_.find("lora")) apply_lora(*lora, *model);
   model->to(device, dtype());
   for (const Json& pattern : config_["freeze"].as_list())
     blame(pattern, [&] { model->freeze(pattern.string()); });
@@ -176,9 +192,7 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   if (init == nullptr) return;
   const Json& source = (*init)["weights"];
   const NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
-  blame(
-      source, [&] { model.load_state_dict(weights, {.skip = (*init)["skip"].strings()}); },
-      source.string() + ": ");
+  blame(source, [&] { load_weights(model, weights, (*init)["skip"].strings()); }, source.string() + ": ");
 }
 
 std::unique_ptr<Loss> Experiment::make_loss(Device device) const {

@@ -11,8 +11,8 @@ namespace {
 
 /// The keys that give the weights, the optimizer's state, the position in the data and the scores their
 /// meaning.
-constexpr std::string_view kFixed[] = {"seed", "model",          "freeze",          "data",
-                                       "loss", "optimizer.type", "train.batch_size"};
+constexpr std::string_view kFixed[] = {"seed", "model", "freeze",         "lora",
+                                       "data", "loss",  "optimizer.type", "train.batch_size"};
 
 /// Without what a resumed run may change silently. Data files are compared by content instead of by path.
 Json comparable(const Json& config) {

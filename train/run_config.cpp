@@ -1,4 +1,6 @@
 #include <ramet/train/config/sources.h>
+#include <ramet/train/hugging_face/architecture.h>
+#include <ramet/train/lora.h>
 #include <ramet/train/run_config.h>
 #include <ramet/train/types.h>
 
@@ -12,7 +14,8 @@ constexpr Range kCount{.min = 0, .max = 1e12};
 
 Options init_options() {
   return {
-      {"weights", input_path(), kRequired, "A safetensors file, a checkpoint folder or a run folder."},
+      {"weights", input_path(), kRequired,
+       "A safetensors file, an index of shards, a Hugging Face folder, a checkpoint folder or a run folder."},
       {"skip", one_or_list(string()), Json::Array(),
        "Patterns of tensor names to leave out. Any other missing, extra or misshapen tensor is an error."}};
 }
@@ -75,6 +78,8 @@ Options run_options() {
       {"model", one_of(model_types()), kRequired, "The network."},
       {"init", object(init_options()), kUnset, "Weights to start from."},
       {"freeze", one_or_list(string()), Json::Array(), "Patterns of parameter names that do not train."},
+      {"lora", object(lora_options()), kUnset,
+       "Freezes the model, and trains low-rank updates to its linear layers."},
       {"data", one_of(data_types()), kRequired, "What to train and validate on."},
       {"loss", one_of(loss_types()), kUnset,
        "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one output each, "
@@ -92,6 +97,7 @@ Options run_options() {
 
 Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   for (const std::string& assignment : assignments) apply_override(config, assignment);
+  hugging_face::expand_pretrained(config);
   Json resolved = object(run_options())->resolve(config);
   resolved.erase("$schema");
   return resolved;

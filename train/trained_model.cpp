@@ -1,19 +1,43 @@
 #include <ramet/core/guards.h>
-#include <ramet/nn/module.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/nn/lora.h>
+#include <ramet/nn/tree.h>
+#include <ramet/train/hugging_face/as_checkpoint.h>
+#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run_config.h>
 #include <ramet/train/run_folder.h>
 #include <ramet/train/trained_model.h>
+#include <ramet/train/weights.h>
+
+#include <algorithm>
 
 namespace ramet::train {
+namespace {
+
+/// Drawing a large model's initial weights takes seconds, which is needless where loading replaces them all.
+ModulePtr model_to_load(const Experiment& experiment) {
+  ModulePtr model = experiment.make_model(kMeta);
+  const std::vector<nn::MemberTensor> members = nn::tensors_of(*model);
+  if (std::ranges::count(members, nn::Visitor::Role::Plain, &nn::MemberTensor::role) > 0)
+    return experiment.make_model(experiment.device());
+  for (const nn::MemberTensor& member : members)
+    member.tensor.set_data(zeros_like(member.tensor, experiment.device()));
+  return model;
+}
+
+}  // namespace
 
 TrainedModel::TrainedModel(const std::filesystem::path& run, const std::vector<std::string>& assignments)
-    : TrainedModel(read_checkpoint(find_checkpoint(run)), assignments) {}
+    : TrainedModel(hugging_face::is_model_folder(run) ? hugging_face::as_checkpoint(run)
+                                                      : read_checkpoint(find_checkpoint(run)),
+                   assignments) {}
 
 TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments)
     : experiment_(Experiment::without_data(resolve_config(checkpoint.config, assignments), checkpoint)),
-      model_(experiment_.make_model(experiment_.device())) {
+      model_(model_to_load(experiment_)) {
   const Json& config = experiment_.config();
-  blame(config["model"], [&] { model_->load_state_dict(checkpoint.weights(config)); }, "with this config, ");
+  blame(config["model"], [&] { load_weights(*model_, checkpoint.weights(config)); }, "with this config, ");
+  nn::merge_lora(*model_);
   model_->eval();
 }
 

@@ -4,11 +4,13 @@
 
 namespace ramet::train {
 
-/// The model of a checkpoint, in eval mode on the experiment's first device. It needs no data files.
+/// The model of a checkpoint, in eval mode on the experiment's first device. LoRA adapters are merged. It
+/// needs no data files.
 class TrainedModel {
  public:
-  /// `run` is a run folder or a checkpoint folder. `assignments` change its config, as `--set` does.
+  /// `run` is a run, checkpoint or Hugging Face folder. `assignments` change its config, as `--set` does.
   explicit TrainedModel(const std::filesystem::path& run, const std::vector<std::string>& assignments = {});
+  TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments);
 
   const Experiment& experiment() const { return experiment_; }
   const Preprocessing& preprocessing() const { return experiment_.preprocessing(); }
@@ -18,8 +20,6 @@ class TrainedModel {
   Tensor operator()(const Tensor& inputs);
 
  private:
-  TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments);
-
   Experiment experiment_;
   ModulePtr model_;
 };

@@ -1,33 +1,68 @@
-#include <ramet/core/check.h>
-#include <ramet/core/ops.h>
-#include <ramet/io/safetensors.h>
+#include <ramet/core/glob.h>
+#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run_folder.h>
+#include <ramet/train/trained_model.h>
 #include <ramet/train/weights.h>
 
+#include <algorithm>
+#include <set>
+
 namespace ramet::train {
+namespace {
 
 namespace fs = std::filesystem;
+using Names = std::set<std::string, std::less<>>;
+
+/// What `torch.compile` and `DistributedDataParallel` put before every name.
+constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
+/// What a model that Transformers saved without its head lacks.
+constexpr const char* kBodyPrefixes[] = {"transformer.", "model."};
+/// Causal masks and rotary frequencies, which older versions of Transformers saved.
+constexpr std::string_view kConstants[] = {"*h.*.attn.bias", "*h.*.attn.masked_bias",
+                                           "*.rotary_emb.inv_freq"};
+/// Either all of those that fit a pattern are in a file, or none is.
+constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
+
+std::string name_in_model(const std::string& stored, const Names& known) {
+  std::string name = stored;
+  for (const std::string_view prefix : kWrapperPrefixes) {
+    if (!known.contains(name) && name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (known.contains(name)) return name;
+  for (const char* prefix : kBodyPrefixes) {
+    if (known.contains(prefix + name)) return prefix + name;
+  }
+  return name;
+}
+
+}  // namespace
+
+NamedTensors plain_weights(const Checkpoint& checkpoint) {
+  if (!checkpoint.config.has("lora")) return checkpoint.weights();
+  return TrainedModel(checkpoint, {"train.devices=cpu"}).model().state_dict();
+}
 
 NamedTensors read_weights(const fs::path& source) {
   std::error_code error;
-  if (fs::is_directory(source, error)) return read_checkpoint(find_checkpoint(source)).weights();
-  return io::read_safetensors(source).tensors;
+  if (fs::is_directory(source, error) && !hugging_face::is_model_folder(source))
+    return plain_weights(read_checkpoint(find_checkpoint(source)));
+  return hugging_face::read_tensors(source);
 }
 
-NamedTensors export_safetensors(const fs::path& run, const fs::path& file, std::optional<DType> dtype) {
-  if (is_checkpoint_file(file)) {
-    fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
+void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {
+  Names known;
+  for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
+  for (NamedTensor& entry : weights) entry.name = name_in_model(entry.name, known);
+  std::erase_if(weights, [&](const NamedTensor& entry) {
+    return !known.contains(entry.name) &&
+           std::ranges::any_of(kConstants, [&](auto pattern) { return glob_match(pattern, entry.name); });
+  });
+  for (const char* pattern : kOptional) {
+    if (std::ranges::none_of(weights,
+                             [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); }))
+      skip.emplace_back(pattern);
   }
-  NamedTensors weights = read_checkpoint(find_checkpoint(run)).weights();
-  for (auto& [name, tensor] : weights) {
-    if (!dtype || !tensor.is_floating_point()) continue;
-    tensor = tensor.to(*dtype);
-    if (!isfinite(tensor).all().item<bool>()) {
-      fail<InputError>("{} has values too large for {}; export with a wider --dtype", name, *dtype);
-    }
-  }
-  io::write_safetensors(file, weights, {{"format", "pt"}});
-  return weights;
+  model.load_state_dict(weights, {.skip = std::move(skip)});
 }
 
 }  // namespace ramet::train

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/text.h>
+#include <ramet/train/export.h>
 #include <ramet/train/onnx_export.h>
-#include <ramet/train/weights.h>
 
 namespace ramet::cli {
 namespace {
@@ -22,23 +22,35 @@ Result onnx_result(const OnnxSummary& summary) {
 class Export final : public Command {
  public:
   std::string name() const override { return "export"; }
-  std::string summary() const override { return "Write a trained model's weights for other tools"; }
+  std::string summary() const override { return "Write a trained model for other tools"; }
 
   Arguments arguments() override {
     return {run_argument(run_),
-            {"--format", &format_, "What to write", "FORMAT", {"safetensors", "onnx"}},
-            {"-o,--output", &output_, "The file to write", "PATH"},
-            {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}}};
+            {"--format",
+             &format_,
+             "By default safetensors; hf is a folder for Transformers",
+             "FORMAT",
+             {"safetensors", "onnx", "hf"}},
+            {"-o,--output", &output_, "The file or folder to write", "PATH"},
+            {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}},
+            {"--weights",
+             &weights_,
+             "The moving average, or the last step's; by default those that were validated",
+             "WHICH",
+             {"ema", "raw"}}};
   }
 
   Result run() override {
     std::optional<DType> dtype;
     if (dtype_) dtype = parse_dtype(*dtype_);
+    const train::Checkpoint checkpoint =
+        train::read_for_export(run_, weights_ ? std::optional(weights_ == "ema") : std::nullopt);
     if (format_ == "onnx") {
-      train::TrainedModel trained(run_, {"train.devices=cpu"});
+      train::TrainedModel trained(checkpoint, {"train.devices=cpu"});
       return onnx_result(train::export_onnx(trained, output_, dtype));
     }
-    const NamedTensors written = train::export_safetensors(run_, output_, dtype);
+    const NamedTensors written = format_ == "hf" ? train::export_hugging_face(checkpoint, output_, dtype)
+                                                 : train::export_safetensors(checkpoint, output_, dtype);
     int64_t bytes = 0;
     for (const NamedTensor& entry : written) bytes += entry.tensor.nbytes();
     return {Json::Object{{"path", output_}, {"tensors", written.size()}},
@@ -50,6 +62,7 @@ class Export final : public Command {
   std::optional<std::string> format_;
   std::string output_;
   std::optional<std::string> dtype_;
+  std::optional<std::string> weights_;
 };
 
 }  // namespace

@@ -1,8 +1,10 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/core/check.h>
 #include <ramet/models/generation.h>
+#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/trained_model.h>
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
@@ -20,6 +22,13 @@ std::vector<int64_t> starting_tokens(const data::Tokenizer& tokenizer, const std
   return tokenizer.encode("\n", /*add_special_tokens=*/false);
 }
 
+/// A model that started from other weights knows more positions than this run's samples had.
+int64_t known_context(train::TrainedModel& trained) {
+  const auto* model = dynamic_cast<const models::LanguageModel*>(&trained.model());
+  if (model != nullptr && trained.experiment().config().has("init")) return model->max_positions();
+  return trained.experiment().data_info().input_shape.back();
+}
+
 class Generate final : public Command {
  public:
   std::string name() const override { return "generate"; }
@@ -27,7 +36,7 @@ class Generate final : public Command {
 
   Arguments arguments() override {
     return overrides_.after(
-        {run_argument(run_),
+        {{"RUN", &run_, "A run folder, a checkpoint folder or a Hugging Face model folder"},
          {"--prompt", &prompt_, "The text to continue", "TEXT"},
          {"--max-tokens", &max_tokens_, fmt::format("The most to add; by default {}", kDefaultMaxTokens),
           "N"},
@@ -53,10 +62,9 @@ class Generate final : public Command {
           "to generate, the model must give [N, T, vocabulary], as a last linear layer does");
     }
     const AutocastGuard autocast(trained.experiment().precision() == "bf16");
-    return write(trained.model(), *tokenizer,
-                 {.sampling = sampling,
-                  .context = trained.experiment().data_info().input_shape.back(),
-                  .vocab_size = tokenizer->vocab_size()});
+    return write(
+        trained.model(), *tokenizer, train::hugging_face::end_tokens(trained.preprocessing(), *tokenizer),
+        {.sampling = sampling, .context = known_context(trained), .vocab_size = tokenizer->vocab_size()});
   }
 
  private:
@@ -79,7 +87,7 @@ class Generate final : public Command {
     }
   }
 
-  Result write(nn::Module& model, const data::Tokenizer& tokenizer,
+  Result write(nn::Module& model, const data::Tokenizer& tokenizer, const std::vector<int64_t>& ends,
                const models::GenerationOptions& options) {
     const std::vector<int64_t> prompt = encode_prompt(tokenizer);
     models::Generation generation(model, starting_tokens(tokenizer, prompt), options);
@@ -90,7 +98,7 @@ class Generate final : public Command {
     bool ended = false;
     while (!ended && std::ssize(added) < max_tokens_.value_or(kDefaultMaxTokens)) {
       const int64_t token = generation.next_token();
-      ended = token == tokenizer.end_of_text();
+      ended = std::ranges::count(ends, token) > 0;
       if (!ended) show(decoder.push(added.emplace_back(token)));
     }
     show(decoder.finish());

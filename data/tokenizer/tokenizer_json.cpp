@@ -2,6 +2,7 @@
 // implemented or refused.
 
 #include <ramet/core/check.h>
+#include <ramet/data/tokenizer/byte_spellings.h>
 #include <ramet/data/tokenizer/parts.h>
 
 #include <nlohmann/json.hpp>
@@ -49,18 +50,11 @@ std::vector<const Json*> steps_of(const Json& stage, const char* key) {
   return steps;
 }
 
-/// The file spells each byte as a visible character: itself if it is one in Latin-1, else the next from
-/// U+0100 on. Gives nothing for a token with other characters.
+/// Nothing for a token with characters that spell no byte.
 std::optional<std::string> spelled_bytes(std::string_view token) {
   static const std::unordered_map<std::string, char> bytes_by_spelling = [] {
     std::unordered_map<std::string, char> table;
-    for (int byte = 0, substitute = 0x100; byte < 0x100; ++byte) {
-      const bool visible = (byte > 0x20 && byte < 0x7F) || (byte > 0xA0 && byte != 0xAD);
-      const int code = visible ? byte : substitute++;
-      const std::string two_units{static_cast<char>(0xC0 | code >> 6),
-                                  static_cast<char>(0x80 | (code & 0x3F))};
-      table[code < 0x80 ? std::string(1, static_cast<char>(code)) : two_units] = static_cast<char>(byte);
-    }
+    for (int byte = 0; byte < 0x100; ++byte) table[byte_spellings()[byte]] = static_cast<char>(byte);
     return table;
   }();
   std::string bytes;

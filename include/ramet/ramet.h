@@ -16,8 +16,11 @@
 #include <ramet/core/threads.h>
 #include <ramet/models/generation.h>
 #include <ramet/models/gpt2.h>
+#include <ramet/models/llama.h>
 #include <ramet/models/resnet.h>
 #include <ramet/nn/data_parallel.h>
+#include <ramet/nn/lora.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>
+#include <ramet/nn/rotary.h>
 #include <ramet/optim/optim.h>

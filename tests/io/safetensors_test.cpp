@@ -116,8 +116,7 @@ TEST_F(SafetensorsFile, MalformedHeadersNameThePlace) {
   EXPECT_INPUT_ERROR(read_one(R"("shape":)" + std::string(100'000, '[')), R"("a/shape")");
   EXPECT_INPUT_ERROR(read(R"({"__metadata__":{"step":3}})"), R"("__metadata__/step")");
   EXPECT_INPUT_ERROR(read_one(R"("dtype":"U8","shape":[0])"), R"(tensor "a" needs)");
-  EXPECT_INPUT_ERROR(read_one(R"("dtype":"F8_E4M3","shape":[0],"data_offsets":[0,0])"), "F8_E4M3",
-                     "not supported");
+  EXPECT_INPUT_ERROR(read_one(R"("dtype":"C64","shape":[0],"data_offsets":[0,0])"), "C64", "not supported");
   EXPECT_INPUT_ERROR(read_safetensors(folder.write("a", little_endian<uint64_t>({99}) + "{}")), "cut off");
   EXPECT_INPUT_ERROR(read_safetensors(folder.write("b", little_endian<uint64_t>({1U << 30}) + "{}")),
                      "the limit");

@@ -88,6 +88,7 @@ void add_built_in_data(DataRegistry& types) {
   add_csv_data(types);
   add_image_folder_data(types);
   add_text_data(types);
+  add_jsonl_data(types);
   types.add({"synthetic",
              "Random data made once, for timing. Give `shape` and `classes`, or `vocab_size` and `context`.",
              synthetic_declarations()},

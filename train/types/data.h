@@ -9,6 +9,7 @@ namespace ramet::train {
 
 void add_csv_data(DataRegistry& types);
 void add_image_folder_data(DataRegistry& types);
+void add_jsonl_data(DataRegistry& types);
 void add_text_data(DataRegistry& types);
 
 /// `train`, `validation` and `shuffle`, for data that `source` names.
@@ -19,6 +20,12 @@ double held_out_share(const Json& section);
 data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, const DataContext& context);
 /// What `validation` names, or null if it is a share or absent.
 const Json* validation_source(const Json& section);
+
+/// `tokenizer`.
+Option tokenizer_declaration();
+/// The tokenizer of a data type that gives ids. It joins `preprocessing`, with the settings that lie beside
+/// it.
+data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, Preprocessing& preprocessing);
 
 /// `normalize` and `augment`.
 Options image_declarations();

@@ -1,4 +1,5 @@
 #include <ramet/data/text.h>
+#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/types/data.h>
 
 #include <cmath>
@@ -19,21 +20,9 @@ class TokenizerType final : public ValueType {
   ValueTypePtr path_ = value::input_path();
 };
 
-data::Tokenizer open_tokenizer(const Json& option, const DataContext& context) {
-  if (context.trained != nullptr) {
-    if (const std::optional<data::Tokenizer> stored = context.trained->tokenizer()) return *stored;
-  }
-  if (option == kBytes) return data::Tokenizer::bytes();
-  std::filesystem::path file = option.string();
-  if (std::error_code error; std::filesystem::is_directory(file, error)) file /= kTokenizerFile;
-  return blame(option, [&] { return data::Tokenizer::load(file); });
-}
-
 LoadedData load_text(const Json& section, const DataContext& context) {
-  if (context.inputs == data::Meaning::Values) {
-    section["type"].reject("text gives ids, so the model must start with an embedding");
-  }
-  const data::Tokenizer tokenizer = open_tokenizer(section["tokenizer"], context);
+  LoadedData loaded;
+  const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded.preprocessing);
   const data::TextOptions options{section["context"].integer(), section["shuffle"].boolean()};
   const auto read = [&](const Json& path) {
     return blame(path, [&] { return data::Corpus(path.string(), tokenizer); });
@@ -42,8 +31,6 @@ LoadedData load_text(const Json& section, const DataContext& context) {
     return blame(cause, [&] { return data::text_dataset(corpus, options); }, which + ": ");
   };
 
-  LoadedData loaded;
-  loaded.preprocessing.set_tokenizer(tokenizer);
   if (const Json* source = validation_source(section)) {
     loaded.validation = windows(read(*source), *source, source->string());
     if (!context.needs_train) return loaded;
@@ -62,13 +49,35 @@ LoadedData load_text(const Json& section, const DataContext& context) {
 
 }  // namespace
 
+Option tokenizer_declaration() {
+  return {
+      "tokenizer", std::make_shared<TokenizerType>(), kBytes,
+      "One token a byte, or byte-level BPE from a `tokenizer.json` or a folder that has one. A `pretrained` "
+      "model makes its own folder the default."};
+}
+
+data::Tokenizer open_tokenizer(const Json& section, const DataContext& context,
+                               Preprocessing& preprocessing) {
+  if (context.inputs == data::Meaning::Values) {
+    section["type"].reject("text gives ids, so the model must start with an embedding");
+  }
+  if (context.trained != nullptr) {
+    preprocessing = *context.trained;
+    if (const std::optional<data::Tokenizer> stored = preprocessing.tokenizer()) return *stored;
+  }
+  const Json& option = section["tokenizer"];
+  if (option != kBytes)
+    return blame(option, [&] { return hugging_face::keep_tokenizer(option.string(), preprocessing); });
+  preprocessing.set_tokenizer(data::Tokenizer::bytes());
+  return data::Tokenizer::bytes();
+}
+
 void add_text_data(DataRegistry& types) {
   const Options options =
       source_declarations(value::input_path(), "A text file, or a folder of them.",
                           "A share to hold out from the end of the text, or a file or a folder.") +
       Options{{"context", value::integer({.min = 1, .max = 1e9}), 256, "The tokens in one sample."},
-              {"tokenizer", std::make_shared<TokenizerType>(), kBytes,
-               "One token a byte, or byte-level BPE from a `tokenizer.json` or a folder that has one."}};
+              tokenizer_declaration()};
   types.add({"text", "Text for a language model, which learns to predict each next token.", options},
             load_text);
 }

@@ -1,7 +1,9 @@
 #include <ramet/models/gpt2.h>
 #include <ramet/models/resnet.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/train/hugging_face/architecture.h>
 #include <ramet/train/types/layer_support.h>
+#include <ramet/train/types/llama.h>
 
 #include <algorithm>
 #include <cmath>
@@ -137,6 +139,17 @@ void add_built_in_models(ModelRegistry& models) {
         {"layer_norm_epsilon", number(kAboveZero), 1e-5, "Added to the variance."},
         checkpointing_option("each block")}},
       [](const Json& model) { return recipe(model, Indices, build_gpt2); });
+  models.add({"llama", "Llama, with the option names, parameter names and shapes of Transformers.",
+              llama_options() + Options{checkpointing_option("each layer")}},
+             [](const Json& model) { return recipe(model, Indices, build_llama); });
+  models.add(
+      {"pretrained",
+       "Stands for the `gpt2` or `llama` model in a Hugging Face folder, and makes that folder the default "
+       "of `init.weights` and `data.tokenizer`.",
+       {{"path", input_path(), kRequired, "The folder."},
+        {"dropout", number(kZeroToOne), kUnset, "Replaces the folder's dropout rates."},
+        checkpointing_option("each block")}},
+      [](const Json& model) { return model_types().make(hugging_face::read_architecture(model)); });
 }
 
 }  // namespace

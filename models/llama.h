@@ -1,0 +1,131 @@
+#pragma once
+
+// Llama (Touvron et al., 2023), with the names, the shapes and the options of Transformers'
+// `LlamaForCausalLM`.
+
+#include <ramet/models/language_model.h>
+#include <ramet/nn/containers.h>
+#include <ramet/nn/embedding.h>
+#include <ramet/nn/normalization.h>
+#include <ramet/nn/rotary.h>
+
+namespace ramet::models {
+
+enum class RopeType : uint8_t { Default, Linear, Llama3 };
+
+/// Slows the rotations by `factor`, for a longer context. `Linear` slows all of them. `Llama3` slows those
+/// that turn fewer than `low_freq_factor` times in the original context, keeps those that turn more than
+/// `high_freq_factor` times, and blends between.
+struct RopeScaling {
+  RopeType rope_type = RopeType::Default;
+  double factor = 1;
+  double low_freq_factor = 1;
+  double high_freq_factor = 4;
+  int64_t original_max_position_embeddings = 8192;
+};
+
+/// The defaults are the first published model of 7 billion parameters.
+struct LlamaOptions {
+  int64_t vocab_size = 32000;
+  int64_t max_position_embeddings = 2048;
+  int64_t hidden_size = 4096;
+  int64_t intermediate_size = 11008;
+  int64_t num_hidden_layers = 32;
+  int64_t num_attention_heads = 32;
+  /// By default one for each attention head.
+  std::optional<int64_t> num_key_value_heads = {};
+  /// By default hidden_size / num_attention_heads.
+  std::optional<int64_t> head_dim = {};
+  double rms_norm_eps = 1e-6;
+  double rope_theta = 10000;
+  RopeScaling rope_scaling = {};
+  bool attention_bias = false;
+  bool mlp_bias = false;
+  double attention_dropout = 0;
+  bool tie_word_embeddings = false;
+  double initializer_range = 0.02;
+  /// The embedding's `padding_idx`.
+  std::optional<int64_t> pad_token_id = {};
+  /// Keeps only each layer's input for backward.
+  bool activation_checkpointing = false;
+};
+
+class LlamaAttention : public nn::Cloneable<LlamaAttention> {
+ public:
+  explicit LlamaAttention(const LlamaOptions& options);
+
+  Tensor forward(const Tensor& x, const nn::Rotation& rotate, nn::KeyValueCache* cache = nullptr) const;
+  void fields(nn::Visitor& v) override;
+
+  nn::Child<nn::Linear> q_proj;
+  nn::Child<nn::Linear> k_proj;
+  nn::Child<nn::Linear> v_proj;
+  nn::Child<nn::Linear> o_proj;
+
+ private:
+  int64_t heads_;
+  int64_t key_heads_;
+  double dropout_;
+};
+
+/// SwiGLU.
+class LlamaMLP : public nn::Cloneable<LlamaMLP> {
+ public:
+  explicit LlamaMLP(const LlamaOptions& options);
+
+  Tensor forward(const Tensor& x) const;
+  void fields(nn::Visitor& v) override;
+
+  nn::Child<nn::Linear> gate_proj;
+  nn::Child<nn::Linear> up_proj;
+  nn::Child<nn::Linear> down_proj;
+};
+
+class LlamaDecoderLayer : public nn::Cloneable<LlamaDecoderLayer> {
+ public:
+  explicit LlamaDecoderLayer(const LlamaOptions& options);
+
+  Tensor forward(const Tensor& input, const nn::Rotation& rotate, nn::KeyValueCache* cache = nullptr) const;
+  void fields(nn::Visitor& v) override;
+
+  nn::Child<LlamaAttention> self_attn;
+  nn::Child<LlamaMLP> mlp;
+  nn::Child<nn::RMSNorm> input_layernorm;
+  nn::Child<nn::RMSNorm> post_attention_layernorm;
+};
+
+/// From ids [N, T] to features [N, T, hidden_size]: the part to put another head on.
+class LlamaTransformer : public nn::Cloneable<LlamaTransformer> {
+ public:
+  explicit LlamaTransformer(const LlamaOptions& options);
+
+  Tensor forward(const Tensor& ids, LanguageModel::Cache* cache = nullptr) const;
+  void fields(nn::Visitor& v) override;
+
+  const LlamaOptions& options() const { return options_; }
+
+  nn::Child<nn::Embedding> embed_tokens;
+  nn::Child<nn::ModuleList<LlamaDecoderLayer>> layers;
+  nn::Child<nn::RMSNorm> norm;
+
+ private:
+  LlamaOptions options_;
+};
+
+/// From ids [N, T] to logits [N, T, vocab_size].
+class Llama : public nn::Cloneable<Llama, LanguageModel> {
+ public:
+  explicit Llama(const LlamaOptions& options);
+
+  Tensor forward(const Tensor& ids) const { return lm_head(model(ids)); }
+  Tensor next_logits(const Tensor& ids, Cache& cache) const override;
+  int64_t max_positions() const override { return options().max_position_embeddings; }
+  void fields(nn::Visitor& v) override;
+
+  const LlamaOptions& options() const { return model->options(); }
+
+  nn::Child<LlamaTransformer> model;
+  nn::Child<nn::Linear> lm_head{nullptr};
+};
+
+}  // namespace ramet::models

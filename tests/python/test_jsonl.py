@@ -1,0 +1,92 @@
+"""The `jsonl` data type scores completions alone, as Transformers does with labels of -100."""
+
+import json
+
+import pytest
+import torch
+
+import hugging_face as hf
+from runs import assert_mentions
+
+PAIRS = [
+    ("the title of 12:", " upper"),
+    ("", "no prompt"),
+    ('é "日本"\n', "😀\u2028\tok"),
+    ("nothing follows", ""),
+    ("a", " rather longer completion than any"),
+]
+
+
+def lines(pairs=PAIRS, keys=("prompt", "completion"), **options) -> str:
+    return "".join(json.dumps(dict(zip(keys, pair, strict=True), id=1), **options) + "\n" for pair in pairs)
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "pairs.jsonl").write_text(lines())
+    data = {"type": "jsonl", "train": "pairs.jsonl", "validation": "pairs.jsonl"}
+    hf.write_tuning_config(tmp_path, data=data, train={"batch_size": 2, "steps": 0})
+    return hf.save_model(tmp_path / "base", "llama")
+
+
+def expected_loss(model, end=(2,), context=100) -> float:
+    tokenizer, total, count = hf.small_tokenizer(), 0, 0
+    for prompt, completion in PAIRS:
+        start, rest = (
+            tokenizer.encode(prompt),
+            [*tokenizer.encode(completion, add_special_tokens=False), *end],
+        )
+        ids, labels = (
+            torch.tensor([each[: context + 1]]) for each in [start + rest, [-100] * len(start) + rest]
+        )
+        if scored := (labels != -100).sum().item():
+            total, count = total + scored * model(ids, labels=labels).loss.item(), count + scored
+    return pytest.approx(total / count, abs=1e-5)
+
+
+def scored(ramet, name, *settings):
+    done = ramet(
+        "train", "net.json", "--json", "--output", name, *(f"--set=data.{each}" for each in settings)
+    )
+    return json.loads(done.stdout)["metrics"]["validation"]["loss"], done.stderr
+
+
+def test_the_loss_is_that_of_the_completions(ramet, model):
+    assert scored(ramet, "whole")[0] == expected_loss(model)
+    assert ramet.json("eval", "whole")["loss"] == expected_loss(model)
+
+    loss, log = scored(ramet, "open", "append_eos=false")
+    assert loss == expected_loss(model, end=())
+    assert_mentions(log, "left out", "line 4")
+
+    loss, log = scored(ramet, "short", "context=10")
+    assert loss == expected_loss(model, context=10)
+    assert_mentions(log, "cut to the context of 10 tokens")
+
+    sizes = ramet.json("check", "net.json", "--set", "data.validation=0.4")
+    assert (sizes["train_samples"], sizes["validation_samples"]) == (3, 2)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_with_other_keys_reads_the_same(ramet, tmp_path, model, encoding):
+    text = lines(keys=("q", "a"), ensure_ascii=False).replace("\n", "\r\n \r\n").rstrip()
+    (tmp_path / "pairs.jsonl").write_bytes(text.encode(encoding))
+    assert scored(ramet, "run", "prompt_key=q", "completion_key=a")[0] == expected_loss(model)
+
+
+def test_bad_lines_are_named(ramet, tmp_path, model):
+    assert_mentions(
+        ramet(
+            "check", "net.json", "--set", "loss.type=cross_entropy", "--set", "loss.ignore_index=0", status=2
+        ).stderr,
+        "-100",
+    )
+    for text, fragments in [
+        (lines() + '{"prompt": "a", "completion": "b', ["pairs.jsonl:6", "not valid JSON"]),
+        ('\n{"prompt": "a", "answer": "b"}', ["pairs.jsonl:2", '"completion"', "completion_key", '"answer"']),
+        ('{"prompt": "a", "completion": 4}', ["pairs.jsonl:1", "string", "number"]),
+        ('[{"prompt": "a", "completion": "b"}]', ["pairs.jsonl:1", "array", "each line"]),
+        ("", ["pairs.jsonl", "no sample"]),
+    ]:
+        (tmp_path / "pairs.jsonl").write_text(text)
+        assert_mentions(ramet("check", "net.json", status=2).stderr, *fragments)

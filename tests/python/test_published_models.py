@@ -1,0 +1,67 @@
+"""Published weights give their authors' results. `make test-pretrained` downloads 1.2 GB and runs these."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import hugging_face as hf
+from runs import normal, write_config
+
+pytestmark = pytest.mark.pretrained
+
+FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "tokenizer*.json",
+    "special_tokens_map.json",
+]
+STORY = "In 1859, a naïve botanist counted 1,204 clones of one aspen. They all shared a single root, and"
+CHAT = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
+PROMPTS = {
+    "openai-community/gpt2": STORY,
+    "distilbert/distilgpt2": STORY,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": CHAT,
+}
+
+
+def download(name: str) -> Path:
+    return Path(snapshot_download(name, allow_patterns=FILES))
+
+
+@pytest.mark.parametrize("name", PROMPTS)
+@torch.no_grad()
+def test_a_language_model_gives_the_text_and_the_loss_of_transformers(ramet, tmp_path, name):
+    folder = download(name)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    text = hf.our_greedy_text(ramet, folder, PROMPTS[name], 30)
+    print(f"\n{text!r}")
+    assert text == hf.greedy_text(model, tokenizer, PROMPTS[name], 30)
+
+    ids = np.array([tokenizer.encode(STORY + text)])
+    hf.write_tuning_config(tmp_path, ids, model={"type": "pretrained", "path": str(folder)})
+    loss = ramet.json("train", "net.json")["metrics"]["validation"]["loss"]
+    hf.assert_close(torch.tensor(loss, dtype=torch.float64), hf.loss(model, ids))
+
+    ramet("export", "run", "--format", "hf", "-o", "out")
+    torch.testing.assert_close(
+        hf.load_model(tmp_path / "out").state_dict(), model.state_dict(), rtol=0, atol=0
+    )
+    assert AutoTokenizer.from_pretrained(tmp_path / "out").encode(text) == tokenizer.encode(text)
+
+
+@torch.no_grad()
+def test_the_resnet_of_timm_gives_its_logits(ramet, tmp_path):
+    folder, images = download("timm/resnet18.a1_in1k"), normal(3, 3, 224, 224)
+    write_config(tmp_path, inputs=images, init={"weights": str(folder)}, train={"steps": 0})
+    ramet("train", "net.json", "--set", 'model={"type": "resnet", "num_classes": 1000}')
+    model = torchvision.models.resnet18().eval()  # The same network as timm's, under the same names.
+    model.load_state_dict(load_file(folder / "model.safetensors"))
+    hf.assert_close(hf.our_outputs(ramet), model(torch.from_numpy(images)))

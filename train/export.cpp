@@ -1,0 +1,53 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/train/export.h>
+#include <ramet/train/hugging_face/writer.h>
+#include <ramet/train/run_folder.h>
+#include <ramet/train/weights.h>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> dtype) {
+  NamedTensors weights = plain_weights(checkpoint);
+  for (auto& [name, tensor] : weights) {
+    if (!dtype || !tensor.is_floating_point()) continue;
+    tensor = tensor.to(*dtype);
+    if (!isfinite(tensor).all().item<bool>()) {
+      fail<InputError>("{} has values too large for {}; export with a wider --dtype", name, *dtype);
+    }
+  }
+  return weights;
+}
+
+}  // namespace
+
+Checkpoint read_for_export(const fs::path& run, std::optional<bool> averaged) {
+  Checkpoint checkpoint = read_checkpoint(find_checkpoint(run));
+  if (averaged == true && checkpoint.ema.empty())
+    fail<InputError>("{}: the run keeps no average of its weights, since its config has no \"ema\"",
+                     run.string());
+  if (averaged && checkpoint.config.has("ema")) checkpoint.config["ema"].set("evaluate", *averaged);
+  return checkpoint;
+}
+
+NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& file,
+                                std::optional<DType> dtype) {
+  if (is_checkpoint_file(file)) {
+    fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
+  }
+  NamedTensors weights = rounded_weights(checkpoint, dtype);
+  io::write_safetensors(file, weights, {{"format", "pt"}});
+  return weights;
+}
+
+NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& folder,
+                                 std::optional<DType> dtype) {
+  return hugging_face::write_folder(folder, checkpoint.config["model"], rounded_weights(checkpoint, dtype),
+                                    checkpoint.preprocessing);
+}
+
+}  // namespace ramet::train
