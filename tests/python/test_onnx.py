@@ -14,6 +14,15 @@ from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, nor
 from test_export import IMAGE_LAYERS, TOKEN_LAYERS
 
 GPT2 = {"type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 16, "n_positions": 24, "dropout": 0.1}
+LLAMA = {
+    "type": "llama",
+    "num_hidden_layers": 2,
+    "hidden_size": 16,
+    "intermediate_size": 24,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 24,
+}
 
 
 def shipped_sequential_models():
@@ -91,7 +100,7 @@ def test_layers_for_signals_of_any_length(ramet):
 
 
 @pytest.mark.parametrize(
-    "model", [sequential([*TOKEN_LAYERS[:4], linear(20)]), GPT2], ids=lambda model: model["type"]
+    "model", [sequential([*TOKEN_LAYERS[:4], linear(20)]), GPT2, LLAMA], ids=lambda model: model["type"]
 )
 def test_language_models_at_two_lengths(ramet, model):
     short, long = labels(20, 16, 9), labels(20, 16, 23)
@@ -100,6 +109,23 @@ def test_language_models_at_two_lengths(ramet, model):
     assert ports(session.get_outputs()) == {"output": ["batch", "sequence", 20]}
     assert_agrees_at_batch_1_and_7(ramet, session, short)
     assert_agrees_at_another_length(ramet, session, model, long, long)
+
+
+def test_adapters_are_merged(ramet, tmp_path):
+    ids = labels(20, 16, 9)
+    train(ramet, GPT2, ids, ids, lora={"targets": "*.c_attn"}, optimizer={"lr": 0.05})
+    assert_agrees_at_batch_1_and_7(ramet, export(ramet), ids)
+    assert b"lora" in last(tmp_path / "run").read_bytes()
+    assert b"lora" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_the_raw_weights_are_not_the_averaged_ones(ramet):
+    inputs = normal(16, 6)
+    train(ramet, sequential([linear(3)]), inputs, ema={"decay": 0.9}, optimizer={"lr": 0.1})
+    averaged = export(ramet)
+    assert_agrees_at_batch_1_and_7(ramet, averaged, inputs)
+    raw = export(ramet, "--weights", "raw")
+    assert abs(raw.run(None, {"input": inputs})[0] - averaged.run(None, {"input": inputs})[0]).max() > 0.01
 
 
 @pytest.mark.parametrize("stem", ["imagenet", "cifar"])
