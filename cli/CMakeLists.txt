@@ -10,16 +10,24 @@ ramet_add_layer(
           commands/init.cpp
           commands/inspect.cpp
           commands/predict.cpp
+          commands/report.cpp
           commands/schema.cpp
           commands/train.cpp
           data_text.cpp
           progress.cpp
+          report/axis.cpp
+          report/charts.cpp
+          report/configs.cpp
+          report/confusion.cpp
+          report/history.cpp
+          report/log_lines.cpp
+          report/page.cpp
           run.cpp
           signals.cpp
           templates.cpp
           text.cpp
   USES train
-  LIBRARIES CLI11::CLI11)
+  LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(ramet_cli PRIVATE RAMET_VERSION="${PROJECT_VERSION}")
 target_compile_options(ramet_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 

@@ -54,6 +54,7 @@ std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> schema_command();
 

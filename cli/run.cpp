@@ -37,6 +37,7 @@ void declare(CLI::App& app, const Argument& argument, T& destination) {
   } else if constexpr (std::same_as<T, std::vector<std::string>>) {
     // One value each time, taken as it stands: it may be JSON with brackets and commas.
     option = app.add_option(argument.names, argument.help)->take_all();
+    if (option->get_positional()) option->required()->allow_extra_args();
     option->each([&destination](const std::string& text) { destination.push_back(text); });
   } else {
     option =
@@ -55,10 +56,10 @@ int print(const Result& result, bool as_json) {
 }
 
 int parse_and_run(int argc, const char* const* argv) {
-  const std::unique_ptr<Command> commands[] = {init_command(),    train_command(),   check_command(),
-                                               eval_command(),    predict_command(), generate_command(),
-                                               export_command(),  inspect_command(), bench_command(),
-                                               devices_command(), schema_command()};
+  const std::unique_ptr<Command> commands[] = {init_command(),   train_command(),   check_command(),
+                                               eval_command(),   predict_command(), generate_command(),
+                                               export_command(), inspect_command(), bench_command(),
+                                               report_command(), devices_command(), schema_command()};
   CLI::App app("Trains neural networks from a JSON config.", "ramet");
   app.set_version_flag("--version", "ramet " RAMET_VERSION);
   app.require_subcommand(1);

@@ -30,6 +30,7 @@ ramet_add_layer(
           run_claim.cpp
           run_config.cpp
           run_folder.cpp
+          run_log.cpp
           team.cpp
           trained_model.cpp
           trainer.cpp

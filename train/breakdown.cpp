@@ -1,3 +1,4 @@
+#include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/train/breakdown.h>
 
@@ -7,6 +8,18 @@ namespace ramet::train {
 namespace {
 
 using Kind = OutputMeaning::Kind;
+
+// A packed breakdown is one `Sums`, then a `Cell` for each confusion.
+struct Sums {
+  int64_t samples;
+  double absolute_errors;
+  double squared_errors;
+};
+struct Cell {
+  int64_t actual;
+  int64_t predicted;
+  int64_t count;
+};
 
 double share(int64_t part, int64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
@@ -28,13 +41,33 @@ Breakdown::Breakdown(const Experiment& experiment)
       ignored_label_(experiment.make_loss(kMeta)->limits().ignore_index) {}
 
 void Breakdown::add(const Tensor& outputs, const Tensor& targets) {
-  const std::scoped_lock lock(mutex_);
+  // A user's own loss may take targets that are nothing like the outputs.
+  if (meaning_.kind() == Kind::Values && outputs.numel() != targets.numel()) return;
   samples_ += outputs.size(0);
   if (meaning_.kind() == Kind::Classes && !predicts_tokens_) add_classes(outputs, targets);
   if (meaning_.kind() != Kind::Values) return;
   const Tensor errors = meaning_.values(outputs) - meaning_.values(targets);
   absolute_errors_ += abs(errors).sum().item<double>();
   squared_errors_ += (errors * errors).sum().item<double>();
+}
+
+std::string Breakdown::pack() const {
+  std::string message = distributed::pack(Sums{samples_, absolute_errors_, squared_errors_});
+  for (const auto& [pair, count] : confusions_)
+    message += distributed::pack(Cell{pair.first, pair.second, count});
+  return message;
+}
+
+void Breakdown::add_packed(std::string_view message) {
+  const auto sums = distributed::unpack<Sums>(message);
+  samples_ += sums.samples;
+  absolute_errors_ += sums.absolute_errors;
+  squared_errors_ += sums.squared_errors;
+  message.remove_prefix(sizeof(Sums));
+  for (size_t i = 0; i < message.size() / sizeof(Cell); ++i) {
+    const auto cell = distributed::unpack<Cell>(message, i);
+    confusions_[{cell.actual, cell.predicted}] += cell.count;
+  }
 }
 
 void Breakdown::add_classes(const Tensor& outputs, const Tensor& targets) {
@@ -56,6 +89,13 @@ std::vector<ClassResult> Breakdown::classes() const {
     if (pair.first == pair.second) results[pair.first].correct += count;
   }
   return results;
+}
+
+Json Breakdown::confusions_json() const {
+  Json::Array counts;
+  for (const auto& [pair, count] : confusions_)
+    counts.emplace_back(Json::Array{pair.first, pair.second, count});
+  return Json::Object{{"classes", Json::array_of(meaning_.class_names())}, {"counts", std::move(counts)}};
 }
 
 std::optional<ValueErrors> Breakdown::value_errors() const {

@@ -3,7 +3,6 @@
 #include <ramet/train/output_meaning.h>
 
 #include <map>
-#include <mutex>
 
 namespace ramet::train {
 
@@ -33,14 +32,18 @@ class Breakdown {
 
   explicit Breakdown(const Experiment& experiment);
 
-  /// Threads may call it at the same time.
   void add(const Tensor& outputs, const Tensor& targets);
+  /// What has been added, as a message for the `add_packed` of another replica.
+  std::string pack() const;
+  void add_packed(std::string_view message);
 
   int64_t samples() const { return samples_; }
   const Confusions& confusions() const { return confusions_; }
   /// Empty unless there are confusions.
   std::vector<ClassResult> classes() const;
   std::optional<ValueErrors> value_errors() const;
+  /// The names of the "classes", and "counts" of [true class, predicted class, count].
+  Json confusions_json() const;
 
  private:
   void add_classes(const Tensor& outputs, const Tensor& targets);
@@ -48,7 +51,6 @@ class Breakdown {
   OutputMeaning meaning_;
   bool predicts_tokens_;
   std::optional<int64_t> ignored_label_;
-  std::mutex mutex_;
   int64_t samples_ = 0;
   Confusions confusions_;
   double absolute_errors_ = 0;

@@ -13,8 +13,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kStepPrefix = "step-";
 constexpr const char* kCheckpointsFolder = "checkpoints";
-constexpr const char* kConfigFile = "config.json";
-constexpr const char* kMetricsFile = "metrics.jsonl";
 
 std::string step_name(int64_t step) { return fmt::format("{}{:08}", kStepPrefix, step); }
 
@@ -65,7 +63,7 @@ fs::path find_checkpoint(const fs::path& run) {
 RunFolder::RunFolder(const fs::path& folder)
     : folder_(folder), checkpoints_(folder / kCheckpointsFolder), lock_(folder) {
   if (fs::exists(checkpoints_)) return;
-  for (const char* name : {kConfigFile, kMetricsFile}) {
+  for (const char* name : {kConfigFile, kMetricsFile, kTimingFile, kConfusionFile}) {
     if (fs::exists(folder_ / name)) {
       fail<InputError>("{}: not a run folder, and a run would overwrite its {}; choose another with --output",
                        folder_.string(), name);
@@ -94,7 +92,7 @@ void RunFolder::begin(const Json& config, const std::optional<RunState>& resumed
   io::remove_unfinished_writes(folder_);
   io::remove_unfinished_writes(checkpoints_);
   io::write_file(folder_ / kConfigFile, config.pretty());
-  metrics_.emplace(folder_ / kMetricsFile, resumed ? resumed->step : -1);
+  log_.emplace(folder_, resumed ? resumed->step : -1, resumed ? resumed->unlogged.samples : 0);
   if (!resumed) return;
   for (const int64_t step : saved_steps(checkpoints_)) {
     if (step <= resumed->step) break;
@@ -107,7 +105,7 @@ void RunFolder::begin(const Json& config, const std::optional<RunState>& resumed
 
 void RunFolder::save(const Checkpoint& checkpoint, int64_t keep) {
   const RunState& state = checkpoint.state;
-  metrics_->sync();
+  log_->sync();
   write_checkpoint(checkpoint_folder(state.step), checkpoint);
   update_links(state);
   const std::vector<int64_t> steps = saved_steps(checkpoints_);

@@ -2,7 +2,7 @@
 
 #include <ramet/io/folder_lock.h>
 #include <ramet/train/checkpoint.h>
-#include <ramet/train/metrics_log.h>
+#include <ramet/train/run_log.h>
 
 #include <functional>
 #include <future>
@@ -25,7 +25,7 @@ class RunFolder {
   /// Makes the folder ready for a run that starts afresh or goes on from `resumed`. Nothing in it has changed
   /// before this.
   void begin(const Json& config, const std::optional<RunState>& resumed);
-  void log(const Json& line) { metrics_->append(line); }
+  RunLog& log() { return *log_; }
   /// Then removes all but the best and the `keep` newest.
   void save(const Checkpoint& checkpoint, int64_t keep);
   /// Copies the tensors to the host, and saves that copy on another thread, once the save before is done.
@@ -43,7 +43,7 @@ class RunFolder {
   std::filesystem::path folder_;
   std::filesystem::path checkpoints_;
   io::FolderLock lock_;
-  std::optional<MetricsLog> metrics_;
+  std::optional<RunLog> log_;
   std::future<void> saving_;  // Last, since its destructor waits for the thread, which uses the rest.
 };
 

@@ -95,9 +95,9 @@ void Team::train_step() {
   train_own_share();
 }
 
-Metrics Team::evaluate() {
+Evaluation Team::evaluate() {
   pass_on(Order::Evaluate);
-  return replica_.evaluate(setup_.observer);
+  return evaluate_own_share();
 }
 
 MetricSums Team::read_training_sums() {
@@ -129,7 +129,7 @@ void Team::follow() {
     if (order == Order::Train) {
       train_own_share();
     } else {
-      replica_.evaluate(setup_.observer);
+      evaluate_own_share();
     }
   }
 }
@@ -143,16 +143,25 @@ void Team::train_own_share() {
   ++step_;
 }
 
-Metrics evaluate(const Experiment& experiment, const NamedTensors& weights,
-                 const EvaluationObserver& observer) {
+Evaluation Team::evaluate_own_share() {
+  Breakdown breakdown(experiment_);
+  const Metrics metrics = replica_.evaluate(
+      [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); });
+  if (communicator_.size() > 1) {
+    const std::vector<std::string> shares = communicator_.exchange(breakdown.pack(), "the results by class");
+    for (size_t i = 1; communicator_.rank() == 0 && i < shares.size(); ++i) breakdown.add_packed(shares[i]);
+  }
+  return {metrics, std::move(breakdown)};
+}
+
+Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights) {
   const auto load = [&](nn::Module& model) {
     blame(
         experiment.config()["model"], [&] { model.load_state_dict(weights); }, "with this data and config, ");
   };
-  Metrics metrics;
-  Team::run(experiment, {.load_weights = load, .observer = observer},
-            [&](Team& team) { metrics = team.evaluate(); });
-  return metrics;
+  Evaluation evaluation{{}, Breakdown(experiment)};
+  Team::run(experiment, {.load_weights = load}, [&](Team& team) { evaluation = team.evaluate(); });
+  return evaluation;
 }
 
 }  // namespace ramet::train

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/train/breakdown.h>
 #include <ramet/train/replica.h>
 
 namespace ramet::train {
@@ -24,7 +25,12 @@ struct TeamSetup {
   int64_t first_step = 0;
   /// Asked once a step in each process. Anything but 0 is a request to stop.
   std::function<int()> stop_request = {};
-  EvaluationObserver observer = {};
+};
+
+/// Over all the validation data.
+struct Evaluation {
+  Metrics metrics;
+  Breakdown breakdown;
 };
 
 /// The replicas of a run in all processes, as the first of them directs them. The others decide nothing: they
@@ -38,7 +44,7 @@ class Team {
 
   /// On the next batch.
   void train_step();
-  Metrics evaluate();
+  Evaluation evaluate();
   /// The first request to stop that any process has made, or 0. That of another process shows a step later.
   int stop_request();
 
@@ -60,6 +66,8 @@ class Team {
   Order pass_on(Order order);
   void follow();
   void train_own_share();
+  /// The breakdown is complete in the first replica only.
+  Evaluation evaluate_own_share();
 
   const Experiment& experiment_;
   const TeamSetup& setup_;
@@ -73,8 +81,7 @@ class Team {
 };
 
 /// Scores `weights` on the validation data, on the experiment's devices. Under `mpirun` only rank 0 gets the
-/// result, and each process's observer sees its own samples.
-Metrics evaluate(const Experiment& experiment, const NamedTensors& weights,
-                 const EvaluationObserver& observer = {});
+/// result.
+Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights);
 
 }  // namespace ramet::train

@@ -115,12 +115,15 @@ class Trainer {
   /// Returns whether the score is the best so far.
   bool validate() {
     read_finite_sums();
-    const Metrics metrics = team_.evaluate();
+    folder_.log().start_validation();
+    const auto [metrics, breakdown] = team_.evaluate();
     if (!std::isfinite(metrics.loss)) stop_diverged("the validation loss", metrics.loss, state_.step);
     const bool is_best = !state_.best || metrics.is_better_than(state_.best->metrics);
     state_.validation = Validation{state_.step, metrics};
     if (is_best) state_.best = state_.validation;
     if (early_stopping_ != nullptr) track_plateau(metrics);
+    if (!breakdown.confusions().empty())
+      folder_.log().set_confusion(state_.step, breakdown.confusions_json());
     write_line("validation", metrics);
     listener_.on_validation(state_.step, metrics, is_best);
     return is_best;
@@ -144,7 +147,7 @@ class Trainer {
     const Json values = metrics.to_json();
     for (const auto& [key, value] : values.members()) line.set(key, value);
     line.set("lr", last_learning_rate());
-    folder_.log(line);
+    folder_.log().append(line);
   }
 
   void save() {

@@ -38,21 +38,15 @@ class Eval final : public Command {
               : R"('data.validation={"inputs": "FILE", "targets": "FILE"}')");
     }
     if (processes::rank() == 0) std::ranges::for_each(experiment.warnings(), warn);
-    train::Breakdown breakdown(experiment);
-    const train::Metrics metrics = train::evaluate(
-        experiment, checkpoint.weights(experiment.config()),
-        [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); });
+    const auto [metrics, breakdown] = train::evaluate(experiment, checkpoint.weights(experiment.config()));
     RAMET_CHECK(std::isfinite(metrics.loss), "the validation loss is not finite ({})", metrics.loss);
 
     Json json = metrics.to_json();
     json.set("step", checkpoint.state.step);
     std::string text = fmt::format("Step {}, {} samples: {}\n", checkpoint.state.step,
                                    with_commas(metrics.samples), metrics_text(metrics));
-    // Under `mpirun`, this process has seen only its own share.
-    if (breakdown.samples() == metrics.samples) {
-      add_breakdown(breakdown, json);
-      text += breakdown_text(breakdown);
-    }
+    add_breakdown(breakdown, json);
+    text += breakdown_text(breakdown);
     return {json, text};
   }
 

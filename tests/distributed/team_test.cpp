@@ -6,7 +6,6 @@
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 
-#include <atomic>
 #include <cmath>
 
 namespace ramet::train {
@@ -83,12 +82,11 @@ TEST(Team, EvaluationSeesEverySampleOnce) {
   const Experiment one(config_with(kLinear, {"train.batch_size=7"}));
   const Experiment three(config_with(kLinear, {"train.batch_size=7", kThreeDevices}));
   const NamedTensors weights = one.make_model(kCPU)->state_dict();
-  std::atomic<int64_t> seen = 0;
-  const Metrics metrics = evaluate(
-      three, weights, [&](const Tensor& outputs, const Tensor& /*targets*/) { seen += outputs.size(0); });
-  const Metrics expected = evaluate(one, weights);
-  EXPECT_EQ(seen, one.data().validation->size());
-  EXPECT_EQ(metrics.samples, seen);
+  const auto [metrics, breakdown] = evaluate(three, weights);
+  const auto [expected, expected_breakdown] = evaluate(one, weights);
+  EXPECT_EQ(breakdown.samples(), one.data().validation->size());
+  EXPECT_EQ(metrics.samples, breakdown.samples());
+  EXPECT_EQ(breakdown.confusions(), expected_breakdown.confusions());
   EXPECT_EQ(metrics.accuracy, expected.accuracy);
   EXPECT_NEAR(metrics.loss, expected.loss, 1e-12);
 }

@@ -72,7 +72,10 @@ def test_two_ranks_agree_with_one_device_and_only_the_first_speaks(ramet, ranks,
     assert_mentions(done.stderr, "2 replicas", "2 processes", "MPI")
     ramet("train", "net.json", "--output", "one")
     assert_runs_agree(tmp_path / "run", tmp_path / "one", 1e-4)
-    assert ranks.json("eval", "run")["loss"] == pytest.approx(ramet.json("eval", "run")["loss"], abs=1e-5)
+    together, alone = ranks.json("eval", "run"), ramet.json("eval", "run")
+    assert together.pop("loss") == pytest.approx(alone.pop("loss"), abs=1e-5)
+    assert together == alone
+    assert (tmp_path / "run/confusion.json").read_text() == (tmp_path / "one/confusion.json").read_text()
 
 
 def test_ranks_with_two_devices_each_go_on_from_one_device(ramet, ranks, tmp_path):
