@@ -63,11 +63,11 @@ void input_gradient(const Tensor& grad_x, const Tensor& grad_y, const Tensor& x,
                     const Normalizer& normalizer) {
   Queue& queue = Queue::of(x.device());
   const Rows rows = Rows::of(x, normalizer.weight.numel());
-  visit_normalizer<Statistics::OfRows>(queue, x, normalizer, {grad_x, grad_y},
-                                       [&]<class T, int N>(const View<T, N>& view) {
-                                         launch(queue, input_gradient_kernel<T, N>, rows.launch_shape(queue),
-                                                rows, queue.use<T>(grad_x), queue.use<T>(grad_y), view, normalizer.centered);
-                                       });
+  visit_normalizer<Statistics::OfRows>(
+      queue, x, normalizer, {grad_x, grad_y}, [&]<class T, int N>(const View<T, N>& view) {
+        launch(queue, input_gradient_kernel<T, N>, rows.launch_shape(queue), rows, queue.use<T>(grad_x),
+               queue.use<T>(grad_y), view, normalizer.centered);
+      });
 }
 
 RAMET_REGISTER_KERNEL(layer_norm, CUDA, layer_norm);
