@@ -106,13 +106,23 @@ inline double max_lanes(double x) { return x; }
 struct AllLanes {
   static Pack load(const float* from) { return hn::LoadU(kFloats, from); }
   static Pack load(const BFloat16* from) { return widen<hwy::bfloat16_t>(from); }
-  static Pack load(const Float16* from) { return widen<hwy::float16_t>(from); }
+  static Pack load(const Float16* from) {
+    if constexpr (kConvertsFloat16) return widen<hwy::float16_t>(from);
+    std::array<float, kPackSize> wide;
+    std::copy_n(from, kPackSize, wide.begin());
+    return load(wide.data());
+  }
   static double load(const double* from) { return *from; }
   static int64_t load(const int64_t* from) { return *from; }
 
   static void store(float* to, Pack x) { hn::StoreU(x.raw, kFloats, to); }
   static void store(BFloat16* to, Pack x) { narrow<hwy::bfloat16_t>(to, x); }
-  static void store(Float16* to, Pack x) { narrow<hwy::float16_t>(to, x); }
+  static void store(Float16* to, Pack x) {
+    if constexpr (kConvertsFloat16) return narrow<hwy::float16_t>(to, x);
+    std::array<float, kPackSize> wide;
+    store(wide.data(), x);
+    std::ranges::copy(wide, to);
+  }
   static void store(double* to, double x) { *to = x; }
   static void store(int64_t* to, int64_t x) { *to = x; }
 
@@ -123,6 +133,9 @@ struct AllLanes {
   }
 
  private:
+  /// Where no instruction does it, Highway's stand-in loses infinities and NaN.
+  static constexpr bool kConvertsFloat16 = (HWY_TARGET & (HWY_SSE2 | HWY_EMU128 | HWY_SCALAR)) == 0;
+
   template <class Narrow>
   static Pack widen(const void* from) {
     return hn::PromoteTo(kFloats,
