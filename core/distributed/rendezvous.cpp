@@ -11,7 +11,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// Replicas run in step, so the last one is seldom further behind than this, and waking up takes long.
-constexpr auto kSpinTime = std::chrono::microseconds(300);
+constexpr auto kSpinTime = std::chrono::milliseconds(3);
 /// Seat 0 may be waiting for another process, and its own timeout then tells more.
 constexpr double kExtraSecondsForSeatZero = 2;
 
