@@ -2,8 +2,8 @@
 #include <ramet/io/atomic.h>
 #include <ramet/io/files.h>
 #include <ramet/io/safetensors.h>
+#include <ramet/train/export.h>
 #include <ramet/train/run_folder.h>
-#include <ramet/train/weights.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 
@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 
 Checkpoint tied_checkpoint(int64_t step) {
   const Tensor shared = tensor({1.0, 2.0});
-  return {.state = {.step = step}, .model = {{"embed", shared}, {"bias", ones({1})}, {"head", shared}}};
+  return {.state = {.step = step},
+          .config = Json::Object(),
+          .model = {{"embed", shared}, {"bias", ones({1})}, {"head", shared}}};
 }
 
 void edit_state(const fs::path& checkpoint, std::string_view key, const Json& value) {
@@ -35,7 +37,7 @@ TEST(Checkpoint, StoresATiedTensorOnceAndExportsEveryName) {
   ASSERT_EQ(model.size(), 3);
   EXPECT_TRUE(named(model, "head").is_same(named(model, "embed")));
 
-  export_safetensors(folder / "saved", folder / "out");
+  export_safetensors(read_for_export(folder / "saved"), folder / "out");
   const NamedTensors exported = io::read_safetensors(folder / "out").tensors;
   ASSERT_EQ(exported.size(), 3);
   EXPECT_CLOSE(named(exported, "head"), tensor({1.0, 2.0}));
