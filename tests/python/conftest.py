@@ -10,7 +10,10 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RAMET_BUILD", ROOT / "build")).resolve()
+SIMULATED = BUILD / "tests" / "lib" / "libramet_cuda_simulated.so"
 TIMEOUT_SECONDS = 120
+
+needs_simulator = pytest.mark.skipif(not SIMULATED.exists(), reason="the simulator is not built")
 
 
 class Program:

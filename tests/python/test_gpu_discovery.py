@@ -7,10 +7,9 @@ import shutil
 
 import pytest
 
-from conftest import BUILD, ROOT
+from conftest import BUILD, ROOT, SIMULATED, needs_simulator
 
 REAL = BUILD / "lib" / "libramet_cuda.so"
-SIMULATED = BUILD / "tests" / "lib" / "libramet_cuda_simulated.so"
 TRAIN = ["train", ROOT / "tests/cuda/configs/cnn.json", "--stop-after=1"]
 
 
@@ -23,7 +22,6 @@ def has_driver():
 
 
 needs_no_driver = pytest.mark.skipif(has_driver() or not REAL.exists(), reason="needs CUDA without a driver")
-needs_simulator = pytest.mark.skipif(not SIMULATED.exists(), reason="the simulator is not built")
 
 
 def environment(**variables):

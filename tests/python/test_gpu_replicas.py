@@ -5,12 +5,11 @@ import os
 
 import pytest
 
-from conftest import BUILD
+from conftest import SIMULATED, needs_simulator
 from replicas import assert_runs_agree, assert_same_bytes, write_run
 from runs import assert_mentions, layer, linear, normal, saved_steps, write_config
 
-SIMULATED = BUILD / "tests" / "lib" / "libramet_cuda_simulated.so"
-pytestmark = pytest.mark.skipif(not SIMULATED.exists(), reason="the simulator is not built")
+pytestmark = needs_simulator
 
 
 def train(ramet, on, *arguments, output="run", status=0, **simulator):

@@ -5,12 +5,11 @@ import os
 
 import pytest
 
-from conftest import BUILD, ROOT
+from conftest import ROOT, SIMULATED, needs_simulator
 from replicas import assert_runs_agree, assert_same_bytes, write_run
 from runs import metrics
 
-SIMULATED = BUILD / "tests" / "lib" / "libramet_cuda_simulated.so"
-pytestmark = pytest.mark.skipif(not SIMULATED.exists(), reason="the simulator is not built")
+pytestmark = needs_simulator
 
 
 def train(ramet, device, *arguments, config="net.json", output=None, **variables):
