@@ -14,6 +14,7 @@ ramet_add_layer(core
     cpu/indexing.cpp cpu/layer_norm.cpp cpu/onednn.cpp cpu/plain_products.cpp cpu/pooling.cpp
     cpu/products.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
     cpu/update.cpp
+    cpu/conv.cpp
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
