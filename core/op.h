@@ -5,6 +5,7 @@
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/observer.h>
+#include <ramet/core/profile/hooks.h>
 #include <ramet/core/tensor_making.h>
 
 #include <optional>
@@ -140,6 +141,7 @@ class Op {
   void overwrite(const Tensor& self, const Tensor& result) const;
 
   std::string_view name_;
+  profile::Span span_{profile::Kind::Op, name_};
   bool saves_tensors_ = false;
   OpObserver* observer_;
   detail::ScopedValue<OpObserver*> hide_inner_ops_;

@@ -4,6 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/profile/hooks.h>
 #include <ramet/core/strides.h>
 
 #include <map>
@@ -55,6 +56,7 @@ class BackwardPass {
     while (!waiting_.empty()) {
       Waiting next = std::move(waiting_.extract(waiting_.begin()).mapped());
       Node& node = *next.node;
+      const profile::Span span(profile::Kind::Backward, node.name(), node.sequence());
       show_to_users(node, next.grads);
       Gradients results = node.apply(next.grads);
       next.grads.clear();

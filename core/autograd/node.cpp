@@ -4,6 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/profile/hooks.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/tensor_making.h>
 
@@ -54,7 +55,9 @@ class AccumulateGrad final : public Node {
 }  // namespace
 
 Node::Node(std::string_view name, std::vector<Edge> edges, size_t outputs)
-    : name_(name), edges_(std::move(edges)), outputs_(outputs), sequence_(nodes_made++) {}
+    : name_(name), edges_(std::move(edges)), outputs_(outputs), sequence_(nodes_made++) {
+  if (profile::is_on()) profile::note_node(sequence_);
+}
 
 Node::~Node() {
   // Letting each node destroy the next would take a stack frame for every op of a long chain.

@@ -2,6 +2,7 @@
 
 #include <ramet/core/backend.h>
 #include <ramet/core/cuda_library.h>
+#include <ramet/core/profile/hooks.h>
 
 #include <array>
 #include <string_view>
@@ -63,10 +64,20 @@ class Kernel<Result(First, Rest...)> : public KernelTable {
     if (backend == Backend::CUDA || backend == Backend::SparseCUDA) cuda::require_any_device();
     const Function function = functions_[static_cast<size_t>(backend)];
     if (function == nullptr) throw_missing_kernel(name(), backend);
+    if (profile::is_on()) [[unlikely]]
+      return call_in_profile(function, first, rest...);
     return function(first, rest...);
   }
 
  private:
+  [[gnu::cold, gnu::noinline]] Result call_in_profile(Function function, First first, Rest... rest) const {
+    std::vector<Tensor> operands;
+    profile::add_tensors(operands, first);
+    (profile::add_tensors(operands, rest), ...);
+    const profile::Span span(name(), operands);
+    return function(first, rest...);
+  }
+
   std::array<Function, kBackendCount> functions_{};
 };
 
