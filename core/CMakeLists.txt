@@ -6,8 +6,8 @@ ramet_add_layer(core
     distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
     distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/world.cpp
     kernels/dispatch.cpp profile/recorder.cpp profile/work.cpp
-    ops/arithmetic.cpp ops/arrange.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
-    ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/normalization.cpp ops/pooling.cpp
+    ops/arithmetic.cpp ops/arrange.cpp ops/batch_norm.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
+    ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/layer_norm.cpp ops/pooling.cpp
     ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp ops/unary.cpp ops/views.cpp
     ops/attention.cpp ops/conv_transpose.cpp ops/interpolate.cpp cpu/attention.cpp
     cpu/backend.cpp cpu/batch_norm.cpp cpu/convert.cpp cpu/elementwise.cpp cpu/extremes.cpp

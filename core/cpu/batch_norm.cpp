@@ -1,3 +1,4 @@
+#include <ramet/core/kernels/batch_norm.h>
 #include <ramet/core/kernels/convert.h>
 
 #undef HWY_TARGET_INCLUDE

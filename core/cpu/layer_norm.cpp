@@ -1,4 +1,4 @@
-#include <ramet/core/kernels/normalization.h>
+#include <ramet/core/kernels/layer_norm.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/layer_norm.cpp"

@@ -1,3 +1,4 @@
+#include <ramet/core/kernels/batch_norm.h>
 #include <ramet/core/cuda/normalization.cuh>
 
 namespace ramet::cuda {

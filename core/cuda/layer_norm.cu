@@ -1,3 +1,4 @@
+#include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/cuda/normalization.cuh>
 #include <ramet/core/cuda/rows.cuh>
 
