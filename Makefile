@@ -4,6 +4,7 @@ JOBS ?= $(shell scripts/jobs.sh)
 PREFIX ?= $(HOME)/.local
 PRECISION ?= fp32
 FILES ?=
+ARGS ?=
 
 CMAKE := .env/build/bin/cmake
 CTEST := .env/build/bin/ctest
@@ -11,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-judges env-lint
+.PHONY: all demo bench test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -20,6 +21,9 @@ demo: all ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION
 	scripts/fashion-mnist.sh datasets/fashion-mnist
 	rm -rf "$(DEMO_RUN)"
 	build/bin/ramet train configs/fashion-cnn.json --output "$(DEMO_RUN)" --set train.precision=$(PRECISION)
+
+bench: all env-bench ## Time the workloads beside the newest PyTorch (ARGS=--help lists the options)
+	.env/bench/bin/python bench/compare.py $(ARGS)
 
 test: configure env-judges ## Run every test
 	$(BUILD) release
@@ -60,6 +64,10 @@ configure: env-build
 
 env-build:
 	@scripts/environment.sh environment.yml .env/build
+
+env-bench:
+	@scripts/environment.sh bench/environment.yml .env/bench
+	.env/bench/bin/python -m pip install --quiet --upgrade --root-user-action ignore torch numpy
 
 env-judges:
 	@scripts/environment.sh tests/environment.yml .env/judges

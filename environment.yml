@@ -24,3 +24,4 @@ dependencies:
   - libboost-devel >=1.84,<2 # Fibers for the CUDA simulator.
   - gtest >=1.15,<2
   - gmock >=1.15,<2
+  - benchmark >=1.8,<2

@@ -2,116 +2,166 @@
 
 Both run at the same precision and thread count, taking turns, and each time is the median over the rounds.
 The ratio is PyTorch's time over Ramet's, for the faster of eager and compiled PyTorch. Keep the machine
-otherwise idle.
+otherwise idle. Each round is saved at once, and `report.py` makes the table and a chart from that file.
 """
 
 import argparse
-import json
 import os
 import re
-import statistics
-import subprocess
 import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any
 
-BENCH = Path(__file__).resolve().parent
-WORKLOADS = {path.stem: path for path in sorted((BENCH / "workloads").glob("*.json"))}
-CPU_WORKLOADS = [name for name in WORKLOADS if not name.endswith("-gpu")]
-GPU_WORKLOADS = ["cnn", "gpt-mini", "resnet50-gpu", "gpt2-gpu"]
+import report
+import results
+from programs import BENCH, RAMET, WORKLOADS, ProgramError, Server, run
+from results import CPU_RATIOS, GPU_RATIOS, PEERS, Case
+
 PRECISIONS = ["fp32", "bf16"]
-# These hold OpenBLAS to kernels for another processor, which would handicap PyTorch.
-HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
-
-Report = dict[str, Any]
-
-
-def run(command: list[str]) -> Report:
-    environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
-    try:
-        done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        sys.exit(f"error: {error}")
-    report: Report = json.loads(done.stdout.splitlines()[-1])
-    return report
+# Ramet heeds the first. The others are for PyTorch's own kernels and its BLAS.
+AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+# PyTorch's bf16 takes this long on a processor without the instructions. Such a peer gets only one round.
+SLOW_STEP_MS = 10_000
 
 
-def measure(workload: str, precision: str, args: argparse.Namespace) -> dict[str, list[Report]]:
-    common = [str(WORKLOADS[workload]), "--threads", str(args.threads), "--seconds", str(args.seconds)]
-    peer = [args.python, str(BENCH / "peer.py"), *common, "--device", args.device, "--precision", precision]
-    ours = [args.ramet, "bench", *common, "--devices", args.device, "--json"]
-    commands = {
-        "ramet": [*ours, "--set", f"train.precision={precision}"],
-        "eager": peer,
-    }
-    if not args.eager_only:
-        commands["compiled"] = [*peer, "--compile"]
-    reports: dict[str, list[Report]] = {name: [] for name in commands}
-    for _ in range(args.rounds):
-        for name, command in commands.items():
-            reports[name].append(run(command))
-        latest = ", ".join(f"{name} {runs[-1]['step_ms']:.3f} ms" for name, runs in reports.items())
-        print(f"{workload} {precision}: {latest}", file=sys.stderr)
-    return reports
+def say(case: Case, news: object) -> None:
+    print(f"{case.workload} {case.precision}: {news}", file=sys.stderr, flush=True)
 
 
-def cells(reports: dict[str, list[Report]]) -> list[str]:
-    def median(name: str, key: str) -> float:
-        return float(statistics.median(report[key] for report in reports[name]))
+class Comparison:
+    """A peer's process lives through all the rounds of its case, so it imports and compiles only once."""
 
-    memory = "peak_gpu_memory_mb" if "peak_gpu_memory_mb" in reports["ramet"][0] else "peak_memory_mb"
-    times = {name: median(name, "step_ms") for name in reports}
-    return [
-        *(f"{times[name]:.3f}" if name in times else "not run" for name in ("ramet", "eager", "compiled")),
-        f"{min(time for name, time in times.items() if name != 'ramet') / times['ramet']:.2f}",
-        *(f"{median(name, memory):.0f}" for name in ("ramet", "eager")),
-    ]
+    def __init__(self, args: argparse.Namespace, servers: ExitStack) -> None:
+        self.args = args
+        self.servers = servers
+        self.failed = False
+        self.floor = self.start_server("floor.py")
+
+    def start_server(self, script: str, *options: object) -> Server:
+        placement = ["--device", self.args.device, "--threads", self.args.threads]
+        server = Server([self.args.python, BENCH / script, *placement, *options])
+        return self.servers.enter_context(closing(server))
+
+    def fail(self, case: Case, error: ProgramError) -> None:
+        say(case, f"error: {error}")
+        self.failed = True
+
+    def cases(self) -> list[Case]:
+        args = self.args
+        devices = run([args.ramet, "devices", "--json"])["devices"]
+        processor = next((each["description"] for each in devices if each["name"] == args.device), None)
+        if processor is None:
+            raise ProgramError(f"{args.ramet} finds no {args.device}")
+        version = self.floor.ask("version")["version"]
+        return [
+            Case(workload, precision, args.device, args.threads, args.avx2, processor, version)
+            for precision in args.precisions
+            for workload in args.workloads
+        ]
+
+    def start_peers(self, case: Case) -> dict[str, Server]:
+        peers = {}
+        for name in PEERS[:1] if self.args.eager_only else PEERS:
+            options = ["--precision", case.precision, *(["--compile"] if name == "compiled" else [])]
+            peers[name] = self.start_server("peer.py", WORKLOADS[case.workload], *options)
+            peers[name].send("prepare")
+        say(case, "starting PyTorch")
+        return peers
+
+    def await_peers(self, case: Case, peers: dict[str, Server]) -> None:
+        case.gflop = self.floor.ask("count", workload=str(WORKLOADS[case.workload]))["gflop"]
+        for name, peer in list(peers.items()):
+            try:
+                peer.receive()
+            except ProgramError as error:
+                self.fail(case, error)
+                del peers[name]
+
+    def take_round(self, case: Case, peers: dict[str, Server]) -> None:
+        args = self.args
+        peak = self.floor.ask("peak", precision=case.precision)["gflop_per_s"]
+        case.peak_gflop_per_s = max(case.peak_gflop_per_s, peak)
+        ours = [args.ramet, "bench", WORKLOADS[case.workload], "--json", "--devices", args.device]
+        ours += ["--threads", args.threads, "--seconds", args.seconds]
+        ours += ["--set", f"train.precision={case.precision}"]
+        times = []
+        for name in ["ramet", *peers]:
+            try:
+                turn = run(ours) if name == "ramet" else peers[name].ask("turn", seconds=args.seconds)
+            except ProgramError as error:
+                self.fail(case, error)
+                peers.pop(name, None)
+                continue
+            case.rounds.setdefault(name, []).append(turn)
+            results.save(args.results, case)
+            times.append(f"{name} {results.rounded(turn['step_ms'])} ms")
+            if name in peers and turn["step_ms"] > SLOW_STEP_MS:
+                peers.pop(name).close()
+        say(case, ", ".join(times))
+
+    def measure(self, cases: list[Case]) -> None:
+        """The peers of all these cases get ready side by side. Nothing is timed until the last one is."""
+        started = [(case, self.start_peers(case)) for case in cases]
+        for case, peers in started:
+            self.await_peers(case, peers)
+        for case, peers in started:
+            for _ in range(self.args.rounds):
+                self.take_round(case, peers)
+            for peer in peers.values():
+                peer.close()
 
 
 def parse_arguments() -> argparse.Namespace:
+    cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="by default, those for the device")
-    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="by default, those for the device")
+    choice.add_argument("--odd", action="store_true", help="the workloads with odd sizes")
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, help="by default both; on a GPU, bf16")
+    parser.add_argument("--avx2", action="store_true", help="limit both sides to AVX2, by default in fp32")
     parser.add_argument("--device", default="cpu", help="cpu, or one GPU such as cuda:0")
     parser.add_argument("--python", default=sys.executable, help="a Python that has the newest PyTorch")
-    parser.add_argument("--ramet", default=str(BENCH.parent / "build" / "bin" / "ramet"))
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=4, help="for each run")
+    parser.add_argument("--ramet", default=RAMET)
+    parser.add_argument("--threads", type=int, default=cores)
+    parser.add_argument("--rounds", type=int, default=3, help="0 only fills the cache of torch.compile")
+    parser.add_argument("--seconds", type=float, default=2, help="for each turn")
     parser.add_argument("--eager-only", action="store_true", help="skip torch.compile, for a quick look")
+    parser.add_argument("--jobs", type=int, default=max(1, cores // 4), help="cases that get ready at once")
+    parser.add_argument("--results", type=Path, default=BENCH.parent / "build" / "bench.json")
     args = parser.parse_args()
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    if min(args.threads, args.jobs) < 1 or min(args.rounds, args.seconds) < 0:
+        parser.error("--threads and --jobs must be at least 1, and --rounds and --seconds at least 0")
     if not re.fullmatch(r"cpu|cuda:\d+", args.device):
         parser.error("--device must be cpu or cuda:N")
-    args.workloads = args.workloads or (CPU_WORKLOADS if args.device == "cpu" else GPU_WORKLOADS)
+    on_cpu = args.device == "cpu"
+    if args.odd:
+        args.workloads = [name for name in WORKLOADS if name.endswith("-odd")]
+    args.workloads = args.workloads or list(CPU_RATIOS if on_cpu else GPU_RATIOS)
+    args.precisions = args.precisions or (["fp32"] if args.avx2 else PRECISIONS if on_cpu else ["bf16"])
     return args
 
 
-def main() -> None:
+def main() -> int:
     args = parse_arguments()
-    header = [
-        "Workload",
-        "Precision",
-        "Ramet, ms",
-        "Eager, ms",
-        "Compiled, ms",
-        "Ratio",
-        "Ramet, MB",
-        "Eager, MB",
-    ]
-    rows = [header, ["---"] * len(header)]
-    for workload in args.workloads:
-        for precision in args.precisions:
-            reports = measure(workload, precision, args)
-            rows.append([f"`{workload}`", precision, *cells(reports)])
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
-    devices = run([args.ramet, "devices", "--json"])["devices"]
-    processor = next(device["description"] for device in devices if device["name"] == args.device)
-    version = reports["eager"][0]["version"]
-    print(f"\n{processor}; threads: {args.threads}; PyTorch {version}; rounds: {args.rounds}")
+    if args.avx2:
+        os.environ.update(AVX2_ONLY)
+    cases: list[Case] = []
+    try:
+        with ExitStack() as servers:
+            comparison = Comparison(args, servers)
+            cases = comparison.cases()
+            for first in range(0, len(cases), args.jobs):
+                comparison.measure(cases[first : first + args.jobs])
+        return int(comparison.failed)
+    except (OSError, ProgramError, results.ResultsError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        if table := report.tables(cases):
+            print(f"{table}\n\nSaved in {args.results}")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

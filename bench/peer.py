@@ -1,8 +1,8 @@
-"""Times PyTorch's training step on a workload file, and prints one JSON object as `ramet bench` does.
+"""Times PyTorch's training step on a workload file, whenever `compare.py` gives it a turn.
 
 The model is built from the same file that Ramet reads. PyTorch gets what makes it fastest: channels-last
-images, in-place ReLU, fused AdamW, and batches that already lie in the device's memory. On a GPU it also
-picks convolutions by timing, and compiles to CUDA graphs. As in Ramet, fp32 is never TF32.
+images, in-place ReLU, fused AdamW, and batches that already lie in the device's memory. On a GPU it compiles
+to CUDA graphs.
 """
 
 import argparse
@@ -18,29 +18,25 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from peer_models import build_model
+from peer_models import build_model, random_batch
+from serving import configure, seconds_per_call, serve
 
 BATCHES = 8
 WARM_UP_STEPS = 3
 FEWEST_LAPS = 5
+# A turn of slow steps ends with fewer laps, once it has lasted this many times as long as it was meant to.
+LONGEST_TURN = 3
 # The host runs ahead of a GPU, so waiting for it after every step would overstate the time.
 STEPS_PER_LAP_ON_GPU = 8
-
-
-def random_batch(data: dict[str, Any], size: int) -> tuple[Tensor, Tensor]:
-    if "context" in data:
-        ids, labels = torch.randint(data["vocab_size"], (2, size, data["context"]))
-        return ids, labels.flatten()
-    images = torch.randn(size, *data["shape"]).to(memory_format=torch.channels_last)
-    return images, torch.randint(data["classes"], (size,))
 
 
 def make_step(
     workload: dict[str, Any], device: torch.device, *, bf16: bool, compiled: bool
 ) -> Callable[[], None]:
-    drawn = [random_batch(workload["data"], workload["train"]["batch_size"]) for _ in range(BATCHES)]
-    batches = itertools.cycle([(inputs.to(device), labels.to(device)) for inputs, labels in drawn])
-    model = build_model(workload["model"], drawn[0][0]).to(device)
+    with device:
+        drawn = [random_batch(workload) for _ in range(BATCHES)]
+        model = build_model(workload["model"], drawn[0][0])
+    batches = itertools.cycle(drawn)
     optimizer = torch.optim.AdamW(model.parameters(), lr=workload["optimizer"]["lr"], fused=True)
 
     def eager_loss(inputs: Tensor, labels: Tensor) -> Tensor:
@@ -58,50 +54,56 @@ def make_step(
     return step
 
 
-def time_steps(step: Callable[[], None], device: torch.device, seconds: float) -> list[float]:
-    on_gpu = device.type == "cuda"
+def peak_resident_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
-    def lap(steps: int) -> float:
+
+class Peer:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.library_mb = peak_resident_mb()
+        self.device = args.device
+        self.on_gpu = args.device.type == "cuda"
+        self.compiled = args.compile
+        workload = json.loads(args.workload.read_text())
+        self.step = make_step(workload, args.device, bf16=args.precision == "bf16", compiled=args.compile)
+
+    def prepare(self) -> dict[str, Any]:
+        """The first step, which compiles. Peers take it side by side, and eager ones could fill a GPU."""
+        if self.compiled or not self.on_gpu:
+            seconds_per_call(self.step, 1, self.device)
+        return {}
+
+    def turn(self, seconds: float) -> dict[str, Any]:
+        steps_per_lap = STEPS_PER_LAP_ON_GPU if self.on_gpu else 1
+        if self.on_gpu:
+            seconds_per_call(self.step, WARM_UP_STEPS, self.device)
         start = time.perf_counter()
-        for _ in range(steps):
-            step()
-        if on_gpu:
-            torch.cuda.synchronize(device)
-        return (time.perf_counter() - start) / steps
-
-    lap(WARM_UP_STEPS)
-    times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while time.perf_counter() < deadline or len(times) < FEWEST_LAPS:
-        times.append(lap(STEPS_PER_LAP_ON_GPU if on_gpu else 1))
-    return times
+        laps: list[float] = []
+        while not laps or time.perf_counter() - start < seconds * (
+            LONGEST_TURN if len(laps) < FEWEST_LAPS else 1
+        ):
+            laps.append(seconds_per_call(self.step, steps_per_lap, self.device))
+        # The first laps are the warm-up, as far as they can be spared.
+        laps = laps[min(WARM_UP_STEPS, len(laps) // 3) :]
+        report = {
+            "step_ms": 1e3 * statistics.median(laps),
+            "steps": len(laps) * steps_per_lap,
+            "peak_memory_mb": peak_resident_mb(),
+            "library_memory_mb": self.library_mb,
+        }
+        if self.on_gpu:
+            report["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(self.device) / 2**20
+            torch.cuda.empty_cache()  # The others need the memory for their turns.
+        return report
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", type=Path, help="a file of bench/workloads")
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
-    parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--compile", action="store_true", help="use torch.compile")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--seconds", type=float, default=4)
-    args = parser.parse_args()
-
-    torch.set_num_threads(args.threads)
-    if args.device.type == "cuda":
-        torch.cuda.set_device(args.device.index or 0)
-        torch.backends.cudnn.benchmark = True
-        torch.backends.cudnn.allow_tf32 = False
-    workload = json.loads(args.workload.read_text())
-    step = make_step(workload, args.device, bf16=args.precision == "bf16", compiled=args.compile)
-    result = {
-        "step_ms": 1e3 * statistics.median(time_steps(step, args.device, args.seconds)),
-        "peak_memory_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
-        "version": torch.__version__,
-    }
-    if args.device.type == "cuda":
-        result["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(args.device) / 2**20
-    print(json.dumps(result))
+    peer = Peer(configure(parser))
+    serve(peer.prepare, peer.turn)
 
 
 if __name__ == "__main__":

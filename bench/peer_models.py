@@ -120,3 +120,12 @@ def build_model(section: dict[str, Any], example: Tensor) -> nn.Module:
         if parameter.dim() == 4:
             parameter.data = parameter.data.to(memory_format=torch.channels_last)
     return model
+
+
+def random_batch(workload: dict[str, Any]) -> tuple[Tensor, Tensor]:
+    data, size = workload["data"], workload["train"]["batch_size"]
+    if "context" in data:
+        ids, labels = torch.randint(data["vocab_size"], (2, size, data["context"]))
+        return ids, labels.flatten()
+    images = torch.randn(size, *data["shape"]).to(memory_format=torch.channels_last)
+    return images, torch.randint(data["classes"], (size,))

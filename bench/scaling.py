@@ -7,9 +7,10 @@ Keep the machine otherwise idle.
 
 import argparse
 import statistics
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from compare import BENCH, WORKLOADS, run
+from programs import RAMET, WORKLOADS, ProgramError, run
 
 
 def step_ms(workload: str, batch_size: int, replicas: int, args: argparse.Namespace) -> float:
@@ -34,7 +35,7 @@ def one_round(workload: str, args: argparse.Namespace) -> tuple[float, float, fl
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["mlp", "cnn"])
-    parser.add_argument("--ramet", default=str(BENCH.parent / "build" / "bin" / "ramet"))
+    parser.add_argument("--ramet", default=RAMET)
     parser.add_argument("--replicas", type=int, default=2)
     parser.add_argument("--batch-size", type=int, default=512)
     parser.add_argument("--rounds", type=int, default=5)
@@ -50,4 +51,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except ProgramError as error:
+        sys.exit(f"error: {error}")

@@ -19,8 +19,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_MIB = 64
 LIBRARIES = "libraries.tar.xz"
-# Tools that the machine has, and what only MPI and the simulator need.
-LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libboost-devel"}
+# Tools that the machine has, and what only MPI, the simulator and the op benchmarks need.
+LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libboost-devel", "benchmark"}
 UNNEEDED_FILE = re.compile(r"share/(doc|man|info|locale)/|lib/pkgconfig/")
 
 Package = dict[str, Any]

@@ -135,14 +135,16 @@ class GpuCheck:
         self.train(config, "cpu", "--resume", "--stop-after=4", run=run)
         return self.matches_cpu(config, self.train(config, "cuda:0", "--resume", run=run))
 
-    def compare(self, workload: str) -> str:
+    def compare(self) -> str:
+        """All workloads in one run, so that PyTorch compiles them side by side."""
         if self.options.rehearse:
             raise SkippedError("a rehearsal times nothing")
         command = [sys.executable, ROOT / "bench" / "compare.py", "--ramet", RAMET, "--device", "cuda:0"]
-        command += ["--workloads", workload, "--precisions", "bf16", "--rounds", self.options.rounds]
-        row = next(line for line in self.stage.run(*command, seconds=math.inf).splitlines() if "`" in line)
-        ours, eager, compiled, ratio = [cell.strip() for cell in row.split("|")][3:7]
-        return f"{ours} ms; PyTorch eager {eager}, compiled {compiled}; ratio {ratio}"
+        command += ["--workloads", *self.options.workloads, "--rounds", self.options.rounds]
+        output = self.stage.run(*command, "--results", self.options.logs / "bench.json", seconds=math.inf)
+        print(output, flush=True)
+        rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| `")]
+        return "ratios: " + ", ".join(f"{row[0].strip('| `')} {row[5]}" for row in rows)
 
     def tests_stage(self) -> None:
         for name, command in self.suites().items():
@@ -173,8 +175,7 @@ class GpuCheck:
             self.stage.check(f"{config.stem} on all GPUs (NCCL)", self.spans_gpus, config)
 
     def bench_stage(self) -> None:
-        for workload in self.options.workloads:
-            self.stage.check(workload, self.compare, workload)
+        self.stage.check("beside PyTorch", self.compare)
 
 
 STAGES: dict[str, Callable[[GpuCheck], None]] = {
@@ -198,7 +199,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, help="how many compilers to run at once")
     parser.add_argument("-D", dest="define", action="append", default=[], help="a CMake setting")
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS, help="for the bench stage")
-    parser.add_argument("--rounds", type=int, default=1, help="for the bench stage")
+    parser.add_argument("--rounds", type=int, default=3, help="for the bench stage")
     parser.add_argument("--rehearse", action="store_true", help="skip what is too slow for the simulator")
     options = parser.parse_args()
 
