@@ -1,5 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/kernels/random.h>
+#include <ramet/core/key_table.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/core/profile/hooks.h>
 #include <ramet/core/random.h>
 #include <ramet/core/random_tape.h>
@@ -17,6 +19,13 @@ constinit std::atomic<uint64_t> global_seed = 0;
 constinit std::atomic<uint64_t> global_draws = 0;
 constinit thread_local KeyedRandomGuard* current_keyed = nullptr;
 constinit thread_local RandomTapeGuard* current_tape = nullptr;
+constinit thread_local KeyTable* current_table = nullptr;
+
+constexpr int64_t kMostDrawsInTable = 8192;
+
+uint64_t key_of_draw(uint64_t seed, uint64_t step, uint64_t site_key, uint64_t number) {
+  return derive_key(derive_key(derive_key(seed, step), site_key), number);
+}
 
 }  // namespace
 
@@ -86,18 +95,40 @@ RandomStream RandomTapeGuard::next(const Tensor& out) {
   return draws_.emplace_back(RandomStream::next(out));
 }
 
+KeyTable::Guard::Guard(KeyTable& table) : ScopedValue(current_table, &table) {}
+
+KeyTable::KeyTable(Device device) : keys_(empty({kMostDrawsInTable}, {kInt64, device})) {}
+
+const uint64_t* KeyTable::add(Draw draw) {
+  RAMET_CHECK(std::ssize(draws_) < kMostDrawsInTable, "a CUDA graph can draw random numbers at most {} times",
+              kMostDrawsInTable);
+  draws_.push_back(draw);
+  return static_cast<const uint64_t*>(keys_.data_ptr()) + draws_.size() - 1;
+}
+
+void KeyTable::fill(uint64_t seed, uint64_t step) {
+  if (draws_.empty()) return;
+  std::vector<uint64_t> keys;
+  keys.reserve(draws_.size());
+  for (const Draw& draw : draws_) keys.push_back(key_of_draw(seed, step, draw.site_key, draw.number));
+  keys_.slice(0, 0, std::ssize(keys)).copy_(from_blob(keys.data(), std::ssize(keys), {kInt64, Device(kCPU)}));
+}
+
 RandomStream RandomStream::next(const Tensor& out) {
   if (out.is_meta()) return {};
   if (current_tape != nullptr) return current_tape->next(out);
   KeyedRandomGuard* keyed = current_keyed;
+  RAMET_CHECK(current_table == nullptr || (keyed != nullptr && out.is_cuda()),
+              "a CUDA graph can repeat only keyed draws on a GPU");
   if (keyed == nullptr) return {.key = derive_key(global_seed, global_draws++)};
 
   const KeyedRandomGuard::Options& options = keyed->options_;
-  const uint64_t site = derive_key(derive_key(options.seed, options.step), keyed->site_key_);
+  const uint64_t number = keyed->draws_by_site_[keyed->site_key_]++;
   const bool per_sample = options.samples > 0 && out.dim() > 0 && out.size(0) % options.samples == 0;
   return {
-      .key = derive_key(site, keyed->draws_by_site_[keyed->site_key_]++),
-      .offset = per_sample ? static_cast<uint64_t>(out.numel() / options.samples * options.first_sample) : 0};
+      .key = key_of_draw(options.seed, options.step, keyed->site_key_, number),
+      .offset = per_sample ? static_cast<uint64_t>(out.numel() / options.samples * options.first_sample) : 0,
+      .key_address = current_table != nullptr ? current_table->add({keyed->site_key_, number}) : nullptr};
 }
 
 }  // namespace ramet

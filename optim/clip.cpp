@@ -3,6 +3,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/clip.h>
+#include <ramet/optim/clip_factor.h>
 
 #include <algorithm>
 
@@ -65,7 +66,16 @@ class GradientBlocks {
   DType result_dtype_ = kFloat32;
 };
 
+Tensor factor_for(const Tensor& norm, double max_norm) {
+  constexpr double kEps = 1e-6;  // As in PyTorch.
+  return clamp(max_norm / (norm + kEps), std::nullopt, 1.0);
+}
+
 }  // namespace
+
+Tensor clip_factor(const std::vector<Tensor>& parameters, double max_norm) {
+  return factor_for(GradientBlocks(parameters).norm(), max_norm);
+}
 
 Tensor grad_norm(const std::vector<Tensor>& parameters) {
   const NoGradGuard no_grad;
@@ -75,11 +85,10 @@ Tensor grad_norm(const std::vector<Tensor>& parameters) {
 
 Tensor clip_grad_norm_(const std::vector<Tensor>& parameters, double max_norm) {
   RAMET_CHECK(max_norm >= 0, "clip_grad_norm_: max_norm must not be negative, got {}", max_norm);
-  constexpr double kEps = 1e-6;  // As in PyTorch.
   const NoGradGuard no_grad;
   const GradientBlocks gradients(parameters);
   const Tensor norm = gradients.norm();
-  gradients.scale(clamp(max_norm / (norm + kEps), std::nullopt, 1.0));
+  gradients.scale(factor_for(norm, max_norm));
   return norm.to(gradients.result_dtype());
 }
 

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/guards.h>
+#include <ramet/optim/clip_factor.h>
 #include <ramet/optim/optimizer.h>
 #include <ramet/optim/option_checks.h>
 #include <ramet/optim/parameter_state.h>
@@ -26,6 +27,7 @@ struct Optimizer::Impl {
   std::vector<Tensor> parameters;
   std::vector<ParameterState> states;
   std::vector<Group> groups = {Group{}};
+  std::optional<double> max_grad_norm;
 
   // Kept between steps for their capacity only.
   std::vector<ParameterState*> waiting;
@@ -68,6 +70,11 @@ void Optimizer::split_group(std::string_view pattern) {
   impl_->groups.push_back({.members = std::move(taken)});
 }
 
+void Optimizer::set_max_grad_norm(std::optional<double> max_norm) {
+  OptionChecks{"optimizer"}.non_negative("max_grad_norm", max_norm.value_or(0));
+  impl_->max_grad_norm = max_norm;
+}
+
 void Optimizer::step() {
   step([](double lr, int64_t /*step*/) { return lr; }, 0);
 }
@@ -82,17 +89,19 @@ void Optimizer::step(const Schedule& schedule, int64_t step_index) {
     OptionChecks{"optimizer"}.non_negative("the schedule's learning rate", group.lr);
   }
 
+  const Tensor scale =
+      impl_->max_grad_norm ? clip_factor(impl_->parameters, *impl_->max_grad_norm) : Tensor();
   std::vector<ParameterState*>& waiting = impl_->waiting;
   for (size_t index = 0; index < impl_->groups.size(); ++index) {
     waiting.clear();
     for (const size_t member : impl_->groups[index].members) {
       if (impl_->states[member].needs_update()) waiting.push_back(&impl_->states[member]);
     }
-    while (!waiting.empty()) update_one_device(index);
+    while (!waiting.empty()) update_one_device(index, scale);
   }
 }
 
-void Optimizer::update_one_device(size_t group) {
+void Optimizer::update_one_device(size_t group, const Tensor& gradient_scale) {
   std::vector<ParameterState*>& waiting = impl_->waiting;
   detail::UpdateBatch& batch = impl_->batch;
   batch.device = waiting.front()->parameter().device();
@@ -100,9 +109,11 @@ void Optimizer::update_one_device(size_t group) {
     return state->parameter().device() == batch.device;
   };
 
+  const Tensor scale = gradient_scale.defined() ? gradient_scale.to(batch.device) : Tensor();
   batch.tensors.clear();
   for (ParameterState* state : waiting) {
-    if (is_there(state)) batch.tensors.push_back(state->begin_update(impl_->groups[group].layout));
+    if (is_there(state))
+      batch.tensors.emplace_back(state->begin_update(impl_->groups[group].layout)).gradient_scale = scale;
   }
   update(group, impl_->groups[group].lr, batch);
   auto operands = batch.tensors.begin();

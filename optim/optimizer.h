@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 namespace ramet::detail {
@@ -26,6 +27,9 @@ class Optimizer {
   void step();
   /// A step in which each group's rate is `schedule(its lr, step_index)`.
   void step(const Schedule& schedule, int64_t step_index);
+  /// Makes each step clip as `clip_grad_norm_` does, but inside the update, which saves a pass. The gradients
+  /// themselves keep their values.
+  void set_max_grad_norm(std::optional<double> max_norm);
   /// Drops the gradients.
   void zero_grad();
 
@@ -55,7 +59,7 @@ class Optimizer {
   virtual detail::StateLayout state_layout(size_t group) const = 0;
   virtual void update(size_t group, double lr, const detail::UpdateBatch& batch) const = 0;
 
-  void update_one_device(size_t group);
+  void update_one_device(size_t group, const Tensor& gradient_scale);
 
   std::unique_ptr<Impl> impl_;
 };

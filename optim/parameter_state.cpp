@@ -1,5 +1,6 @@
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/rounded_copies.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/parameter_state.h>
 
@@ -49,12 +50,18 @@ kernels::UpdateOperands ParameterState::begin_update(const detail::StateLayout& 
   } else {
     gradient = laid_out_like(gradient, target, target.dtype());
   }
-  return {.parameter = target, .gradient = gradient, .state = state_, .rows = rows, .step = steps_ + 1};
+  return {.parameter = target,
+          .gradient = gradient,
+          .state = state_,
+          .rows = rows,
+          .step = steps_ + 1,
+          .rounded = RoundedCopies::for_update(target)};
 }
 
 void ParameterState::end_update(const kernels::UpdateOperands& operands) {
   if (!operands.parameter.is_same(parameter_)) parameter_.copy_(operands.parameter);
   mark_written(parameter_);
+  if (operands.rounded.defined()) RoundedCopies::updated(parameter_);
   steps_ = operands.step;
 }
 

@@ -31,6 +31,7 @@ ramet_add_layer(
           run_config.cpp
           run_folder.cpp
           run_log.cpp
+          step_graph.cpp
           team.cpp
           trained_model.cpp
           trainer.cpp

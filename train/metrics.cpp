@@ -50,14 +50,22 @@ MetricSums MetricSums::from_json(const Json& json) {
           .finite_batches = json["batches"].integer()};
 }
 
-Meter::Meter(Device device, const MetricSums& start)
-    : loss_(full({}, start.loss, {kFloat64, device})),
-      loss_weight_(full({}, start.loss_weight, {kFloat64, device})),
-      correct_(full({}, start.correct, device)),
-      predictions_(full({}, start.predictions, device)),
-      finite_batches_(full({}, start.finite_batches, device)),
-      samples_(start.samples),
-      batches_(start.batches) {}
+Meter::Meter(Device device)
+    : loss_(zeros({}, {kFloat64, device})),
+      loss_weight_(zeros_like(loss_)),
+      correct_(zeros({}, {kInt64, device})),
+      predictions_(zeros_like(correct_)),
+      finite_batches_(zeros_like(correct_)) {}
+
+void Meter::reset(const MetricSums& start) {
+  loss_.fill_(start.loss);
+  loss_weight_.fill_(start.loss_weight);
+  correct_.fill_(start.correct);
+  predictions_.fill_(start.predictions);
+  finite_batches_.fill_(start.finite_batches);
+  samples_ = start.samples;
+  batches_ = start.batches;
+}
 
 void Meter::add_slice(const Tensor& loss_sum, const Hits& hits) {
   loss_.add_(loss_sum.detach());
@@ -73,10 +81,13 @@ void Meter::add_slice_sums(const Tensor& sums) {
   add_slice(sums[0], {counts[0], counts[1]});
 }
 
-void Meter::end_batch(const Tensor& loss_weight, int64_t samples) {
+void Meter::end_batch(const Tensor& loss_weight) {
   loss_weight_.add_(loss_weight);
   // A sum that is not finite stays so, which stops this count at the first bad batch.
   finite_batches_.add_(isfinite(loss_));
+}
+
+void Meter::count_batch(int64_t samples) {
   samples_ += samples;
   ++batches_;
 }

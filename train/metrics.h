@@ -44,13 +44,19 @@ struct Hits {
 /// Adds up metrics on the device, so that a step never waits for it.
 class Meter {
  public:
-  explicit Meter(Device device, const MetricSums& start = {});
+  explicit Meter(Device device);
+  Meter(const Meter&) = delete;
+  Meter& operator=(const Meter&) = delete;
 
+  /// In place, since a CUDA graph may hold the addresses of the sums.
+  void reset(const MetricSums& start = {});
   void add_slice(const Tensor& loss_sum, const Hits& hits);
   /// What `add_slice` has added up, as one float64 tensor that replicas can sum.
   Tensor slice_sums() const;
   void add_slice_sums(const Tensor& sums);
-  void end_batch(const Tensor& loss_weight, int64_t samples);
+  /// A batch ends with both. Only the first has work for the device.
+  void end_batch(const Tensor& loss_weight);
+  void count_batch(int64_t samples);
   /// Waits for the device.
   MetricSums read() const;
 
@@ -60,8 +66,8 @@ class Meter {
   Tensor correct_;
   Tensor predictions_;
   Tensor finite_batches_;
-  int64_t samples_;
-  int64_t batches_;
+  int64_t samples_ = 0;
+  int64_t batches_ = 0;
 };
 
 }  // namespace ramet::train

@@ -2,7 +2,6 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/ops.h>
 #include <ramet/nn/moving_average.h>
-#include <ramet/optim/clip.h>
 #include <ramet/train/replica.h>
 
 #include <algorithm>
@@ -21,6 +20,19 @@ Tensor placed_on(Device device, const Tensor& tensor) {
   Tensor relabelled = tensor.detach();
   relabelled.impl().device = device;
   return relabelled;
+}
+
+template <class Base>
+bool is_built_in(const Base& object) {
+  return std::string_view(typeid(object).name()).starts_with("N5ramet");
+}
+
+/// Ramet's own classes keep no state on the host, so they are known to do the same in every step.
+bool wants_graph(const Json& train, nn::Module& model, const Loss& loss) {
+  if (const Json* choice = train.find("cuda_graph")) return choice->boolean();
+  return is_built_in(loss) && std::ranges::all_of(model.named_modules(), [](const nn::NamedModule& each) {
+           return is_built_in(*each.module);
+         });
 }
 
 /// Hands out the slices of a replica's share, one after the other.
@@ -61,12 +73,17 @@ Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, C
       optimizer_(optimizer_types().make(experiment.config()["optimizer"], model_->named_parameters())),
       schedule_(schedule_types().make(experiment.config()["schedule"], experiment.total_steps())),
       meter_(device),
+      rounded_weights_(model_->parameters()),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
       autocast_(experiment.precision() == "bf16") {
   const Json& train = experiment.config()["train"];
-  if (const Json* norm = train.find("clip_grad_norm")) max_grad_norm_ = norm->number();
-  if (group_ == nullptr) return;
+  if (const Json* norm = train.find("clip_grad_norm")) optimizer_->set_max_grad_norm(norm->number());
+  if (group_ == nullptr) {
+    if (device.is_cuda() && wants_graph(train, *model_, *loss_))
+      graph_.emplace(device, model_->parameters(), seed_);
+    return;
+  }
   sharing_.rank = group_->rank();
   sharing_.replicas = group_->size();
   reducer_.emplace(*model_, *group_);
@@ -83,6 +100,21 @@ void Replica::keep_average(const NamedTensors& saved) {
 }
 
 void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
+  const RoundedCopies::Guard rounded(rounded_weights_);
+  if (graph_) {
+    graph_->run(share, step, [&](const data::Batch& on_gpu) { compute_gradients(on_gpu, batch_size, step); });
+  } else {
+    // Slices are views of it with or without a graph, since their alignment may decide on a kernel.
+    compute_gradients(device_.is_cuda() ? share.to(device_) : share, batch_size, step);
+  }
+  meter_.count_batch(batch_size);
+  optimizer_->step(schedule_, step);
+  optimizer_->zero_grad();
+  // As in PyTorch, the first update is a copy, so the random initial weights leave no trace.
+  if (average_) nn::update_moving_average(*average_, *model_, step == 0 ? 0 : average_decay_);
+}
+
+void Replica::compute_gradients(const data::Batch& share, int64_t batch_size, int64_t step) {
   // Each slice's backward starts from 1 / weight, so the gradients add up to those of the batch's mean.
   const Tensor weight = batch_weight(share);
   const Tensor seed_gradient = where(weight > 0, reciprocal(weight), 0);
@@ -105,12 +137,7 @@ void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t s
       meter_.add_slice_sums(slice_sums);
     }
   }
-  meter_.end_batch(weight, batch_size);
-  if (max_grad_norm_) optim::clip_grad_norm_(optimizer_->parameters(), *max_grad_norm_);
-  optimizer_->step(schedule_, step);
-  optimizer_->zero_grad();
-  // As in PyTorch, the first update is a copy, so the random initial weights leave no trace.
-  if (average_) nn::update_moving_average(*average_, *model_, step == 0 ? 0 : average_decay_);
+  meter_.end_batch(weight);
 }
 
 Tensor Replica::batch_weight(const data::Batch& share) {
@@ -126,6 +153,8 @@ Metrics Replica::evaluate(const EvaluationObserver& observer) {
   nn::Module& model = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : *model_;
   // Checkpoints hold the first replica's running statistics, so those are the ones to score.
   if (group_ != nullptr) nn::broadcast_buffers(model, *group_);
+  if (graph_) graph_->release();
+  const RoundedCopies::Guard rounded(rounded_weights_);
   const nn::EvalGuard eval_mode(model);
   const NoGradGuard no_grad;
   Meter meter(device_);
@@ -138,7 +167,8 @@ Metrics Replica::evaluate(const EvaluationObserver& observer) {
       const Tensor outputs = forward(model, part, place, step, meter).outputs;
       if (observer && place.count > 0) observer(outputs, part.targets());
     }
-    meter.end_batch(loss_->weight(share->targets().to(device_)), share->size());
+    meter.end_batch(loss_->weight(share->targets().to(device_)));
+    meter.count_batch(share->size());
   }
   return add_up_over_group(meter.read()).means();
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <ramet/core/rounded_copies.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment.h>
 #include <ramet/train/sharing.h>
+#include <ramet/train/step_graph.h>
 
 namespace ramet::train {
 
@@ -47,6 +49,8 @@ class Replica {
   };
 
   Replica(const Experiment& experiment, ModulePtr model, Device device, Communicator* group);
+  /// Forward and backward over all slices.
+  void compute_gradients(const data::Batch& share, int64_t batch_size, int64_t step);
   /// `part` holds the samples `place` of the step's batch. Adds their loss to `meter`.
   Scored forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step, Meter& meter);
   Tensor batch_weight(const data::Batch& share);
@@ -65,11 +69,12 @@ class Replica {
   Meter meter_;
   std::optional<nn::GradientReducer> reducer_;
   std::optional<nn::SyncBatchNormGuard> sync_batch_norm_;
+  RoundedCopies rounded_weights_;
+  std::optional<StepGraph> graph_;
   uint64_t seed_;
   double base_lr_;
   double average_decay_ = 0;
   bool autocast_;
-  std::optional<double> max_grad_norm_;
 };
 
 /// What training would take.

@@ -18,7 +18,8 @@ constexpr std::string_view kFixed[] = {"seed", "model", "freeze",         "lora"
 Json comparable(const Json& config) {
   Json rest = portable_config(config);
   for (const char* key : {"init", "checkpoint", "early_stopping"}) rest.erase(key);
-  for (const char* key : {"log_every", "eval_every", "timeout_seconds"}) rest["train"].erase(key);
+  for (const char* key : {"log_every", "eval_every", "timeout_seconds", "cuda_graph"})
+    rest["train"].erase(key);
   rest["freeze"] = rest["freeze"].as_list();
   rest["model"].erase("activation_checkpointing");
   Json& data = rest["data"];

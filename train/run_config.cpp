@@ -21,27 +21,32 @@ Options init_options() {
 }
 
 Options train_options() {
-  return {{"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."},
-          {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
-          {"steps", integer(kCount), kUnset,
-           "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
-          {"accumulation_steps", integer(kAtLeastOne), 1,
-           "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
-          {"precision", choice({"fp32", "bf16", "auto", "fp64"}), "fp32",
-           "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
-           "`fp64` is slow, for checking."},
-          {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
-          {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
-          {"sync_batch_norm", boolean(), true,
-           "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
-           "faster "
-           "and makes the result depend on the number of devices."},
-          {"deterministic", boolean(), true,
-           "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
-          {"timeout_seconds", number(kAboveZero), 600,
-           "How long a replica waits for the others before the run fails."},
-          {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
-          {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
+  return {
+      {"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."},
+      {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
+      {"steps", integer(kCount), kUnset,
+       "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
+      {"accumulation_steps", integer(kAtLeastOne), 1,
+       "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
+      {"precision", choice({"fp32", "bf16", "auto", "fp64"}), "fp32",
+       "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
+       "`fp64` is slow, for checking."},
+      {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
+      {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
+      {"sync_batch_norm", boolean(), true,
+       "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
+       "faster "
+       "and makes the result depend on the number of devices."},
+      {"deterministic", boolean(), true,
+       "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
+      {"cuda_graph", boolean(), kUnset,
+       "On one GPU, replays forward and backward as a CUDA graph while batches keep their shape. By default "
+       "it "
+       "is on, unless the model or the loss has a class of your own, whose host code a replay would skip."},
+      {"timeout_seconds", number(kAboveZero), 600,
+       "How long a replica waits for the others before the run fails."},
+      {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
+      {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
 }
 
 Options checkpoint_options() {

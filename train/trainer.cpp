@@ -46,7 +46,7 @@ class Trainer {
     if (resumed) {
       state_ = *resumed;
       saved_step_ = state_.step;
-      replica_.meter() = Meter(team_.device(), state_.unlogged);
+      replica_.meter().reset(state_.unlogged);
     }
     folder_.begin(config_, resumed);
   }
@@ -106,7 +106,7 @@ class Trainer {
     const MetricSums sums = read_finite_sums();
     if (sums.batches == 0) return false;
     state_.train = sums.means();
-    replica_.meter() = Meter(team_.device());
+    replica_.meter().reset();
     write_line("train", *state_.train);
     listener_.on_train_metrics(state_.step, *state_.train, last_learning_rate());
     return true;

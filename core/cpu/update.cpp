@@ -67,6 +67,8 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
   auto* const first = slot(operands.state[0]);
   auto* const second = slot(operands.state[1]);
   auto* const third = slot(operands.state[2]);
+  auto* const rounded = operands.rounded.defined() ? operands.rounded.data_ptr<BFloat16>() + offset : nullptr;
+  const V scale(operands.gradient_scale.defined() ? *operands.gradient_scale.data_ptr<double>() : 1);
 
   for_each_pack<T>(count, [&](int64_t i, auto lanes) {
     functors::UpdateState<V> state{V(0), V(0), V(0)};
@@ -74,8 +76,11 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
     if (second != nullptr) state.second = lanes.load(second + i);
     if (third != nullptr) state.third = lanes.load(third + i);
     V value = lanes.load(parameter + i);
-    rule(value, lanes.load(gradient + i), state);
+    rule(value, scale * lanes.load(gradient + i), state);
     lanes.store(parameter + i, value);
+    if constexpr (std::is_same_v<T, float>) {
+      if (rounded != nullptr) lanes.store(rounded + i, value);
+    }
     if (first != nullptr) lanes.store(first + i, state.first);
     if (second != nullptr) lanes.store(second + i, state.second);
     if (third != nullptr) lanes.store(third + i, state.third);

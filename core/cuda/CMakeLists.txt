@@ -3,6 +3,7 @@
 
 set(sources
   backend.cpp
+  capture.cpp
   index_errors.cpp
   queue.cpp
   transfer.cpp

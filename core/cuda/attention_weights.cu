@@ -51,7 +51,8 @@ struct Rows {
   __device__ Real dropout_factor(const Row<Real>& row, int64_t key) const {
     if (drop_threshold == 0) return kept_factor;
     const uint64_t element = stream.offset + row.position * all_keys + key;
-    return philox(stream.key, element / 4).words[element % 4] >= drop_threshold ? kept_factor : Real(0);
+    return philox(stream.current_key(), element / 4).words[element % 4] >= drop_threshold ? kept_factor
+                                                                                          : Real(0);
   }
 
   /// Calls `body(row)` in all threads of a warp for each of the warp's rows.

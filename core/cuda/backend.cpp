@@ -3,7 +3,7 @@
 #include <ramet/core/allocator.h>
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
-#include <ramet/core/cuda/queue.h>
+#include <ramet/core/cuda/capture.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/tensor_making.h>
 
@@ -49,8 +49,10 @@ Allocator& device_allocator(Device device) {
 }
 
 Tensor allocate(BackendSelect backend, const Dims& sizes, const Dims& strides, const TensorOptions& options) {
+  Queue& queue = Queue::of(options.device());
+  if (Capture* capture = queue.capture()) return capture->allocate(sizes, strides, options);
   Tensor fresh = allocate_dense(backend, sizes, strides, options);
-  Queue::of(fresh.device()).take_over(fresh);
+  queue.take_over(fresh);
   return fresh;
 }
 

@@ -74,11 +74,28 @@ __device__ Lanes<V, N> load(const T* from) {
   return Lanes<V, N>::from([&](int k) { return kernels::convert<V>(stored.elements[k]); });
 }
 
+/// Two neighbouring bfloat16 elements. Since Ampere, that takes one instruction.
+__device__ inline uint32_t rounded_pair(float first, float second) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  uint32_t pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+#else
+  return BFloat16(first).bits | (uint32_t{BFloat16(second).bits} << 16);
+#endif
+}
+
 template <class T, class V, int N>
 __device__ void store(T* to, const Lanes<V, N>& lanes) {
-  Stored<T, N> stored;
-  RAMET_UNROLL for (int k = 0; k < N; ++k) stored.elements[k] = kernels::convert<T>(lanes[k]);
-  *reinterpret_cast<Stored<T, N>*>(to) = stored;
+  if constexpr (std::is_same_v<T, BFloat16> && std::is_same_v<V, float> && N % 2 == 0) {
+    Stored<uint32_t, N / 2> pairs;
+    RAMET_UNROLL for (int k = 0; k < N; k += 2) pairs.elements[k / 2] = rounded_pair(lanes[k], lanes[k + 1]);
+    *reinterpret_cast<Stored<T, N>*>(to) = std::bit_cast<Stored<T, N>>(pairs);
+  } else {
+    Stored<T, N> stored;
+    RAMET_UNROLL for (int k = 0; k < N; ++k) stored.elements[k] = kernels::convert<T>(lanes[k]);
+    *reinterpret_cast<Stored<T, N>*>(to) = stored;
+  }
 }
 
 /// Calls `body.template operator()<T, N>()` with the element type of a floating dtype and the number of

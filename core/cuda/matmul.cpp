@@ -5,6 +5,7 @@
 #include <ramet/core/cuda/matmul.h>
 #include <ramet/core/cuda/plan_cache.h>
 #include <ramet/core/kernels/products.h>
+#include <ramet/core/rounded_copies.h>
 
 namespace ramet::cuda {
 namespace {
@@ -74,7 +75,7 @@ bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > k
 
 void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
   if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
-  const Tensor row = bias.defined() ? bias.to(out.dtype()) : bias;
+  const Tensor row = bias.defined() ? RoundedCopies::convert(bias, out.dtype()) : bias;
   if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
   if (row.defined()) out.copy_(row);
   multiply(out, a, b, row.defined() ? Existing::Add : Existing::Replace);

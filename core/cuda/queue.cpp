@@ -1,6 +1,7 @@
 #include <ramet/core/allocator.h>
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
+#include <ramet/core/cuda/capture.h>
 #include <ramet/core/cuda/index_errors.h>
 #include <ramet/core/cuda/queue.h>
 
@@ -38,6 +39,11 @@ class DeviceQueues {
   }
 
   Queue& numbered(int number) const { return *queues_[number]; }
+  /// A bit for each queue.
+  uint64_t all() {
+    const std::scoped_lock lock(mutex_);
+    return ~uint64_t{0} >> (Queue::kMaxQueues - count_);
+  }
 
  private:
   std::mutex mutex_;
@@ -70,9 +76,15 @@ Queue& Queue::of(Device device) {
 Queue::Queue(Device device, int number) : device_(device), number_(number) {
   RAMET_CUDA(cudaDeviceGetAttribute, &multiprocessors_, cudaDevAttrMultiProcessorCount, device.index());
   RAMET_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
+  work_stream_ = stream_;
   RAMET_CUDA(cudaEventCreateWithFlags, &marker_, cudaEventDisableTiming);
   // Now, while there is memory for it: a full GPU must still let its tensors be read.
   index_error_record(*this);
+}
+
+void Queue::divert(Capture* capture) {
+  capture_ = capture;
+  work_stream_ = capture != nullptr ? capture->stream() : stream_;
 }
 
 void* Queue::use_memory(const Tensor& tensor) {
@@ -89,6 +101,8 @@ void Queue::take_over(const Tensor& fresh) {
   const uint64_t self = uint64_t{1} << number_;
   wait_for_users(fresh.impl().storage->users().exchange(self) & ~self);
 }
+
+void Queue::wait_for_all() { wait_for_users(DeviceQueues::of(device_).all() & ~(uint64_t{1} << number_)); }
 
 void Queue::wait_for_users(uint64_t users) {
   for (; users != 0; users &= users - 1) {
@@ -108,6 +122,7 @@ void Queue::wait_for(Queue& other) {
 }
 
 void Queue::synchronize() {
+  RAMET_CHECK(capture_ == nullptr, "the host cannot wait for a CUDA graph that is being captured");
   auto& errors = resource<IndexErrorReader>();
   errors.fetch();
   RAMET_CUDA(cudaStreamSynchronize, stream_);

@@ -9,6 +9,8 @@
 
 namespace ramet::cuda {
 
+class Capture;
+
 /// One thread's stream on one GPU.
 ///
 /// Tensors pass between threads freely. Each block of memory remembers which queues have used it, and a queue
@@ -26,7 +28,12 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
 
   Device device() const { return device_; }
-  cudaStream_t stream() const { return stream_; }
+  /// Where work goes: during a capture, into the graph.
+  cudaStream_t stream() const { return work_stream_; }
+  /// The capture under way, or null.
+  Capture* capture() const { return capture_; }
+  /// Sends work to `capture` from now on, or with null to the GPU again.
+  void divert(Capture* capture);
   int multiprocessors() const { return multiprocessors_; }
 
   /// The first element of `tensor`, for work that is about to be submitted here. Null if it is undefined.
@@ -40,6 +47,8 @@ class Queue {
   /// Makes what is submitted here from now on wait for what `other` has submitted so far. `other` is on the
   /// same GPU, or is this thread's queue on another.
   void wait_for(Queue& other);
+  /// The same for every other queue of this GPU, ahead of work that does not say which tensors it uses.
+  void wait_for_all();
   /// Makes this queue the only user of a block that has just come from the allocator.
   void take_over(const Tensor& fresh);
   /// Waits on the host for this queue, then reports a bad index that a kernel on its GPU has met.
@@ -63,6 +72,8 @@ class Queue {
   int number_;
   int multiprocessors_ = 0;
   cudaStream_t stream_ = nullptr;
+  cudaStream_t work_stream_ = nullptr;
+  Capture* capture_ = nullptr;
   cudaEvent_t marker_ = nullptr;
   std::atomic<uint64_t> submissions_ = 0;
   std::array<uint64_t, kMaxQueues>

@@ -10,8 +10,8 @@ using kernels::Distribution;
 template <class T>
 __global__ void integers_kernel(T* out, int64_t count, RandomStream stream, uint64_t low, uint64_t high) {
   for_each_item(count, [&](int64_t i) {
-    out[i] = convert<T>(
-        static_cast<int64_t>(low + kernels::integer_below(stream.key, stream.offset + i, high - low)));
+    out[i] = convert<T>(static_cast<int64_t>(
+        low + kernels::integer_below(stream.current_key(), stream.offset + i, high - low)));
   });
 }
 
@@ -20,7 +20,7 @@ __global__ void reals_kernel(T* out, int64_t count, RandomStream stream, bool no
                              Real second) {
   for_each_item(count, [&](int64_t i) {
     const uint64_t index = stream.offset + i;
-    const PhiloxBlock block = philox(stream.key, index / 4);
+    const PhiloxBlock block = philox(stream.current_key(), index / 4);
     const auto lane = static_cast<int>(index % 4);
     out[i] = normal ? convert<T>(first + second * kernels::standard_normal<Real>(block, lane))
                     : kernels::uniform_between<T>(first, second, block.words[lane]);
@@ -53,7 +53,7 @@ __global__ void dropout_kernel(T* out, const T* x, int64_t groups, RandomStream 
     const uint64_t index = stream.offset + group * N;
     PhiloxBlock block{};
     const V factors = V::from([&](int k) {
-      if (k % 4 == 0) block = philox(stream.key, (index + k) / 4);
+      if (k % 4 == 0) block = philox(stream.current_key(), (index + k) / 4);
       return block.words[N == 1 ? static_cast<int>(index % 4) : k % 4] >= threshold ? scale : 0;
     });
     store(out + group * N, load<N>(x + group * N) * factors);

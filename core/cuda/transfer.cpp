@@ -1,5 +1,7 @@
 // Copies between the host and a GPU, and between GPUs.
 
+#include <ramet/core/check.h>
+#include <ramet/core/cuda/capture.h>
 #include <ramet/core/cuda/convert.h>
 #include <ramet/core/cuda/queue.h>
 #include <ramet/core/cuda/uploader.h>
@@ -14,6 +16,7 @@ void between_gpus(const Tensor& out, const Tensor& source) {
   Queue& from = Queue::of(source.device());
   const void* bytes = from.use(source);
   Queue& to = Queue::of(out.device());
+  RAMET_CHECK(from.capture() == nullptr && to.capture() == nullptr, "a CUDA graph cannot span two GPUs");
   void* place = to.use(out);
   to.wait_for(from);
   RAMET_CUDA(cudaMemcpyPeerAsync, place, out.device().index(), bytes, source.device().index(), out.nbytes(),
@@ -26,7 +29,9 @@ void between_gpus(const Tensor& out, const Tensor& source) {
 void copy_bytes(const Tensor& out, const Tensor& source) {
   if (out.is_cuda() && source.is_cuda() && out.device() != source.device()) return between_gpus(out, source);
   Queue& queue = Queue::of(out.is_cuda() ? out.device() : source.device());
-  if (source.is_cpu()) {
+  if (source.is_cpu() && queue.capture() != nullptr) {
+    copy_bytes(out, queue.capture()->constant(source));
+  } else if (source.is_cpu()) {
     queue.resource<Uploader>().upload(queue.use<std::byte>(out),
                                       static_cast<const std::byte*>(source.data_ptr()), out.nbytes());
   } else if (out.is_cpu()) {

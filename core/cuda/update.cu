@@ -18,7 +18,9 @@ struct Update {
   Rule rule;
   T* parameter;
   const T* gradient;
-  std::array<Real*, kUpdateSlots> state;
+  const double* gradient_scale;
+  BFloat16* rounded;
+  std::array<Real*, kUpdateSlots> state = {};
   // For a sparse update.
   const int64_t* rows = nullptr;
   int64_t row_count = 0;
@@ -35,7 +37,7 @@ struct Update {
       offset = row * width + i % width;
     }
     V values = load<N>(parameter + offset);
-    const V grads = load<N>(gradient + i);
+    const V grads = load<N>(gradient + i) * (gradient_scale != nullptr ? Real(*gradient_scale) : Real(1));
     std::array<V, kUpdateSlots> slots;
     RAMET_UNROLL for (size_t s = 0; s < kUpdateSlots; ++s) slots[s] =
         state[s] != nullptr ? load<N>(state[s] + offset) : V(0);
@@ -47,6 +49,9 @@ struct Update {
       slots[2][k] = element.third;
     }
     store(parameter + offset, values);
+    if constexpr (std::is_same_v<T, float>) {
+      if (rounded != nullptr) store(rounded + offset, values);
+    }
     RAMET_UNROLL for (size_t s = 0; s < kUpdateSlots; ++s) {
       if (state[s] != nullptr) store(state[s] + offset, slots[s]);
     }
@@ -70,9 +75,8 @@ void update(Device device, std::span<const UpdateOperands> tensors, const Settin
       const int64_t size = operands.gradient.numel();
       if (operands.parameter.dtype() != dtype_of<T>() || size == 0) continue;
       Item item{Rule<Real>(settings, operands.step, operands.rows.defined()),
-                queue.use<T>(operands.parameter),
-                queue.use<T>(operands.gradient),
-                {}};
+                queue.use<T>(operands.parameter), queue.use<T>(operands.gradient),
+                queue.use<double>(operands.gradient_scale), queue.use<BFloat16>(operands.rounded)};
       for (size_t s = 0; s < kUpdateSlots; ++s) item.state[s] = queue.use<Real>(operands.state[s]);
       if (operands.rows.defined()) {
         item.rows = queue.use<int64_t>(operands.rows);

@@ -13,6 +13,10 @@ namespace ramet {
 struct RandomStream {
   uint64_t key = 0;
   uint64_t offset = 0;
+  /// In a CUDA graph, whose arguments are frozen: where on the GPU each step's key will be.
+  const uint64_t* key_address = nullptr;
+
+  RAMET_INLINE uint64_t current_key() const { return key_address != nullptr ? *key_address : key; }
 
   /// The stream for the next draw on this thread. A draw on `meta` uses none up.
   static RandomStream next(const Tensor& out);

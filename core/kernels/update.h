@@ -20,6 +20,10 @@ struct UpdateOperands {
   Tensor rows;
   /// Counts this parameter's updates, the present one included.
   int64_t step;
+  /// Optional, for clipping: one float64 that multiplies the gradient.
+  Tensor gradient_scale = {};
+  /// Optional, for a float32 parameter: gets the new values in bfloat16, in the same memory order.
+  Tensor rounded = {};
 };
 
 template <class Settings>

@@ -4,6 +4,7 @@
 #include <ramet/core/ops/functor_op.h>
 #include <ramet/core/ops/fused.h>
 #include <ramet/core/ops/precision.h>
+#include <ramet/core/rounded_copies.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
@@ -13,7 +14,7 @@ using kernels::Activation;
 
 /// `x` as the kernel takes it: one of each matrix's two strides is 1, and the other spans a whole line.
 Tensor as_factor(const Tensor& x, DType dtype) {
-  Tensor factor = x.detach().to(dtype);
+  Tensor factor = RoundedCopies::convert(x, dtype);
   const auto lines_along = [&](int64_t inner, int64_t outer) {
     return (factor.stride(inner) == 1 || factor.size(inner) == 1) &&
            (factor.stride(outer) >= factor.size(inner) || factor.size(outer) == 1);

@@ -64,6 +64,7 @@ ramet_run_on_gpus(core core_tests --on-gpu
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
 
 ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES ramet::optim)
+ramet_add_gpu_tests(graph SOURCES graph_test.cpp LIBRARIES ramet::train Threads::Threads)
 
 ramet_add_gpu_tests(products SOURCES products_test.cpp LIBRARIES ramet::core)
 ramet_add_gpu_tests(libraries SIMULATOR_ONLY SOURCES libraries_test.cpp LIBRARIES ramet::core)

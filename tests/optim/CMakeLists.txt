@@ -1,5 +1,5 @@
 ramet_add_tests(optim
-  SOURCES clip_test.cpp optimizer_test.cpp schedule_test.cpp sparse_test.cpp state_test.cpp
+  SOURCES clip_test.cpp optimizer_test.cpp rounded_copies_test.cpp schedule_test.cpp sparse_test.cpp state_test.cpp
   LIBRARIES ramet::optim ramet::nn)
 
 # Run by tests/python/test_optimizers.py.

@@ -28,6 +28,21 @@ TEST(Clip, ScalesABroadcastGradientOnce) {
   EXPECT_CLOSE(parameter.grad(), full({4}, 0.5));
 }
 
+TEST(Clip, InsideTheUpdateSpansGroupsAndDevicesAndLeavesTheGradients) {
+  const Tensor first = leaf_with_gradient(tensor({3.0}));
+  const Tensor second = leaf_with_gradient(tensor({4.0}, Device("cpu:1")));
+  const Tensor first_before = first.detach().clone();
+  const Tensor second_before = second.detach().clone();
+  SGD optimizer({{"first", first}, {"second", second}}, {.lr = 1});
+  optimizer.add_group("second").lr = 2;
+  optimizer.set_max_grad_norm(2.5);
+  optimizer.step();
+  EXPECT_CLOSE(first_before - first, tensor({1.5}));
+  EXPECT_CLOSE(second_before - second, tensor({4.0}));
+  EXPECT_CLOSE(first.grad(), tensor({3.0}), 0);
+  EXPECT_ERROR(optimizer.set_max_grad_norm(-1), "max_grad_norm", "-1");
+}
+
 TEST(Clip, NeverReadsAValue) {
   const Tensor norm = clip_grad_norm_({leaf_with_gradient(empty({4}, kMeta))}, 1);
   EXPECT_TRUE(norm.is_meta());

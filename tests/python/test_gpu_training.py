@@ -52,6 +52,6 @@ def test_a_step_neither_waits_nor_asks_the_driver_for_memory(ramet, model):
         return json.loads(file.read_text())
 
     short, long = calls(4), calls(8)
-    assert long["cudaLaunchKernelEx"] > short["cudaLaunchKernelEx"]
+    assert long["cudaGraphLaunch"] == short["cudaGraphLaunch"] + 4
     for name in ("host_waits", "cudaMalloc", "cudaHostAlloc"):
         assert long[name] == short[name] > 0, name

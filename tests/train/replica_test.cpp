@@ -94,7 +94,8 @@ TEST(Meter, CountsTheBatchesBeforeTheFirstBadOne) {
   Meter meter(kCPU);
   for (const double loss : {1.0, 2.0, HUGE_VAL, 3.0}) {
     meter.add_slice(full({}, loss), {});
-    meter.end_batch(ones({}), 1);
+    meter.end_batch(ones({}));
+    meter.count_batch(1);
   }
   EXPECT_EQ(meter.read().finite_batches, 2);
   EXPECT_EQ(meter.read().batches, 4);

@@ -5,7 +5,13 @@ namespace ramet::cuda::dnn {
 
 Session::Session(Queue& queue) : queue_(queue) {
   RAMET_CUDNN(cudnnCreate, &handle_);
-  RAMET_CUDNN(cudnnSetStream, handle_, queue.stream());
+  follow_queue();
+}
+
+void Session::follow_queue() {
+  if (stream_ == queue_.stream()) return;
+  RAMET_CUDNN(cudnnSetStream, handle_, queue_.stream());
+  stream_ = queue_.stream();
 }
 
 void Session::run(const Plan& plan, std::initializer_list<Tensor> arguments) {
@@ -13,6 +19,7 @@ void Session::run(const Plan& plan, std::initializer_list<Tensor> arguments) {
   std::vector<void*> addresses;
   addresses.reserve(arguments.size());
   for (const Tensor& argument : arguments) addresses.push_back(queue_.use(argument));
+  follow_queue();
   plan.run(handle_, addresses, queue_.use<std::byte>(workspace));
   queue_.submitted();
 }

@@ -20,8 +20,12 @@ class Session {
   void run(const Plan& plan, std::initializer_list<Tensor> arguments);
 
  private:
+  /// A capture changes the queue's stream.
+  void follow_queue();
+
   Queue& queue_;
   cudnnHandle_t handle_ = nullptr;
+  cudaStream_t stream_ = nullptr;
 };
 
 /// Whether a plan can take `tensor` where it lies.

@@ -9,6 +9,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct CUstream_st {  // NOLINT(readability-identifier-naming)
   bool destroyed = false;
   uint64_t finished = 0;
   std::deque<std::function<void()>> pending = {};
+  /// Takes the work in place of `pending` during a capture.
+  std::optional<std::vector<std::function<void()>>> captured = {};
 
   uint64_t submitted() const { return finished + pending.size(); }
 };
@@ -54,6 +57,8 @@ Machine& machine();
 int& current_device();
 bool is_device(int device);
 bool is_stream(cudaStream_t stream);
+/// Whether it is a stream that is not being captured. The back end's graphs have no events and no waits.
+bool is_running(cudaStream_t stream);
 
 /// The body of a function of the runtime: locks, counts, fails if a test has asked for it, and notes an
 /// error.

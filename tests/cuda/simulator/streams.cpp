@@ -50,8 +50,10 @@ bool is_stream(cudaStream_t stream) {
          !stream->destroyed;
 }
 
+bool is_running(cudaStream_t stream) { return is_stream(stream) && !stream->captured; }
+
 void submit(cudaStream_t stream, int reach, std::function<void()> work) {
-  stream->pending.emplace_back([device = stream->device, reach, run = std::move(work)] {
+  std::function<void()> guarded = [device = stream->device, reach, run = std::move(work)] {
     if (machine().gpus[device].faulted) return;
     try {
       const MemoryAccess access(reach);
@@ -60,7 +62,9 @@ void submit(cudaStream_t stream, int reach, std::function<void()> work) {
       machine().gpus[device].faulted = true;
       machine().fault = error.what();
     }
-  });
+  };
+  stream->captured ? stream->captured->push_back(std::move(guarded))
+                   : stream->pending.push_back(std::move(guarded));
 }
 
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
@@ -107,19 +111,19 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return runtime_call(__func__, [&] {
-    return is_stream(stream) ? run_until(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
+    return is_running(stream) ? run_until(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
   });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   return runtime_call(__func__, [&] {
-    return is_stream(stream) ? query(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
+    return is_running(stream) ? query(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
   });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return runtime_call(__func__, [&] {
-    if (!is_stream(stream) || event == nullptr) return cudaErrorInvalidResourceHandle;
+    if (!is_running(stream) || event == nullptr) return cudaErrorInvalidResourceHandle;
     stream->pending.emplace_back([recorded = *event] { run_until(recorded.stream, recorded.position); });
     return cudaSuccess;
   });
@@ -141,7 +145,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return runtime_call(__func__, [&] {
-    if (!is_stream(stream) || event == nullptr || event->device != stream->device) {
+    if (!is_running(stream) || event == nullptr || event->device != stream->device) {
       return cudaErrorInvalidResourceHandle;
     }
     event->stream = stream;

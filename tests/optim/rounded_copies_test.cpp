@@ -1,0 +1,43 @@
+#include <ramet/core/rounded_copies.h>
+
+#include "optim/fixtures.h"
+
+namespace ramet::optim {
+namespace {
+
+bool copy_is_right(const Tensor& view) {
+  return equal(RoundedCopies::convert(view, kBFloat16), view.to(kBFloat16));
+}
+
+TEST(RoundedCopies, AreRewrittenByDenseAndSparseUpdatesThemselves) {
+  const Tensor weight = leaf(randn({5, 21}));
+  AdamW optimizer({{"weight", weight}}, {.lr = 0.1});
+  RoundedCopies copies({weight});
+  const RoundedCopies::Guard guard(copies);
+  const Tensor copy = RoundedCopies::convert(weight, kBFloat16);
+  for (const Tensor& gradient : {randn({5, 21}), sparse_rows(tensor({3, 1}), randn({2, 21}), 5)}) {
+    weight.set_grad(gradient);
+    optimizer.step();
+    EXPECT_TRUE(equal(copy, weight.to(kBFloat16)));
+    EXPECT_TRUE(copy_is_right(weight.t().slice(1, 2)));
+  }
+}
+
+TEST(RoundedCopies, FollowOtherWritesAndNewData) {
+  const Tensor weight = leaf(randn({5, 3}));
+  SGD optimizer({{"weight", weight}}, {.lr = 1});
+  RoundedCopies copies({weight});
+  const RoundedCopies::Guard guard(copies);
+  EXPECT_TRUE(copy_is_right(weight));
+
+  weight.detach().mul_(3);
+  weight.set_grad(sparse_rows(tensor({0}), ones({1, 3}), 5));
+  optimizer.step();
+  EXPECT_TRUE(copy_is_right(weight));
+
+  weight.set_data(randn({5, 3}));
+  EXPECT_TRUE(copy_is_right(weight));
+}
+
+}  // namespace
+}  // namespace ramet::optim
