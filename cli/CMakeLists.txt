@@ -14,6 +14,7 @@ ramet_add_layer(
           commands/schema.cpp
           commands/train.cpp
           data_text.cpp
+          profile_report.cpp
           progress.cpp
           report/axis.cpp
           report/charts.cpp

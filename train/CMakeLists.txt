@@ -25,6 +25,7 @@ ramet_add_layer(
           output_meaning.cpp
           prediction.cpp
           preprocessing.cpp
+          profile.cpp
           replica.cpp
           resume.cpp
           run_claim.cpp

@@ -13,6 +13,15 @@ namespace {
 constexpr int64_t kWarmUpSteps = 3;
 constexpr int64_t kStepsPerLapOnGpu = 8;
 constexpr size_t kFewestLaps = 5;
+// A profile ends at whichever comes first.
+constexpr double kMostProfileSeconds = 2;
+constexpr size_t kMostProfileEvents = 50'000;
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 /// Not from `getrusage`, whose figure starts at the size of the process that launched this one.
 int64_t peak_resident_bytes() {
@@ -25,7 +34,6 @@ int64_t peak_resident_bytes() {
 }
 
 StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
-  using Clock = std::chrono::steady_clock;
   const Device device = team.device();
   // In training the host runs ahead of a GPU, so waiting for it after every step would overstate the time.
   const int64_t steps_per_lap = device.is_cuda() ? kStepsPerLapOnGpu : 1;
@@ -33,12 +41,13 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
     const Clock::time_point start = Clock::now();
     for (int64_t step = 0; step < steps; ++step) team.train_step();
     cuda::synchronize(device);
-    return std::chrono::duration<double>(Clock::now() - start).count();
+    return seconds_since(start);
   };
 
   lap(kWarmUpSteps);
   std::vector<double> times;
-  for (double total = 0; total < seconds || times.size() < kFewestLaps;) {
+  double total = 0;
+  while (total < seconds || times.size() < kFewestLaps) {
     const double time = lap(steps_per_lap);
     total += time;
     times.push_back(time / static_cast<double>(steps_per_lap));
@@ -49,9 +58,11 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
 
   std::ranges::sort(times);
   const double median = times[times.size() / 2];
+  const int64_t steps = std::ssize(times) * steps_per_lap;
   StepTimes result{.median_ms = 1e3 * median,
+                   .mean_ms = 1e3 * total / static_cast<double>(steps),
                    .fastest_ms = 1e3 * times.front(),
-                   .steps = std::ssize(times) * steps_per_lap,
+                   .steps = steps,
                    .samples_per_second = static_cast<double>(batch_size) / median,
                    .peak_memory_bytes = peak_resident_bytes(),
                    .placement = team.placement()};
@@ -59,15 +70,38 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
   return result;
 }
 
+/// Of one step at least.
+std::vector<profile::Event> record_steps(Team& team, double seconds) {
+  const Clock::time_point start = Clock::now();
+  const profile::Recorder recorder(team.device());
+  do {
+    const profile::Span step(profile::Kind::Step, "step");
+    team.train_step();
+  } while (seconds_since(start) < seconds && recorder.events().size() < kMostProfileEvents);
+  return recorder.events();
+}
+
+void add_profile(StepTimes& times, Team& team, const TimingOptions& options) {
+  // A GPU's step stops replaying its graph here, and has to find memory again.
+  if (team.device().is_cuda()) record_steps(team, 0);
+  const std::vector<profile::Event> events =
+      record_steps(team, std::min(options.seconds, kMostProfileSeconds));
+  times.profile = summarize_profile(events, team.first().model());
+  if (options.trace) times.trace = trace_text(events, team.first().model());
+}
+
 }  // namespace
 
-StepTimes time_steps(const Experiment& experiment, double seconds) {
+StepTimes time_steps(const Experiment& experiment, const TimingOptions& options) {
   if (dry_run(experiment).trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
   StepTimes times;
   Team::run(experiment,
             {.load_weights = [&](nn::Module& model) { experiment.load_initial_weights(model); },
              .prepare = [](Replica& replica) { replica.keep_average(); }},
-            [&](Team& team) { times = time_team(team, seconds, experiment.example_batch().size()); });
+            [&](Team& team) {
+              times = time_team(team, options.seconds, experiment.example_batch().size());
+              if (options.profile) add_profile(times, team, options);
+            });
   return times;
 }
 

@@ -1,21 +1,31 @@
 #pragma once
 
+#include <ramet/train/profile.h>
 #include <ramet/train/team.h>
 
 namespace ramet::train {
 
+struct TimingOptions {
+  double seconds = 0;
+  bool profile = false;  ///< Afterwards takes further steps, and records those of the first replica.
+  bool trace = false;    ///< Also keeps their events.
+};
+
 struct StepTimes {
   double median_ms = 0;
+  double mean_ms = 0;
   double fastest_ms = 0;
   int64_t steps = 0;                           ///< That were timed.
   double samples_per_second = 0;               ///< At the median.
   int64_t peak_memory_bytes = 0;               ///< Resident in the whole process.
   std::optional<int64_t> peak_gpu_bytes = {};  ///< In tensors, on the first replica's GPU.
   Placement placement = {};
+  std::optional<StepProfile> profile = {};
+  std::string trace = {};
 };
 
-/// Runs the trainer's step, loading included, for about `seconds` after a warm-up. It writes nothing. Under
-/// `mpirun`, only rank 0 gets the times.
-StepTimes time_steps(const Experiment& experiment, double seconds);
+/// Runs the trainer's step, loading included, for about `options.seconds` after a warm-up. It writes nothing.
+/// Under `mpirun`, only rank 0 gets the times.
+StepTimes time_steps(const Experiment& experiment, const TimingOptions& options);
 
 }  // namespace ramet::train

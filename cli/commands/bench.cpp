@@ -1,7 +1,9 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/launch.h>
+#include <ramet/cli/profile_report.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/io/atomic.h>
 #include <ramet/train/benchmark.h>
 #include <ramet/train/run_config.h>
 
@@ -14,6 +16,7 @@ Result summarize(const train::StepTimes& times, const train::Experiment& experim
   Json json = Json::Object{{"step_ms", times.median_ms},
                            {"samples_per_s", times.samples_per_second},
                            {"peak_memory_mb", megabytes(times.peak_memory_bytes)},
+                           {"mean_step_ms", times.mean_ms},
                            {"fastest_step_ms", times.fastest_ms},
                            {"steps", times.steps},
                            {"precision", experiment.precision()},
@@ -25,13 +28,19 @@ Result summarize(const train::StepTimes& times, const train::Experiment& experim
     json.set("peak_gpu_memory_mb", megabytes(*times.peak_gpu_bytes));
     memory += fmt::format(" on the host, {} on the GPU", size_text(*times.peak_gpu_bytes));
   }
-  return {json, fmt::format("Step:        {:.3f} ms (median of {}; fastest {:.3f} ms)\n"
-                            "Rate:        {} samples/s\n"
-                            "Peak memory: {}\n"
-                            "Setting:     {} on {}\n",
-                            times.median_ms, with_commas(times.steps), times.fastest_ms,
-                            with_commas(std::llround(times.samples_per_second)), memory,
-                            experiment.precision(), times.placement.str())};
+  std::string text = fmt::format(
+      "Step:        {:.3f} ms (median of {}; mean {:.3f} ms, fastest {:.3f} ms)\n"
+      "Rate:        {} samples/s\n"
+      "Peak memory: {}\n"
+      "Setting:     {} on {}\n",
+      times.median_ms, with_commas(times.steps), times.mean_ms, times.fastest_ms,
+      with_commas(std::llround(times.samples_per_second)), memory, experiment.precision(),
+      times.placement.str());
+  if (times.profile) {
+    json.set("profile", profile_json(*times.profile));
+    text += profile_text(*times.profile, experiment.device());
+  }
+  return {json, text};
 }
 
 class Bench final : public Command {
@@ -39,8 +48,10 @@ class Bench final : public Command {
   std::string name() const override { return "bench"; }
   std::string summary() const override { return "Time the training step of a config"; }
   Arguments arguments() override {
-    return overrides_.after(
-        {config_argument(config_), {"--seconds", &seconds_, "How long; by default 4", "S"}});
+    return overrides_.after({config_argument(config_),
+                             {"--seconds", &seconds_, "How long; by default 4", "S"},
+                             {"--profile", &profile_, "Also show the time of each op, layer and kernel"},
+                             {"--trace", &trace_, "Profile, and write a trace that Perfetto opens", "FILE"}});
   }
 
   Result run() override {
@@ -48,7 +59,14 @@ class Bench final : public Command {
       fail<InputError>("--seconds: expected 0 or more, found {}", seconds_);
     return in_every_process([this] {
       const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
-      const train::StepTimes times = train::time_steps(experiment, seconds_);
+      std::optional<io::AtomicFile> trace;
+      if (trace_ && processes::rank() == 0) trace.emplace(*trace_);  // A bad path shows before the wait.
+      const train::StepTimes times = train::time_steps(
+          experiment, {.seconds = seconds_, .profile = profile_ || trace_, .trace = trace_.has_value()});
+      if (trace) {
+        trace->write(times.trace);
+        trace->commit();
+      }
       return processes::rank() == 0 ? summarize(times, experiment) : Result();
     });
   }
@@ -56,6 +74,8 @@ class Bench final : public Command {
  private:
   std::string config_;
   double seconds_ = 4;
+  bool profile_ = false;
+  std::optional<std::string> trace_;
   Overrides overrides_;
 };
 
