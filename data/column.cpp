@@ -2,14 +2,20 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/visit_dtype.h>
 #include <ramet/data/column.h>
+#include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace ramet::data {
 
 namespace {
+
+constexpr int64_t kSamplesAhead = 2;
+// One core copies a few GB/s, which a GPU outruns on large images.
+constexpr int64_t kBytesPerThread = int64_t{32} << 20;
 
 bool is_image(const Dims& sample_shape) { return sample_shape.size() == 3; }
 
@@ -74,6 +80,14 @@ class Rescale {
   std::vector<Real> offsets_;
   std::vector<Real> scales_;
 };
+
+/// Shuffled samples lie far apart, and a short one ends before the processor has begun to read ahead.
+void prefetch(const char* sample, int64_t bytes) {
+  constexpr int64_t kCacheLine = 64;
+  constexpr int64_t kMostBytes = 1024;
+  for (int64_t offset = 0; offset < std::min(bytes, kMostBytes); offset += kCacheLine)
+    __builtin_prefetch(sample + offset);
+}
 
 /// The index of the first element that `accept` refuses, or `count`.
 template <class T, class Accept>
@@ -140,7 +154,12 @@ Column::Converter Column::make_converter(const ColumnFormat& format) const {
   const SampleLayout layout = layout_of(sample_shape_, format.channels == Channels::Last);
   const auto unchanged = [](Stored value, int64_t /*index*/) { return value; };
   const auto values = [&]<class Out>() -> Converter {
-    if (!format.normalize && format.unit == 1) return converter<Stored, Out>(layout, unchanged);
+    if (!format.normalize && format.unit == 1) {
+      if (!std::is_same_v<Stored, Out> || layout.transpose) return converter<Stored, Out>(layout, unchanged);
+      return [bytes = layout.rows * layout.columns * sizeof(Out)](const void* stored, void* out) {
+        std::memcpy(out, stored, bytes);
+      };
+    }
     // Subtracting the mean first keeps digits that narrowing to float32 would lose.
     constexpr bool kWide = std::is_same_v<Stored, int32_t> || sizeof(Stored) == sizeof(double);
     return converter<Stored, Out>(layout, Rescale<std::conditional_t<kWide, double, Out>>(format, layout));
@@ -157,12 +176,20 @@ Tensor Column::gather(std::span<const int64_t> samples) const {
   const int64_t stored_bytes = sample_shape_.product() * element_size(stored_.dtype());
   const int64_t out_bytes = sample_shape_.product() * element_size(dtype_);
   const auto* const in = static_cast<const char*>(stored_.data_ptr());
-  auto* out = static_cast<char*>(batch.data_ptr());
+  auto* const out = static_cast<char*>(batch.data_ptr());
   for (const int64_t sample : samples) {
     RAMET_CHECK(sample >= 0 && sample < size(), "{}: there is no sample {}; the valid range is 0 to {}",
                 source_, sample, size() - 1);
-    convert_(in + sample * stored_bytes, out);
-    out += out_bytes;
+  }
+  const int64_t count = std::ssize(samples);
+  const auto load = [&](int64_t i) {
+    if (i + kSamplesAhead < count) prefetch(in + samples[i + kSamplesAhead] * stored_bytes, stored_bytes);
+    convert_(in + samples[i] * stored_bytes, out + i * out_bytes);
+  };
+  if (const int64_t threads = batch.nbytes() / kBytesPerThread; threads > 1) {
+    Workers(static_cast<int>(std::min<int64_t>(threads, get_num_threads()))).for_each(count, load);
+  } else {
+    for (int64_t i = 0; i < count; ++i) load(i);
   }
   return batch;
 }

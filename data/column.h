@@ -32,7 +32,7 @@ class Column {
   /// One more than the largest index; 0 for values.
   int64_t index_count() const { return std::clamp<int64_t>(largest_, -1, INT64_MAX - 1) + 1; }
 
-  /// Runs on the calling thread alone, to leave the other cores to training.
+  /// Runs on the calling thread alone, to leave the other cores to training, unless the batch is huge.
   Tensor gather(std::span<const int64_t> samples) const;
   void check_labels(const Limits& limits) const;
   void check_ids(const Limits& limits) const;

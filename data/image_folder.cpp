@@ -4,7 +4,7 @@
 #include <ramet/data/image_folder.h>
 #include <ramet/data/images/listing.h>
 #include <ramet/data/images/transform.h>
-#include <ramet/data/images/workers.h>
+#include <ramet/data/workers.h>
 #include <ramet/io/image.h>
 
 #include <cmath>

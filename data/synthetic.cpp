@@ -1,4 +1,6 @@
 #include <ramet/core/check.h>
+#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/kernels/philox.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/random.h>
 #include <ramet/data/array_dataset.h>
@@ -27,18 +29,29 @@ Dims with_samples(const Dims& shape, const SyntheticOptions& options) {
   return sizes;
 }
 
-template <class T, class Draw>
-Tensor generate(const Dims& sizes, uint64_t key, const Draw& draw) {
-  Generator generator(key);
-  Tensor result = empty(sizes, {dtype_of<T>(), kCPU});
-  std::generate_n(result.data_ptr<T>(), result.numel(), [&] { return static_cast<T>(draw(generator)); });
+/// Uniform, with mean 0 and variance 1. A GPU's batches make a gigabyte, so all threads draw.
+Tensor random_values(const Dims& sizes, uint64_t seed) {
+  constexpr int64_t kWords = 4;
+  constexpr int64_t kBlockCost = 32;
+  const uint64_t key = derive_key(seed, "values");
+  Tensor result = empty(sizes, {kFloat32, kCPU});
+  auto* const values = result.data_ptr<float>();
+  const int64_t count = result.numel();
+  cpu::parallel_for_each(kCPU, cpu::ceil_div(count, kWords), kBlockCost, [&](int64_t block) {
+    const PhiloxBlock drawn = philox(key, block);
+    for (int64_t word = 0; word < kWords && block * kWords + word < count; ++word)
+      values[block * kWords + word] =
+          static_cast<float>((drawn.words[word] * 0x1p-31 - 1) * std::numbers::sqrt3);
+  });
   return result;
 }
 
 Tensor random_indices(const Dims& sizes, std::string_view name, int64_t count, uint64_t seed) {
   if (count < 1) fail<InputError>("synthetic data: {} must be at least 1, not {}", name, count);
-  return generate<int64_t>(sizes, derive_key(seed, name),
-                           [count](Generator& generator) { return generator.below(count); });
+  Generator generator(derive_key(seed, name));
+  Tensor result = empty(sizes, {kInt64, kCPU});
+  std::generate_n(result.data_ptr<int64_t>(), result.numel(), [&] { return generator.below(count); });
+  return result;
 }
 
 }  // namespace
@@ -51,9 +64,7 @@ DatasetPtr synthetic_classes(const Dims& shape, int64_t classes, const Synthetic
   // Images are stored in the order that batches have, so that loading one is a plain copy.
   const Channels channels = shape.size() == 3 ? Channels::Last : Channels::First;
   if (channels == Channels::Last) std::rotate(sizes.begin() + 1, sizes.begin() + 2, sizes.end());
-  const Tensor inputs = generate<float>(sizes, derive_key(options.seed, "values"), [](Generator& generator) {
-    return (generator.next_uint32() * 0x1p-31 - 1) * std::numbers::sqrt3;
-  });
+  const Tensor inputs = random_values(sizes, options.seed);
   return std::make_shared<ArrayDataset>(
       Column(inputs, "synthetic data", {.dtype = dtype, .channels = channels}),
       Column(labels, "synthetic data", {}), Limits{.classes = classes});

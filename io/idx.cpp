@@ -4,6 +4,7 @@
 #include <ramet/io/gzip.h>
 #include <ramet/io/idx.h>
 #include <ramet/io/stored_array.h>
+#include <sys/mman.h>
 
 namespace ramet::io {
 
@@ -51,6 +52,13 @@ Tensor read_plain(const InputFile& file) {
   return array.decode(rest, file.owner());
 }
 
+/// Shuffled samples each lie on another page, and with small pages most of loading is looking those up.
+void prefer_huge_pages(void* start, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, start, bytes) != nullptr)
+    madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+}
+
 Tensor read_packed(const InputFile& file) {
   GzipReader gzip(file);
   const StoredArray array = read_header(file, [&](size_t count) {
@@ -66,6 +74,7 @@ Tensor read_packed(const InputFile& file) {
   const size_t capacity = array.byte_count() + 1;
   const std::shared_ptr<char[]> buffer(new (std::nothrow) char[capacity]);
   if (!buffer) file.reject("{} takes {} bytes, more than fit in memory", array.description(), capacity - 1);
+  prefer_huge_pages(buffer.get(), capacity);
   const size_t size = gzip.read({buffer.get(), capacity});
   return array.decode({buffer.get(), size}, buffer);
 }

@@ -177,8 +177,11 @@ class Trainer {
   /// A step can ruin the weights while its own loss is still finite.
   void require_finite(const NamedTensors& tensors) const {
     for (const auto& [name, tensor] : tensors) {
-      if (!tensor.is_floating_point() || isfinite(tensor).all().item<bool>()) continue;
-      stop_diverged("the tensor " + name, tensor.sum().item<double>(), state_.step);
+      if (!tensor.is_floating_point()) continue;
+      // A sum is the quickest test, but finite numbers can make it overflow.
+      const auto sum = tensor.sum().item<double>();
+      if (std::isfinite(sum) || isfinite(tensor).all().item<bool>()) continue;
+      stop_diverged("the tensor " + name, sum, state_.step);
     }
   }
 

@@ -1,5 +1,5 @@
 #include <ramet/data/images/listing.h>
-#include <ramet/data/images/workers.h>
+#include <ramet/data/workers.h>
 #include <ramet/io/cache.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/image.h>

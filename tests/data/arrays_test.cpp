@@ -47,6 +47,14 @@ TEST(Arrays, ImagesAreScaledNormalizedAndChannelsLastHoweverTheyAreStored) {
   }
 }
 
+TEST(Arrays, AHugeBatchKeepsItsOrderOnSeveralThreads) {
+  const Tensor stored = numbered({3, 1 << 20}, kFloat32);
+  std::vector<int64_t> order(17);
+  for (int64_t i = 0; i < std::ssize(order); ++i) order[i] = i * i / 2 % 3;
+  const Tensor batch = with_inputs(stored)->get_batch({.indices = order}).inputs();
+  for (int64_t i = 0; i < std::ssize(order); ++i) EXPECT_TRUE(batch[i].equal(stored[order[i]])) << i;
+}
+
 TEST(Arrays, BytesSpanZeroToOne) {
   EXPECT_THAT(all_of(with_inputs(tensor({0, 255}, kUInt8))).inputs().to_vector<float>(), ElementsAre(0, 1));
 }

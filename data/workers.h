@@ -7,9 +7,11 @@
 
 namespace ramet::data {
 
-/// Threads for work on files. They are not the device's, which training keeps busy.
+/// Threads for loading. They are not the device's, which training keeps busy.
 class Workers {
  public:
+  explicit Workers(int threads = get_num_threads()) : pool_(threads) {}
+
   /// Calls `body(i)` for each i below `count`. Files differ in cost, so each thread takes the next one.
   template <class Body>
   void for_each(int64_t count, const Body& body) {
@@ -22,7 +24,7 @@ class Workers {
   }
 
  private:
-  cpu::ThreadPool pool_{get_num_threads()};
+  cpu::ThreadPool pool_;
 };
 
 }  // namespace ramet::data
