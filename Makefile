@@ -12,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -24,6 +24,14 @@ demo: all ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION
 
 bench: all env-bench ## Time the workloads beside the newest PyTorch (ARGS=--help lists the options)
 	.env/bench/bin/python bench/compare.py $(ARGS)
+
+bench-conditions: all ## Time steps on a busy machine and on real data, and watch memory over a long run
+	scripts/fashion-mnist.sh datasets/fashion-mnist
+	python3 bench/conditions.py $(ARGS)
+
+bench-ops: all ## Time each op of the op table (ARGS=--benchmark_filter=conv2d for some)
+	$(BUILD) release --target bench_ops
+	build/bin/bench_ops --benchmark_min_time=0.1s $(ARGS)
 
 test: configure env-judges ## Run every test
 	$(BUILD) release
@@ -57,7 +65,7 @@ clean: ## Remove build/; environments, data and runs stay
 	rm -rf build
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 configure: env-build
 	@$(CMAKE) --preset release --log-level WARNING

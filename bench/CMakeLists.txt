@@ -1,3 +1,13 @@
 add_executable(bench_clone clone.cpp)
 ramet_configure_target(bench_clone)
 target_link_libraries(bench_clone PRIVATE ramet::ramet fmt::fmt)
+
+find_package(benchmark 1.8 CONFIG QUIET)
+if(benchmark_FOUND)
+  add_executable(bench_ops ops.cpp)
+  ramet_configure_target(bench_ops)
+  target_include_directories(bench_ops PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(bench_ops PRIVATE op_table benchmark::benchmark fmt::fmt)
+else()
+  ramet_leave_out(bench/ops.cpp)
+endif()

@@ -6,7 +6,7 @@ from html import escape
 from results import Case, by_setting, rounded
 
 WIDTH = 760
-LEFT, RIGHT = 170, 540  # Of the plot. Names are before it, and times after it.
+LEFT, RIGHT = 160, 515  # Of the plot. Names are before it, and times after it.
 ROW = 24
 INK = "#778089"
 COLOURS = {"fp32": "#3987e5", "bf16": "#d9731a"}
@@ -36,7 +36,7 @@ def panel(setting: str, cases: list[Case], top: float) -> tuple[list[str], float
 
     first = top + 1.5 * ROW
     bottom = first + ROW * len(cases)
-    columns = {"Ratio": RIGHT + 55, "Ramet, ms": WIDTH - 90, "PyTorch, ms": WIDTH - 2}
+    columns = {"Ratio": RIGHT + 55, "Ramet, ms": WIDTH - 96, "PyTorch, ms": WIDTH - 2}
     parts = [text(0, top + 8, setting, 'font-weight="600"')]
     parts += [text(x, first - 10, title, 'text-anchor="end"') for title, x in columns.items()]
     for tick in (tick for tick in TICKS if low <= tick <= high):
