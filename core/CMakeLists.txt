@@ -12,13 +12,14 @@ ramet_add_layer(core
     ops/attention.cpp ops/conv_transpose.cpp ops/interpolate.cpp cpu/attention.cpp
     cpu/backend.cpp cpu/batch_norm.cpp cpu/convert.cpp cpu/elementwise.cpp cpu/extremes.cpp
     cpu/indexing.cpp cpu/layer_norm.cpp cpu/onednn.cpp cpu/plain_products.cpp cpu/pooling.cpp
-    cpu/products.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
+    cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
     cpu/update.cpp
+    ops/factors.cpp ops/linear.cpp cpu/epilogue.cpp cpu/matmul.cpp cpu/onednn_matmul.cpp cpu/packed_matmul.cpp
     cpu/conv.cpp
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
-    communicator.h processes.h
+    communicator.h processes.h ops/feed_forward.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -43,6 +43,8 @@ class GELU : public Cloneable<GELU> {
   Tensor forward(const Tensor& input) const { return gelu(input, approximate_); }
   std::string extra_repr() const override;
 
+  GeluApproximation approximate() const { return approximate_; }
+
  private:
   GeluApproximation approximate_;
 };

@@ -12,6 +12,8 @@
 
 #include <hwy/contrib/math/math-inl.h>
 
+#include <numbers>
+
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 
@@ -20,28 +22,11 @@ inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 using functors::exp;
 using functors::log;
+using functors::logistic;
 
 inline Pack floor(Pack x) { return hn::Floor(x.raw); }
 inline Pack ceil(Pack x) { return hn::Ceil(x.raw); }
 inline Pack rint(Pack x) { return hn::Round(x.raw); }
-
-/// Limits `x` to where exp overflows or underflows anyway, and keeps a NaN.
-inline Pack exponent_range(Pack x) {
-  return select(x > Pack(100), Pack(100), select(x < Pack(-110), Pack(-110), x));
-}
-
-inline Pack exp(Pack x) { return select(is_nan(x), x, hn::Exp(kFloats, exponent_range(x).raw)); }
-inline Pack expm1(Pack x) { return select(is_nan(x), x, hn::Expm1(kFloats, exponent_range(x).raw)); }
-inline Pack tanh(Pack x) { return select(is_nan(x), x, hn::Tanh(kFloats, x.raw)); }
-
-/// A logarithm `result` of `x` with its special cases put right; `pole` is where it reaches -infinity.
-inline Pack with_log_limits(Pack result, Pack x, Pack pole) {
-  const Pack outside = select(x == pole, Pack(-kInfinity), Pack(kNan));
-  return select(x > pole, select(x == Pack(kInfinity), x, result), outside);
-}
-
-inline Pack log(Pack x) { return with_log_limits(hn::Log(kFloats, x.raw), x, Pack(0)); }
-inline Pack log1p(Pack x) { return with_log_limits(hn::Log1p(kFloats, x.raw), x, Pack(-1)); }
 
 /// c[0] + x * (c[1] + x * ...)
 template <class... Higher>
@@ -53,13 +38,54 @@ Pack polynomial(Pack x, double lowest, Higher... higher) {
   }
 }
 
-/// Abramowitz and Stegun's formula 7.1.26, whose error of 1.5e-7 is absolute; so near zero, the Taylor
-/// series.
+/// Limits `x` to where exp overflows or underflows anyway, and keeps a NaN.
+inline Pack exponent_range(Pack x) {
+  return select(x > Pack(100), Pack(100), select(x < Pack(-110), Pack(-110), x));
+}
+
+inline Pack exp(Pack x) { return select(is_nan(x), x, hn::Exp(kFloats, exponent_range(x).raw)); }
+inline Pack expm1(Pack x) { return select(is_nan(x), x, hn::Expm1(kFloats, exponent_range(x).raw)); }
+inline Pack tanh(Pack x) { return select(is_nan(x), x, hn::Tanh(kFloats, x.raw)); }
+
+/// exp(x) in a third of the instructions, for a factor or a term that nothing tiny or huge hangs on: it is 0
+/// below 2e-38, and infinite above 2e38.
+inline Pack quick_exp(Pack x) {
+  // Adding this rounds to an integer, and leaves it in the low bits as a float's biased exponent.
+  const Pack rounder(0x1.8p23 + 127);
+  const Pack biased =
+      hn::Min(hn::MulAdd(x.raw, Pack(std::numbers::log2e).raw, rounder.raw), (rounder + Pack(128)).raw);
+  const Pack n = biased - rounder;
+  // ln 2 in two parts, of which the first multiplies exactly.
+  const Pack rest =
+      hn::MulAdd(n.raw, Pack(2.12194440e-4).raw, hn::NegMulAdd(n.raw, Pack(0.693359375).raw, x.raw));
+  const Pack power =
+      hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<FloatTag>(), biased.raw)));
+  const Pack result =
+      power * polynomial(rest, 1.0, 0.999999707, 0.499991483, 0.166676376, 0.0418980991, 0.00829028369);
+  return hn::IfThenZeroElse((x < Pack(-87)).raw, result.raw);
+}
+
+inline Pack logistic(Pack x) { return Pack(1) / (Pack(1) + quick_exp(-x)); }
+
+/// A logarithm `result` of `x` with its special cases put right; `pole` is where it reaches -infinity.
+inline Pack with_log_limits(Pack result, Pack x, Pack pole) {
+  const Pack outside = select(x == pole, Pack(-kInfinity), Pack(kNan));
+  return select(x > pole, select(x == Pack(kInfinity), x, result), outside);
+}
+
+inline Pack log(Pack x) { return with_log_limits(hn::Log(kFloats, x.raw), x, Pack(0)); }
+inline Pack log1p(Pack x) { return with_log_limits(hn::Log1p(kFloats, x.raw), x, Pack(-1)); }
+
+/// erfc(x) * exp(x * x) for x >= 0, by Abramowitz and Stegun's formula 7.1.26.
+inline Pack scaled_erfc(Pack x) {
+  const Pack t = Pack(1) / (Pack(1) + Pack(0.3275911) * x);
+  return t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
+}
+
+/// That formula's error of 1.5e-7 is absolute; so near zero, the Taylor series.
 inline Pack erf(Pack x) {
   const Pack square = x * x;
-  const Pack t = Pack(1) / (Pack(1) + Pack(0.3275911) * abs(x));
-  const Pack tail = t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
-  const Pack far = hn::CopySign((Pack(1) - tail * exp(-square)).raw, x.raw);
+  const Pack far = hn::CopySign((Pack(1) - scaled_erfc(abs(x)) * quick_exp(-square)).raw, x.raw);
   const Pack series =
       polynomial(square, 1.0, -1.0 / 3, 1.0 / 10, -1.0 / 42, 1.0 / 216, -1.0 / 1320, 1.0 / 9360);
   return select(square < Pack(0.5), Pack(1.1283791670955126) * x * series, far);

@@ -23,7 +23,7 @@ set(sources
 
   attention.cpp attention_weights.cu tiled_attention.cpp
   conv.cpp direct_conv.cu
-  matmul.cpp blas/product.cpp
+  matmul.cpp blas/product.cpp activations.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/plan.cpp dnn/session.cpp
 )
 set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)

@@ -1,16 +1,15 @@
 // Matrix products, through cuBLASLt.
 
 #include <ramet/core/check.h>
+#include <ramet/core/cuda/activations.h>
 #include <ramet/core/cuda/blas/product.h>
 #include <ramet/core/cuda/matmul.h>
 #include <ramet/core/cuda/plan_cache.h>
-#include <ramet/core/kernels/products.h>
+#include <ramet/core/kernels/matmul.h>
 #include <ramet/core/rounded_copies.h>
 
 namespace ramet::cuda {
 namespace {
-
-using kernels::Activation;
 
 /// A batch goes into a grid's second or third dimension, which stop at 65,535.
 constexpr int64_t kMaxBatch = 32768;
@@ -73,7 +72,8 @@ bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing e
 
 bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > kMaxBatch; }
 
-void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
+/// `activation` is no GELU.
+void affine(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
   if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
   const Tensor row = bias.defined() ? RoundedCopies::convert(bias, out.dtype()) : bias;
   if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
@@ -82,7 +82,32 @@ void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& b
   if (activation == Activation::Relu) out.relu_();
 }
 
+/// The memo is the GELU's input.
+void matmul_with_memo(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                      Activation activation, const Tensor& memo) {
+  affine(memo.view(out.sizes()), a, b, bias, Activation::None);
+  apply_gelu(out, memo, activation);
+}
+
+void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
+  if (activation == Activation::None || activation == Activation::Relu)
+    return affine(out, a, b, bias, activation);
+  matmul_with_memo(out, a, b, bias, activation, out);
+}
+
+void add_matmul(const Tensor& out, const Tensor& a, const Tensor& b) { multiply(out, a, b, Existing::Add); }
+
+void matmul_activation_backward(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& grad_bias,
+                                Activation activation, const Tensor& memo) {
+  multiply(out, a, b);
+  activation_backward(out, out, grad_bias, activation, memo);
+}
+
 RAMET_REGISTER_KERNEL(matmul, CUDA, matmul);
+RAMET_REGISTER_KERNEL(add_matmul, CUDA, add_matmul);
+RAMET_REGISTER_KERNEL(matmul_with_memo, CUDA, matmul_with_memo);
+RAMET_REGISTER_KERNEL(activation_backward, CUDA, activation_backward);
+RAMET_REGISTER_KERNEL(matmul_activation_backward, CUDA, matmul_activation_backward);
 
 }  // namespace
 

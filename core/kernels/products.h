@@ -1,20 +1,11 @@
 #pragma once
 
-// Matrix products and convolutions. The two factors have one floating dtype, the result has that or float32,
+// Convolutions. The two factors have one floating dtype, the result has that or float32,
 // and the optional contiguous `bias` has their compute dtype. No tensor is empty.
 
 #include <ramet/core/kernels/dispatch.h>
 
 namespace ramet::kernels {
-
-enum class Activation : uint8_t { None, Relu };
-
-/// out [M, N] = activation(a [M, K] @ b [K, N] + bias [N]), or the same with a batch dimension before all
-/// three. `out` is contiguous. Each matrix of `a` and `b` is row-major or column-major, maybe with gaps
-/// between its lines.
-inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                             Activation activation)>
-    matmul{"matmul"};
 
 /// Index 0 is the height and 1 the width.
 struct ConvGeometry {

@@ -19,7 +19,7 @@ int64_t attention_flops(const Tensor& query, const Tensor& value, int64_t over_k
 }  // namespace
 
 int64_t flops_of(std::string_view kernel, std::span<const Tensor> operands) {
-  if (kernel == "matmul") return 2 * operands[0].numel() * operands[1].size(-1);
+  if (kernel.find("matmul") != std::string_view::npos) return 2 * operands[0].numel() * operands[1].size(-1);
   if (kernel == "conv") return conv_flops(operands[0], operands[2]);
   if (kernel == "conv_input_gradient") return conv_flops(operands[1], operands[2]);
   if (kernel == "conv_weight_gradient") return conv_flops(operands[1], operands[0]);

@@ -1,6 +1,6 @@
 // Products, convolutions, pooling, normalisation and losses.
 
-#include <ramet/core/ops/fused.h>
+#include <ramet/core/ops/feed_forward.h>
 
 #include "core/op_table.h"
 
@@ -26,6 +26,15 @@ std::vector<OpRow> layer_rows() {
     normalized.push_back(
         {real(sizes, 1, 5), positive(sizes[1]), real(sizes[1]), constant(sizes[1]), constant(sizes[1])});
   }
+  const InputSets one_layer = {{real({2, 3, 5}), real({7, 5}), real({7})},
+                               {real({3, 0}), real({7, 0}), real({7})},
+                               {real({19, 24}), real({16, 24}), real({16})}};
+  const InputSets two_layers = {
+      {real({2, 3, 5}), real({7, 5}), real({7}), real({4, 7}), real({4})},
+      {real({0, 5}), real({7, 5}), real({7}), real({4, 7}), real({4})},
+      {constant({3, 5}, -1, 1), constant({8, 5}, -1, 1), real({8}), constant({4, 8}), constant({4})},
+      {constant({3, 5}, -1, 1), real({8, 5}), constant({8}), real({4, 8}), real({4})},
+      {real({67, 24}, -1, 1), real({40, 24}, -1, 1), real({40}), real({9, 40}), real({9})}};
   return {
       {OP(matmul(a, b)),
        "a @ b",
@@ -63,11 +72,14 @@ std::vector<OpRow> layer_rows() {
         {real({9, 1}), real({7, 1}), real({7})},
         {real({67, 131}), real({97, 131}), real({97})}}},
 
-      {OP(linear_relu(a, b, c)),
-       "F.linear(a, b, c).relu()",
-       {{real({2, 3, 5}), real({7, 5})},
-        {real({3, 0}), real({7, 0}), real({7})},
-        {real({19, 24}), real({16, 24}), real({16})}}},
+      {OP(feed_forward(a, {{b, c, Activation::Relu}})), "F.linear(a, b, c).relu()", one_layer},
+      {OP(feed_forward(a, {{b, c, Activation::Gelu}})), "F.gelu(F.linear(a, b, c))", one_layer},
+      {OP(feed_forward(a, {{b, c, Activation::GeluTanh}, {d, e}})),
+       "F.linear(F.gelu(F.linear(a, b, c), approximate='tanh'), d, e)", two_layers},
+      {OP(feed_forward(a, {{b, c, Activation::Relu}, {d, e, Activation::Gelu}, {d.t()}})),
+       "F.gelu(F.linear(F.linear(a, b, c).relu(), d, e)) @ d",
+       {two_layers.begin(), two_layers.end() - 1}},
+      {OP(activate(a, Activation::GeluTanh)), "F.gelu(a, approximate='tanh')", {{real({3, 5})}}},
 
       {OP(conv2d(a, b, c)),
        "F.conv2d(a, b, c)",

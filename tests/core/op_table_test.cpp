@@ -135,8 +135,8 @@ TEST(OpTable, OurOwnKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
   set_num_threads("cpu:3", 3);
   for_each_case([](const OpCase& op) {
     // oneDNN cuts its sums by the number of threads.
-    const bool ours =
-        !op.code.starts_with("matmul") && !op.code.starts_with("linear") && !op.code.starts_with("conv");
+    const bool ours = !op.code.starts_with("matmul") && !op.code.starts_with("linear") &&
+                      !op.code.starts_with("feed_forward") && !op.code.starts_with("conv");
     const Tensors inputs = op.make_inputs();
     expect_near(run_with_gradients(op, converted(inputs, kFloat32, "cpu:3")),
                 run_with_gradients(op, converted(inputs, kFloat32, "cpu:2")), ours ? 0 : 1e-5);

@@ -10,7 +10,6 @@
 namespace ramet::testing {
 namespace {
 
-using kernels::Activation;
 using simulator::calls;
 using simulator::fail_call;
 

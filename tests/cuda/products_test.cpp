@@ -7,8 +7,6 @@
 namespace ramet::testing {
 namespace {
 
-using kernels::Activation;
-
 enum class Storage : uint8_t { Rows, Columns, RowsWithGaps, ColumnsWithGaps };
 constexpr std::array kStorages = {Storage::Rows, Storage::Columns, Storage::RowsWithGaps,
                                   Storage::ColumnsWithGaps};

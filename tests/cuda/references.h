@@ -4,6 +4,7 @@
 
 #include <ramet/core/kernels/attention.h>
 #include <ramet/core/kernels/elementwise.h>
+#include <ramet/core/kernels/matmul.h>
 #include <ramet/core/kernels/products.h>
 
 #include <limits>

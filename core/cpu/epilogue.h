@@ -1,0 +1,43 @@
+#pragma once
+
+// The last step of a product: from float32 sums, through an activation or its derivative, to the result.
+
+#include <ramet/core/ops/feed_forward.h>
+
+namespace ramet::cpu {
+
+class Epilogue {
+ public:
+  enum class Pass : uint8_t { Forward, Backward };
+
+  /// `out` and `memo` are contiguous and of one dtype, which is not float64. A GELU's memo is its derivative:
+  /// forward writes it if there is one, and backward has only to multiply.
+  explicit Epilogue(const Tensor& out, Activation activation = Activation::None, Pass pass = Pass::Forward,
+                    const Tensor& memo = {});
+
+  /// Whether float32 sums in the result's own memory need nothing more.
+  bool only_stores() const { return function_ == nullptr; }
+
+  /// Writes `count` elements of the result from `offset` on. `sums` may be those very elements.
+  void finish(const float* sums, int64_t offset, int64_t count) const;
+  /// Writes the whole result, on the device's threads. `sums` has its dtype, and may be the result itself.
+  void finish(const Tensor& sums) const;
+
+  /// Fetches the cache line that `finish` will touch for the element at `offset`.
+  void prefetch(int64_t offset) const {
+    __builtin_prefetch(out_ + offset * element_size_);
+    if (memo_ != nullptr) __builtin_prefetch(memo_ + offset * element_size_);
+  }
+
+  using Function = void (*)(float* out, float* memo, const float* sums, int64_t count);
+
+ private:
+  std::byte* out_;
+  std::byte* memo_;
+  DType dtype_;
+  int64_t element_size_;
+  Pass pass_;
+  Function function_;
+};
+
+}  // namespace ramet::cpu

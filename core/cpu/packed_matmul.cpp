@@ -1,0 +1,282 @@
+// Each thread takes a rectangle of the result, and shares nothing with the others. It packs a block of `b`
+// that fits the second cache, and sweeps it with strips of `a`, each of which stays in the first. Meanwhile
+// it fetches what it will pack next, so that weights stream in from memory at no cost.
+
+#include <ramet/core/check.h>
+#include <ramet/core/cpu/matmul.h>
+#include <ramet/core/cpu/packed_matmul.h>
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <numeric>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ramet/core/cpu/packed_matmul.cpp"
+#include <hwy/foreach_target.h>
+
+#include <ramet/core/cpu/packing-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ramet::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kMaxDepth = 256;
+constexpr int64_t kMaxBlockOfB = 65536;
+constexpr int64_t kMaxColumns = 512;
+constexpr int64_t kMaxRows = 768;
+/// So many rows of `a` are packed at once: whole cache lines, even of a column-major one.
+constexpr int64_t kBandRows = 48;
+constexpr int64_t kPanelGap = kCacheLine / sizeof(float);
+
+constexpr int64_t kRoomForA = 32 * 1024;
+constexpr int64_t kRoomForB = 96 * 1024;
+
+/// The size of the fewest equal pieces that cover `total`, as a multiple of `unit`, which divides `most`.
+int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
+  return ceil_div(ceil_div(total, ceil_div(total, most)), unit) * unit;
+}
+
+template <class T>
+Lines<T> lines_of(const Patch& patch) {
+  return {reinterpret_cast<const T*>(patch.data), patch.stride, patch.count, patch.length};
+}
+
+struct Block {
+  Range rows;
+  Range columns;
+  Range depth;
+};
+
+/// One thread's share of one matrix.
+class Share {
+ public:
+  Share(const Product& product, const Epilogue& epilogue, int64_t matrix, Range rows, Range columns)
+      : a_(product.a, matrix),
+        b_(product.b, matrix),
+        epilogue_(epilogue),
+        accumulates_(product.accumulates),
+        bias_(product.bias.defined() ? product.bias.data_ptr<float>() : nullptr),
+        out_(product.out.dtype() == kFloat32 ? product.out.data_ptr<float>() : nullptr),
+        out_stride_(product.out.size(-1)),
+        first_row_(matrix * product.out.size(-2)),
+        whole_{rows, columns, {0, product.a.size(-1)}},
+        depth_step_(even_piece(whole_.depth.end, kMaxDepth, 16)),
+        column_step_(even_piece(
+            columns.size(), std::min(kMaxColumns, kMaxBlockOfB / depth_step_ / kBlockColumns * kBlockColumns),
+            kBlockColumns)),
+        row_step_(even_piece(rows.size(), kMaxRows, kBlockRows)),
+        workspace_(thread_workspace()) {}
+
+  void multiply() const {
+    Block block{whole_.rows.first(row_step_), whole_.columns.first(column_step_),
+                whole_.depth.first(depth_step_)};
+    while (!block.rows.empty()) {
+      const Block next = after(block);
+      multiply(block, next);
+      block = next;
+    }
+  }
+
+ private:
+  /// After the last block comes one without rows.
+  Block after(Block block) const {
+    block.depth = whole_.depth.after(block.depth, depth_step_);
+    if (!block.depth.empty()) return block;
+    block.depth = whole_.depth.first(depth_step_);
+    block.columns = whole_.columns.after(block.columns, column_step_);
+    if (!block.columns.empty()) return block;
+    block.rows = whole_.rows.after(block.rows, row_step_);
+    if (!block.rows.empty()) block.columns = whole_.columns.first(column_step_);
+    return block;
+  }
+
+  template <bool kRounds, class T>
+  void pack_b(Panels panels, const Patch& patch) const {
+    if (b_.is_row_major()) return pack_across<kBlockColumns, kRounds>(panels, lines_of<T>(patch));
+    pack_transposed<kRounds>(panels, lines_of<T>(patch));
+  }
+
+  Panels pack_b(const Block& block) const {
+    const Panels panels{workspace_ + kRoomForA, depth_step_ * kBlockColumns + kPanelGap};
+    const Patch patch = b_.patch(block.depth, block.columns);
+    if (b_.is_narrow()) {
+      pack_b<false, BFloat16>(panels, patch);
+    } else {
+      a_.is_narrow() ? pack_b<true, float>(panels, patch) : pack_b<false, float>(panels, patch);
+    }
+    return panels;
+  }
+
+  /// Sets the fields of `strip` that describe `a`, and returns the step from one strip to the next.
+  int64_t pack_a(BlockProduct& strip, const Patch& patch) const {
+    strip.a = workspace_;
+    if (!a_.is_row_major()) {
+      const Panels panels{workspace_, depth_step_ * kBlockRows + kPanelGap};
+      a_.is_narrow() ? pack_across<kBlockRows, false>(panels, lines_of<BFloat16>(patch))
+                     : pack_across<kBlockRows, false>(panels, lines_of<float>(patch));
+      strip.a_row_step = 1;
+      strip.a_depth_step = kBlockRows;
+      return panels.stride;
+    }
+    strip.a_row_step = depth_step_ + kPanelGap;
+    strip.a_depth_step = 1;
+    if (a_.is_narrow()) {
+      pack_lines({workspace_, strip.a_row_step}, lines_of<BFloat16>(patch));
+    } else {
+      strip.a = lines_of<float>(patch).data;
+      strip.a_row_step = patch.stride;
+    }
+    return kBlockRows * strip.a_row_step;
+  }
+
+  void multiply(const Block& block, const Block& next) const {
+    const Panels panels = pack_b(block);
+    const int64_t panel_count = ceil_div(block.columns.size(), kBlockColumns);
+    Prefetcher next_b(b_.patch(next.depth, next.columns),
+                      ceil_div(block.rows.size(), kBlockRows) * panel_count);
+    for (Range band = block.rows.first(kBandRows); !band.empty();) {
+      const Range following = block.rows.after(band, kBandRows);
+      Prefetcher next_a(following.empty() ? a_.patch(next.rows.first(kBandRows), next.depth)
+                                          : a_.patch(following, block.depth),
+                        ceil_div(band.size(), kBlockRows) * panel_count);
+      BlockProduct strip{};
+      const int64_t strip_step = pack_a(strip, a_.patch(band, block.depth));
+      for (Range rows = band.first(kBlockRows); !rows.empty(); rows = band.after(rows, kBlockRows)) {
+        multiply_strip(strip, panels, block, rows, next_a, next_b);
+        strip.a += strip_step;
+      }
+      band = following;
+    }
+  }
+
+  void multiply_strip(BlockProduct product, Panels panels, const Block& block, Range rows, Prefetcher& next_a,
+                      Prefetcher& next_b) const {
+    const int64_t offset = (first_row_ + rows.begin) * out_stride_ + block.columns.begin;
+    const bool is_last = block.depth.end == whole_.depth.end;
+    // A 16-bit result is summed in the workspace: all rows of the block, if the depth takes several blocks.
+    const int64_t kept_row = depth_step_ < whole_.depth.end ? rows.begin - block.rows.begin : 0;
+    float* const sums =
+        out_ != nullptr ? out_ + offset : workspace_ + kRoomForA + kRoomForB + kept_row * column_step_;
+    product.out = sums;
+    product.out_stride = out_ != nullptr ? out_stride_ : column_step_;
+    product.b_stride = kBlockColumns;
+    product.depth = block.depth.size();
+    if (block.depth.begin > 0 || accumulates_) {
+      product.addend = sums;
+      product.addend_stride = product.out_stride;
+    } else if (bias_ != nullptr) {
+      product.addend = bias_ + block.columns.begin;
+    }
+
+    const bool finishes = is_last && (out_ == nullptr || !epilogue_.only_stores());
+    for (int64_t column = 0; column < block.columns.size(); column += kBlockColumns) {
+      for (int64_t row = 0; row < rows.size(); ++row) {
+        for (int64_t i = kBlockColumns - 1; i >= 0; i -= kPanelGap)
+          __builtin_prefetch(product.out + row * product.out_stride + i);
+        if (finishes) epilogue_.prefetch(offset + row * out_stride_ + column);
+      }
+      next_a.step();
+      next_b.step();
+      product.b = panels[column / kBlockColumns];
+      multiply_block(product, rows.size(), std::min(kBlockColumns, block.columns.size() - column));
+      product.out += kBlockColumns;
+      if (product.addend != nullptr) product.addend += kBlockColumns;
+    }
+    for (int64_t row = 0; finishes && row < rows.size(); ++row)
+      epilogue_.finish(sums + row * product.out_stride, offset + row * out_stride_, block.columns.size());
+  }
+
+  Factor a_;
+  Factor b_;
+  const Epilogue& epilogue_;
+  bool accumulates_;
+  const float* bias_;
+  float* out_;  // Null unless it is float32.
+  int64_t out_stride_;
+  int64_t first_row_;  // Of this matrix among all of the result's.
+  Block whole_;
+  int64_t depth_step_;
+  int64_t column_step_;
+  int64_t row_step_;
+  float* workspace_;
+};
+
+/// Part `index` of `parts`, cut at multiples of `unit`.
+Range part_of(int64_t total, int64_t unit, int64_t index, int64_t parts) {
+  const int64_t units = ceil_div(total, unit);
+  return {units * index / parts * unit, std::min(total, units * (index + 1) / parts * unit)};
+}
+
+/// Into how many parts to cut the rows and the columns, for at most `threads`.
+std::pair<int64_t, int64_t> choose_grid(int64_t rows, int64_t columns, int64_t threads) {
+  // Packing an element takes as long as about this many multiplications.
+  constexpr int64_t kPackingOfA = 16;
+  constexpr int64_t kPackingOfB = 8;
+  const int64_t strips = ceil_div(rows, kBlockRows);
+  const int64_t panels = ceil_div(columns, kBlockColumns);
+  std::pair<int64_t, int64_t> best{1, 1};
+  int64_t least = INT64_MAX;
+  for (int64_t down = std::min(threads, strips); down > 0; --down) {
+    const int64_t across = std::min(threads / down, panels);
+    const int64_t height = std::min(rows, ceil_div(strips, down) * kBlockRows);
+    const int64_t width = ceil_div(panels, across) * kBlockColumns;
+    const int64_t cost = height * width + kPackingOfA * height + kPackingOfB * width;
+    if (cost < least) best = {down, across};
+    least = std::min(least, cost);
+  }
+  return best;
+}
+
+void multiply_packed(const Product& product, const Epilogue& epilogue) {
+  constexpr int64_t kMinMultiplicationsPerThread = 1 << 17;
+  const int64_t rows = product.out.size(-2);
+  const int64_t columns = product.out.size(-1);
+  const int64_t matrices = product.out.numel() / (rows * columns);
+  // A thin product takes as long as one that fills the registers.
+  const int64_t work =
+      matrices * std::max(rows, kBlockRows) * std::max(columns, kBlockColumns) * product.a.size(-1);
+  ThreadPool& pool = pool_of(product.out.device());
+  const int64_t threads = std::clamp<int64_t>(work / kMinMultiplicationsPerThread, 1, pool.size());
+  const auto grid = choose_grid(rows, columns, threads / std::gcd(threads, matrices));
+  const int64_t down = grid.first;
+  const int64_t across = grid.second;
+  const int64_t shares = matrices * down * across;
+  const int64_t tasks = std::min(threads, shares);
+  const auto task = [&](int index) {
+    for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
+      Share(product, epilogue, share / (down * across),
+            part_of(rows, kBlockRows, share / across % down, down),
+            part_of(columns, kBlockColumns, share % across, across))
+          .multiply();
+    }
+  };
+  pool.run(static_cast<int>(tasks), TaskRef(task));
+}
+
+}  // namespace
+}  // namespace ramet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ramet::cpu {
+
+float* thread_workspace() {
+  // One huge page: small ones would fall on the sets of the second cache unevenly.
+  constexpr size_t kBytes = size_t{2} << 20;
+  thread_local std::unique_ptr<void, void (*)(void*)> memory(nullptr, std::free);
+  if (!memory) {
+    memory.reset(std::aligned_alloc(kBytes, kBytes));
+    if (!memory) fail<OutOfMemoryError>("out of memory for the workspace of a matrix product");
+    madvise(memory.get(), kBytes, MADV_HUGEPAGE);
+  }
+  return static_cast<float*>(memory.get());
+}
+
+HWY_EXPORT(multiply_packed);
+
+void packed_matmul(const Product& product, const Epilogue& epilogue) {
+  HWY_DYNAMIC_DISPATCH(multiply_packed)(product, epilogue);
+}
+
+}  // namespace ramet::cpu
+#endif

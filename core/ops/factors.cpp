@@ -1,0 +1,37 @@
+#include <ramet/core/ops/factories.h>
+#include <ramet/core/ops/factors.h>
+#include <ramet/core/rounded_copies.h>
+#include <ramet/core/strides.h>
+
+namespace ramet {
+
+Tensor as_factor(const Tensor& x, DType dtype) {
+  Tensor factor = RoundedCopies::convert(x, dtype);
+  const auto lines_along = [&](int64_t inner, int64_t outer) {
+    return (factor.stride(inner) == 1 || factor.size(inner) == 1) &&
+           (factor.stride(outer) >= factor.size(inner) || factor.size(outer) == 1);
+  };
+  const bool usable = (lines_along(-1, -2) || lines_along(-2, -1)) && !repeats_elements(factor);
+  return usable ? factor : factor.contiguous();
+}
+
+Tensor as_weight_factor(const Tensor& weight, DType dtype) {
+  const bool stays_wide =
+      dtype == kBFloat16 && weight.dtype() == kFloat32 && kernels::rounds_while_multiplying(weight.device());
+  return as_factor(weight, stays_wide ? kFloat32 : dtype);
+}
+
+Tensor as_matrix(const Tensor& x) {
+  return x.dim() == 2 ? x : x.reshape({x.sizes().slice(0, x.sizes().size() - 1).product(), x.size(-1)});
+}
+
+Tensor multiply_factors(const Dims& sizes, DType dtype, const Tensor& a, const Tensor& b) {
+  Tensor out = empty(sizes, {dtype, a.device()});
+  if (a.numel() == 0 || b.numel() == 0) return out.zero_();
+  Dims matrices = a.sizes();
+  matrices.back() = b.size(-1);
+  kernels::matmul(sizes == matrices ? out : out.view(matrices), a, b, {}, Activation::None);
+  return out;
+}
+
+}  // namespace ramet

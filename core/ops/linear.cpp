@@ -1,0 +1,154 @@
+// `linear`, and chains of it with activations between them.
+//
+// Each layer has a backward node of its own. Nobody else sees the tensor between two layers, so the later
+// one's product can apply the earlier one's derivative, and hand on the gradient from before the activation.
+
+#include <ramet/core/kernels/reductions.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/factors.h>
+#include <ramet/core/ops/precision.h>
+
+#include <algorithm>
+
+namespace ramet {
+namespace {
+
+/// An activation whose backward is left to the next layer, as is that of the bias before it.
+struct Pending {
+  Activation activation = Activation::None;
+  Tensor memo = {};
+  Tensor bias = {};
+};
+
+/// The edges of a layer's node.
+enum Input : uint8_t { kInput, kWeight, kBias, kPendingBias };
+
+Tensor room_for_bias_gradient(const Node& node, Input bias, const Tensor& grad) {
+  if (!node.needs(bias)) return {};
+  return empty(node.edges()[bias].sizes, {kernels::compute_dtype(grad.dtype()), grad.device()});
+}
+
+struct LayerBackward {
+  Saved rows;
+  Saved weight;
+  Activation own;
+  Saved own_memo;
+  Activation pending;
+  Saved pending_memo;
+
+  Gradients operator()(const Tensor& grad_y, const Node& node) const {
+    Gradients grads(node.edges().size());
+    Tensor grad = as_matrix(grad_y).contiguous();
+    if (own != Activation::None) {
+      const Tensor activated = std::exchange(grad, empty(grad.sizes(), grad.options()));
+      grads[kBias] = room_for_bias_gradient(node, kBias, grad);
+      kernels::activation_backward(grad, activated, grads[kBias], own, own_memo.get());
+    } else if (node.needs(kBias)) {
+      grads[kBias] = bias_gradient(grad, grad.size(1));
+    }
+
+    const auto gradient = [&](Input input, const Tensor& a, const Tensor& b) {
+      return multiply_factors(node.edges()[input].sizes, factor_gradient_dtype(node, input, grad), a, b);
+    };
+    if (node.needs(kWeight)) grads[kWeight] = gradient(kWeight, grad.t(), rows.get());
+    if (node.needs(kInput) && pending == Activation::None) {
+      grads[kInput] = gradient(kInput, grad, weight.get());
+    } else if (node.needs(kInput)) {
+      grads[kInput] = empty(node.edges()[kInput].sizes, grad.options());
+      grads[kPendingBias] = room_for_bias_gradient(node, kPendingBias, grad);
+      kernels::matmul_activation_backward(as_matrix(grads[kInput]), grad, weight.get(), grads[kPendingBias],
+                                          pending, pending_memo.get());
+    }
+    return grads;
+  }
+};
+
+void check_layer(const Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  op.check(weight.dim() == 2, "the weight must be [out_features, in_features], but has sizes {}",
+           weight.sizes());
+  op.check(x.dim() > 0 && x.size(-1) == weight.size(1),
+           "the input has sizes {}, but the weight {} takes {} features in the last dimension", x.sizes(),
+           weight.sizes(), weight.size(1));
+  if (bias.defined()) {
+    op.check(bias.sizes() == Dims{weight.size(0)}, "the bias has sizes {}, but the weight {} has {} outputs",
+             bias.sizes(), weight.sizes(), weight.size(0));
+  }
+}
+
+/// Takes over what is `pending`, and leaves its own activation there unless it is the last layer. Only a
+/// layer without any activation may have empty tensors.
+Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pending, bool is_last) {
+  const auto& [weight, bias, activation] = layer;
+  Op op("linear", {x, weight, bias});
+  check_layer(op, x, weight, bias);
+  const DType dtype = product_dtype(op, x, weight);
+  const Tensor rows = as_factor(as_matrix(x.detach()), dtype);
+  const Tensor matrix = as_weight_factor(weight, dtype);
+  const Tensor offsets = as_kernel_vector(bias, dtype);
+  const bool recorded = needs_grad(x, weight, bias);
+
+  Dims sizes = x.sizes();
+  sizes.back() = weight.size(0);
+  Tensor y = empty(sizes, {dtype, x.device()});
+  Tensor memo = activation == Activation::Relu ? y : Tensor();
+  if (rows.numel() == 0 || matrix.numel() == 0) {
+    offsets.defined() ? y.copy_(offsets) : y.zero_();
+  } else if (recorded && activation != Activation::None && !memo.defined()) {
+    memo = empty(sizes, y.options());
+    kernels::matmul_with_memo(as_matrix(y), rows, matrix.t(), offsets, activation, memo);
+  } else {
+    kernels::matmul(as_matrix(y), rows, matrix.t(), offsets, activation);
+  }
+
+  const bool defers = !is_last && activation != Activation::None;
+  const Pending before = std::exchange(pending, defers ? Pending{activation, memo, bias} : Pending{});
+  if (recorded) {
+    const Tensor none;
+    op.record(y, {x, weight, defers ? none : bias, before.bias},
+              LayerBackward{.rows = op.save(weight.requires_grad() ? rows : none),
+                            .weight = op.save(x.requires_grad() ? matrix : none),
+                            .own = defers ? Activation::None : activation,
+                            .own_memo = op.save(defers ? none : memo),
+                            .pending = before.activation,
+                            .pending_memo = op.save(x.requires_grad() ? before.memo : none)});
+  }
+  return op.done(std::move(y));
+}
+
+bool has_elements(const Tensor& tensor) { return tensor.defined() && tensor.numel() > 0; }
+
+}  // namespace
+
+Tensor bias_gradient(const Tensor& grad, int64_t columns) {
+  Tensor out = empty({columns}, {kernels::compute_dtype(grad.dtype()), grad.device()});
+  if (columns > 0) kernels::sum(out, grad, {.extent = grad.numel() / columns, .inner = columns}, 1);
+  return out;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  Pending nothing;
+  return apply_layer(x, {weight, bias}, nothing, /*is_last=*/true);
+}
+
+Tensor activate(const Tensor& x, Activation activation) {
+  switch (activation) {
+    case Activation::Relu: return relu(x);
+    case Activation::Gelu: return gelu(x);
+    case Activation::GeluTanh: return gelu(x, GeluApproximation::Tanh);
+    default: return x;
+  }
+}
+
+Tensor feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+  const bool fused = !is_observed() && has_elements(x) &&
+                     std::ranges::all_of(layers, has_elements, &FeedForwardLayer::weight);
+  Tensor y = x;
+  Pending pending;
+  for (const FeedForwardLayer& layer : layers) {
+    y = fused ? apply_layer(y, layer, pending, &layer == &layers.back())
+              : activate(linear(y, layer.weight, layer.bias), layer.activation);
+  }
+  return y;
+}
+
+}  // namespace ramet

@@ -1,0 +1,48 @@
+#include <ramet/core/op.h>
+#include <ramet/nn/activations.h>
+#include <ramet/nn/feed_forward.h>
+#include <ramet/nn/linear_run.h>
+
+namespace ramet::nn {
+namespace {
+
+FeedForwardLayer layer_of(const Linear& linear, Activation activation = Activation::None) {
+  return {linear.transposed() ? linear.weight.t() : Tensor(linear.weight), linear.bias, activation};
+}
+
+/// Null for a subclass too, whose `forward` may differ.
+template <class T>
+const T* exactly(const Module* module) {
+  return module != nullptr && typeid(*module) == typeid(T) ? static_cast<const T*>(module) : nullptr;
+}
+
+Activation activation_of(const Module* module) {
+  if (const auto* gelu = exactly<GELU>(module))
+    return gelu->approximate() == GeluApproximation::Tanh ? Activation::GeluTanh : Activation::Gelu;
+  return exactly<ReLU>(module) != nullptr ? Activation::Relu : Activation::None;
+}
+
+}  // namespace
+
+Tensor feed_forward(const Tensor& x, const Child<Linear>& first, Activation activation,
+                    const Child<Linear>& second) {
+  if (first->adapter || second->adapter || is_observed()) return second(activate(first(x), activation));
+  return ramet::feed_forward(x, {layer_of(*first, activation), layer_of(*second)});
+}
+
+size_t run_linear_layers(std::span<const Child<Module>> modules, Tensor& x) {
+  if (is_observed()) return 0;
+  const auto at = [&](size_t index) { return index < modules.size() ? modules[index].get() : nullptr; };
+  std::vector<FeedForwardLayer> layers;
+  size_t used = 0;
+  while (const auto* linear = exactly<Linear>(at(used))) {
+    if (linear->adapter) break;
+    const Activation activation = activation_of(at(++used));
+    if (activation != Activation::None) ++used;
+    layers.push_back(layer_of(*linear, activation));
+  }
+  if (used > 0) x = ramet::feed_forward(x, layers);
+  return used;
+}
+
+}  // namespace ramet::nn
