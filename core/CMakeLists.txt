@@ -15,7 +15,8 @@ ramet_add_layer(core
     cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
     cpu/update.cpp
     ops/factors.cpp ops/linear.cpp cpu/epilogue.cpp cpu/matmul.cpp cpu/onednn_matmul.cpp cpu/packed_matmul.cpp
-    cpu/conv.cpp
+    cpu/conv.cpp cpu/patch_conv.cpp cpu/pointwise_conv.cpp cpu/staged_plan.cpp cpu/staged_product.cpp
+    cpu/thin_conv.cpp cpu/onednn_conv.cpp cpu/winograd.cpp
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h

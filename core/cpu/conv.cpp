@@ -1,154 +1,73 @@
-// Convolutions, through oneDNN.
+// Convolutions. The shapes and the processor decide between our own kernels and oneDNN's.
 
+#include <hwy/targets.h>
+#include <ramet/core/cpu/direct_conv.h>
 #include <ramet/core/cpu/onednn.h>
+#include <ramet/core/cpu/onednn_conv.h>
 #include <ramet/core/cpu/plain_products.h>
-#include <ramet/core/strides.h>
+#include <ramet/core/cpu/winograd.h>
 
 namespace ramet::cpu {
 namespace {
 
-using dnnl::memory;
 using kernels::ConvGeometry;
 
-/// The three tensors of a convolution, or their gradients, as oneDNN takes them.
-class Convolution {
- public:
-  Convolution(const Tensor& x, const Tensor& weight, const Tensor& y, const ConvGeometry& geometry)
-      : x_(as_images(x)), weight_(as_images(weight)), y_(as_images(y)), geometry_(geometry) {
-    if (geometry.groups == 1) return;
-    Dims sizes = weight_.sizes();
-    Dims strides = weight_.strides();
-    sizes[0] /= geometry.groups;
-    strides.insert(0, strides[0] * sizes[0]);
-    sizes.insert(0, geometry.groups);
-    weight_ = alias(weight_, sizes, strides, weight_.storage_offset());
-  }
+/// Our kernels multiply in float32, so they leave bfloat16 to oneDNN where the processor has instructions for
+/// it.
+bool suits_our_kernels(const Tensor& factor) {
+  return factor.dtype() == kFloat32 || (factor.dtype() == kBFloat16 && !has_native_bfloat16());
+}
 
-  bool forward(const Tensor& bias) const {
-    return run("conv",
-               {{DNNL_ARG_DST, y_}, {DNNL_ARG_SRC, x_}, {DNNL_ARG_WEIGHTS, weight_}, {DNNL_ARG_BIAS, bias}},
-               [&](const auto& engine, const auto& attributes) {
-                 return describe_forward(engine, attributes, bias);
-               });
-  }
+/// oneDNN's direct kernels are tuned for it. Without it, they compute a weight's gradient at half the rate.
+bool has_avx512() {
+  static const bool has = (hwy::SupportedTargets() & HWY_AVX3) != 0;
+  return has;
+}
 
-  bool input_gradient() const {
-    return run("conv_input_gradient",
-               {{DNNL_ARG_DIFF_SRC, x_}, {DNNL_ARG_DIFF_DST, y_}, {DNNL_ARG_WEIGHTS, weight_}},
-               [&](const auto& engine, const auto& attributes) {
-                 return describe_backward<dnnl::convolution_backward_data>(engine, attributes);
-               });
-  }
-
-  bool weight_gradient() const {
-    return run("conv_weight_gradient",
-               {{DNNL_ARG_DIFF_WEIGHTS, weight_}, {DNNL_ARG_DIFF_DST, y_}, {DNNL_ARG_SRC, x_}},
-               [&](const auto& engine, const auto& attributes) {
-                 return describe_backward<dnnl::convolution_backward_weights>(engine, attributes);
-               });
-  }
-
- private:
-  static constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-
-  static Tensor as_images(const Tensor& tensor) {
-    return with_strides(tensor, dense_strides(tensor.sizes(), MemoryFormat::ChannelsLast));
-  }
-
-  bool run(std::string_view kind, std::initializer_list<PrimitiveArgument> arguments,
-           const PrimitiveFactory& factory) const {
-    const ConvGeometry& g = geometry_;
-    const Dims settings = {g.stride[0],  g.stride[1],   g.padding[0],
-                           g.padding[1], g.dilation[0], g.dilation[1]};
-    return run_primitive({kind, settings}, {arguments.begin(), arguments.size()},
-                         y_.numel() / y_.size(1) * weight_.numel(), factory);
-  }
-
-  memory::dims stride() const { return {geometry_.stride[0], geometry_.stride[1]}; }
-  memory::dims padding() const { return {geometry_.padding[0], geometry_.padding[1]}; }
-  memory::dims gaps() const { return {geometry_.dilation[0] - 1, geometry_.dilation[1] - 1}; }
-
-  /// The weights take whatever layout the primitive is fastest with.
-  memory::desc any_layout(memory::data_type type) const {
-    return {weight_.sizes().vec(), type, memory::format_tag::any};
-  }
-
-  /// Also the hint that the backward primitives need, which is why it takes every dtype from `y_`, always a
-  /// factor's.
-  dnnl::convolution_forward::primitive_desc describe_forward(const dnnl::engine& engine,
-                                                             const dnnl::primitive_attr& attributes,
-                                                             const Tensor& bias) const {
-    const memory::desc dst = describe_for_onednn(y_);
-    const memory::desc src(x_.sizes().vec(), dst.get_data_type(), x_.strides().vec());
-    return {engine,
-            dnnl::prop_kind::forward_training,
-            kDirect,
-            src,
-            any_layout(dst.get_data_type()),
-            describe_for_onednn(bias),
-            dst,
-            stride(),
-            gaps(),
-            padding(),
-            padding(),
-            attributes};
-  }
-
-  template <class Backward>
-  typename Backward::primitive_desc describe_backward(const dnnl::engine& engine,
-                                                      const dnnl::primitive_attr& attributes) const {
-    return {engine,
-            kDirect,
-            describe_for_onednn(x_),
-            any_layout(describe_for_onednn(weight_).get_data_type()),
-            describe_for_onednn(y_),
-            stride(),
-            gaps(),
-            padding(),
-            padding(),
-            describe_forward(engine, attributes, {}),
-            attributes};
-  }
-
-  Tensor x_;
-  Tensor weight_;
-  Tensor y_;
-  ConvGeometry geometry_;
-};
+bool suits_matmul(const Tensor& weight, const ConvGeometry& geometry) {
+  return !has_avx512() && is_pointwise(weight, geometry);
+}
 
 void conv(const Tensor& y, const Tensor& x, const Tensor& weight, const Tensor& bias,
           const ConvGeometry& geometry) {
   if (x.dtype() == kFloat64) return plain_conv(y, x, weight, bias, geometry);
-  widening_if_needed(y, x, weight, [&](const Tensor& out, const Tensor& images, const Tensor& filters) {
-    return Convolution(images, filters, out, geometry).forward(bias);
-  });
+  if (suits_our_kernels(x)) {
+    if (suits_winograd(y, weight, geometry)) return winograd_conv(y, x, weight, bias, geometry);
+    if (has_thin_input(weight, geometry)) return thin_conv(y, x, weight, bias, geometry);
+    if (suits_matmul(weight, geometry)) return pointwise_conv(y, x, weight, bias, geometry);
+  }
+  onednn_conv(y, x, weight, bias, geometry);
 }
 
 void conv_input_gradient(const Tensor& grad_x, const Tensor& grad_y, const Tensor& weight,
                          const ConvGeometry& geometry) {
   if (grad_y.dtype() == kFloat64) return plain_conv_input_gradient(grad_x, grad_y, weight, geometry);
-  widening_if_needed(grad_x, grad_y, weight,
-                     [&](const Tensor& out, const Tensor& grads, const Tensor& filters) {
-                       return Convolution(out, filters, grads, geometry).input_gradient();
-                     });
+  if (suits_our_kernels(grad_y)) {
+    if (suits_winograd(grad_x, weight, geometry))
+      return winograd_input_gradient(grad_x, grad_y, weight, geometry);
+    if (suits_matmul(weight, geometry)) return pointwise_input_gradient(grad_x, grad_y, weight, geometry);
+  }
+  onednn_input_gradient(grad_x, grad_y, weight, geometry);
 }
 
 void conv_weight_gradient(const Tensor& grad_weight, const Tensor& grad_y, const Tensor& x,
                           const ConvGeometry& geometry) {
   if (grad_y.dtype() == kFloat64) return plain_conv_weight_gradient(grad_weight, grad_y, x, geometry);
-  // For a padded image that is smaller than the kernel, oneDNN has only its reference loop, 50 times slower.
-  const auto [rows, columns] = geometry.padding;
-  if (rows + columns > 0 && (x.size(2) < grad_weight.size(2) || x.size(3) < grad_weight.size(3))) {
-    const Tensor padded = empty({x.size(0), x.size(1), x.size(2) + 2 * rows, x.size(3) + 2 * columns},
-                                x.options(), MemoryFormat::ChannelsLast);
-    padded.zero_().narrow(2, rows, x.size(2)).narrow(3, columns, x.size(3)).copy_(x);
-    return conv_weight_gradient(grad_weight, grad_y, padded,
-                                {geometry.stride, {0, 0}, geometry.dilation, geometry.groups});
+  if (suits_our_kernels(x)) {
+    if (suits_winograd(grad_y, grad_weight, geometry))
+      return winograd_weight_gradient(grad_weight, grad_y, x, geometry);
+    if (has_thin_input(grad_weight, geometry))
+      return thin_conv_weight_gradient(grad_weight, grad_y, x, geometry);
+    // Threads share a matmul by its result, which must be large, and patches by the batch. Copying those pays
+    // where they are made of long runs and used for many filters.
+    const int64_t channels = std::min(grad_weight.size(0), grad_weight.size(1));
+    if (channels > 128 && suits_matmul(grad_weight, geometry))
+      return pointwise_weight_gradient(grad_weight, grad_y, x, geometry);
+    if (channels >= 32 && geometry.groups == 1 && !has_avx512())
+      return patch_weight_gradient(grad_weight, grad_y, x, geometry);
   }
-  widening_if_needed(grad_weight, grad_y, x,
-                     [&](const Tensor& out, const Tensor& grads, const Tensor& images) {
-                       return Convolution(images, out, grads, geometry).weight_gradient();
-                     });
+  if (!onednn_weight_gradient(grad_weight, grad_y, x, geometry))
+    patch_weight_gradient(grad_weight, grad_y, x, geometry);
 }
 
 RAMET_REGISTER_KERNEL(conv, CPU, conv);

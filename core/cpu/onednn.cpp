@@ -144,7 +144,8 @@ class Plan {
 
 void encode(std::vector<int64_t>& code, const PrimitiveKey& key, std::span<const PrimitiveArgument> arguments,
             int threads) {
-  code.assign({static_cast<int64_t>(std::hash<std::string_view>()(key.kind)), threads});
+  code.assign({static_cast<int64_t>(std::hash<std::string_view>()(key.kind)), threads,
+               static_cast<int64_t>(key.reference)});
   code.insert(code.end(), key.settings.begin(), key.settings.end());
   for (const PrimitiveArgument& argument : arguments) {
     const Tensor& tensor = argument.tensor;
@@ -156,14 +157,17 @@ void encode(std::vector<int64_t>& code, const PrimitiveKey& key, std::span<const
   }
 }
 
-std::optional<Plan> make_plan(std::span<const PrimitiveArgument> arguments, const PrimitiveFactory& factory) {
+std::optional<Plan> make_plan(std::span<const PrimitiveArgument> arguments, const PrimitiveFactory& factory,
+                              Reference reference) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   attributes.set_deterministic(true);
   const bool can_widen = arguments[1].tensor.dtype() != kFloat32;
   try {
     const dnnl::primitive_desc description = factory(engine(), attributes);
-    if (can_widen && std::string_view(description.impl_info_str()).starts_with("ref")) return std::nullopt;
+    if ((can_widen || reference == Reference::Refuse) &&
+        std::string_view(description.impl_info_str()).starts_with("ref"))
+      return std::nullopt;
     return Plan(description, arguments);
   } catch (const dnnl::error& error) {
     if (can_widen && error.status == dnnl_unimplemented) return std::nullopt;
@@ -202,7 +206,7 @@ bool run_primitive(const PrimitiveKey& key, std::span<const PrimitiveArgument> a
     auto found = plans.find(code);
     if (found == plans.end()) {
       if (plans.size() == kMaxPlans) plans.clear();
-      found = plans.emplace(code, make_plan(arguments, factory)).first;
+      found = plans.emplace(code, make_plan(arguments, factory, key.reference)).first;
     }
     if (found->second) found->second->run(on_pool, arguments);
     return found->second.has_value();

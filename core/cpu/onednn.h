@@ -20,10 +20,15 @@ struct PrimitiveArgument {
   const Tensor& tensor;
 };
 
+/// Whether to run oneDNN's reference code, which is hundreds of times slower, where it has nothing else for
+/// float32 factors. For 16-bit factors it is always refused.
+enum class Reference : uint8_t { Accept, Refuse };
+
 /// What makes two calls the same apart from their tensors' sizes, strides and dtypes.
 struct PrimitiveKey {
   std::string_view kind;
   Dims settings;
+  Reference reference = Reference::Accept;
 };
 
 using PrimitiveFactory =
@@ -31,21 +36,10 @@ using PrimitiveFactory =
 
 /// Runs the primitive that `factory` describes; the first argument is its output. The primitive is made once
 /// for each thread and shape. Where it wants a tensor in a layout of its own, the tensor is reordered on
-/// every call, so no copy can go stale. Returns false, having done nothing, if oneDNN has only its slow
-/// reference code or nothing at all for 16-bit factors.
+/// every call, so no copy can go stale. Returns false, having done nothing, if oneDNN has only reference
+/// code that is refused, or nothing at all for 16-bit factors.
 bool run_primitive(const PrimitiveKey& key, std::span<const PrimitiveArgument> arguments,
                    int64_t multiplications, const PrimitiveFactory& factory);
-
-/// Runs `tuned(out, a, b)` on the factors as they are if oneDNN is fast at their dtype, else on float32
-/// copies.
-template <class Tuned>
-void widening_if_needed(const Tensor& out, const Tensor& a, const Tensor& b, const Tuned& tuned) {
-  const bool native = a.dtype() == kFloat32 || (a.dtype() == kBFloat16 && has_native_bfloat16());
-  if (native && tuned(out, a, b)) return;
-  const Tensor wide = out.dtype() == kFloat32 ? out : empty_like(out, kFloat32);
-  tuned(wide, a.to(kFloat32), b.to(kFloat32));
-  if (!wide.is_same(out)) out.copy_(wide);
-}
 
 /// A dimension of size 1 may have any stride, but oneDNN recognises a layout only by its usual ones.
 inline Tensor with_strides(const Tensor& tensor, const Dims& strides) {
