@@ -26,9 +26,10 @@ struct Blocking {
 Blocking blocking_of(const StagedProduct& product) {
   if (product.planes == 1) return {256, 128, 256, Kept::None};
   const int64_t short_side = std::min(product.rows, product.columns);
-  const bool is_narrow = product.sums_over_batch && short_side <= kLongSide;
-  if (is_narrow || product.planes * product.depth * short_side > kMaxKeptFactor)
-    return {kLongSide, 64, kLongSide, Kept::None};
+  // Over the batch, a kept factor pays only beside a result that is much larger.
+  const bool pays = !product.sums_over_batch || 4 * product.depth <= short_side;
+  if (!pays || product.planes * product.depth * short_side > kMaxKeptFactor)
+    return {kLongSide, 64, 64, Kept::None};
   if (product.rows < product.columns) return {kLongSide, 64, 32, Kept::Left};
   return {product.columns > 64 ? 24 : 48, 128, 256, Kept::Right};
 }

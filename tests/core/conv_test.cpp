@@ -17,10 +17,11 @@ struct Layer {
 };
 
 const std::vector<Layer> kWinogradLayers = {
-    {{3, 33, 13, 10}, {17, 33, 3, 3}, {.padding = 1}},       // Ragged tiles and channels.
-    {{2, 16, 9, 14}, {16, 16, 3, 3}, {.padding = {0, 3}}},   // Less padding than a tile overlaps, and more.
-    {{9, 16, 31, 30}, {16, 16, 3, 3}, {.padding = 1}},       // Several shares of the weight's gradient.
-    {{2, 150, 5, 6}, {137, 150, 3, 3}, {.padding = {2, 1}}}  // Fewer tiles than channels.
+    {{3, 33, 13, 10}, {17, 33, 3, 3}, {.padding = 1}},        // Ragged tiles and channels.
+    {{2, 16, 9, 14}, {16, 16, 3, 3}, {.padding = {0, 3}}},    // Less padding than a tile overlaps, and more.
+    {{9, 16, 31, 30}, {16, 16, 3, 3}, {.padding = 1}},        // Several shares of the weight's gradient.
+    {{2, 150, 5, 6}, {137, 150, 3, 3}, {.padding = {2, 1}}},  // Fewer tiles than channels.
+    {{2, 70, 6, 7}, {75, 70, 3, 3}, {.padding = 1}}           // And more filters than channels.
 };
 const std::vector<Layer> kThinLayers = {
     {{5, 1, 12, 11}, {33, 1, 3, 3}, {.padding = 1}},
