@@ -2,6 +2,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/models/resnet.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/nn/fused_batch_norm.h>
 #include <ramet/nn/init.h>
 #include <ramet/nn/pooling.h>
 
@@ -50,9 +51,9 @@ ResNetBlock::ResNetBlock(int64_t in_channels, int64_t width, int64_t stride, boo
 }
 
 Tensor ResNetBlock::forward(const Tensor& input) const {
-  Tensor x = bn2(conv2(relu(bn1(conv1(input)))));
-  if (conv3) x = bn3(conv3(relu(x)));
-  return relu(x + (downsample ? downsample(input) : input));
+  Tensor x = conv2(nn::batch_norm_relu(conv1(input), bn1));
+  if (conv3) x = conv3(nn::batch_norm_relu(x, bn2));
+  return nn::batch_norm_add_relu(x, conv3 ? bn3 : bn2, downsample ? downsample(input) : input);
 }
 
 void ResNetBlock::fields(nn::Visitor& v) {
@@ -90,8 +91,7 @@ ResNet::ResNet(const ResNetOptions& options)
 Tensor ResNet::features(const Tensor& images) const {
   if (images.dim() != 4)
     throw Error(fmt::format("ResNet: expected images of [N, C, H, W], got {}", images.sizes().str()));
-  Tensor x = relu(bn1(conv1(images)));
-  if (maxpool) x = maxpool(x);
+  Tensor x = nn::batch_norm_relu_pool(conv1(images), bn1, maxpool);
   for (const nn::Child<nn::Sequential>& layer : layers) x = layer(x);
   return adaptive_avg_pool2d(x, 1).flatten(1);
 }

@@ -1,6 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/elementwise.h>
+#include <ramet/nn/batch_norm_run.h>
 #include <ramet/nn/containers.h>
+#include <ramet/nn/linear_run.h>
 
 namespace ramet::detail {
 
@@ -14,8 +16,11 @@ namespace ramet::nn {
 
 Tensor Sequential::forward(const Tensor& input) const {
   Tensor output = input;
-  for (const Child<Module>& layer : *this) {
-    if (layer) output = layer(output);
+  for (std::span<const Child<Module>> rest(begin(), end()); !rest.empty();) {
+    size_t fused = run_batch_norm_layers(rest, output);
+    if (fused == 0) fused = run_linear_layers(rest, output);
+    if (fused == 0 && rest.front()) output = rest.front()(output);
+    rest = rest.subspan(std::max<size_t>(fused, 1));
   }
   return output;
 }

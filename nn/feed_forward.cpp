@@ -1,5 +1,6 @@
 #include <ramet/core/op.h>
 #include <ramet/nn/activations.h>
+#include <ramet/nn/exactly.h>
 #include <ramet/nn/feed_forward.h>
 #include <ramet/nn/linear_run.h>
 
@@ -8,12 +9,6 @@ namespace {
 
 FeedForwardLayer layer_of(const Linear& linear, Activation activation = Activation::None) {
   return {linear.transposed() ? linear.weight.t() : Tensor(linear.weight), linear.bias, activation};
-}
-
-/// Null for a subclass too, whose `forward` may differ.
-template <class T>
-const T* exactly(const Module* module) {
-  return module != nullptr && typeid(*module) == typeid(T) ? static_cast<const T*>(module) : nullptr;
 }
 
 Activation activation_of(const Module* module) {
@@ -41,7 +36,9 @@ size_t run_linear_layers(std::span<const Child<Module>> modules, Tensor& x) {
     if (activation != Activation::None) ++used;
     layers.push_back(layer_of(*linear, activation));
   }
-  if (used > 0) x = ramet::feed_forward(x, layers);
+  if (used == 0) return 0;
+  const RandomSiteGuard site(at(0));
+  x = ramet::feed_forward(x, layers);
   return used;
 }
 

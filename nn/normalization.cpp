@@ -1,6 +1,6 @@
-#include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/nn/batch_norm_run.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/nn/print.h>
 
@@ -34,16 +34,7 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options)
   }
 }
 
-Tensor BatchNorm::forward(const Tensor& input) const {
-  RAMET_CHECK(input.dim() >= 2 && input.size(1) == num_features_,
-              "BatchNorm: expected an input of [N, {}, ...], got {}", num_features_, input.sizes());
-  Tensor output = batch_norm(input, running_mean, running_var, weight, bias,
-                             {.training = is_training() || !running_mean.defined(),
-                              .momentum = options_.momentum,
-                              .eps = options_.eps});
-  if (is_training() && num_batches_tracked.defined() && !is_recomputing()) num_batches_tracked.add_(1);
-  return output;
-}
+Tensor BatchNorm::forward(const Tensor& input) const { return run_batch_norm(*this, input, {}); }
 
 void BatchNorm::fields(Visitor& v) {
   v("weight", weight);

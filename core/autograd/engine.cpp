@@ -1,6 +1,7 @@
 // Walks the graph backwards.
 
 #include <ramet/core/autograd/node.h>
+#include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
@@ -49,7 +50,12 @@ class BackwardPass {
   void send(const Edge& edge, Tensor gradient, std::string_view from) {
     Waiting& waiting = waiting_[edge.node->sequence()];
     if (!waiting.node) waiting = {edge.node, Gradients(edge.node->outputs())};
-    autograd::accumulate(waiting.grads[edge.output], fit_to_input(std::move(gradient), edge, from));
+    gradient = fit_to_input(std::move(gradient), edge, from);
+    if (waiting.grads[edge.output].defined() && dynamic_cast<autograd::TwoTermNode*>(edge.node.get())) {
+      add_second_term(*edge.node, waiting.grads);
+      return waiting.grads.push_back(std::move(gradient));
+    }
+    autograd::accumulate(waiting.grads[edge.output], std::move(gradient));
   }
 
   void run() {
@@ -75,7 +81,14 @@ class BackwardPass {
     Gradients grads;
   };
 
+  static void add_second_term(const Node& node, Gradients& grads) {
+    if (grads.size() == node.outputs()) return;
+    autograd::accumulate(grads.front(), std::move(grads.back()));
+    grads.pop_back();
+  }
+
   static void show_to_users(const Node& node, Gradients& grads) {
+    if (!node.hooks.empty() || !node.retained.empty()) add_second_term(node, grads);
     for (size_t output = 0; output < grads.size() && !node.hooks.empty(); ++output) {
       if (grads[output].defined()) autograd::run_hooks(node.hooks, output, grads[output]);
     }

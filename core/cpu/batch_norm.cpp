@@ -1,96 +1,139 @@
 #include <ramet/core/kernels/batch_norm.h>
-#include <ramet/core/kernels/convert.h>
+#include <ramet/core/ops/factories.h>
+
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/batch_norm.cpp"
 #include <hwy/foreach_target.h>
 
-#include <ramet/core/cpu/normalization-inl.h>
+#include <ramet/core/cpu/batch_norm-inl.h>
+#include <ramet/core/cpu/channel_lines-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
-using kernels::Normalizer;
+using kernels::BatchNormLayer;
 
-void column_moments(const Tensor& mean, const Tensor& variance, const Tensor& x) {
+template <class Real>
+kernels::StatisticsWriter<Real> writer_of(const Tensor& statistics, const BatchNormLayer& layer) {
+  return {statistics, layer,
+          [](const Tensor& tensor) { return tensor.defined() ? tensor.data_ptr() : nullptr; }};
+}
+
+void batch_norm_measure(const Tensor& statistics, const Tensor& x, const BatchNormLayer& layer) {
+  const Lines lines(x);
+  const int64_t channels = x.size(1);
+  const int64_t rows = x.numel() / channels;
   visit_floating(x.dtype(), [&]<class T> {
     using Real = ComputeType<T>;
-    const int64_t columns = mean.numel();
-    const int64_t rows = x.numel() / columns;
+    using V = PackOf<T>;
     const T* in = x.data_ptr<T>();
-    Real* means = mean.data_ptr<Real>();
-    Real* variances = variance.data_ptr<Real>();
+    const Tensor scratch = empty(lines.width(), statistics.options());
+    Real* origins = scratch.data_ptr<Real>();
 
     // One pass of sums and squares is accurate if it measures from near the mean, which a few rows give.
     const int64_t samples = std::min<int64_t>(rows, 31);
-    for_each_pack<T>(columns, [&](int64_t column, auto lanes) {
-      PackOf<T> total(0);
-      for (int64_t i = 0; i < samples; ++i)
-        total += lanes.load(in + (2 * i + 1) * rows / (2 * samples) * columns + column);
-      lanes.store(means + column, total / PackOf<T>(samples));
-    });
-    column_sums<T, 2>(
-        x.device(), {.extent = rows, .inner = columns},
-        [&](int64_t row, int64_t column, auto lanes) {
-          const PackOf<T> deviation = lanes.load(in + row * columns + column) - lanes.load(means + column);
+    std::fill_n(origins, channels, Real(0));
+    for (int64_t i = 0; i < samples; ++i) {
+      const T* row = in + (2 * i + 1) * rows / (2 * samples) * channels;
+      for_each_pack<T>(channels, [&](int64_t c, auto lanes) {
+        lanes.store(origins + c, lanes.load(origins + c) + lanes.load(row + c));
+      });
+    }
+    for (int64_t c = 0; c < channels; ++c) origins[c] /= static_cast<Real>(samples);
+    repeat_channels(origins, channels, lines.width());
+
+    const auto writer = writer_of<Real>(statistics, layer);
+    lines.sum<T>(
+        [=](int64_t offset, int64_t column, auto lanes) {
+          const V deviation = lanes.load(in + offset) - lanes.load(origins + column);
           return std::array{deviation, deviation * deviation};
         },
-        [&](int64_t column, const std::array<double, 2>& sums) {
-          const double offset = sums[0] / static_cast<double>(rows);
-          means[column] = static_cast<Real>(means[column] + offset);
-          variances[column] =
-              static_cast<Real>(std::max(sums[1] / static_cast<double>(rows) - offset * offset, 0.0));
+        [&](int64_t c, double sum, double squares) {
+          writer.write_from_sums(c, origins[c], sum, squares, static_cast<double>(rows));
         });
   });
 }
 
-template <class T, class Lanes>
-PackOf<T> normalized(const NormalizerView<T>& view, int64_t row, int64_t column, Lanes lanes) {
-  return (lanes.load(view.input + row * view.columns + column) - lanes.load(view.mean + column)) *
-         lanes.load(view.inverse_std + column);
+void batch_norm_adopt(const Tensor& statistics, const Tensor& mean, const Tensor& variance,
+                      const BatchNormLayer& layer) {
+  const auto adopt = [&]<class Real>(const Real* means, const Real* variances) {
+    const auto writer = writer_of<Real>(statistics, layer);
+    for (int64_t c = 0; c < statistics.size(1); ++c) writer.write(c, means[c], variances[c]);
+  };
+  if (mean.dtype() == kFloat64) return adopt(mean.data_ptr<double>(), variance.data_ptr<double>());
+  adopt(mean.data_ptr<float>(), variance.data_ptr<float>());
 }
 
-void batch_norm(const Tensor& y, const Tensor& x, const Normalizer& normalizer) {
+void batch_norm(const Tensor& y, const Tensor& zeroed, const Tensor& x, const Tensor& statistics,
+                const Tensor& residual, bool relu) {
+  const Lines lines(x);
   visit_floating(x.dtype(), [&]<class T> {
-    const NormalizerView<T> view(x, normalizer);
-    view.for_each_row([view, out = y.data_ptr<T>()](int64_t row) {
-      for_each_pack<T>(view.columns, [&](int64_t c, auto lanes) {
-        lanes.store(
-            out + row * view.columns + c,
-            normalized(view, row, c, lanes) * lanes.load(view.weight + c) + lanes.load(view.bias + c));
-      });
+    using V = PackOf<T>;
+    const Tensor table = Coefficients<T>::table(statistics, lines.width());
+    lines.for_each<T>([relu, norm = Coefficients<T>(table), out = y.data_ptr<T>(), in = x.data_ptr<T>(),
+                       added = elements_or_null<T>(residual),
+                       bits = elements_or_null<uint8_t>(zeroed)](int64_t offset, int64_t column, auto lanes) {
+      V values = norm.normalized(lanes.load(in + offset), column, lanes);
+      if (added != nullptr) values += lanes.load(added + offset);
+      if (bits != nullptr) store_bits<T>(bits, offset, values <= V(0));
+      lanes.store(out + offset, relu ? through_relu(values, values) : values);
     });
   });
 }
 
-void batch_norm_parameter_gradients(const Tensor& grad_weight, const Tensor& grad_bias, const Tensor& grad_y,
-                                    const Tensor& x, const Normalizer& normalizer) {
-  visit_floating(x.dtype(), [&]<class T> {
-    const NormalizerView<T> view(x, normalizer);
-    view.parameter_gradients(
-        grad_weight, grad_bias, grad_y.data_ptr<T>(),
-        [&](int64_t row, int64_t c, auto lanes) { return normalized(view, row, c, lanes); });
-  });
-}
-
-void batch_norm_input_gradient(const Tensor& grad_x, const Tensor& grad_y, const Tensor& x,
-                               const Normalizer& normalizer, const Tensor& grad_weight,
-                               const Tensor& grad_bias, double share) {
+void batch_norm_parameter_gradients(const Tensor& grad_weight, const Tensor& grad_bias, const Tensor& passed,
+                                    const kernels::BatchNormOutputGradient& output, const Tensor& x,
+                                    const Tensor& statistics) {
+  const Lines lines(x);
   visit_floating(x.dtype(), [&]<class T> {
     using Real = ComputeType<T>;
     using V = PackOf<T>;
-    const NormalizerView<T> view(x, normalizer);
-    view.for_each_row([view, fraction = static_cast<Real>(share), out = grad_x.data_ptr<T>(),
-                       grads = grad_y.data_ptr<T>(), weight_grads = grad_weight.data_ptr<Real>(),
-                       bias_grads = grad_bias.data_ptr<Real>()](int64_t row) {
-      for_each_pack<T>(view.columns, [&](int64_t c, auto lanes) {
-        const V through_statistics =
-            lanes.load(bias_grads + c) + normalized(view, row, c, lanes) * lanes.load(weight_grads + c);
-        const V grad = lanes.load(grads + row * view.columns + c) - V(fraction) * through_statistics;
-        lanes.store(out + row * view.columns + c,
-                    grad * lanes.load(view.inverse_std + c) * lanes.load(view.weight + c));
-      });
+    const Tensor table = Coefficients<T>::table(statistics, lines.width());
+    const Real* inverse_std = statistics.data_ptr<Real>() + kernels::kInverseStd * x.size(1);
+    lines.sum<T>(
+        [relu = output.relu, norm = Coefficients<T>(table), out = elements_or_null<T>(passed),
+         grads = output.grad.data_ptr<T>(), more = elements_or_null<T>(output.second_term),
+         bits = elements_or_null<uint8_t>(output.zeroed),
+         in = x.data_ptr<T>()](int64_t offset, int64_t column, auto lanes) {
+          const V input = lanes.load(in + offset);
+          V grad = lanes.load(grads + offset);
+          if (more != nullptr) grad += lanes.load(more + offset);
+          if (bits != nullptr) {
+            grad = select(load_bits<T>(bits, offset), V(0), grad);
+          } else if (relu) {
+            grad = through_relu(norm.normalized(input, column, lanes), grad);
+          }
+          const V centered = norm.centered(input, column, lanes);
+          if (out != nullptr) {
+            lanes.store(out + offset, grad);
+            if constexpr (!std::is_same_v<T, Real>) grad = lanes.load(out + offset);  // As it was rounded.
+          }
+          return std::array{grad * centered, grad};
+        },
+        [&, of_weight = grad_weight.data_ptr<Real>(), of_bias = grad_bias.data_ptr<Real>()](
+            int64_t c, double weighted, double plain) {
+          of_weight[c] = static_cast<Real>(weighted * inverse_std[c]);
+          of_bias[c] = static_cast<Real>(plain);
+        });
+  });
+}
+
+void batch_norm_input_gradient(const Tensor& grad_x, const Tensor& grad, bool relu,
+                               const kernels::BatchNormBackward& backward) {
+  const Lines lines(grad);
+  visit_floating(grad.dtype(), [&]<class T> {
+    using V = PackOf<T>;
+    const Tensor table = Coefficients<T>::table(backward.statistics, lines.width(), &backward);
+    lines.for_each<T>([relu, norm = Coefficients<T>(table), out = grad_x.data_ptr<T>(),
+                       grads = grad.data_ptr<T>(),
+                       in = backward.x.data_ptr<T>()](int64_t offset, int64_t column, auto lanes) {
+      const V input = lanes.load(in + offset);
+      V passed = lanes.load(grads + offset);
+      if (relu) passed = through_relu(norm.normalized(input, column, lanes), passed);
+      lanes.store(out + offset, norm.input_gradient(passed, input, column, lanes));
     });
   });
 }
@@ -101,7 +144,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ramet::cpu {
-RAMET_REGISTER_SIMD_KERNEL(column_moments);
+RAMET_REGISTER_SIMD_KERNEL(batch_norm_measure);
+RAMET_REGISTER_SIMD_KERNEL(batch_norm_adopt);
 RAMET_REGISTER_SIMD_KERNEL(batch_norm);
 RAMET_REGISTER_SIMD_KERNEL(batch_norm_parameter_gradients);
 RAMET_REGISTER_SIMD_KERNEL(batch_norm_input_gradient);

@@ -25,6 +25,8 @@ class BatchSpan {
 
   /// The values for each channel, on all replicas.
   int64_t count() const { return count_; }
+  /// Whether other replicas have a part in it.
+  bool is_shared() const { return communicator_ != nullptr; }
   /// Turns this replica's moments into those of the span, in place.
   void widen_moments(const Tensor& mean, const Tensor& variance) const;
   /// Two sums over this replica's values, as sums over the span.

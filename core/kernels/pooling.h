@@ -36,8 +36,13 @@ struct PoolAxis {
   }
 
   RAMET_INLINE int64_t taps_before(int64_t start, int64_t limit) const {
-    const int64_t taps = limit <= start ? 0 : (limit - start + dilation - 1) / dilation;
+    const int64_t taps = limit <= start ? 0 : steps_in(limit - start + dilation - 1);
     return taps < kernel ? taps : kernel;
+  }
+
+  /// A GPU divides slowly, and few windows are dilated.
+  RAMET_INLINE int64_t steps_in(int64_t distance) const {
+    return dilation > 1 ? distance / dilation : distance;
   }
 };
 
@@ -48,7 +53,8 @@ struct PoolGeometry {
 
 // All tensors have four dimensions and are channels-last.
 
-/// `winners`, if defined, is like `y` in the compute dtype. It numbers each maximum's tap within its window.
+/// `winners`, if defined, has the sizes of `y`, and numbers each maximum's tap within its window. It is uint8
+/// or, for windows with more taps than that can number, in the compute dtype.
 inline constinit Kernel<void(const Tensor& y, const Tensor& winners, const Tensor& x,
                              const PoolGeometry& geometry)>
     max_pool{"max_pool"};

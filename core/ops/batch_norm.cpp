@@ -1,47 +1,167 @@
 #include <ramet/core/autograd/checkpoint.h>
+#include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/distributed/batch_span.h>
 #include <ramet/core/kernels/batch_norm.h>
-#include <ramet/core/ops/normalization.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/batch_norm.h>
+#include <ramet/core/ops/pooling.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/spatial.h>
+
+#include <algorithm>
 
 namespace ramet {
 namespace {
 
 using distributed::BatchSpan;
-using kernels::Normalizer;
 
-/// Sets the statistics of `normalizer` from the batch, and moves the running ones towards them.
-void use_batch_statistics(Normalizer& normalizer, const Tensor& rows, const BatchSpan& span,
-                          const Tensor& running_mean, const Tensor& running_var,
-                          const BatchNormOptions& options) {
-  normalizer.mean = zeros_like(normalizer.weight);
-  const Tensor variance = ones_like(normalizer.weight);
-  if (rows.numel() > 0) kernels::column_moments(normalizer.mean, variance, rows);
-  if (span.count() > 0) {
-    const auto count = static_cast<double>(span.count());
-    span.widen_moments(normalizer.mean, variance);
-    const bool tracks = !is_recomputing();
-    if (tracks && running_mean.defined()) running_mean.lerp_(normalizer.mean, options.momentum);
-    if (tracks && running_var.defined())
-      running_var.lerp_(variance * (count / (count - 1)), options.momentum);
-  }
-  normalizer.inverse_std = rsqrt(variance + options.eps);
+void check_channels(const Op& op, const Tensor& x, const Tensor& vector, std::string_view role) {
+  if (!vector.defined()) return;
+  op.check_floating(vector, role);
+  op.check(vector.dim() == 1 && vector.size(0) == x.size(1), "{} has sizes {}, but the input {} needs [{}]",
+           role, vector.sizes(), x.sizes(), x.size(1));
 }
 
-}  // namespace
+/// After a kernel has changed `changed`, which is `original` or a copy of it in another form.
+void write_back(const Tensor& original, const Tensor& changed) {
+  if (!changed.defined()) return;
+  if (changed.is_alias_of(original)) return mark_written(original);
+  original.copy_(changed);
+}
 
-Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+/// The statistics of the batch. Also moves the running ones towards them, and counts the batch.
+void measure(const Tensor& statistics, const Tensor& rows, const BatchSpan& span,
+             kernels::BatchNormLayer layer, const BatchNormTensors& tensors) {
+  const bool has_own_moments = rows.numel() > 0 && !span.is_shared();
+  if (!has_own_moments) {
+    statistics.zero_();
+    if (rows.numel() > 0) kernels::batch_norm_measure(statistics, rows, {});
+    if (span.count() > 0) span.widen_moments(statistics[kernels::kMean], statistics[kernels::kVariance]);
+  }
+  if (!is_recomputing()) {
+    layer.batches = tensors.batches;
+    if (const auto count = static_cast<double>(span.count()); count > 0) {
+      layer.running_mean = as_kernel_vector(tensors.running_mean, rows.dtype());
+      layer.running_var = as_kernel_vector(tensors.running_var, rows.dtype());
+      layer.unbiasing = count / (count - 1);
+    }
+  }
+  if (has_own_moments) {
+    kernels::batch_norm_measure(statistics, rows, layer);
+  } else {
+    kernels::batch_norm_adopt(statistics, statistics[kernels::kMean], statistics[kernels::kVariance], layer);
+  }
+  write_back(tensors.running_mean, layer.running_mean);
+  write_back(tensors.running_var, layer.running_var);
+  write_back(tensors.batches, layer.batches);
+}
+
+Tensor statistics_of(const Tensor& rows, const BatchSpan& span, const BatchNormTensors& tensors,
+                     const BatchNormOptions& options) {
+  const DType dtype = rows.dtype();
+  Tensor statistics =
+      empty({int64_t{kernels::kStatistics}, rows.size(1)}, {kernels::compute_dtype(dtype), rows.device()});
+  kernels::BatchNormLayer layer;
+  layer.weight = as_kernel_vector(tensors.weight, dtype);
+  layer.bias = as_kernel_vector(tensors.bias, dtype);
+  layer.eps = options.eps;
+  layer.momentum = options.momentum;
+  if (options.training) {
+    measure(statistics, rows, span, std::move(layer), tensors);
+  } else {
+    kernels::batch_norm_adopt(statistics, as_kernel_vector(tensors.running_mean, dtype),
+                              as_kernel_vector(tensors.running_var, dtype), layer);
+  }
+  return statistics;
+}
+
+/// Room for a result like `spent`: that tensor itself, which is in the cache, unless somebody else can see
+/// it.
+Tensor recycled(Tensor& spent) {
+  return autograd::is_sole_owner(spent) ? spent : empty(spent.sizes(), spent.options(), kChannelsLast);
+}
+
+struct Backward {
+  enum Input : uint8_t { kX, kWeight, kBias, kResidual, kInputs };
+
+  BatchSpan span;
+  double share;
+  bool relu;
+  std::optional<kernels::PoolGeometry> pooling;
+  Saved x;
+  Saved statistics;
+  Saved zeroed;
+  Saved winners;
+  Saved picked;
+
+  Gradients operator()(Gradients& terms, const Node& node) const {
+    const auto take = [&](size_t i) { return std::exchange(terms[i], {}).contiguous(kChannelsLast); };
+    kernels::BatchNormOutputGradient output{take(0), terms.size() > 1 ? take(1) : Tensor(), relu,
+                                            zeroed.get()};
+    const Tensor& rows = x.get();
+    const Tensor& used = statistics.get();
+    Gradients grads(kInputs);
+    grads[kWeight] = empty(rows.size(1), used.options());
+    grads[kBias] = empty(rows.size(1), used.options());
+    if (rows.numel() == 0) {
+      grads[kWeight].zero_();
+      grads[kBias].zero_();
+    } else {
+      // Where the second pass could not cheaply repeat the way through the ReLU, the first writes it down.
+      const bool writes = pooling || output.zeroed.defined() || output.second_term.defined();
+      const Tensor passed = writes ? recycled(output.grad) : Tensor();
+      kernels::batch_norm_parameter_gradients(grads[kWeight], grads[kBias], passed, output,
+                                              pooling ? picked.get() : rows, used);
+      if (writes) output.grad = passed;
+      output.relu = relu && !writes;
+    }
+    if (node.needs(kResidual)) grads[kResidual] = output.grad;
+    if (!node.needs(kX)) return grads;
+
+    const auto [weight_sums, bias_sums] = span.widen_sums(grads[kWeight], grads[kBias]);
+    const kernels::BatchNormBackward backward{rows, used, weight_sums, bias_sums, share};
+    if (rows.numel() == 0) {
+      grads[kX] = empty_like(rows);
+    } else if (pooling) {
+      grads[kX] = empty(rows.sizes(), rows.options(), kChannelsLast);
+      kernels::batch_norm_max_pool_backward(grads[kX], output.grad, winners.get(), *pooling, backward);
+    } else {
+      grads[kX] = recycled(output.second_term.defined() ? output.second_term : output.grad);
+      kernels::batch_norm_input_gradient(grads[kX], output.grad, output.relu, backward);
+    }
+    return grads;
+  }
+};
+
+class BackwardNode final : public autograd::TwoTermNode {
+ public:
+  BackwardNode(std::string_view name, std::vector<autograd::Edge> edges, Backward backward)
+      : TwoTermNode(name, std::move(edges)), backward_(std::move(backward)) {}
+
+  Gradients apply(Gradients& terms) override {
+    if (!backward_) autograd::throw_released(name());
+    return (*backward_)(terms, *this);
+  }
+  void release() override { backward_.reset(); }
+
+ private:
+  std::optional<Backward> backward_;
+};
+
+/// Everything in `after`, and the count of batches, suits the kernels.
+Tensor normalize(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                 const AfterBatchNorm& after) {
+  const auto& [running_mean, running_var, weight, bias, batches] = tensors;
   Op op("batch_norm", {x, running_mean, running_var, weight, bias},
         {{"training", Scalar(options.training)},
          {"momentum", Scalar(options.momentum)},
          {"eps", Scalar(options.eps)}});
   op.check_floating(x);
   op.check(x.dim() >= 2, "the input must be [N, C, ...], but has sizes {}", x.sizes());
-  const Dims channels = x.size(1);
-  check_sizes(op, x, running_mean, "running_mean", channels);
-  check_sizes(op, x, running_var, "running_var", channels);
-  check_sizes(op, x, weight, "the weight", channels);
-  check_sizes(op, x, bias, "the bias", channels);
+  check_channels(op, x, running_mean, "running_mean");
+  check_channels(op, x, running_var, "running_var");
+  check_channels(op, x, weight, "the weight");
+  check_channels(op, x, bias, "the bias");
   op.check(!needs_grad(running_mean, running_var), "the running statistics cannot have a gradient");
   const BatchSpan span(x, weight.defined() ? weight : running_mean, options.training);
   const int64_t count = span.count();
@@ -49,37 +169,79 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
            "training needs more than one value for each channel, but the input has sizes {}", x.sizes());
   op.check(options.training || (running_mean.defined() && running_var.defined()),
            "evaluation needs running_mean and running_var");
-
-  const Tensor rows = x.detach().contiguous(MemoryFormat::ChannelsLast);
-  Normalizer normalizer = affine_part(x, weight, bias, channels);
-  if (options.training) {
-    use_batch_statistics(normalizer, rows, span, running_mean, running_var, options);
-  } else {
-    normalizer.mean = as_kernel_vector(running_mean, x.dtype()).clone();
-    normalizer.inverse_std = rsqrt(as_kernel_vector(running_var, x.dtype()) + options.eps);
+  std::optional<kernels::PoolGeometry> pooling;
+  if (after.pool) pooling = max_pool2d_geometry(x, after.pool->kernel_size, after.pool->options);
+  Tensor residual;
+  if (after.residual.defined()) {
+    autograd::check_not_stale(after.residual, "add");
+    residual = after.residual.detach().contiguous(kChannelsLast);
   }
-  Tensor y = empty(x.sizes(), x.options(), MemoryFormat::ChannelsLast);
-  kernels::batch_norm(y, rows, normalizer);
 
-  if (needs_grad(x, weight, bias)) {
+  const Tensor rows = x.detach().contiguous(kChannelsLast);
+  const Tensor statistics = statistics_of(rows, span, tensors, options);
+  const bool records = needs_grad(x, weight, bias, after.residual);
+  Tensor y = pooling ? empty_pooled(rows, *pooling) : empty(x.sizes(), x.options(), kChannelsLast);
+  const Tensor winners = records && pooling ? empty_winners(y, *pooling) : Tensor();
+  const Tensor picked = records && pooling ? empty_like(y) : Tensor();
+  const Tensor zeroed = records && after.relu && residual.defined()
+                            ? empty(kernels::bytes_for_bits(x.numel()), {kUInt8, x.device()})
+                            : Tensor();
+  if (x.numel() > 0) {
+    pooling ? kernels::batch_norm_max_pool(y, winners, picked, rows, statistics, *pooling)
+            : kernels::batch_norm(y, zeroed, rows, statistics, residual, after.relu);
+  }
+
+  if (records) {
+    using autograd::edge_of;
     const double share = options.training && count > 0 ? 1 / static_cast<double>(count) : 0;
-    op.record(y, {x, weight, bias},
-              [share, span, input = op.save(rows), saved = SavedNormalizer(op, normalizer)](
-                  const Tensor& grad, const Node& node) {
-                const Normalizer used = saved.get();
-                const Tensor g = grad.contiguous(MemoryFormat::ChannelsLast);
-                Gradients grads = {Tensor(), empty_like(used.weight), empty_like(used.weight)};
-                kernels::batch_norm_parameter_gradients(grads[1], grads[2], g, input.get(), used);
-                if (node.needs(0)) {
-                  grads[0] = empty_like(input.get());
-                  const auto [weight_sums, bias_sums] = span.widen_sums(grads[1], grads[2]);
-                  kernels::batch_norm_input_gradient(grads[0], g, input.get(), used, weight_sums, bias_sums,
-                                                     share);
-                }
-                return grads;
-              });
+    Backward backward{span,
+                      share,
+                      after.relu,
+                      pooling,
+                      op.save(rows),
+                      op.save(statistics),
+                      op.save(zeroed),
+                      op.save(winners),
+                      op.save(picked)};
+    std::vector edges = {edge_of(x), edge_of(weight), edge_of(bias), edge_of(after.residual)};
+    autograd::set_history(y,
+                          std::make_shared<BackwardNode>(op.name(), std::move(edges), std::move(backward)));
   }
   return op.done(std::move(y));
+}
+
+bool is_like(const Tensor& tensor, const Dims& sizes, DType dtype, Device device) {
+  return !tensor.is_sparse() && tensor.sizes() == sizes && tensor.dtype() == dtype &&
+         tensor.device() == device;
+}
+
+bool kernels_can_fuse(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                      const AfterBatchNorm& after) {
+  const auto& [residual, relu, pool] = after;
+  if (is_observed() || !x.defined()) return false;
+  if (tensors.batches.defined() && !(options.training && is_like(tensors.batches, {}, kInt64, x.device())))
+    return false;
+  if (residual.defined() && !is_like(residual, x.sizes(), x.dtype(), x.device())) return false;
+  // A dilated window may have no tap to pick.
+  return !pool || (relu && !residual.defined() && x.dim() == 4 &&
+                   std::ranges::all_of(pool->options.dilation, [](int64_t step) { return step == 1; }));
+}
+
+}  // namespace
+
+Tensor fused_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                        const AfterBatchNorm& after) {
+  if (kernels_can_fuse(x, tensors, options, after)) return normalize(x, tensors, options, after);
+  Tensor y = batch_norm(x, tensors.running_mean, tensors.running_var, tensors.weight, tensors.bias, options);
+  if (tensors.batches.defined() && !is_recomputing()) tensors.batches.add_(1);
+  if (after.residual.defined()) y = y + after.residual;
+  if (after.relu) y = relu(y);
+  return after.pool ? max_pool2d(y, after.pool->kernel_size, after.pool->options) : y;
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
+                  const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
+  return normalize(x, {running_mean, running_var, weight, bias, {}}, options, {});
 }
 
 }  // namespace ramet

@@ -1,5 +1,5 @@
-#include <ramet/core/kernels/pooling.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/pooling.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/spatial.h>
 
@@ -13,17 +13,20 @@ enum class Pool : uint8_t { Max, Average };
 
 /// `axis_for(0 or 1, input size)` describes the windows along the height or the width.
 template <class AxisFor>
+PoolGeometry geometry_of(const Op& op, const Tensor& input, const Tensor& images, const AxisFor& axis_for) {
+  op.check(images.size(2) > 0 && images.size(3) > 0, "the input {} has nothing to pool", input.sizes());
+  return {axis_for(0, images.size(2)), axis_for(1, images.size(3))};
+}
+
+template <class AxisFor>
 Tensor pool(Op& op, Pool kind, int64_t rank, const Tensor& input, const AxisFor& axis_for) {
   return apply_to_images(op, input, rank, [&](const Tensor& x) {
-    op.check(x.size(2) > 0 && x.size(3) > 0, "the input {} has nothing to pool", input.sizes());
-    const PoolGeometry geometry{axis_for(0, x.size(2)), axis_for(1, x.size(3))};
-    const Dims sizes = {x.size(0), x.size(1), geometry.height.output, geometry.width.output};
+    const PoolGeometry geometry = geometry_of(op, input, x, axis_for);
     const Tensor images = x.detach().contiguous(kChannelsLast);
-    Tensor y = empty(sizes, x.options(), kChannelsLast);
+    Tensor y = empty_pooled(images, geometry);
     Tensor winners;
     if (kind == Pool::Max) {
-      if (needs_grad(x))
-        winners = empty(sizes, {kernels::compute_dtype(x.dtype()), x.device()}, kChannelsLast);
+      if (needs_grad(x)) winners = empty_winners(y, geometry);
       kernels::max_pool(y, winners, images, geometry);
     } else {
       kernels::avg_pool(y, images, geometry);
@@ -40,29 +43,32 @@ Tensor pool(Op& op, Pool kind, int64_t rank, const Tensor& input, const AxisFor&
 }
 
 struct WindowOptions {
-  const Dims& kernel_size;
-  const Dims& stride;
-  const Dims& padding;
-  const Dims& dilation;
+  WindowOptions(const Dims& size, const MaxPoolOptions& options)
+      : kernel_size(size),
+        stride(options.stride.empty() ? size : options.stride),
+        padding(options.padding),
+        dilation(options.dilation),
+        ceil_mode(options.ceil_mode) {}
+  WindowOptions(const Dims& size, const AvgPoolOptions& options)
+      : WindowOptions(size, MaxPoolOptions{options.stride, options.padding, 1, options.ceil_mode}) {
+    count_include_pad = options.count_include_pad;
+  }
+
+  Dims kernel_size;
+  Dims stride;
+  Dims padding;
+  Dims dilation;
   bool ceil_mode;
-  bool count_include_pad;
+  bool count_include_pad = false;
 };
 
-Tensor sliding_pool(std::string_view name, Pool kind, int64_t rank, const Tensor& x,
-                    const WindowOptions& options) {
-  const Dims& given_stride = options.stride.empty() ? options.kernel_size : options.stride;
-  Op op(name, {x},
-        {{"kernel_size", options.kernel_size},
-         {"stride", given_stride},
-         {"padding", options.padding},
-         {"dilation", options.dilation},
-         {"ceil_mode", Scalar(options.ceil_mode)},
-         {"count_include_pad", Scalar(options.count_include_pad)}});
+/// An `AxisFor`, which refers to the arguments.
+auto sliding_windows(const Op& op, int64_t rank, const Tensor& x, const WindowOptions& options) {
   const auto kernel = spatial_option(op, "kernel_size", options.kernel_size, rank, 1);
-  const auto stride = spatial_option(op, "stride", given_stride, rank, 1);
+  const auto stride = spatial_option(op, "stride", options.stride, rank, 1);
   const auto padding = spatial_option(op, "padding", options.padding, rank, 0);
   const auto dilation = spatial_option(op, "dilation", options.dilation, rank, 1);
-  return pool(op, kind, rank, x, [&](size_t i, int64_t input) {
+  return [=, &op, &x, &options](size_t i, int64_t input) {
     op.check(padding[i] <= kernel[i] / 2, "the padding {} is more than half of the kernel {}",
              options.padding, options.kernel_size);
     const int64_t slack = input + 2 * padding[i] - ((kernel[i] - 1) * dilation[i] + 1) +
@@ -72,21 +78,19 @@ Tensor sliding_pool(std::string_view name, Pool kind, int64_t rank, const Tensor
     int64_t output = slack / stride[i] + 1;
     if ((output - 1) * stride[i] >= input + padding[i]) --output;  // No window starts in the right padding.
     return PoolAxis{input, output, kernel[i], stride[i], padding[i], dilation[i], options.count_include_pad};
-  });
+  };
 }
 
-Tensor max_pool(std::string_view name, int64_t rank, const Tensor& x, const Dims& kernel_size,
-                const MaxPoolOptions& options) {
-  return sliding_pool(
-      name, Pool::Max, rank, x,
-      {kernel_size, options.stride, options.padding, options.dilation, options.ceil_mode, false});
-}
-
-Tensor avg_pool(std::string_view name, int64_t rank, const Tensor& x, const Dims& kernel_size,
-                const AvgPoolOptions& options) {
-  return sliding_pool(
-      name, Pool::Average, rank, x,
-      {kernel_size, options.stride, options.padding, Dims(1), options.ceil_mode, options.count_include_pad});
+Tensor sliding_pool(std::string_view name, Pool kind, int64_t rank, const Tensor& x,
+                    const WindowOptions& options) {
+  Op op(name, {x},
+        {{"kernel_size", options.kernel_size},
+         {"stride", options.stride},
+         {"padding", options.padding},
+         {"dilation", options.dilation},
+         {"ceil_mode", Scalar(options.ceil_mode)},
+         {"count_include_pad", Scalar(options.count_include_pad)}});
+  return pool(op, kind, rank, x, sliding_windows(op, rank, x, options));
 }
 
 Tensor adaptive_pool(std::string_view name, Pool kind, int64_t rank, const Tensor& x,
@@ -97,19 +101,40 @@ Tensor adaptive_pool(std::string_view name, Pool kind, int64_t rank, const Tenso
               [&](size_t i, int64_t input) { return PoolAxis{.input = input, .output = output[i]}; });
 }
 
+int64_t most_taps(const PoolAxis& axis) {
+  return axis.kernel > 0 ? axis.kernel : axis.input / axis.output + 2;
+}
+
 }  // namespace
 
+PoolGeometry max_pool2d_geometry(const Tensor& images, const Dims& kernel_size,
+                                 const MaxPoolOptions& options) {
+  const Op op("max_pool2d", {images});
+  return geometry_of(op, images, images, sliding_windows(op, 2, images, {kernel_size, options}));
+}
+
+Tensor empty_pooled(const Tensor& images, const PoolGeometry& geometry) {
+  return empty({images.size(0), images.size(1), geometry.height.output, geometry.width.output},
+               images.options(), kChannelsLast);
+}
+
+Tensor empty_winners(const Tensor& pooled, const PoolGeometry& geometry) {
+  const bool bytes_do = most_taps(geometry.height) * most_taps(geometry.width) <= 256;
+  const DType dtype = bytes_do ? kUInt8 : kernels::compute_dtype(pooled.dtype());
+  return empty(pooled.sizes(), {dtype, pooled.device()}, kChannelsLast);
+}
+
 Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
-  return max_pool("max_pool1d", 1, x, kernel_size, options);
+  return sliding_pool("max_pool1d", Pool::Max, 1, x, {kernel_size, options});
 }
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
-  return max_pool("max_pool2d", 2, x, kernel_size, options);
+  return sliding_pool("max_pool2d", Pool::Max, 2, x, {kernel_size, options});
 }
 Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
-  return avg_pool("avg_pool1d", 1, x, kernel_size, options);
+  return sliding_pool("avg_pool1d", Pool::Average, 1, x, {kernel_size, options});
 }
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
-  return avg_pool("avg_pool2d", 2, x, kernel_size, options);
+  return sliding_pool("avg_pool2d", Pool::Average, 2, x, {kernel_size, options});
 }
 Tensor adaptive_avg_pool1d(const Tensor& x, const Dims& output_size) {
   return adaptive_pool("adaptive_avg_pool1d", Pool::Average, 1, x, output_size);

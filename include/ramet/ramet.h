@@ -20,6 +20,7 @@
 #include <ramet/models/resnet.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/nn/feed_forward.h>
+#include <ramet/nn/fused_batch_norm.h>
 #include <ramet/nn/lora.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>

@@ -1,10 +1,17 @@
 // Products, convolutions, pooling, normalisation and losses.
 
+#include <ramet/core/ops/batch_norm.h>
 #include <ramet/core/ops/feed_forward.h>
 
 #include "core/op_table.h"
 
 namespace ramet::testing {
+namespace {
+
+/// Its gradient arrives as two terms.
+Tensor used_twice(const Tensor& x) { return x + x * 0.5; }
+
+}  // namespace
 
 std::vector<OpRow> layer_rows() {
   using InputSets = std::vector<std::vector<OpInput>>;
@@ -35,6 +42,10 @@ std::vector<OpRow> layer_rows() {
       {constant({3, 5}, -1, 1), constant({8, 5}, -1, 1), real({8}), constant({4, 8}), constant({4})},
       {constant({3, 5}, -1, 1), real({8, 5}), constant({8}), real({4, 8}), real({4})},
       {real({67, 24}, -1, 1), real({40, 24}, -1, 1), real({40}), real({9, 40}), real({9})}};
+  // Weights of both signs. The input `d` is a residual.
+  InputSets rectified;
+  for (const Dims& sizes : {Dims{3, 3, 5, 7}, Dims{5, 33, 7, 9}, Dims{6, 40, 9, 8}, Dims{0, 3, 4, 4}})
+    rectified.push_back({real(sizes, 1, 5), real(sizes[1]), real(sizes[1]), real(sizes), constant(sizes[1])});
   return {
       {OP(matmul(a, b)),
        "a @ b",
@@ -123,6 +134,7 @@ std::vector<OpRow> layer_rows() {
       {OP(adaptive_avg_pool2d(a, 1)), "F.adaptive_avg_pool2d(a, 1)", images},
       {OP(adaptive_avg_pool2d(a, {3, 11})), "F.adaptive_avg_pool2d(a, (3, 11))", images},
       {OP(adaptive_max_pool2d(a, {4, 2})), "F.adaptive_max_pool2d(a, (4, 2))", images},
+      {OP(adaptive_max_pool2d(a, 1)), "F.adaptive_max_pool2d(a, 1)", {{real({2, 9, 19, 21})}}},
       {OP(adaptive_avg_pool1d(a, 3)), "F.adaptive_avg_pool1d(a, 3)", sequences},
       {OP(adaptive_max_pool1d(a, 5)), "F.adaptive_max_pool1d(a, 5)", sequences},
 
@@ -132,6 +144,21 @@ std::vector<OpRow> layer_rows() {
       {OP(batch_norm(a, {}, {}, {}, {}, {.training = true})),
        "F.batch_norm(a, None, None, training=True)",
        {{real({6, 3, 5})}, {real({0, 3, 5})}}},
+      {OP(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true}, {.relu = true})),
+       "F.batch_norm(a, None, None, b, c, True).relu()", rectified},
+      {OP(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true}, {.residual = d})),
+       "F.batch_norm(a, None, None, b, c, True) + d",
+       {rectified[0]}},
+      {OP(used_twice(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true}, {d, true}))),
+       "(F.batch_norm(a, None, None, b, c, True) + d).relu() * 1.5", rectified},
+      {OP(fused_batch_norm(a, {e, e, b, c}, {}, {d, true})),
+       "(F.batch_norm(a, e, e, b, c) + d).relu()",
+       {rectified[1]}},
+      {OP(fused_batch_norm(a, {e, e, b, c}, {}, {.relu = true, .pool = {{2}}})),
+       "F.max_pool2d(F.batch_norm(a, e, e, b, c).relu(), 2)", rectified},
+      {OP(used_twice(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true},
+                                      {.relu = true, .pool = {{3, {.stride = 2, .padding = 1}}}}))),
+       "F.max_pool2d(F.batch_norm(a, None, None, b, c, True).relu(), 3, 2, 1) * 1.5", rectified},
       {OP(layer_norm(a, b.sizes(), b, c)),
        "F.layer_norm(a, b.shape, b, c)",
        {{real({3, 5, 19}, 1, 5), real({19}), real({19})},

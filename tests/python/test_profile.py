@@ -96,4 +96,5 @@ def test_the_profile_of_replicas_is_the_first_one_s(ramet, tmp_path):
 def test_a_gpu_shows_every_kernel(ramet, tmp_path):
     write_config(tmp_path, [linear(12), layer("relu"), linear(3)], normal(48, 6))
     profile = profile_of(ramet, "--devices=cuda:0", env={**os.environ, "RAMET_CUDA_LIBRARY": SIMULATED})
-    assert flops_by_layer(profile) == {"0": 2 * 2 * BATCH * 6 * 12, "2": 3 * 2 * BATCH * 12 * 3}
+    # The three layers are one op, which counts for the first.
+    assert flops_by_layer(profile) == {"0": 2 * 2 * BATCH * 6 * 12 + 3 * 2 * BATCH * 12 * 3}

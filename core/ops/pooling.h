@@ -1,0 +1,17 @@
+#pragma once
+
+// For ops that end in max pooling.
+
+#include <ramet/core/kernels/pooling.h>
+#include <ramet/core/ops/layers.h>
+
+namespace ramet {
+
+/// The windows of `max_pool2d` on a batch of images, or its error.
+kernels::PoolGeometry max_pool2d_geometry(const Tensor& images, const Dims& kernel_size,
+                                          const MaxPoolOptions& options);
+
+Tensor empty_pooled(const Tensor& images, const kernels::PoolGeometry& geometry);
+Tensor empty_winners(const Tensor& pooled, const kernels::PoolGeometry& geometry);
+
+}  // namespace ramet
