@@ -102,28 +102,32 @@ def memory(workload: str, args: argparse.Namespace) -> Row:
 
 
 def data(workload: str, args: argparse.Namespace) -> Row:
-    """Training's rate includes logging and checkpoints, and leaves out validation."""
+    """Training's rate includes logging and checkpoints, and leaves out validation.
+
+    Each side gets its best round: a shared host's speed swings by more than the difference in question.
+    """
     config = BENCH.parent / "configs" / f"fashion-{workload}.json"
     batch_size = json.loads(WORKLOADS[workload].read_text())["train"]["batch_size"]
-    rounds = []
+    rates, starts = [], []
     for _ in range(args.rounds):
         synthetic = bench(workload, args)
         steps = max(1, round(1e3 * args.seconds / synthetic["step_ms"]))
         launch = time.monotonic()
         with training(config, args, f"steps={steps}", f"batch_size={batch_size}") as (_, lines, folder):
-            started = [time.monotonic() - launch for line in lines if line.startswith("Training ")]
+            starts += [time.monotonic() - launch for line in lines if line.startswith("Training ")]
             timing = [json.loads(line) for line in (folder / "timing.jsonl").read_text().splitlines()]
         laps = [lap for lap in timing if lap["split"] == "train"]
         rate = sum(lap["samples_per_s"] * lap["seconds"] for lap in laps) / sum(
             lap["seconds"] for lap in laps
         )
         mean_rate = 1e3 * batch_size / synthetic["mean_step_ms"]
-        rounds.append((rate, rate / synthetic["samples_per_s"], rate / mean_rate, started[0]))
-    rate, share, share_of_mean, first_step = map(statistics.median, zip(*rounds, strict=True))
+        rates.append((rate, synthetic["samples_per_s"], mean_rate))
+    rate, bench_rate, mean_rate = map(max, zip(*rates, strict=True))
+    first_step = statistics.median(starts)
     return [
         rounded(rate),
-        marked(f"{share:.0%}", share >= LEAST_SHARE_OF_RATE),
-        f"{share_of_mean:.0%}",
+        marked(f"{rate / bench_rate:.0%}", rate >= LEAST_SHARE_OF_RATE * bench_rate),
+        f"{rate / mean_rate:.0%}",
         marked(f"{first_step:.2f}", first_step <= LATEST_FIRST_STEP),
     ]
 

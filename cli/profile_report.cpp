@@ -101,6 +101,7 @@ std::string profile_text(const train::StepProfile& profile, Device device) {
         "slow.\n";
   return text + list_text(profile.ops, {"Op", "Phase"}, total.ms()) +
          list_text(profile.layers, {"Layer", "Type", "Forward", "Backward"}, total.ms()) +
+         "Layers that run fused count for the first of them, or for their parent.\n" +
          list_text(profile.kernels, {"Kernel", "First operands"}, total.ms());
 }
 

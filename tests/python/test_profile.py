@@ -63,6 +63,11 @@ def test_a_transformer_counts_its_attention_and_its_tied_head(ramet, tmp_path):
     assert flops_by_layer(profile)["transformer.h.0.attn"] >= attention
 
 
+def test_a_fused_op_stays_fused(ramet, tmp_path):
+    write_config(tmp_path, [linear(12), layer("relu"), linear(3)])
+    assert "relu" not in [row["name"] for row in profile_of(ramet)["ops"]]
+
+
 def test_the_trace_nests_and_the_text_has_its_tables(ramet, tmp_path):
     write_config(tmp_path, CNN, normal(48, 2, 9, 9))
     text = ramet("bench", "net.json", "--seconds=0.02", "--trace", "trace.json").stdout
