@@ -1,4 +1,3 @@
-#include <ramet/core/cpu/convert.h>
 #include <ramet/core/cpu/epilogue.h>
 #include <ramet/core/kernels/unary_functors.h>
 
@@ -79,24 +78,25 @@ Epilogue::Epilogue(const Tensor& out, Activation activation, Pass pass, const Te
       dtype_(out.dtype()),
       element_size_(element_size(dtype_)),
       pass_(pass),
-      function_(HWY_DYNAMIC_DISPATCH(find_function)(activation, pass, memo.defined())) {}
+      function_(HWY_DYNAMIC_DISPATCH(find_function)(activation, pass, memo.defined())),
+      widen_(converter_for(kFloat32, dtype_)),
+      narrow_(converter_for(dtype_, kFloat32)) {}
 
 void Epilogue::finish(const float* sums, int64_t offset, int64_t count) const {
   const auto at = [&](std::byte* tensor, int64_t done) { return tensor + (offset + done) * element_size_; };
-  if (only_stores()) return converter_for(dtype_, kFloat32)(at(out_, 0), 1, sums, 1, count);
+  if (only_stores()) return narrow_(at(out_, 0), 1, sums, 1, count);
   if (dtype_ == kFloat32) {
     return function_(reinterpret_cast<float*>(at(out_, 0)),
                      memo_ != nullptr ? reinterpret_cast<float*>(at(memo_, 0)) : nullptr, sums, count);
   }
-  const Converter narrow = converter_for(dtype_, kFloat32);
   alignas(64) Buffer results;
   alignas(64) Buffer memos;
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t size = std::min(kBlock, count - done);
-    if (pass_ == Pass::Backward) converter_for(kFloat32, dtype_)(memos.data(), 1, at(memo_, done), 1, size);
+    if (pass_ == Pass::Backward) widen_(memos.data(), 1, at(memo_, done), 1, size);
     function_(results.data(), memos.data(), sums + done, size);
-    if (pass_ == Pass::Forward && memo_ != nullptr) narrow(at(memo_, done), 1, memos.data(), 1, size);
-    narrow(at(out_, done), 1, results.data(), 1, size);
+    if (pass_ == Pass::Forward && memo_ != nullptr) narrow_(at(memo_, done), 1, memos.data(), 1, size);
+    narrow_(at(out_, done), 1, results.data(), 1, size);
   }
 }
 
@@ -108,7 +108,7 @@ void Epilogue::finish(const Tensor& sums) const {
     alignas(64) Buffer wide;
     for (int64_t offset = begin; offset < end; offset += kBlock) {
       const int64_t size = std::min(kBlock, end - offset);
-      converter_for(kFloat32, dtype_)(wide.data(), 1, elements + offset * element_size_, 1, size);
+      widen_(wide.data(), 1, elements + offset * element_size_, 1, size);
       finish(wide.data(), offset, size);
     }
   });

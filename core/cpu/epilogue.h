@@ -2,6 +2,7 @@
 
 // The last step of a product: from float32 sums, through an activation or its derivative, to the result.
 
+#include <ramet/core/cpu/convert.h>
 #include <ramet/core/ops/feed_forward.h>
 
 namespace ramet::cpu {
@@ -23,12 +24,6 @@ class Epilogue {
   /// Writes the whole result, on the device's threads. `sums` has its dtype, and may be the result itself.
   void finish(const Tensor& sums) const;
 
-  /// Fetches the cache line that `finish` will touch for the element at `offset`.
-  void prefetch(int64_t offset) const {
-    __builtin_prefetch(out_ + offset * element_size_);
-    if (memo_ != nullptr) __builtin_prefetch(memo_ + offset * element_size_);
-  }
-
   using Function = void (*)(float* out, float* memo, const float* sums, int64_t count);
 
  private:
@@ -38,6 +33,8 @@ class Epilogue {
   int64_t element_size_;
   Pass pass_;
   Function function_;
+  Converter widen_;
+  Converter narrow_;
 };
 
 }  // namespace ramet::cpu

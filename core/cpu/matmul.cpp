@@ -14,9 +14,17 @@ namespace {
 using functors::Part;
 using Pass = Epilogue::Pass;
 
-bool onednn_is_faster(DType dtype) {
+bool onednn_is_faster(const Product& product) {
+  // Up to here, a call of oneDNN costs about as much as the arithmetic.
+  constexpr int64_t kSmallProduct = int64_t{1} << 21;
+  constexpr int64_t kSmallMatrix = int64_t{1} << 16;
   static const bool has_avx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
-  return dtype == kBFloat16 ? has_native_bfloat16() : has_avx512;
+  const Tensor& a = product.a;
+  const bool is_narrow = a.dtype() == kBFloat16;
+  if (is_narrow && !has_native_bfloat16()) return false;
+  // A single row, as in generating text, does not pay for packing.
+  if (a.size(-2) == 1 && product.b.numel() > kSmallMatrix) return is_narrow || HWY_ARCH_X86;
+  return (is_narrow || has_avx512) && product.out.numel() * a.size(-1) > kSmallProduct;
 }
 
 /// Epilogues are always ours: oneDNN's ReLU would turn a NaN into zero, and so hide a run that has diverged.
@@ -27,7 +35,7 @@ void multiply(const Product& product, const Epilogue& epilogue) {
     const DType dtype = a.dtype() == kFloat16 ? kFloat32 : a.dtype();
     multiply({sums, a.to(dtype), b.to(dtype), bias, accumulates}, Epilogue(sums));
     if (!sums.is_same(out)) out.copy_(sums);
-  } else if (!onednn_is_faster(a.dtype()) || !onednn_matmul(product)) {
+  } else if (!onednn_is_faster(product) || !onednn_matmul(product)) {
     return packed_matmul(product, epilogue);
   }
   if (!epilogue.only_stores()) epilogue.finish(out);
@@ -60,7 +68,7 @@ void add_matmul(const Tensor& out, const Tensor& a, const Tensor& b) {
   plain_matmul(out, a, b, /*bias=*/out.clone());
 }
 
-/// A pass of its own, while `grad` is still in cache, costs under a hundredth of the product.
+/// A pass of its own, while `grad` is still in cache, costs about a hundredth of a step.
 void sum_bias_gradient(const Tensor& grad_bias, const Tensor& grad) {
   if (!grad_bias.defined()) return;
   kernels::sum(grad_bias, grad, {.extent = grad.numel() / grad.size(-1), .inner = grad.size(-1)}, 1);
@@ -96,5 +104,5 @@ RAMET_REGISTER_KERNEL(matmul_activation_backward, CPU, matmul_activation_backwar
 }  // namespace ramet::cpu
 
 bool ramet::kernels::rounds_while_multiplying(Device device) {
-  return device.is_cpu() && !cpu::onednn_is_faster(kBFloat16);
+  return device.is_cpu() && !cpu::has_native_bfloat16();
 }

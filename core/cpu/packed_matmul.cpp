@@ -1,6 +1,6 @@
 // Each thread takes a rectangle of the result, and shares nothing with the others. It packs a block of `b`
 // that fits the second cache, and sweeps it with strips of `a`, each of which stays in the first. Meanwhile
-// it fetches what it will pack next, so that weights stream in from memory at no cost.
+// it fetches what it will pack next, so that weights stream in from memory behind the arithmetic.
 
 #include <ramet/core/check.h>
 #include <ramet/core/cpu/matmul.h>
@@ -15,21 +15,26 @@
 #include <hwy/foreach_target.h>
 
 #include <ramet/core/cpu/packing-inl.h>
+#include <ramet/core/cpu/strip-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
+// Sizes in elements. A strip of `a` takes 6 or 8 KiB, and a block of `b` 256.
 constexpr int64_t kMaxDepth = 256;
 constexpr int64_t kMaxBlockOfB = 65536;
 constexpr int64_t kMaxColumns = 512;
 constexpr int64_t kMaxRows = 768;
 /// So many rows of `a` are packed at once: whole cache lines, even of a column-major one.
 constexpr int64_t kBandRows = 48;
+/// Keeps panels off each other's cache sets, and takes what packing writes past their ends.
 constexpr int64_t kPanelGap = kCacheLine / sizeof(float);
 
-constexpr int64_t kRoomForA = 32 * 1024;
-constexpr int64_t kRoomForB = 96 * 1024;
+// The workspace holds a band of `a`, a block of `b`, and then the sums of a 16-bit result.
+constexpr int64_t kRoomForA = kBandRows * (kMaxDepth + kPanelGap);
+constexpr int64_t kRoomForB = kMaxBlockOfB + kMaxColumns * kPanelGap;
+static_assert((kRoomForA + kRoomForB + kMaxRows * kMaxColumns) * sizeof(float) <= kWorkspaceBytes);
 
 /// The size of the fewest equal pieces that cover `total`, as a multiple of `unit`, which divides `most`.
 int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
@@ -132,25 +137,25 @@ class Share {
   void multiply(const Block& block, const Block& next) const {
     const Panels panels = pack_b(block);
     const int64_t panel_count = ceil_div(block.columns.size(), kBlockColumns);
-    Prefetcher next_b(b_.patch(next.depth, next.columns),
-                      ceil_div(block.rows.size(), kBlockRows) * panel_count);
+    const auto steps = [&](Range rows) { return ceil_div(rows.size(), kBlockRows) * panel_count; };
+    Upcoming upcoming{{{}, 1}, {b_.patch(next.depth, next.columns), steps(block.rows)}};
     for (Range band = block.rows.first(kBandRows); !band.empty();) {
       const Range following = block.rows.after(band, kBandRows);
-      Prefetcher next_a(following.empty() ? a_.patch(next.rows.first(kBandRows), next.depth)
-                                          : a_.patch(following, block.depth),
-                        ceil_div(band.size(), kBlockRows) * panel_count);
+      upcoming.a = {following.empty() ? a_.patch(next.rows.first(kBandRows), next.depth)
+                                      : a_.patch(following, block.depth),
+                    steps(band)};
       BlockProduct strip{};
       const int64_t strip_step = pack_a(strip, a_.patch(band, block.depth));
       for (Range rows = band.first(kBlockRows); !rows.empty(); rows = band.after(rows, kBlockRows)) {
-        multiply_strip(strip, panels, block, rows, next_a, next_b);
+        multiply_rows(strip, panels, block, rows, upcoming);
         strip.a += strip_step;
       }
       band = following;
     }
   }
 
-  void multiply_strip(BlockProduct product, Panels panels, const Block& block, Range rows, Prefetcher& next_a,
-                      Prefetcher& next_b) const {
+  void multiply_rows(BlockProduct product, Panels panels, const Block& block, Range rows,
+                     Upcoming& upcoming) const {
     const int64_t offset = (first_row_ + rows.begin) * out_stride_ + block.columns.begin;
     const bool is_last = block.depth.end == whole_.depth.end;
     // A 16-bit result is summed in the workspace: all rows of the block, if the depth takes several blocks.
@@ -159,6 +164,7 @@ class Share {
         out_ != nullptr ? out_ + offset : workspace_ + kRoomForA + kRoomForB + kept_row * column_step_;
     product.out = sums;
     product.out_stride = out_ != nullptr ? out_stride_ : column_step_;
+    product.b = panels.data;
     product.b_stride = kBlockColumns;
     product.depth = block.depth.size();
     if (block.depth.begin > 0 || accumulates_) {
@@ -168,21 +174,9 @@ class Share {
       product.addend = bias_ + block.columns.begin;
     }
 
-    const bool finishes = is_last && (out_ == nullptr || !epilogue_.only_stores());
-    for (int64_t column = 0; column < block.columns.size(); column += kBlockColumns) {
-      for (int64_t row = 0; row < rows.size(); ++row) {
-        for (int64_t i = kBlockColumns - 1; i >= 0; i -= kPanelGap)
-          __builtin_prefetch(product.out + row * product.out_stride + i);
-        if (finishes) epilogue_.prefetch(offset + row * out_stride_ + column);
-      }
-      next_a.step();
-      next_b.step();
-      product.b = panels[column / kBlockColumns];
-      multiply_block(product, rows.size(), std::min(kBlockColumns, block.columns.size() - column));
-      product.out += kBlockColumns;
-      if (product.addend != nullptr) product.addend += kBlockColumns;
-    }
-    for (int64_t row = 0; finishes && row < rows.size(); ++row)
+    multiply_strip(product, rows.size(), block.columns.size(), panels.stride, upcoming);
+    if (!is_last || (out_ != nullptr && epilogue_.only_stores())) return;
+    for (int64_t row = 0; row < rows.size(); ++row)
       epilogue_.finish(sums + row * product.out_stride, offset + row * out_stride_, block.columns.size());
   }
 
@@ -228,7 +222,7 @@ std::pair<int64_t, int64_t> choose_grid(int64_t rows, int64_t columns, int64_t t
 }
 
 void multiply_packed(const Product& product, const Epilogue& epilogue) {
-  constexpr int64_t kMinMultiplicationsPerThread = 1 << 17;
+  constexpr int64_t kMinMultiplicationsPerThread = 1 << 16;
   const int64_t rows = product.out.size(-2);
   const int64_t columns = product.out.size(-1);
   const int64_t matrices = product.out.numel() / (rows * columns);
@@ -262,12 +256,11 @@ namespace ramet::cpu {
 
 float* thread_workspace() {
   // One huge page: small ones would fall on the sets of the second cache unevenly.
-  constexpr size_t kBytes = size_t{2} << 20;
   thread_local std::unique_ptr<void, void (*)(void*)> memory(nullptr, std::free);
   if (!memory) {
-    memory.reset(std::aligned_alloc(kBytes, kBytes));
+    memory.reset(std::aligned_alloc(kWorkspaceBytes, kWorkspaceBytes));
     if (!memory) fail<OutOfMemoryError>("out of memory for the workspace of a matrix product");
-    madvise(memory.get(), kBytes, MADV_HUGEPAGE);
+    madvise(memory.get(), kWorkspaceBytes, MADV_HUGEPAGE);
   }
   return static_cast<float*>(memory.get());
 }

@@ -2,6 +2,7 @@
 
 // How `packed_matmul` sees its tensors and its memory, on every instruction set.
 
+#include <ramet/core/cpu/parallel.h>
 #include <ramet/core/kernels/matrix_layout.h>
 
 #include <algorithm>
@@ -11,7 +12,9 @@ namespace ramet::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
 
-/// 2 MiB that belong to the calling thread.
+inline constexpr size_t kWorkspaceBytes = size_t{2} << 20;
+
+/// `kWorkspaceBytes` that belong to the calling thread.
 float* thread_workspace();
 
 /// [begin, end)
@@ -69,17 +72,22 @@ class Prefetcher {
         stride_(patch.stride * patch.element_size),
         length_(patch.length * patch.element_size + reinterpret_cast<uintptr_t>(patch.data) % kCacheLine),
         runs_left_(patch.count),
-        lines_a_step_((patch.count * ((length_ + kCacheLine - 1) / kCacheLine) + steps - 1) / steps) {}
+        runs_a_step_(ceil_div(patch.count, steps)),
+        piece_(
+            ceil_div(length_, std::max<int64_t>(steps / std::max<int64_t>(patch.count, 1), 1) * kCacheLine) *
+            kCacheLine) {}
 
   void step() {
-    for (int64_t line = 0; line < lines_a_step_ && runs_left_ > 0; ++line) {
-      __builtin_prefetch(run_ + offset_, 0, 2);
-      offset_ += kCacheLine;
-      if (offset_ < length_) continue;
-      offset_ = 0;
-      run_ += stride_;
-      --runs_left_;
+    if (runs_left_ <= 0) return;
+    const std::byte* from = run_ + offset_;
+    for (int64_t run = 0; run < runs_a_step_; ++run, from += stride_) {
+      for (int64_t i = 0; i < piece_; i += kCacheLine) __builtin_prefetch(from + i, 0, 2);
     }
+    offset_ += piece_;
+    if (offset_ < length_) return;
+    offset_ = 0;
+    run_ += runs_a_step_ * stride_;
+    runs_left_ -= runs_a_step_;
   }
 
  private:
@@ -87,7 +95,10 @@ class Prefetcher {
   int64_t stride_;
   int64_t length_;
   int64_t runs_left_;
-  int64_t lines_a_step_;
+  // Every step fetches as much, so that its branches are predicted. The last may overshoot, which is
+  // harmless.
+  int64_t runs_a_step_;
+  int64_t piece_;
   int64_t offset_ = 0;
 };
 

@@ -43,7 +43,9 @@ TEST(Matmul, IsExactOnIntegersInEveryLayoutAndAtEveryEdge) {
       for (int64_t rows = 1; rows <= 9; ++rows) check_products(rows, rows + 5, 5 * rows - 4, dtype, layouts);
       check_products(53, 275, 547, dtype, layouts);
       check_products(1555, 259, 19, dtype, layouts);
+      check_products(51, 275, 70, dtype, layouts);  // Too small for oneDNN on any processor.
       check_products(7, 20, 1100, dtype, layouts);
+      check_products(1, 260, 270, dtype, layouts);
     }
   }
 }

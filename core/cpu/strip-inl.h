@@ -1,0 +1,70 @@
+// A strip of a product: up to `kBlockRows` rows of `a` times a row of packed panels of `b`.
+
+#include <ramet/core/cpu/packed_matmul.h>
+
+#if defined(RAMET_CORE_CPU_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef RAMET_CORE_CPU_STRIP_INL_H
+#undef RAMET_CORE_CPU_STRIP_INL_H
+#else
+#define RAMET_CORE_CPU_STRIP_INL_H
+#endif
+
+#include <ramet/core/cpu/microkernel-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ramet::cpu::HWY_NAMESPACE {
+
+/// The parts of the factors that are needed next. Each block of a strip takes a step of both.
+struct Upcoming {
+  Prefetcher a;
+  Prefetcher b;
+};
+
+HWY_INLINE void advance_by_blocks(BlockProduct& product, int64_t blocks, int64_t panel_stride) {
+  product.b += blocks * panel_stride;
+  product.out += blocks * kBlockColumns;
+  if (product.addend != nullptr) product.addend += blocks * kBlockColumns;
+}
+
+/// Nearly all the time goes here, so the steps are constants and there is no call between two blocks.
+template <bool kRowMajor>
+HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, int64_t panel_stride,
+                                        Upcoming& upcoming) {
+  if constexpr (!kRowMajor) product.a_row_step = 1;
+  product.a_depth_step = kRowMajor ? 1 : kBlockRows;
+  product.b_stride = kBlockColumns;
+  for (; blocks > 0; --blocks) {
+    // From each row's end, since its start may share a cache line with the block before.
+    HWY_UNROLL(8)
+    for (int64_t row = 0; row < kBlockRows; ++row) {
+      for (int64_t i = kBlockColumns - 1; i >= 0; i -= kCacheLine / int64_t{sizeof(float)})
+        __builtin_prefetch(product.out + row * product.out_stride + i);
+    }
+    upcoming.a.step();
+    upcoming.b.step();
+    multiply_inlined_block<kBlockRows, 2>(product, kBlockColumns);
+    advance_by_blocks(product, 1, panel_stride);
+  }
+}
+
+/// `product` is that of the first block. Its `a` is row-major, or column-major with columns of `kBlockRows`.
+/// Its `b` has rows of `kBlockColumns`, in panels that lie `panel_stride` apart.
+inline void multiply_strip(BlockProduct product, int64_t rows, int64_t columns, int64_t panel_stride,
+                           Upcoming& upcoming) {
+  const int64_t whole = rows == kBlockRows ? columns / kBlockColumns : 0;
+  const auto multiply =
+      product.a_depth_step == 1 ? multiply_whole_blocks<true> : multiply_whole_blocks<false>;
+  multiply(product, whole, panel_stride, upcoming);
+  advance_by_blocks(product, whole, panel_stride);
+  for (int64_t column = whole * kBlockColumns; column < columns; column += kBlockColumns) {
+    upcoming.a.step();
+    upcoming.b.step();
+    multiply_block(product, rows, std::min(kBlockColumns, columns - column));
+    advance_by_blocks(product, 1, panel_stride);
+  }
+}
+
+}  // namespace ramet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
