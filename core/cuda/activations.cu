@@ -44,10 +44,11 @@ template <class F, class T, int N>
 __global__ void __launch_bounds__(kBlockSize) activation_kernel(T* out, const T* x, int64_t count) {
   using Values = Lanes<ComputeType<T>, N>;
   const int64_t first = (int64_t{blockIdx.x} * kInFlight * kBlockSize + threadIdx.x) * N;
+  if (first >= count) return;
   std::array<Values, kInFlight> inputs;
   RAMET_UNROLL for (int i = 0; i < kInFlight; ++i) {
     const int64_t offset = first + i * kBlockSize * N;
-    inputs[i] = offset < count ? load<N>(x + offset) : Values(0);
+    inputs[i] = load<N>(x + (offset < count ? offset : first));  // A branch would wait for the load before.
   }
   RAMET_UNROLL for (int i = 0; i < kInFlight; ++i) {
     const int64_t offset = first + i * kBlockSize * N;

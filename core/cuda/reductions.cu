@@ -16,8 +16,15 @@ struct Sum {
   Total divisor;
 
   __device__ static Total merge(Total a, Total b) { return a + b; }
-  __device__ Lanes<Total, N> reduce(const Strand& strand) const {
+  __device__ Lanes<Total, N> reduce(Strand strand) const {
+    constexpr int kInFlight = 4;  // One load at a time leaves the memory idle.
     Lanes<ComputeType<T>, N> sums(0);
+    for (; strand.first_row + (kInFlight - 1) * strand.step < strand.end_row;
+         strand.first_row += kInFlight * strand.step) {
+      RAMET_UNROLL for (int i = 0; i < kInFlight; ++i) {
+        sums += load<N>(x + strand.top + (strand.first_row + i * strand.step) * strand.inner);
+      }
+    }
     strand.for_each([&](int64_t offset, int64_t /*row*/) { sums += load<N>(x + offset); });
     return Lanes<Total, N>::from([&](int k) { return sums[k]; });
   }
