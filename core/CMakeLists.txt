@@ -3,6 +3,7 @@ ramet_add_layer(core
     allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
     print.cpp random.cpp rounded_copies.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
+    ops/class_rows.cpp ops/linear_class_scores.cpp cpu/cross_entropy.cpp
     distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
     distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/world.cpp
     kernels/dispatch.cpp profile/recorder.cpp profile/work.cpp
@@ -22,6 +23,7 @@ ramet_add_layer(core
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
     communicator.h processes.h ops/feed_forward.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
+    ops/transformer.h
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every instruction set multiplies the kernels' compile time. These are the ones that pay: the baseline, AVX2

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/transformer.h>
 #include <ramet/models/gpt2.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/nn/feed_forward.h>
 #include <ramet/nn/init.h>
 
 #include <cmath>
@@ -56,11 +58,16 @@ GPT2Attention::GPT2Attention(const GPT2Options& options)
       dropout_(options.dropout) {}
 
 Tensor GPT2Attention::forward(const Tensor& x, nn::KeyValueCache* cache) const {
-  std::vector<Tensor> parts = c_attn(x).chunk(3, -1);
-  for (Tensor& part : parts) part = nn::split_heads(part, heads_);
-  const Tensor attended =
-      nn::causal_attention(parts[0], parts[1], parts[2], is_training() ? dropout_ : 0, cache);
-  return dropout(c_proj(nn::merge_heads(attended)), dropout_, is_training());
+  const double dropout_p = is_training() ? dropout_ : 0;
+  Tensor attended;
+  if (cache == nullptr) {
+    attended = packed_attention(c_attn(x), heads_, {.dropout_p = dropout_p, .is_causal = true});
+  } else {
+    std::vector<Tensor> parts = c_attn(x).chunk(3, -1);
+    for (Tensor& part : parts) part = nn::split_heads(part, heads_);
+    attended = nn::merge_heads(nn::causal_attention(parts[0], parts[1], parts[2], dropout_p, cache));
+  }
+  return dropout(c_proj(attended), dropout_, is_training());
 }
 
 void GPT2Attention::fields(nn::Visitor& v) {
@@ -74,7 +81,7 @@ GPT2MLP::GPT2MLP(const GPT2Options& options)
       dropout_(options.dropout) {}
 
 Tensor GPT2MLP::forward(const Tensor& x) const {
-  return dropout(c_proj(gelu(c_fc(x), GeluApproximation::Tanh)), dropout_, is_training());
+  return dropout(nn::feed_forward(x, c_fc, Activation::GeluTanh, c_proj), dropout_, is_training());
 }
 
 void GPT2MLP::fields(nn::Visitor& v) {
@@ -86,8 +93,14 @@ GPT2Block::GPT2Block(const GPT2Options& options)
     : ln_1(norm(checked(options))), attn(options), ln_2(norm(options)), mlp(options) {}
 
 Tensor GPT2Block::forward(const Tensor& input, nn::KeyValueCache* cache) const {
-  const Tensor x = input + attn(ln_1(input), cache);
-  return x + mlp(ln_2(x));
+  nn::ResidualStream stream(input);
+  forward(stream, cache);
+  return stream.value();
+}
+
+void GPT2Block::forward(nn::ResidualStream& stream, nn::KeyValueCache* cache) const {
+  stream += attn(stream.normalized(*ln_1), cache);
+  stream += mlp(stream.normalized(*ln_2));
 }
 
 void GPT2Block::fields(nn::Visitor& v) {
@@ -114,16 +127,16 @@ Tensor GPT2Transformer::forward(const Tensor& ids, LanguageModel::Cache* cache) 
     throw Error(fmt::format("GPT2: a sequence of {} tokens is longer than n_positions ({})",
                             first + ids.size(1), options_.n_positions));
   }
-  Tensor x = dropout(wte(ids) + wpe->weight.narrow(0, first, ids.size(1)), options_.dropout, is_training());
+  nn::ResidualStream stream(
+      dropout(wte(ids) + wpe->weight.narrow(0, first, ids.size(1)), options_.dropout, is_training()));
   for (size_t i = 0; i < h->size(); ++i) {
-    const nn::Child<GPT2Block>& block = (*h)[i];
-    if (cache != nullptr) {
-      x = block(x, &(*cache)[i]);
+    if (cache == nullptr && options_.activation_checkpointing) {
+      stream = nn::ResidualStream(nn::checkpointed_call((*h)[i], stream.value()));
     } else {
-      x = options_.activation_checkpointing ? nn::checkpointed_call(block, x) : block(x);
+      (*h)[i](stream, cache != nullptr ? &(*cache)[i] : nullptr);
     }
   }
-  return ln_f(x);
+  return stream.normalized(*ln_f);
 }
 
 void GPT2Transformer::fields(nn::Visitor& v) {
@@ -141,6 +154,11 @@ GPT2::GPT2(const GPT2Options& options) : transformer(options) {
 
 Tensor GPT2::next_logits(const Tensor& ids, Cache& cache) const {
   return lm_head(transformer(ids, &cache).select(1, -1));
+}
+
+std::optional<LanguageModel::HeadInput> GPT2::forward_to_head(const Tensor& ids) const {
+  if (typeid(*this) != typeid(GPT2)) return {};
+  return HeadInput{transformer(ids), &*lm_head};
 }
 
 void GPT2::fields(nn::Visitor& v) {

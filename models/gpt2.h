@@ -5,7 +5,7 @@
 #include <ramet/models/language_model.h>
 #include <ramet/nn/containers.h>
 #include <ramet/nn/embedding.h>
-#include <ramet/nn/normalization.h>
+#include <ramet/nn/residual_stream.h>
 
 namespace ramet::models {
 
@@ -59,6 +59,7 @@ class GPT2Block : public nn::Cloneable<GPT2Block> {
   explicit GPT2Block(const GPT2Options& options);
 
   Tensor forward(const Tensor& input, nn::KeyValueCache* cache = nullptr) const;
+  void forward(nn::ResidualStream& stream, nn::KeyValueCache* cache = nullptr) const;
   void fields(nn::Visitor& v) override;
 
   nn::Child<nn::LayerNorm> ln_1;
@@ -67,7 +68,8 @@ class GPT2Block : public nn::Cloneable<GPT2Block> {
   nn::Child<GPT2MLP> mlp;
 };
 
-/// From ids [N, T] to features [N, T, n_embd]: the part to put another head on.
+/// From ids [N, T] to features [N, T, n_embd]: the part to put another head on. Under an `AutocastGuard` they
+/// may be bfloat16.
 class GPT2Transformer : public nn::Cloneable<GPT2Transformer> {
  public:
   explicit GPT2Transformer(const GPT2Options& options = {});
@@ -93,6 +95,8 @@ class GPT2 : public nn::Cloneable<GPT2, LanguageModel> {
 
   Tensor forward(const Tensor& ids) const { return lm_head(transformer(ids)); }
   Tensor next_logits(const Tensor& ids, Cache& cache) const override;
+  /// Nothing for a subclass, whose `forward` may be another.
+  std::optional<HeadInput> forward_to_head(const Tensor& ids) const override;
   int64_t max_positions() const override { return options().n_positions; }
   void fields(nn::Visitor& v) override;
 

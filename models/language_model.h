@@ -15,6 +15,14 @@ class LanguageModel : public nn::Module {
   virtual Tensor next_logits(const Tensor& ids, Cache& cache) const = 0;
   /// The longest sequence that it takes.
   virtual int64_t max_positions() const = 0;
+
+  struct HeadInput {
+    Tensor features;
+    const nn::Linear* head;
+  };
+  /// If `forward(ids)` is `head(features)`: all of it but the head, which lets the trainer join the head with
+  /// the loss and never hold all the logits.
+  virtual std::optional<HeadInput> forward_to_head(const Tensor& /*ids*/) const { return {}; }
 };
 
 }  // namespace ramet::models

@@ -128,8 +128,15 @@ LlamaDecoderLayer::LlamaDecoderLayer(const LlamaOptions& options)
 
 Tensor LlamaDecoderLayer::forward(const Tensor& input, const nn::Rotation& rotate,
                                   nn::KeyValueCache* cache) const {
-  const Tensor x = input + self_attn(input_layernorm(input), rotate, cache);
-  return x + mlp(post_attention_layernorm(x));
+  nn::ResidualStream stream(input);
+  forward(stream, rotate, cache);
+  return stream.value();
+}
+
+void LlamaDecoderLayer::forward(nn::ResidualStream& stream, const nn::Rotation& rotate,
+                                nn::KeyValueCache* cache) const {
+  stream += self_attn(stream.normalized(*input_layernorm), rotate, cache);
+  stream += mlp(stream.normalized(*post_attention_layernorm));
 }
 
 void LlamaDecoderLayer::fields(nn::Visitor& v) {
@@ -148,20 +155,19 @@ Tensor LlamaTransformer::forward(const Tensor& ids, LanguageModel::Cache* cache)
   require(ids.dim() == 2 && ids.size(1) > 0, "expected ids of [N, T] with T above 0, got {}",
           ids.sizes().str());
   if (cache != nullptr) cache->resize(layers->size());
-  Tensor x = embed_tokens(ids);
-  const nn::Rotation rotate(frequencies(options_, x), cache != nullptr ? cache->front().length() : 0,
-                            ids.size(1));
+  nn::ResidualStream stream(embed_tokens(ids));
+  const nn::Rotation rotate(frequencies(options_, stream.value()),
+                            cache != nullptr ? cache->front().length() : 0, ids.size(1));
   for (size_t i = 0; i < layers->size(); ++i) {
     const nn::Child<LlamaDecoderLayer>& layer = (*layers)[i];
-    if (cache != nullptr) {
-      x = layer(x, rotate, &(*cache)[i]);
-    } else if (options_.activation_checkpointing) {
-      x = checkpoint([layer, rotate](const Tensor& input) { return layer(input, rotate); }, x);
+    if (cache == nullptr && options_.activation_checkpointing) {
+      stream = nn::ResidualStream(
+          checkpoint([layer, rotate](const Tensor& input) { return layer(input, rotate); }, stream.value()));
     } else {
-      x = layer(x, rotate);
+      layer(stream, rotate, cache != nullptr ? &(*cache)[i] : nullptr);
     }
   }
-  return norm(x);
+  return stream.normalized(*norm);
 }
 
 void LlamaTransformer::fields(nn::Visitor& v) {
@@ -179,6 +185,11 @@ Llama::Llama(const LlamaOptions& options) : model(options) {
 
 Tensor Llama::next_logits(const Tensor& ids, Cache& cache) const {
   return lm_head(model(ids, &cache).select(1, -1));
+}
+
+std::optional<LanguageModel::HeadInput> Llama::forward_to_head(const Tensor& ids) const {
+  if (typeid(*this) != typeid(Llama)) return {};
+  return HeadInput{model(ids), &*lm_head};
 }
 
 void Llama::fields(nn::Visitor& v) {

@@ -6,7 +6,7 @@
 #include <ramet/models/language_model.h>
 #include <ramet/nn/containers.h>
 #include <ramet/nn/embedding.h>
-#include <ramet/nn/normalization.h>
+#include <ramet/nn/residual_stream.h>
 #include <ramet/nn/rotary.h>
 
 namespace ramet::models {
@@ -86,6 +86,8 @@ class LlamaDecoderLayer : public nn::Cloneable<LlamaDecoderLayer> {
   explicit LlamaDecoderLayer(const LlamaOptions& options);
 
   Tensor forward(const Tensor& input, const nn::Rotation& rotate, nn::KeyValueCache* cache = nullptr) const;
+  void forward(nn::ResidualStream& stream, const nn::Rotation& rotate,
+               nn::KeyValueCache* cache = nullptr) const;
   void fields(nn::Visitor& v) override;
 
   nn::Child<LlamaAttention> self_attn;
@@ -94,7 +96,8 @@ class LlamaDecoderLayer : public nn::Cloneable<LlamaDecoderLayer> {
   nn::Child<nn::RMSNorm> post_attention_layernorm;
 };
 
-/// From ids [N, T] to features [N, T, hidden_size]: the part to put another head on.
+/// From ids [N, T] to features [N, T, hidden_size]: the part to put another head on. Under an `AutocastGuard`
+/// they may be bfloat16.
 class LlamaTransformer : public nn::Cloneable<LlamaTransformer> {
  public:
   explicit LlamaTransformer(const LlamaOptions& options);
@@ -119,6 +122,8 @@ class Llama : public nn::Cloneable<Llama, LanguageModel> {
 
   Tensor forward(const Tensor& ids) const { return lm_head(model(ids)); }
   Tensor next_logits(const Tensor& ids, Cache& cache) const override;
+  /// Nothing for a subclass, whose `forward` may be another.
+  std::optional<HeadInput> forward_to_head(const Tensor& ids) const override;
   int64_t max_positions() const override { return options().max_position_embeddings; }
   void fields(nn::Visitor& v) override;
 

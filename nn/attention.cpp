@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/transformer.h>
 #include <ramet/nn/attention.h>
 #include <ramet/nn/init.h>
 #include <ramet/nn/print.h>
@@ -139,14 +140,22 @@ Tensor MultiheadAttention::forward(const Tensor& query, const Tensor& key, const
       options_.batch_first ? "batch, time" : "time, batch", query.sizes(), key.sizes(), value.sizes());
   const auto swap_batch = [&](const Tensor& x) { return options_.batch_first ? x : x.transpose(0, 1); };
 
+  const auto options_for = [&](int64_t batch, int64_t queries, int64_t keys) {
+    return AttentionOptions{.attn_mask = combine(masks, {batch, num_heads_, queries, keys}),
+                            .dropout_p = is_training() ? options_.dropout : 0,
+                            .is_causal = masks.is_causal || options_.is_causal};
+  };
+  if (batched && options_.batch_first && in_proj_weight.defined() && query.is_same(key) &&
+      key.is_same(value)) {
+    const Tensor packed = linear(query, in_proj_weight, in_proj_bias);
+    return out_proj(
+        packed_attention(packed, num_heads_, options_for(query.size(0), query.size(1), query.size(1))));
+  }
+
   std::vector<Tensor> heads = project(query, key, value);
   for (Tensor& x : heads) x = split_heads(batched ? swap_batch(x) : x.unsqueeze(0), num_heads_);
-  const Dims weights{heads[0].size(0), num_heads_, heads[0].size(2), heads[1].size(2)};
-  const Tensor attended =
-      merge_heads(scaled_dot_product_attention(heads[0], heads[1], heads[2],
-                                               {.attn_mask = combine(masks, weights),
-                                                .dropout_p = is_training() ? options_.dropout : 0,
-                                                .is_causal = masks.is_causal || options_.is_causal}));
+  const Tensor attended = merge_heads(scaled_dot_product_attention(
+      heads[0], heads[1], heads[2], options_for(heads[0].size(0), heads[0].size(2), heads[1].size(2))));
   return out_proj(batched ? swap_batch(attended) : attended.squeeze(0));
 }
 

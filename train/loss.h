@@ -4,6 +4,10 @@
 #include <ramet/train/metrics.h>
 #include <ramet/train/model_builder.h>
 
+namespace ramet::nn {
+class Linear;
+}
+
 namespace ramet::train {
 
 /// What a loss will be given. Its factory rejects what does not fit.
@@ -27,6 +31,17 @@ class Loss {
   virtual Hits hits(const Tensor& /*outputs*/, const Tensor& /*targets*/) const { return {}; }
   /// Has `classes` if the targets are labels.
   virtual data::Limits limits() const { return {}; }
+
+  struct Score {
+    Tensor sum;
+    Hits hits;
+  };
+  // The trainer calls these two. A loss overrides them if it has a faster way to the same results.
+
+  /// `sum` and `hits`.
+  virtual Score score(const Tensor& outputs, const Tensor& targets) const;
+  /// `score` of the outputs that `head` makes of `features`.
+  virtual Score score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const;
 };
 
 }  // namespace ramet::train

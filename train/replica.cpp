@@ -1,6 +1,7 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/ops.h>
+#include <ramet/models/language_model.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/train/replica.h>
 
@@ -189,10 +190,21 @@ Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, dat
                                  .samples = place.count,
                                  .sites = &random_sites_});
   const AutocastGuard autocast(autocast_);
-  const Tensor outputs = model(part.inputs());
-  Scored scored{outputs.detach(), loss_->sum(outputs, part.targets())};
-  meter.add_slice(scored.loss_sum, loss_->hits(scored.outputs, part.targets()));
-  return scored;
+  std::optional<models::LanguageModel::HeadInput> before_head;
+  // Only evaluation looks at the outputs.
+  if (const auto* language_model = dynamic_cast<models::LanguageModel*>(&model);
+      language_model && is_grad_enabled()) {
+    const RandomSiteGuard site(&model);
+    before_head = language_model->forward_to_head(part.inputs());
+  }
+  const Tensor outputs = before_head ? Tensor() : model(part.inputs());
+  const Loss::Score score = [&] {
+    if (!before_head) return loss_->score(outputs, part.targets());
+    const RandomSiteGuard site(before_head->head);
+    return loss_->score_head(*before_head->head, before_head->features, part.targets());
+  }();
+  meter.add_slice(score.sum, score.hits);
+  return {before_head ? Tensor() : outputs.detach(), score.sum};
 }
 
 Footprint dry_run(const Experiment& experiment, bool with_init) {

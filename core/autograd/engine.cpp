@@ -2,6 +2,7 @@
 
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/autograd/two_term_node.h>
+#include <ramet/core/autograd/waiting.h>
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
@@ -75,6 +76,13 @@ class BackwardPass {
     }
   }
 
+  Tensor take(const Edge& edge) {
+    const auto found = waiting_.find(edge.node->sequence());
+    if (found == waiting_.end() || found->second.grads.size() != edge.node->outputs()) return {};
+    Tensor& total = found->second.grads[edge.output];
+    return total.defined() && autograd::is_sole_owner(total) ? std::move(total) : Tensor();
+  }
+
  private:
   struct Waiting {
     std::shared_ptr<Node> node;
@@ -104,7 +112,11 @@ class BackwardPass {
   std::map<uint64_t, Waiting, std::greater<>> waiting_;
 };
 
+constinit thread_local BackwardPass* running_pass = nullptr;
+
 }  // namespace
+
+Tensor autograd::take_waiting_gradient(const Edge& edge) { return running_pass->take(edge); }
 
 void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
   autograd::check_not_stale(*this, "backward");
@@ -120,6 +132,7 @@ void Tensor::backward(const Tensor& gradient, bool retain_graph) const {
   const NoGradGuard no_grad;
   const AutocastGuard no_autocast(false);
   BackwardPass pass(retain_graph);
+  const detail::ScopedValue<BackwardPass*> running(running_pass, &pass);
   pass.send(autograd::edge_of(*this), gradient.defined() ? gradient.detach() : ones(sizes(), options()),
             "backward");
   pass.run();

@@ -11,6 +11,7 @@ set(sources
 
   batch_norm.cu
   convert.cu
+  cross_entropy.cu
   elementwise.cu
   indexing.cu
   layer_norm.cu

@@ -1,6 +1,7 @@
 // Reading and adding at indices. `check_indices` only records a bad index, so every kernel here skips one.
 
 #include <ramet/core/cuda/index_errors.h>
+#include <ramet/core/cuda/row_block.cuh>
 #include <ramet/core/cuda/sort.cuh>
 #include <ramet/core/cuda/strided_index.cuh>
 
@@ -143,6 +144,37 @@ __global__ void scatter_sorted_kernel(const __grid_constant__ Scatter scatter, T
   });
 }
 
+/// The same for whole rows, as an embedding has them: a block adds all the terms of one index.
+template <int N>
+__global__ void scatter_rows_kernel(float* out, const float* source, const SortedKey* sorted, int64_t count,
+                                    int64_t columns, IndexedDim dim) {
+  constexpr int kInFlight = 8;
+  for (int64_t begin = blockIdx.x; begin < count; begin += gridDim.x) {
+    const int64_t at = sorted[begin].key;
+    if (!dim.holds(at) || (begin > 0 && sorted[begin - 1].key == at)) continue;
+    const auto belongs = [&](int64_t i) { return i < count && sorted[i].key == at; };
+    for (int64_t column = int64_t{threadIdx.x} * N; column < columns; column += int64_t{blockDim.x} * N) {
+      const auto term = [&](int64_t i) { return load<N>(source + sorted[i].position * columns + column); };
+      Lanes<float, N> total = load<N>(out + at * dim.stride + column);
+      int64_t i = begin;
+      for (; belongs(i + kInFlight - 1); i += kInFlight) {
+        RAMET_UNROLL for (int k = 0; k < kInFlight; ++k) total += term(i + k);
+      }
+      for (; belongs(i); ++i) total += term(i);
+      store(out + at * dim.stride + column, total);
+    }
+  }
+}
+
+void scatter_rows(Queue& queue, const Tensor& out, const Tensor& source, const Tensor& sorted) {
+  const int64_t columns = out.size(1);
+  const bool packs = columns % 4 == 0 && is_aligned(out.data_ptr()) && is_aligned(source.data_ptr());
+  launch(queue, packs ? scatter_rows_kernel<4> : scatter_rows_kernel<1>,
+         {blocks_for(queue, source.size(0), 1), threads_for_row(columns, packs ? 4 : 1, kBlockSize)},
+         queue.use<float>(out), queue.use<float>(source), queue.use<SortedKey>(sorted), source.size(0),
+         columns, IndexedDim{out.size(0), columns});
+}
+
 void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
   constexpr int64_t kShortLine = 32;
   if (source.numel() == 0) return;
@@ -165,6 +197,10 @@ void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, i
                     queue.use<T>(out), queue.use<T>(source), indices);
     }
     const Tensor sorted = sort_keys(queue, indices, scatter.index_stride, scatter.length);
+    if (out.dtype() == kFloat32 && out.dim() == 2 && dim == 0 && out.size(1) == source.size(1) &&
+        out.is_contiguous() && source.is_contiguous()) {
+      return scatter_rows(queue, out, source, sorted);
+    }
     launch(queue, scatter_sorted_kernel<T>, {blocks_for(queue, source.numel())}, scatter, queue.use<T>(out),
            queue.use<T>(source), queue.use<SortedKey>(sorted));
   });

@@ -90,7 +90,12 @@ __device__ void store(T* to, const Lanes<V, N>& lanes) {
   if constexpr (std::is_same_v<T, BFloat16> && std::is_same_v<V, float> && N % 2 == 0) {
     Stored<uint32_t, N / 2> pairs;
     RAMET_UNROLL for (int k = 0; k < N; k += 2) pairs.elements[k / 2] = rounded_pair(lanes[k], lanes[k + 1]);
+#ifdef __CUDA_ARCH__
+    // After a cast back to elements, nvcc would store them one by one.
+    *reinterpret_cast<decltype(pairs)*>(to) = pairs;
+#else
     *reinterpret_cast<Stored<T, N>*>(to) = std::bit_cast<Stored<T, N>>(pairs);
+#endif
   } else {
     Stored<T, N> stored;
     RAMET_UNROLL for (int k = 0; k < N; ++k) stored.elements[k] = kernels::convert<T>(lanes[k]);

@@ -2,22 +2,28 @@
 
 #include <ramet/core/kernels/indexing.h>
 #include <ramet/core/tensor_making.h>
+#include <ramet/core/cuda/combine.cuh>
 #include <ramet/core/cuda/sort.cuh>
 
 namespace ramet::cuda {
 namespace {
 
-constexpr int64_t kFirstRun = 128;
+constexpr int64_t kFirstRun = 1024;
 
+/// A warp takes a key, and counts those of its run that come before it.
 __global__ void sort_runs_kernel(SortedKey* out, const int64_t* keys, int64_t stride, int64_t count) {
-  for_each_item(count, [&](int64_t i) {
+  for_each_item(count * kWarpSize, [&](int64_t item) {
+    const int64_t i = item / kWarpSize;
     const int64_t key = keys[i * stride];
     const int64_t begin = i / kFirstRun * kFirstRun;
-    int64_t place = begin;
-    for (int64_t j = begin; j < begin + kFirstRun && j < count; ++j) {
-      place += static_cast<int64_t>(j < i ? keys[j * stride] <= key : keys[j * stride] < key);
+    const int64_t end = begin + kFirstRun < count ? begin + kFirstRun : count;
+    int before = 0;
+    for (int64_t j = begin + item % kWarpSize; j < end; j += kWarpSize) {
+      const int64_t other = keys[j * stride];
+      before += static_cast<int>(other < key || (other == key && j < i));
     }
-    out[place] = {key, i};
+    before = combined_over(kWarpSize, before, [](int a, int b) { return a + b; });
+    if (item % kWarpSize == 0) out[begin + before] = {key, i};
   });
 }
 
@@ -79,7 +85,8 @@ Tensor sort_keys(Queue& queue, const int64_t* keys, int64_t stride, int64_t coun
   const auto buffer = [&] { return empty_strided(2 * count, 1, {kInt64, queue.device()}); };
   const LaunchShape shape{blocks_for(queue, count)};
   Tensor sorted = buffer();
-  launch(queue, sort_runs_kernel, shape, queue.use<SortedKey>(sorted), keys, stride, count);
+  launch(queue, sort_runs_kernel, {blocks_for(queue, count * kWarpSize)}, queue.use<SortedKey>(sorted), keys,
+         stride, count);
   for (int64_t run = kFirstRun; run < count; run *= 2) {
     Tensor merged = buffer();
     launch(queue, merge_runs_kernel, shape, queue.use<SortedKey>(merged), queue.use<SortedKey>(sorted), run,

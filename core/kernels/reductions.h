@@ -30,25 +30,4 @@ inline constinit Kernel<void(const Tensor& y, const Tensor& x, bool log)> softma
 inline constinit Kernel<void(const Tensor& grad_x, const Tensor& grad_y, const Tensor& y, bool log)>
     softmax_backward{"softmax_backward"};
 
-/// Contiguous `logits` [rows, classes] and int64 `targets` [rows], already checked. Every other tensor has
-/// the compute dtype of `logits`.
-struct CrossEntropyInputs {
-  Tensor logits;
-  Tensor targets;
-  Tensor class_weights;  // May be undefined.
-  int64_t ignore_index;
-  double label_smoothing;
-};
-
-/// Gives each row's loss and weight, and `normalizers` [rows, 2]: its largest logit, and the log of the
-/// summed exponentials after subtracting that.
-inline constinit Kernel<void(const Tensor& losses, const Tensor& weights, const Tensor& normalizers,
-                             const CrossEntropyInputs& inputs)>
-    cross_entropy{"cross_entropy"};
-
-/// `grad_losses` [rows] may have any stride.
-inline constinit Kernel<void(const Tensor& grad_logits, const Tensor& grad_losses, const Tensor& normalizers,
-                             const CrossEntropyInputs& inputs)>
-    cross_entropy_backward{"cross_entropy_backward"};
-
 }  // namespace ramet::kernels

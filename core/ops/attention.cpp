@@ -1,6 +1,7 @@
 #include <ramet/core/kernels/attention.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/transformer.h>
 #include <ramet/core/strides.h>
 
 #include <algorithm>
@@ -111,14 +112,33 @@ class SavedInputs {
   kernels::AttentionInputs settings_;
 };
 
-/// `weights` are the sizes of the attention weights.
-Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs, const Dims& weights) {
-  const Tensor query = with_four_dimensions(inputs.query);
-  const Tensor key = with_four_dimensions(inputs.key);
-  const Tensor value = with_four_dimensions(inputs.value);
-  inputs.query = with_unit_stride(query.detach());
-  inputs.key = with_unit_stride(key.detach());
-  inputs.value = with_unit_stride(value.detach());
+/// The sizes of the attention weights.
+Dims weight_sizes(const kernels::AttentionInputs& inputs) {
+  return with_last(inputs.query.sizes(), inputs.key.size(-2));
+}
+
+double scale_of(const AttentionOptions& options, int64_t dim) {
+  return options.scale.value_or(1 / std::sqrt(static_cast<double>(dim)));
+}
+
+/// The three have one dtype and one batch.
+kernels::AttentionInputs checked_inputs(const Op& op, const Tensor& query, const Tensor& key,
+                                        const Tensor& value, const AttentionOptions& options) {
+  op.check(options.dropout_p >= 0 && options.dropout_p <= 1, "dropout_p must lie between 0 and 1, but is {}",
+           options.dropout_p);
+  const int64_t keys = key.size(-2);
+  return {.query = query,
+          .key = key,
+          .value = value,
+          .bias = as_bias(op, options.attn_mask, with_last(query.sizes(), keys), query.dtype()),
+          .scale = scale_of(options, query.size(-1)),
+          .causal = options.is_causal && options.causal_offset < keys - 1,
+          .causal_offset = std::clamp(options.causal_offset, -query.size(-2), keys),
+          .dropout_p = options.dropout_p};
+}
+
+/// Runs the forward kernel, and makes `inputs` what it was given. Returns the log-sum-exp.
+Tensor run_kernel(const Op& op, const Tensor& out, kernels::AttentionInputs& inputs, const Dims& weights) {
   if (inputs.bias.defined()) {
     const Tensor rows = inputs.bias.detach().expand(op.broadcast(inputs.bias.sizes(), weights.back()));
     inputs.bias = with_four_dimensions(with_unit_stride(rows).expand(weights));
@@ -126,11 +146,21 @@ Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs, const Dims& weig
   if (inputs.dropout_p > 0) {
     inputs.stream = RandomStream::next(alias(inputs.query, weights, Dims::filled(weights.size(), 0), 0));
   }
-
-  const Tensor out = empty_in_order_of(inputs.query, with_last(query.sizes(), value.size(-1)));
-  const Tensor log_sum_exp =
-      empty(query.sizes().slice(0, 3), {kernels::compute_dtype(out.dtype()), out.device()});
+  Tensor log_sum_exp = empty(out.sizes().slice(0, 3), {kernels::compute_dtype(out.dtype()), out.device()});
   kernels::attention(out, log_sum_exp, inputs);
+  return log_sum_exp;
+}
+
+Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs) {
+  const Dims weights = weight_sizes(inputs);
+  const Tensor query = with_four_dimensions(inputs.query);
+  const Tensor key = with_four_dimensions(inputs.key);
+  const Tensor value = with_four_dimensions(inputs.value);
+  inputs.query = with_unit_stride(query.detach());
+  inputs.key = with_unit_stride(key.detach());
+  inputs.value = with_unit_stride(value.detach());
+  const Tensor out = empty_in_order_of(inputs.query, with_last(query.sizes(), value.size(-1)));
+  const Tensor log_sum_exp = run_kernel(op, out, inputs, weights);
 
   if (needs_grad(query, key, value)) {
     op.record(out, {query, key, value},
@@ -147,39 +177,68 @@ Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs, const Dims& weig
   return weights.size() == 4 ? out : out.reshape(with_last(weights, value.size(-1)));
 }
 
+/// One of the equal parts of a contiguous [batch, time, parts * heads * dim], as [batch, heads, time, dim].
+Tensor heads_in(const Tensor& packed, int64_t heads, int64_t dim, int64_t part = 0) {
+  const int64_t width = packed.size(2);
+  return alias(packed, {packed.size(0), heads, packed.size(1), dim}, {packed.size(1) * width, dim, width, 1},
+               packed.storage_offset() + part * heads * dim);
+}
+
 }  // namespace
+
+Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+  RAMET_CHECK(packed.dim() == 3 && heads > 0 && packed.size(2) > 0 && packed.size(2) % (3 * heads) == 0,
+              "packed_attention: expected [batch, time, a multiple of 3 * {} heads], got {}", heads,
+              packed.sizes());
+  const int64_t dim = packed.size(2) / 3 / heads;
+  if (is_observed() || packed.numel() == 0 || needs_grad(options.attn_mask)) {
+    std::vector<Tensor> parts = packed.chunk(3, -1);
+    for (Tensor& part : parts) part = part.reshape({part.size(0), part.size(1), heads, dim}).transpose(1, 2);
+    return scaled_dot_product_attention(parts[0], parts[1], parts[2], options).transpose(1, 2).flatten(2);
+  }
+
+  Op op("packed_attention", {packed, options.attn_mask});
+  const Tensor all = packed.detach().to(product_dtype(op, packed, packed)).contiguous();
+  kernels::AttentionInputs inputs = checked_inputs(
+      op, heads_in(all, heads, dim, 0), heads_in(all, heads, dim, 1), heads_in(all, heads, dim, 2), options);
+  Tensor out = empty(with_last(all.sizes(), heads * dim), all.options());
+  const Tensor log_sum_exp = run_kernel(op, heads_in(out, heads, dim), inputs, weight_sizes(inputs));
+
+  if (needs_grad(packed)) {
+    op.record(out, {packed},
+              [heads, dim, saved = SavedInputs(op, inputs), saved_out = op.save(out),
+               saved_sums = op.save(log_sum_exp)](const Tensor& grad, const Node& node) {
+                const Tensor grads = empty(node.edges()[0].sizes, grad.options());
+                kernels::attention_backward(
+                    heads_in(grads, heads, dim, 0), heads_in(grads, heads, dim, 1),
+                    heads_in(grads, heads, dim, 2), heads_in(grad.contiguous(), heads, dim),
+                    heads_in(saved_out.get(), heads, dim), saved_sums.get(), saved.get());
+                return Gradients{grads};
+              });
+  }
+  return out;
+}
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   const int64_t dim = query.defined() && query.dim() > 0 ? query.size(-1) : 1;
-  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(dim)));
   Op op("scaled_dot_product_attention", {query, key, value, options.attn_mask},
         {{"dropout_p", Scalar(options.dropout_p)},
          {"is_causal", Scalar(options.is_causal)},
          {"causal_offset", Scalar(options.causal_offset)},
-         {"scale", Scalar(scale)}});
+         {"scale", Scalar(scale_of(options, dim))}});
   check_operands(op, query, key, value);
-  op.check(options.dropout_p >= 0 && options.dropout_p <= 1, "dropout_p must lie between 0 and 1, but is {}",
-           options.dropout_p);
   const DType dtype = product_dtype(op, query, key);
   op.check(product_dtype(op, query, value) == dtype, "the key is {}, but the value is {}", key.dtype(),
            value.dtype());
 
   const Dims batch = op.broadcast(op.broadcast(batch_sizes(query), batch_sizes(key)), batch_sizes(value));
-  const int64_t keys = key.size(-2);
-  kernels::AttentionInputs inputs{.query = broadcast_batch(query.to(dtype), batch),
-                                  .key = broadcast_batch(key.to(dtype), batch),
-                                  .value = broadcast_batch(value.to(dtype), batch),
-                                  .bias = {},
-                                  .scale = scale,
-                                  .causal = options.is_causal && options.causal_offset < keys - 1,
-                                  .causal_offset = std::clamp(options.causal_offset, -query.size(-2), keys),
-                                  .dropout_p = options.dropout_p};
-  const Dims weights = with_last(inputs.query.sizes(), keys);
-  inputs.bias = as_bias(op, options.attn_mask, weights, dtype);
-
-  const bool fits_kernels = weights.product() > 0 && value.size(-1) > 0 && !needs_grad(inputs.bias);
-  return op.done(fits_kernels ? attend_in_tiles(op, std::move(inputs), weights) : attend_by_products(inputs));
+  kernels::AttentionInputs inputs =
+      checked_inputs(op, broadcast_batch(query.to(dtype), batch), broadcast_batch(key.to(dtype), batch),
+                     broadcast_batch(value.to(dtype), batch), options);
+  const bool fits_kernels =
+      weight_sizes(inputs).product() > 0 && value.size(-1) > 0 && !needs_grad(inputs.bias);
+  return op.done(fits_kernels ? attend_in_tiles(op, std::move(inputs)) : attend_by_products(inputs));
 }
 
 }  // namespace ramet

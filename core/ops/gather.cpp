@@ -1,5 +1,6 @@
 // Ops that read or add at given indices.
 
+#include <ramet/core/autograd/waiting.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/index_support.h>
 #include <ramet/core/ops/precision.h>
@@ -15,9 +16,9 @@ Tensor gathered(const Tensor& x, int64_t dim, const Tensor& index) {
 }
 
 /// Sums in the compute dtype: a bfloat16 total would stop growing after a few hundred terms.
-Tensor scattered(const Dims& sizes, int64_t dim, const Tensor& index, const Tensor& source) {
+Tensor scattered(const Dims& sizes, int64_t dim, const Tensor& index, const Tensor& source, Tensor out = {}) {
   const Tensor wide = widened(source);
-  Tensor out = zeros(sizes, wide.options());
+  out = out.defined() ? widened(out) : zeros(sizes, wide.options());
   kernels::scatter_add(out, wide, index, dim);
   return out;
 }
@@ -158,12 +159,15 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions
 
   if (needs_grad(weight)) {
     op.record(out, {weight},
-              [=, sparse = options.sparse, saved = op.save(flat_ids)](const Tensor& grad, const Node&) {
+              [=, sparse = options.sparse, saved = op.save(flat_ids)](const Tensor& grad, const Node& node) {
                 Tensor touched = saved.get();
                 Tensor values = grad.reshape({touched.numel(), features});
                 if (!sparse) {
+                  // A tied head has already made a whole table.
+                  Tensor start = padding ? Tensor() : autograd::take_waiting_gradient(node.edges()[0]);
                   const Tensor dense =
-                      scattered({rows, features}, 0, expanded_along(touched, 0, values.sizes()), values);
+                      scattered({rows, features}, 0, expanded_along(touched, 0, values.sizes()), values,
+                                std::move(start));
                   if (padding) dense[*padding].zero_();
                   return Gradients{dense};
                 }

@@ -1,48 +1,105 @@
 #include <ramet/core/kernels/layer_norm.h>
-#include <ramet/core/ops/normalization.h>
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/precision.h>
+#include <ramet/core/ops/transformer.h>
 
 namespace ramet {
 namespace {
 
-using kernels::Normalizer;
+struct NormSettings {
+  const Dims& shape;
+  const Tensor& weight;
+  const Tensor& bias;
+  double eps;
+  bool centered;
+};
 
-Tensor normalize_rows(Op& op, const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
-                      const Tensor& bias, double eps, bool centered) {
-  op.check_floating(x);
-  const size_t leading = x.sizes().size() - std::min(x.sizes().size(), normalized_shape.size());
-  op.check(!normalized_shape.empty() && x.sizes().slice(leading) == normalized_shape,
-           "the input {} does not end in the normalized shape {}", x.sizes(), normalized_shape);
-  check_sizes(op, x, weight, "the weight", normalized_shape);
-  check_sizes(op, x, bias, "the bias", normalized_shape);
+void check_sizes(const Op& op, const Tensor& x, const Tensor& vector, std::string_view role,
+                 const Dims& sizes) {
+  if (!vector.defined()) return;
+  op.check_floating(vector, role);
+  op.check(vector.sizes() == sizes, "{} has sizes {}, but the input {} needs {}", role, vector.sizes(),
+           x.sizes(), sizes);
+}
 
-  const Tensor rows = x.detach().contiguous();
-  Normalizer normalizer = affine_part(x, weight, bias, normalized_shape);
-  normalizer.centered = centered;
-  normalizer.mean = empty(x.sizes().slice(0, leading), normalizer.weight.options());
-  normalizer.inverse_std = empty_like(normalizer.mean);
-  Tensor y = empty(x.sizes(), x.options());
-  kernels::layer_norm(y, rows, normalizer, eps);
+double rms_eps(const Tensor& x, std::optional<double> eps) {
+  return eps.value_or(x.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
+                                            : std::numeric_limits<float>::epsilon());
+}
 
-  if (needs_grad(x, weight, bias)) {
-    op.record(y, {x, weight, bias},
-              [input = op.save(rows), saved = SavedNormalizer(op, normalizer)](const Tensor& grad,
-                                                                               const Node& node) {
-                const Normalizer used = saved.get();
-                const Tensor g = grad.contiguous();
-                Gradients grads(3);
-                if (node.needs(0)) {
-                  grads[0] = empty(g.sizes(), g.options());
-                  kernels::layer_norm_input_gradient(grads[0], g, input.get(), used);
-                }
-                if (node.needs(1) || node.needs(2)) {
-                  grads[1] = empty_like(used.weight);
-                  grads[2] = empty_like(used.weight);
-                  kernels::layer_norm_parameter_gradients(grads[1], grads[2], g, input.get(), used);
-                }
-                return grads;
-              });
+/// Takes the gradients of the normalised rows and of the sum, and gives those of `x`, the branch, the weight
+/// and the bias.
+struct NormBackward {
+  Saved sum;
+  Saved statistics;
+  Saved weight;
+  bool centered;
+
+  Gradients operator()(Gradients& grads, const Node& node) const {
+    if (!grads[0].defined()) return {grads[1], grads[1]};
+    const Tensor grad_y = grads[0].contiguous();
+    Tensor grad_sum = std::move(grads[1]);
+    if (grad_sum.defined()) grad_sum = grad_sum.contiguous();
+    const Tensor& rows = sum.get();
+    const kernels::RowNorm norm{statistics.get(), weight.get(), centered};
+
+    kernels::RowNormGradients results;
+    results.x = grad_sum.defined() && autograd::is_sole_owner(grad_sum) ? grad_sum : empty_like(rows);
+    if (node.needs(1) && grad_y.dtype() != rows.dtype()) results.branch = empty_like(grad_y);
+    if (node.needs(2) || node.needs(3)) {
+      const auto make = rows.numel() > 0 ? empty_like : zeros_like;
+      results.weight = make(norm.weight, {});
+      results.bias = make(norm.weight, {});
+    }
+    if (rows.numel() > 0) kernels::layer_norm_backward(grad_y, grad_sum, rows, norm, results);
+    return {results.x, results.branch.defined() ? results.branch : results.x, results.weight, results.bias};
   }
-  return op.done(std::move(y));
+};
+
+/// `branch` is undefined, or has the sizes of `x` and the `dtype` of the normalised rows. Without one, the
+/// sum is a view of `x`, so that its gradient still joins the norm's in the same pass.
+NormalizedSum normalize_rows(Op& op, const Tensor& x, const Tensor& branch, const NormSettings& settings,
+                             DType dtype) {
+  const auto& [shape, weight, bias, eps, centered] = settings;
+  op.check_floating(x);
+  const size_t leading = x.sizes().size() - std::min(x.sizes().size(), shape.size());
+  op.check(!shape.empty() && x.sizes().slice(leading) == shape,
+           "the input {} does not end in the normalized shape {}", x.sizes(), shape);
+  check_sizes(op, x, weight, "the weight", shape);
+  check_sizes(op, x, bias, "the bias", shape);
+
+  const TensorOptions real(kernels::compute_dtype(x.dtype()), x.device());
+  const kernels::RowNorm norm{empty({x.sizes().slice(0, leading).product(), 2}, real),
+                              weight.defined() ? as_kernel_vector(weight, x.dtype()) : ones(shape, real),
+                              centered};
+  const Tensor rows = x.detach().contiguous();
+  const bool adds = branch.defined();
+  NormalizedSum out{adds ? empty(x.sizes(), x.options()) : rows.view(x.sizes()),
+                    empty(x.sizes(), {dtype, x.device()})};
+  if (x.numel() > 0) {
+    kernels::layer_norm(out.normalized, adds ? out.sum : Tensor(), rows,
+                        adds ? branch.detach().contiguous() : branch, as_kernel_vector(bias, x.dtype()), norm,
+                        eps);
+  }
+
+  if (needs_grad(x, branch, weight, bias)) {
+    using autograd::edge_of;
+    NormBackward backward{op.save(out.sum), op.save(norm.statistics), op.save(norm.weight), centered};
+    const auto node =
+        op.make_node({edge_of(x), edge_of(branch), edge_of(weight), edge_of(bias)}, 2, std::move(backward));
+    autograd::set_history(out.normalized, node, 0);
+    if (needs_grad(x, branch)) autograd::set_history(out.sum, node, 1);
+  }
+  return out;
+}
+
+NormalizedSum add_and_normalize(std::string_view name, const Tensor& x, const Tensor& branch,
+                                const NormSettings& settings) {
+  const DType dtype = is_autocast_enabled() && x.dtype() == kFloat32 ? kBFloat16 : x.dtype();
+  if (branch.defined() && (branch.sizes() != x.sizes() || branch.dtype() != dtype))
+    return add_and_normalize(name, x + branch, {}, settings);
+  Op op(name, {x, branch, settings.weight, settings.bias});
+  return normalize_rows(op, x, branch, settings, dtype);
 }
 
 }  // namespace
@@ -50,15 +107,37 @@ Tensor normalize_rows(Op& op, const Tensor& x, const Dims& normalized_shape, con
 Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
   Op op("layer_norm", {x, weight, bias}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(eps)}});
-  return normalize_rows(op, x, normalized_shape, weight, bias, eps, /*centered=*/true);
+  return op.done(
+      normalize_rows(op, x, {}, {normalized_shape, weight, bias, eps, /*centered=*/true}, x.dtype())
+          .normalized);
 }
 
 Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
                 std::optional<double> eps) {
-  const double used_eps = eps.value_or(x.dtype() == kFloat64 ? std::numeric_limits<double>::epsilon()
-                                                             : std::numeric_limits<float>::epsilon());
+  const double used_eps = rms_eps(x, eps);
   Op op("rms_norm", {x, weight}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(used_eps)}});
-  return normalize_rows(op, x, normalized_shape, weight, {}, used_eps, /*centered=*/false);
+  return op.done(
+      normalize_rows(op, x, {}, {normalized_shape, weight, {}, used_eps, /*centered=*/false}, x.dtype())
+          .normalized);
+}
+
+NormalizedSum add_layer_norm(const Tensor& x, const Tensor& branch, const Dims& normalized_shape,
+                             const Tensor& weight, const Tensor& bias, double eps) {
+  if (!is_observed())
+    return add_and_normalize("add_layer_norm", x, branch,
+                             {normalized_shape, weight, bias, eps, /*centered=*/true});
+  const Tensor sum = branch.defined() ? x + branch : x;
+  return {sum, layer_norm(sum, normalized_shape, weight, bias, eps)};
+}
+
+NormalizedSum add_rms_norm(const Tensor& x, const Tensor& branch, const Dims& normalized_shape,
+                           const Tensor& weight, std::optional<double> eps) {
+  if (!is_observed()) {
+    return add_and_normalize("add_rms_norm", x, branch,
+                             {normalized_shape, weight, {}, rms_eps(x, eps), /*centered=*/false});
+  }
+  const Tensor sum = branch.defined() ? x + branch : x;
+  return {sum, rms_norm(sum, normalized_shape, weight, eps)};
 }
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {

@@ -175,6 +175,7 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) cons
   Tensor out = part_of(*this, position, first, length, step);
   if (needs_grad(*this)) {
     op.record(out, {*this}, [=, whole = sizes()](const Tensor& grad, const Node&) {
+      if (grad.sizes() == whole) return Gradients{grad};
       const Tensor padded = zeros(whole, grad.options());
       part_of(padded, position, first, length, step).copy_(grad);
       return Gradients{padded};

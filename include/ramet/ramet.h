@@ -11,6 +11,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/observer.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/transformer.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>
@@ -24,5 +25,6 @@
 #include <ramet/nn/lora.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>
+#include <ramet/nn/residual_stream.h>
 #include <ramet/nn/rotary.h>
 #include <ramet/optim/optim.h>

@@ -1,5 +1,5 @@
 add_library(op_table OBJECT op_table.cpp op_table_attention.cpp op_table_elementwise.cpp op_table_layers.cpp
-                            op_table_resizing.cpp op_table_shapes.cpp)
+                            op_table_resizing.cpp op_table_shapes.cpp op_table_transformer.cpp)
 ramet_configure_target(op_table)
 target_compile_options(op_table PRIVATE -O0)
 target_include_directories(op_table PRIVATE "${PROJECT_SOURCE_DIR}/tests")
@@ -9,6 +9,7 @@ ramet_add_tests(core
   SOURCES autograd_test.cpp copy_test.cpp dispatch_test.cpp function_test.cpp numerics_test.cpp
           observer_test.cpp op_table_test.cpp print_test.cpp random_test.cpp runtime_test.cpp sparse_test.cpp
           attention_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
+          transformer_test.cpp
   LIBRARIES op_table)
 
 # The kernels of lesser processors. Under AVX2, bfloat16 products take the path that widens to float32.

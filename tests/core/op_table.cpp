@@ -33,8 +33,8 @@ Tensor OpCase::run(Tensors tensors) const {
 const std::vector<OpCase>& op_cases() {
   static const std::vector<OpCase> cases = [] {
     std::vector<OpCase> all;
-    for (const auto& rows :
-         {elementwise_rows(), shape_rows(), layer_rows(), attention_rows(), resizing_rows()}) {
+    for (const auto& rows : {elementwise_rows(), shape_rows(), layer_rows(), attention_rows(),
+                             resizing_rows(), transformer_rows()}) {
       for (const OpRow& row : rows) {
         for (const auto& inputs : row.input_sets) all.push_back({row.code, row.torch, row.function, inputs});
       }

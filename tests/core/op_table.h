@@ -60,6 +60,7 @@ std::vector<OpRow> shape_rows();
 std::vector<OpRow> layer_rows();
 std::vector<OpRow> attention_rows();
 std::vector<OpRow> resizing_rows();
+std::vector<OpRow> transformer_rows();
 const std::vector<OpCase>& op_cases();
 
 /// An op's output, and the gradients of `sum(output * output_grad)`; undefined for inputs that have none.

@@ -135,7 +135,7 @@ TEST(OpTable, OurOwnKernelsGiveTheSameBitsOnAnyNumberOfThreads) {
   set_num_threads("cpu:3", 3);
   for_each_case([](const OpCase& op) {
     // oneDNN cuts its sums by the number of threads.
-    const bool ours = !op.code.starts_with("matmul") && !op.code.starts_with("linear") &&
+    const bool ours = !op.code.starts_with("matmul") && op.code.find("linear") == std::string::npos &&
                       !op.code.starts_with("feed_forward") && !op.code.starts_with("conv");
     const Tensors inputs = op.make_inputs();
     expect_near(run_with_gradients(op, converted(inputs, kFloat32, "cpu:3")),

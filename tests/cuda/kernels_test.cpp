@@ -70,7 +70,7 @@ TEST(Kernels, TheFirstExtremeWinsAcrossBlocks) {
 
 TEST(Kernels, CoalesceInTheOrderOfTheCpu) {
   manual_seed(1);
-  for (const int64_t count : {0, 1, 128, 129, 1500}) {
+  for (const int64_t count : {0, 1, 1024, 1025, 2500}) {
     const Tensor sparse = sparse_coo_tensor(randint(0, 400, {1, count}), randn({count, 3}), {400, 3});
     const Tensor merged = sparse.to(kGpu).coalesce();
     EXPECT_TRUE(equal(merged.indices().cpu(), sparse.coalesce().indices())) << count;

@@ -79,6 +79,35 @@ TEST(Models, NameWhatDoesNotFit) {
   EXPECT_ERROR(GPT2{kTiny}(zeros({4}, kInt64)), "[N, T]", "[4]");
 }
 
+TEST(GPT2, ActivationCheckpointingChangesNoBit) {
+  const auto gradients = [](bool checkpointing, bool autocast) {
+    manual_seed(1);
+    GPT2Options options = kTiny;
+    options.activation_checkpointing = checkpointing;
+    GPT2 gpt(options);
+    const AutocastGuard precision(autocast);
+    gpt(randint(0, 11, {3, 9})).square().sum().backward();
+    std::vector<Tensor> all;
+    for (const Tensor& parameter : gpt.parameters()) all.push_back(parameter.grad().flatten());
+    return cat(all);
+  };
+  for (const bool autocast : {false, true})
+    EXPECT_CLOSE(gradients(true, autocast), gradients(false, autocast), 0);
+}
+
+TEST(GPT2, OffersItsHeadUnlessASubclassMayHaveChangedForward) {
+  struct Capped : nn::Cloneable<Capped, GPT2> {
+    Capped() : Cloneable(kTiny) {}
+    Tensor forward(const Tensor& ids) const { return tanh(GPT2::forward(ids)); }
+  };
+  const Tensor ids = randint(0, 11, {3, 9});
+  const GPT2 gpt(kTiny);
+  const auto [features, head] = gpt.forward_to_head(ids).value_or(LanguageModel::HeadInput{});
+  ASSERT_NE(head, nullptr);
+  EXPECT_CLOSE(head->forward(features), gpt.forward(ids), 0);
+  EXPECT_FALSE(Capped().forward_to_head(ids));
+}
+
 TEST(GPT2, ACloneKeepsTheTieAndTheCacheGivesTheLogitsOfAWholePass) {
   const std::shared_ptr<GPT2> model = GPT2(kTiny).clone(Device("cpu:1"));
   EXPECT_TRUE(model->lm_head->weight.is_same(model->transformer->wte->weight));

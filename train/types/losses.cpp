@@ -1,5 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/transformer.h>
+#include <ramet/nn/linear.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
@@ -87,11 +89,21 @@ class CrossEntropy final : public Loss {
   }
 
   Hits hits(const Tensor& outputs, const Tensor& targets) const override {
-    const Tensor predicted = rows(outputs).argmax(1);
-    if (probabilities_) return {(predicted == rows(targets).argmax(1)).sum(), weight(targets)};
-    const Tensor labels = targets.flatten();
-    const Tensor counted = labels != options_.ignore_index;
-    return {logical_and(predicted == labels, counted).sum(), counted.sum()};
+    if (!probabilities_) return score(outputs, targets).hits;
+    return {(rows(outputs).argmax(1) == rows(targets).argmax(1)).sum(), weight(targets)};
+  }
+
+  Score score(const Tensor& outputs, const Tensor& targets) const override {
+    if (probabilities_) return Loss::score(outputs, targets);
+    return score_of(class_scores(rows(outputs), targets.flatten(), options_));
+  }
+
+  Score score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const override {
+    if (probabilities_ || class_dim_ != features.dim() - 1 || head.adapter)
+      return Loss::score_head(head, features, targets);
+    return score_of(linear_class_scores(features, head.transposed() ? head.weight.t() : Tensor(head.weight),
+                                        head.bias, targets.reshape(features.sizes().slice(0, class_dim_)),
+                                        options_));
   }
 
   data::Limits limits() const override {
@@ -100,6 +112,10 @@ class CrossEntropy final : public Loss {
   }
 
  private:
+  static Score score_of(const ClassScores& scores) {
+    return {scores.loss_sum, {scores.correct, scores.counted}};
+  }
+
   /// [positions of all samples, classes]
   Tensor rows(const Tensor& scores) const {
     if (scores.dim() == 2) return scores;
@@ -210,6 +226,14 @@ void add_built_in_losses(LossRegistry& losses) {
 }
 
 }  // namespace
+
+Loss::Score Loss::score(const Tensor& outputs, const Tensor& targets) const {
+  return {sum(outputs, targets), hits(outputs.detach(), targets)};
+}
+
+Loss::Score Loss::score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const {
+  return score(head.forward(features), targets);
+}
 
 LossRegistry& loss_types() {
   static LossRegistry registry("loss", add_built_in_losses);

@@ -1,0 +1,121 @@
+// An output head and its cross-entropy. Forward takes each chunk of rows all the way to the gradients of the
+// loss, while its logits are at hand; backward only scales those.
+
+#include <ramet/core/ops.h>
+#include <ramet/core/ops/class_rows.h>
+#include <ramet/core/ops/factors.h>
+#include <ramet/core/ops/precision.h>
+
+namespace ramet {
+namespace {
+
+/// Tensor cores need rows of whole 16-byte units, and are fastest on whole cache lines.
+int64_t padded_classes(int64_t classes, Device device) {
+  return device.is_cuda() && classes % 8 != 0 ? (classes + 63) / 64 * 64 : classes;
+}
+
+/// Each chunk is one more pass over the weight and its gradient, and its products must fill the device.
+int64_t default_chunk_rows(int64_t rows, int64_t row_bytes, Device device) {
+  constexpr int64_t kSmallChunkBytes = int64_t{32} << 20;
+  constexpr int64_t kRowStep = 256;
+  const int64_t most = std::max<int64_t>(device.is_cpu() ? 1024 : 8192, kSmallChunkBytes / row_bytes);
+  const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
+  return (rows + chunks * kRowStep - 1) / (chunks * kRowStep) * kRowStep;
+}
+
+/// `tensor` in `dtype`, with zeros after its first dimension up to `size`.
+Tensor with_more_rows(const Tensor& tensor, int64_t size, DType dtype) {
+  Dims sizes = tensor.sizes();
+  sizes[0] = size;
+  Tensor longer = empty(sizes, {dtype, tensor.device()});
+  longer.slice(0, 0, tensor.size(0)).copy_(tensor.detach());
+  longer.slice(0, tensor.size(0)).zero_();
+  return longer;
+}
+
+/// The operands as kernels take them, and the gradients that are needed.
+struct Head {
+  Tensor rows;
+  Tensor weight;
+  Tensor bias;
+  Tensor grad_rows;
+  Tensor grad_weight;
+  Tensor grad_bias;
+
+  void score(const ClassRows& scored, const kernels::ClassTargets& targets, int64_t first,
+             int64_t count) const {
+    const auto chunk = [&](const Tensor& whole) { return whole.narrow(0, first, count); };
+    const Tensor logits = empty({count, weight.size(0)}, rows.options());
+    kernels::matmul(logits, chunk(rows), weight.t(), bias, Activation::None);
+    kernels::ClassTargets own = targets;
+    own.labels = chunk(targets.labels);
+    const bool differentiates = grad_rows.defined() || grad_weight.defined() || grad_bias.defined();
+    kernels::cross_entropy(chunk(scored.losses), chunk(scored.details), logits, own,
+                           differentiates ? kernels::Logits::ReplaceWithGradient : kernels::Logits::Keep);
+
+    if (grad_rows.defined()) kernels::matmul(chunk(grad_rows), logits, weight, {}, Activation::None);
+    if (grad_weight.defined() && first == 0)
+      kernels::matmul(grad_weight, logits.t(), chunk(rows), {}, Activation::None);
+    if (grad_weight.defined() && first > 0) kernels::add_matmul(grad_weight, logits.t(), chunk(rows));
+    if (grad_bias.defined()) grad_bias.add_(bias_gradient(logits, logits.size(1)));
+  }
+};
+
+}  // namespace
+
+ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                const Tensor& target, const CrossEntropyOptions& options,
+                                std::optional<int64_t> chunk_rows) {
+  RAMET_CHECK(chunk_rows.value_or(1) > 0, "linear_class_scores: chunk_rows must be positive, but is {}",
+              chunk_rows.value_or(1));
+  const auto one_by_one = [&] { return class_scores(linear(x, weight, bias), target, options); };
+  // `linear` reports what does not fit.
+  const bool fits = weight.dim() == 2 && x.dim() > 0 && x.size(-1) == weight.size(1) &&
+                    (!bias.defined() || bias.sizes() == Dims{weight.size(0)});
+  if (is_observed() || !fits || x.numel() == 0 || weight.numel() == 0) return one_by_one();
+
+  Op op("cross_entropy", {x, weight, bias, target, options.weight});
+  const DType dtype = product_dtype(op, x, weight);
+  const int64_t count = x.numel() / x.size(-1);
+  const int64_t classes = weight.size(0);
+  const int64_t width = padded_classes(classes, x.device());
+  const int64_t step =
+      chunk_rows.value_or(default_chunk_rows(count, width * element_size(dtype), x.device()));
+  // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
+  if (step >= count && width == classes) return one_by_one();
+
+  Dims logits = x.sizes();
+  logits.back() = classes;
+  const kernels::ClassTargets targets = checked_targets(op, logits, dtype, target, options);
+  const TensorOptions real(kernels::compute_dtype(dtype), x.device());
+  const bool pads = width > classes;
+  const Head head{
+      .rows = as_factor(as_matrix(x.detach()), dtype),
+      .weight = pads ? with_more_rows(weight, width, dtype) : as_weight_factor(weight, dtype),
+      .bias =
+          pads && bias.defined() ? with_more_rows(bias, width, real.dtype()) : as_kernel_vector(bias, dtype),
+      .grad_rows = needs_grad(x) ? empty({count, x.size(-1)},
+                                         x.dtype() == real.dtype() ? real : TensorOptions(dtype, x.device()))
+                                 : Tensor(),
+      .grad_weight = needs_grad(weight) ? empty({width, x.size(-1)}, real) : Tensor(),
+      .grad_bias = needs_grad(bias) ? zeros({width}, real) : Tensor()};
+  const ClassRows scored(targets.labels, dtype);
+  for (int64_t first = 0; first < count; first += step)
+    head.score(scored, targets, first, std::min(step, count - first));
+
+  ClassScores scores = scored.totals();
+  if (needs_grad(x, weight, bias)) {
+    op.record(scores.loss_sum, {x, weight, bias},
+              [classes, saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight),
+                                           op.save(head.grad_bias)}](const Tensor& grad, const Node& node) {
+                const auto scaled = [&](size_t input) {
+                  return saved[input].get().narrow(0, 0, classes) * grad;
+                };
+                return Gradients{node.needs(0) ? saved[0].get().view(node.edges()[0].sizes) * grad : Tensor(),
+                                 node.needs(1) ? scaled(1) : Tensor(), node.needs(2) ? scaled(2) : Tensor()};
+              });
+  }
+  return scores;
+}
+
+}  // namespace ramet

@@ -1,0 +1,72 @@
+// The fused ops of transformers. Sizes straddle what a GPU's block holds of a row.
+
+#include <ramet/core/guards.h>
+#include <ramet/core/ops/transformer.h>
+
+#include "core/op_table.h"
+
+namespace ramet::testing {
+namespace {
+
+using Inputs = std::vector<OpInput>;
+
+Inputs norm_inputs(const Dims& x, const Dims& branch) {
+  return {real(x, 1, 3), real(branch), real({x.back()}), real({x.back()})};
+}
+
+Inputs head_inputs(int64_t rows, int64_t features, int64_t classes) {
+  return {real({rows, features}, -1, 1), real({classes, features}, -1, 1), real({classes}),
+          integers({rows}, -1, classes), constant({classes})};
+}
+
+Tensor both(const NormalizedSum& result) { return result.sum + result.normalized; }
+
+/// As in a model under autocast, whose branches come from products.
+Tensor as_product(const Tensor& x) { return is_autocast_enabled() ? x.to(kBFloat16) : x; }
+
+Tensor mean_loss(const ClassScores& scores) { return scores.loss_sum / scores.loss_weight; }
+
+}  // namespace
+
+std::vector<OpRow> transformer_rows() {
+  const std::vector<Inputs> norms = {norm_inputs({3, 5, 19}, {3, 5, 19}), norm_inputs({67, 264}, {67, 264}),
+                                     norm_inputs({2, 5, 8}, {5, 8}), norm_inputs({0, 7}, {0, 7})};
+  return {
+      {OP(both(add_layer_norm(a, as_product(b), c.sizes(), c, d))),
+       "a + b + F.layer_norm(a + b, c.shape, c, d)", norms},
+      {OP(both(add_rms_norm(a, as_product(b), c.sizes(), c))), "a + b + F.rms_norm(a + b, c.shape, c)",
+       norms},
+      {OP(add_layer_norm(a, b, c.sizes(), c, d).normalized),
+       "F.layer_norm(a + b, c.shape, c, d)",
+       {norm_inputs({5, 8200}, {5, 8200}), norm_inputs({2, 8195}, {2, 8195})}},
+      {OP(add_layer_norm(a, b, 7).sum), "a + b", {{real({3, 7}), real({3, 7})}}},
+      {OP(both(add_layer_norm(a, {}, 7))), "a + F.layer_norm(a, (7,))", {{real({3, 7})}}},
+
+      {OP(packed_attention(a, 2, {.is_causal = true})),
+       "F.scaled_dot_product_attention(*a.unflatten(2, (3, 2, -1)).permute(2, 0, 3, 1, 4), is_causal=True)"
+       ".transpose(1, 2).flatten(2)",
+       {{real({2, 64, 192})}, {real({3, 21, 30})}, {real({0, 4, 6})}}},
+      {OP(packed_attention(a, 1, {.attn_mask = b, .scale = 0.3})),
+       "F.scaled_dot_product_attention(*a.chunk(3, 2), b, scale=0.3)",
+       {{real({2, 5, 12}), mask({5, 5})}, {real({2, 5, 12}), real({5, 5})}}},
+
+      {OP(mean_loss(class_scores(a, b))),
+       "F.cross_entropy(a.flatten(0, 1), b.flatten())",
+       {{real({3, 5, 19}), integers({3, 5}, 0, 19)}}},
+      {OP(mean_loss(linear_class_scores(a, b, {}, c, {}, 4))),
+       "F.cross_entropy(F.linear(a, b).flatten(0, 1), c.flatten())",
+       {{real({2, 5, 8}, -1, 1), real({24, 8}, -1, 1), integers({2, 5}, 0, 24)},
+        {real({1, 3, 3}, -1, 1), real({4099, 3}, -1, 1), integers({1, 3}, 0, 4099)}}},
+      {OP(mean_loss(
+           linear_class_scores(a, b, c, d, {.weight = e, .ignore_index = -1, .label_smoothing = 0.1}, 9))),
+       "F.cross_entropy(F.linear(a, b, c), d, e, ignore_index=-1, label_smoothing=0.1)",
+       {head_inputs(23, 5, 3), head_inputs(23, 8, 16), head_inputs(7, 4, 531)}},
+
+      // A tied head, whose gradient the embedding adds to.
+      {OP(linear(embedding(a, b), b)),
+       "F.linear(F.embedding(a, b), b)",
+       {{integers({3, 5}, 0, 7), real({7, 19})}, {integers({1100}, 0, 9), real({9, 8})}}},
+  };
+}
+
+}  // namespace ramet::testing
