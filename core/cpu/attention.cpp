@@ -8,17 +8,13 @@
 #include <hwy/foreach_target.h>
 
 #include <ramet/core/cpu/attention_scores-inl.h>
-#include <ramet/core/cpu/simd_math-inl.h>
+#include <ramet/core/cpu/softmax_math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
 using kernels::AttentionInputs;
-
-// A NaN may get lost here; it comes back with the exponential.
-Pack highest(Pack a, Pack b) { return hn::Max(a.raw, b.raw); }
-double highest(double a, double b) { return std::max(a, b); }
 
 /// What to subtract from scores before the exponential. Those of a query that sees nothing stay -infinity.
 template <class V>
@@ -35,17 +31,16 @@ class Forward : AttentionScores<Real> {
     this->load_queries(block);
     largest_.fill(static_cast<Real>(kHiddenScore));
     sums_.fill(0);
-    out_.fill(0);
-    this->for_each_key_block([&](int64_t first, int64_t count) {
-      exponentiate(padded(block.count), count);
+    this->for_each_key_block([&](int64_t first) {
+      exponentiate();
       if (first > 0) scale_rows(block.count);
       if (this->drops()) {
-        this->for_each_score_pack(count, [weights = this->scores.data, factors = this->kept.data](int64_t i) {
+        this->for_each_score_pack([weights = this->scores.data, factors = this->kept.data](int64_t i) {
           AllLanes::store(weights + i, AllLanes::load(weights + i) * AllLanes::load(factors + i));
         });
       }
-      multiply_tiles<Real>(out_, Update::Add, as_transposed<Real>(this->scores), this->values.from(first),
-                           {block.count, count, this->shape.value_dim});
+      this->sum_over_keys(out_, first == 0 ? Update::Set : Update::Add, this->scores,
+                          this->values.from(first), this->shape.value_dim);
     });
     for_each_pack<Real>(block.count, [&](int64_t query, auto lanes) {
       const V sum = lanes.load(&sums_[query]);
@@ -61,24 +56,24 @@ class Forward : AttentionScores<Real> {
 
   /// Turns scores into exponentials below the largest score so far. `row_factors_` brings what was summed
   /// before to that level.
-  HWY_FLATTEN void exponentiate(int64_t width, int64_t count) {
-    for (int64_t query = 0; query < width; query += kLanes<Real>) {
-      const Rows<Real> column = this->scores.from(0, query);
+  HWY_FLATTEN void exponentiate() {
+    this->for_each_query_pack([&](int64_t query, int64_t count) {
+      const Rows<Real> column{this->scores.data + query, kScoreStride};
       const V before = AllLanes::load(&largest_[query]);
       V largest = before;
       for (int64_t key = 0; key < count; ++key) largest = highest(largest, AllLanes::load(column[key]));
       const V shift = as_shift(largest);
-      const V decay = exp(before - shift);
+      const V decay = quick_exp(before - shift);
       V sum = AllLanes::load(&sums_[query]) * decay;
       for (int64_t key = 0; key < count; ++key) {
-        const V weight = exp(AllLanes::load(column[key]) - shift);
+        const V weight = quick_exp(AllLanes::load(column[key]) - shift);
         AllLanes::store(column[key], weight);
         sum += weight;
       }
       AllLanes::store(&largest_[query], largest);
       AllLanes::store(&sums_[query], sum);
       AllLanes::store(&row_factors_[query], decay);
-    }
+    });
   }
 
   void scale_rows(int64_t rows) {
@@ -128,17 +123,13 @@ class Backward : AttentionScores<Real> {
     const int64_t value_dim = this->shape.value_dim;
     this->load_queries(block);
     load_outputs(block);
-    grad_queries_.fill(0);
-    this->for_each_key_block([&](int64_t first, int64_t count) {
-      multiply_tiles<Real>(grad_scores_, Update::Set, as_stored(this->values.from(first)),
-                           transposed_grad_out_, {count, value_dim, padded(block.count)});
-      through_softmax(padded(block.count), count);
-      multiply_tiles<Real>(grad_values_.from(first), Update::Add, as_stored<Real>(this->scores), grad_out_,
-                           {count, block.count, value_dim});
-      multiply_tiles<Real>(grad_keys_.from(first), Update::Add, as_stored<Real>(grad_scores_), this->queries,
-                           {count, block.count, dim});
-      multiply_tiles<Real>(grad_queries_, Update::Add, as_transposed<Real>(grad_scores_),
-                           this->keys.from(first), {block.count, count, dim});
+    this->for_each_key_block([&](int64_t first) {
+      this->multiply_seen(grad_scores_, this->values.from(first), transposed_grad_out_, value_dim);
+      through_softmax();
+      this->sum_over_queries(grad_values_.from(first), this->scores, grad_out_, value_dim);
+      this->sum_over_queries(grad_keys_.from(first), grad_scores_, this->queries, dim);
+      this->sum_over_keys(grad_queries_, first == 0 ? Update::Set : Update::Add, grad_scores_,
+                          this->keys.from(first), dim);
     });
     store_tile<Real>(rows_of(tensors_.grad_query, block), grad_queries_, this->scale());
   }
@@ -152,36 +143,36 @@ class Backward : AttentionScores<Real> {
     for (int64_t query = 0; query < block.count; ++query) {
       V sum(0);
       for (int64_t c = 0; c < out_.stride; c += kLanes<Real>)
-        sum = multiply_add(AllLanes::load(out_[query] + c), AllLanes::load(grad_out_[query] + c), sum);
+        sum += AllLanes::load(out_[query] + c) * AllLanes::load(grad_out_[query] + c);
       mean_grad_[query] = sum_lanes(sum);
     }
   }
 
   /// Turns the scores into the weights after dropout, and the gradient of those into that of the scores.
-  HWY_FLATTEN void through_softmax(int64_t width, int64_t count) {
+  HWY_FLATTEN void through_softmax() {
     Real* const weights = this->scores.data;
     Real* const grads = grad_scores_.data;
     const Real* const factors = this->drops() ? this->kept.data : nullptr;
-    for (int64_t query = 0; query < width; query += kLanes<Real>) {
+    this->for_each_query_pack([&](int64_t query, int64_t count) {
       const V shift = as_shift(AllLanes::load(&log_sum_exp_[query]));
       const V mean = AllLanes::load(&mean_grad_[query]);
-      for (int64_t i = query; i < count * kQueryBlock; i += kQueryBlock) {
-        const V weight = exp(AllLanes::load(weights + i) - shift);
+      for (int64_t i = query; i < count * kScoreStride; i += kScoreStride) {
+        const V weight = quick_exp(AllLanes::load(weights + i) - shift);
         const V factor = factors == nullptr ? V(1) : AllLanes::load(factors + i);
         AllLanes::store(weights + i, weight * factor);
         AllLanes::store(grads + i, weight * (AllLanes::load(grads + i) * factor - mean));
       }
-    }
+    });
   }
 
   const BackwardTensors& tensors_;
   const Tile<Real> grad_keys_{this->device, this->shape.keys, this->shape.dim};
   const Tile<Real> grad_values_{this->device, this->shape.keys, this->shape.value_dim};
   const Tile<Real> grad_queries_{this->device, kQueryBlock, this->shape.dim};
-  const Tile<Real> grad_scores_{this->device, kKeyBlock, kQueryBlock};
+  const Tile<Real> grad_scores_{this->device, kKeyBlock, kScoreStride};
   const Tile<Real> out_{this->device, kQueryBlock, this->shape.value_dim};
   const Tile<Real> grad_out_{this->device, kQueryBlock, this->shape.value_dim};
-  const Tile<Real> transposed_grad_out_{this->device, this->shape.value_dim, kQueryBlock};
+  const Tile<Real> transposed_grad_out_{this->device, this->shape.value_dim, kScoreStride};
   std::array<Real, kQueryBlock> log_sum_exp_{};
   /// The gradients of a query's weights, averaged by the weights, which equals dot(out, grad_out).
   std::array<Real, kQueryBlock> mean_grad_{};

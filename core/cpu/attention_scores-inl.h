@@ -1,6 +1,6 @@
 // What both directions of attention share: the scores of a block of queries against one block of keys after
 // another. Scores are held as [keys, queries], so each query has a lane, and its softmax needs no sum across
-// lanes.
+// lanes. What causality hides is not computed, but for a fringe along the diagonal.
 
 #include <ramet/core/kernels/attention.h>
 
@@ -18,8 +18,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 
-inline constexpr int64_t kQueryBlock = 32;
+inline constexpr int64_t kQueryBlock = 64;
 inline constexpr int64_t kKeyBlock = 96;
+/// Of tiles with a column for each query. With a power of two, a column would crowd into few cache sets.
+inline constexpr int64_t kScoreStride = kQueryBlock + kTilePadding;
 inline constexpr double kHiddenScore = -std::numeric_limits<double>::infinity();
 
 /// Consecutive positions of one head.
@@ -89,30 +91,60 @@ class AttentionScores {
     load_tile<Real>(values, rows_of(inputs_.value, key_head_));
   }
 
-  /// Fills `scores` and `kept`, and calls `body(first_key, count)`, for each block of keys that a query may
-  /// see. `count` includes padding, whose scores are hidden.
+  /// Fills `scores` and `kept`, and calls `body(first_key)`, for each block of keys that a query may
+  /// see, and at least once.
   template <class Body>
   void for_each_key_block(const Body& body) {
     const int64_t after_last = block_.first + block_.count + inputs_.causal_offset;
-    const int64_t end = inputs_.causal ? std::min(shape.keys, after_last) : shape.keys;
+    const int64_t end = inputs_.causal ? std::clamp<int64_t>(after_last, 1, shape.keys) : shape.keys;
     for (int64_t first = 0; first < end; first += kKeyBlock) {
-      const int64_t count = std::min(kKeyBlock, end - first);
-      multiply_tiles<Real>(scores, Update::Set, as_stored(keys.from(first)), transposed_queries_,
-                           {padded(count), shape.dim, padded(block_.count)});
-      if (inputs_.bias.defined()) add_bias(first, count);
-      hide(first, count);
-      if (drops()) draw(first, count);
-      body(first, padded(count));
+      key_count_ = std::min(kKeyBlock, end - first);
+      diagonal_ = inputs_.causal ? block_.first + inputs_.causal_offset - first : kKeyBlock;
+      multiply_seen(scores, keys.from(first), transposed_queries_, shape.dim);
+      if (inputs_.bias.defined()) add_bias(first);
+      hide();
+      if (drops()) draw(first);
+      body(first);
     }
   }
 
-  /// Calls `body(offset)` for each pack of the current queries in the first `count` rows of a tile like
-  /// `scores`.
-  template <class Body>
-  HWY_FLATTEN void for_each_score_pack(int64_t count, const Body& body) const {
-    for (int64_t query = 0, width = padded(block_.count); query < width; query += kLanes<Real>) {
-      for (int64_t key = 0; key < count; ++key) body(key * kQueryBlock + query);
+  // The rest is about the current queries and keys, and about tiles like `scores`.
+
+  /// by_key @ by_query, where a query sees a key.
+  void multiply_seen(Rows<Real> out, Rows<Real> by_key, Rows<Real> by_query, int64_t depth) const {
+    for (int64_t query = 0; query < block_.count; query += kBlockColumns) {
+      const int64_t width =
+          std::min(kBlockColumns, ceil_div(block_.count - query, kLanes<Real>) * kLanes<Real>);
+      multiply_tiles(out.from(0, query), Update::Set, as_stored(by_key), by_query.from(0, query),
+                     {keys_seen(query + width), depth, width});
     }
+  }
+  /// by_query (+)= tile.T @ by_key
+  void sum_over_keys(Rows<Real> by_query, Update update, Rows<Real> tile, Rows<Real> by_key,
+                     int64_t columns) const {
+    clear_fringe(tile);
+    multiply_tiles(by_query, update, as_transposed(tile), by_key, {block_.count, key_count_, columns},
+                   {.upper = diagonal_});
+  }
+  /// by_key += tile @ by_query
+  void sum_over_queries(Rows<Real> by_key, Rows<Real> tile, Rows<Real> by_query, int64_t columns) const {
+    clear_fringe(tile);
+    multiply_tiles(by_key, Update::Add, as_stored(tile), by_query, {key_count_, block_.count, columns},
+                   {.lower = -diagonal_});
+  }
+
+  /// Calls `body(query, keys)` for each pack of queries, with the number of keys that any of them sees.
+  template <class Body>
+  HWY_INLINE void for_each_query_pack(const Body& body) const {
+    for (int64_t query = 0; query < block_.count; query += kLanes<Real>)
+      body(query, keys_seen(query + kLanes<Real>));
+  }
+  /// Calls `body(offset)` for each of those keys.
+  template <class Body>
+  HWY_FLATTEN void for_each_score_pack(const Body& body) const {
+    for_each_query_pack([&](int64_t query, int64_t seen) {
+      for (int64_t key = 0; key < seen; ++key) body(key * kScoreStride + query);
+    });
   }
 
   const AttentionShape shape;
@@ -120,58 +152,70 @@ class AttentionScores {
   const Tile<Real> keys{device, shape.keys, shape.dim};
   const Tile<Real> values{device, shape.keys, shape.value_dim};
   const Tile<Real> queries{device, kQueryBlock, shape.dim};  ///< Scaled.
-  const Tile<Real> scores{device, kKeyBlock, kQueryBlock};
-  const Tile<Real> kept{device, kKeyBlock, kQueryBlock};  ///< Dropout's factors: 0 or 1 / (1 - p).
+  const Tile<Real> scores{device, kKeyBlock, kScoreStride};
+  const Tile<Real> kept{device, kKeyBlock, kScoreStride};  ///< Dropout's factors: 0 or 1 / (1 - p).
 
  private:
   using V = PackOf<Real>;
 
-  void add_bias(int64_t first, int64_t count) {
+  /// By the queries before `end`.
+  int64_t keys_seen(int64_t end) const { return std::clamp<int64_t>(end + diagonal_, 0, key_count_); }
+
+  void clear_fringe(Rows<Real> tile) const {
+    for_each_query_pack([&](int64_t query, int64_t seen) {
+      for (int64_t key = seen, end = std::min(seen + kBlockRows, key_count_); key < end; ++key)
+        AllLanes::store(tile[key] + query, V(0));
+    });
+  }
+
+  void add_bias(int64_t first) {
     StoredRows bias = rows_of(inputs_.bias, block_);
     bias.data = static_cast<Real*>(bias.data) + first;
-    bias.columns = count;
+    bias.columns = key_count_;
     load_tile<Real>(by_query_, bias);
-    transpose_tile<Real>(kept, by_query_, block_.count, count);  // `draw` needs it only afterwards.
-    for_each_score_pack(count, [sums = scores.data, terms = kept.data](int64_t i) {
+    transpose_tile<Real>(kept, by_query_, block_.count, key_count_);  // `draw` needs it only afterwards.
+    for_each_score_pack([sums = scores.data, terms = kept.data](int64_t i) {
       AllLanes::store(sums + i, AllLanes::load(sums + i) + AllLanes::load(terms + i));
     });
   }
 
-  void hide(int64_t first, int64_t count) {
-    // The key, counted within its block, up to which all of the queries see.
-    const int64_t diagonal = inputs_.causal ? block_.first + inputs_.causal_offset - first : count;
-    for (int64_t key = std::clamp<int64_t>(diagonal + 1, 0, count); key < padded(count); ++key) {
-      const V blind(static_cast<Real>(key < count ? key - diagonal : kQueryBlock));
-      for (int64_t query = 0; query < padded(block_.count); query += kLanes<Real>) {
+  void hide() {
+    const V lanes = AllLanes::load(lane_numbers_.data());
+    for_each_query_pack([&](int64_t query, int64_t seen) {
+      const int64_t last_of_all = query + diagonal_;
+      for (int64_t key = keys_seen(query + 1); key < seen; ++key) {
         Real* score = scores[key] + query;
-        AllLanes::store(score, select(AllLanes::load(&lane_numbers_[query]) < blind, V(kHiddenScore),
+        AllLanes::store(score, select(lanes < V(static_cast<Real>(key - last_of_all)), V(kHiddenScore),
                                       AllLanes::load(score)));
       }
-    }
+    });
   }
 
-  void draw(int64_t first, int64_t count) {
+  void draw(int64_t first) {
     const double p = inputs_.dropout_p;
     const uint64_t threshold = kernels::drop_threshold(p);
     const std::array<Real, 2> factors = {0, static_cast<Real>(p < 1 ? 1 / (1 - p) : 0)};
     by_query_.fill(0);
     for (int64_t query = 0; query < block_.count; ++query) {
       const uint64_t start = inputs_.stream.offset + (shape.row_number(block_) + query) * shape.keys + first;
-      for (int64_t key = 0; key < count;) {
+      for (int64_t key = 0, count = keys_seen(query + 1); key < count;) {
         const PhiloxBlock words = philox(inputs_.stream.key, (start + key) / 4);
         for (uint64_t word = (start + key) % 4; word < 4 && key < count; ++word, ++key)
           by_query_[query][key] = factors[words.words[word] >= threshold];
       }
     }
-    transpose_tile<Real>(kept, by_query_, block_.count, count);
+    transpose_tile<Real>(kept, by_query_, block_.count, key_count_);
   }
 
   const kernels::AttentionInputs& inputs_;
-  const Tile<Real> transposed_queries_{device, shape.dim, kQueryBlock};
+  const Tile<Real> transposed_queries_{device, shape.dim, kScoreStride};
   const Tile<Real> by_query_{device, kQueryBlock, kKeyBlock};
-  std::array<Real, kQueryBlock> lane_numbers_;
+  std::array<Real, kLanes<Real>> lane_numbers_;
   Block block_;
   Block key_head_;
+  int64_t key_count_ = 0;
+  /// Counted within their blocks, query i sees the keys up to i + `diagonal_`.
+  int64_t diagonal_ = 0;
 };
 
 }  // namespace ramet::cpu::HWY_NAMESPACE

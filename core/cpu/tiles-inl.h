@@ -10,7 +10,7 @@
 #define RAMET_CORE_CPU_TILES_INL_H
 #endif
 
-#include <ramet/core/cpu/simd-inl.h>
+#include <ramet/core/cpu/microkernel-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
@@ -150,46 +150,48 @@ struct ProductShape {
   int64_t columns;
 };
 
+/// Row r of a left factor counts only from column r + `lower` to column r + `upper`. Up to `kBlockRows`
+/// elements on either side may be read too, and must be zeros.
+struct Band {
+  static constexpr int64_t kFar = int64_t{1} << 40;
+
+  int64_t lower = -kFar;
+  int64_t upper = kFar;
+};
+
 enum class Update : uint8_t { Set, Add };
 
-/// With two packs a row, their sums fill half of the vector registers.
-inline constexpr int64_t kRowsInRegisters = kPackSize == 16 || HWY_ARCH_ARM_A64 ? 8 : 4;
-
-inline Pack multiply_add(Pack a, Pack b, Pack c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
-inline double multiply_add(double a, double b, double c) { return a * b + c; }
-
-template <int64_t kPacks, class Real>
-HWY_INLINE void multiply_in_registers(Rows<Real> out, LeftFactor<Real> a, Rows<Real> b, int64_t depth,
-                                      Update update) {
-  using V = PackOf<Real>;
-  constexpr int64_t kSums = kRowsInRegisters * kPacks;
-  const auto place = [&](int64_t sum) { return out[sum / kPacks] + sum % kPacks * kLanes<Real>; };
-  std::array<V, kSums> sums;
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kSums; ++i) sums[i] = update == Update::Add ? AllLanes::load(place(i)) : V(0);
-  for (int64_t k = 0; k < depth; ++k) {
-    HWY_UNROLL(16)
-    for (int64_t i = 0; i < kSums; ++i) {
-      sums[i] = multiply_add(V(a.data[i / kPacks * a.row_step + k * a.column_step]),
-                             AllLanes::load(b[k] + i % kPacks * kLanes<Real>), sums[i]);
+/// out = a @ b, or out += a @ b. It may go on into the padding of the columns.
+HWY_NOINLINE inline void multiply_tiles(Rows<float> out, Update update, LeftFactor<float> a, Rows<float> b,
+                                        ProductShape shape, Band band = {}) {
+  constexpr int64_t kFewestAtPeak = 4;
+  const int64_t columns = ceil_div(shape.columns, kPackSize) * kPackSize;
+  BlockProduct block{nullptr, out.stride, nullptr, a.row_step, a.column_step,
+                     nullptr, b.stride,   0,       nullptr,    out.stride};
+  for (int64_t row = 0, rows = 0; row < shape.rows; row += rows) {
+    const int64_t left = shape.rows - row;
+    rows = left <= kBlockRows ? left : std::min(kBlockRows, left - kFewestAtPeak);
+    const int64_t first = std::clamp<int64_t>(row + band.lower, 0, shape.depth);
+    block.depth = std::clamp<int64_t>(row + rows + band.upper, first, shape.depth) - first;
+    block.a = a.data + row * a.row_step + first * a.column_step;
+    for (int64_t column = 0; column < columns; column += kBlockColumns) {
+      block.out = out[row] + column;
+      block.b = b[first] + column;
+      block.addend = update == Update::Add ? block.out : nullptr;
+      multiply_block(block, rows, std::min(kBlockColumns, columns - column));
     }
   }
-  HWY_UNROLL(16)
-  for (int64_t i = 0; i < kSums; ++i) AllLanes::store(place(i), sums[i]);
 }
 
-/// out = a @ b, or out += a @ b. It may go on into the padding of the rows and the columns.
-template <class Real>
-HWY_NOINLINE void multiply_tiles(Rows<Real> out, Update update, LeftFactor<Real> a, Rows<Real> b,
-                                 ProductShape shape) {
-  constexpr int64_t kPack = kLanes<Real>;
-  for (int64_t row = 0; row < shape.rows; row += kRowsInRegisters) {
-    const LeftFactor<Real> rows{a.data + row * a.row_step, a.row_step, a.column_step};
-    int64_t column = 0;
-    for (; column + kPack < shape.columns; column += 2 * kPack)
-      multiply_in_registers<2>(out.from(row, column), rows, b.from(0, column), shape.depth, update);
-    if (column < shape.columns)
-      multiply_in_registers<1>(out.from(row, column), rows, b.from(0, column), shape.depth, update);
+HWY_NOINLINE inline void multiply_tiles(Rows<double> out, Update update, LeftFactor<double> a, Rows<double> b,
+                                        ProductShape shape, Band band = {}) {
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    if (update == Update::Set) std::fill_n(out[row], shape.columns, 0.0);
+    const int64_t end = std::min(row + 1 + band.upper, shape.depth);
+    for (int64_t k = std::max<int64_t>(row + band.lower, 0); k < end; ++k) {
+      const double factor = a.data[row * a.row_step + k * a.column_step];
+      for (int64_t column = 0; column < shape.columns; ++column) out[row][column] += factor * b[k][column];
+    }
   }
 }
 
