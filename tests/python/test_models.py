@@ -9,7 +9,7 @@ import torchvision
 from safetensors.torch import load_file, save_file
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from runs import ROOT, assert_mentions, labels, last, layer, linear, normal, write_config
+from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, normal, write_config
 
 SAME_FILES = {"validation": {"inputs": "x.npy", "targets": "y.npy"}}
 TINY_GPT = {"type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 16}
@@ -120,6 +120,18 @@ def test_torchvision_loads_a_resnet_whose_sizes_came_from_the_data(ramet, tmp_pa
 
 
 BLOCK = layer("residual", layers=[linear(6), layer("batch_norm"), layer("dropout"), layer("tanh")])
+FUSED_LAYERS = [
+    *[
+        conv2d(9, padding=1),
+        layer("batch_norm"),
+        layer("relu"),
+        layer("max_pool2d", kernel_size=3, stride=1, padding=1),
+    ]
+    * 5,
+    layer("flatten"),
+    *[linear(7), layer("gelu"), linear(7), layer("relu")] * 2,
+    linear(3),
+]
 
 
 @pytest.mark.parametrize(
@@ -127,8 +139,9 @@ BLOCK = layer("residual", layers=[linear(6), layer("batch_norm"), layer("dropout
     [
         (TINY_GPT | {"n_layer": 4, "dropout": 0.2}, labels(9, 40, 32), labels(9, 40, 32)),
         (layer("sequential", layers=[*[BLOCK] * 9, linear(3)]), normal(40, 6), labels(3, 40)),
+        (layer("sequential", layers=FUSED_LAYERS), normal(40, 2, 8, 8), labels(3, 40)),
     ],
-    ids=["gpt2", "sequential"],
+    ids=["gpt2", "sequential", "fused layers"],
 )
 def test_activation_checkpointing_saves_memory_and_changes_no_bit(ramet, tmp_path, model, inputs, targets):
     write_model(tmp_path, model, inputs, targets, train={"batch_size": 40, "steps": 4})

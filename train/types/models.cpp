@@ -1,6 +1,9 @@
 #include <ramet/models/gpt2.h>
 #include <ramet/models/resnet.h>
+#include <ramet/nn/activations.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/nn/exactly.h>
+#include <ramet/nn/pooling.h>
 #include <ramet/train/hugging_face/architecture.h>
 #include <ramet/train/types/layer_support.h>
 #include <ramet/train/types/llama.h>
@@ -19,15 +22,21 @@ Option checkpointing_option(std::string_view unit) {
               ", and computes the rest again in backward. The results stay the same."};
 }
 
+/// Whether a `Sequential` may fuse it with the layer before. To part them would change the rounding.
+bool joins_previous(const nn::Module* layer) {
+  return nn::exactly<nn::ReLU>(layer) || nn::exactly<nn::GELU>(layer) || nn::exactly<nn::MaxPool2d>(layer);
+}
+
 /// Checkpoints runs of about sqrt(n) of its n layers, which balances the inputs that are kept against the
 /// activations of one run. The last run's would be needed again at once.
 struct SegmentedSequential : nn::Cloneable<SegmentedSequential, nn::Sequential> {
   Tensor forward(Tensor x) const {
     const auto length = static_cast<size_t>(std::sqrt(size()));
-    for (size_t first = 0; first < size(); first += length) {
+    for (size_t next = 0; next < size();) {
       const nn::Child<nn::Sequential> segment;
-      for (size_t i = first; i < std::min(first + length, size()); ++i) segment->push_back((*this)[i]);
-      x = first + length < size() ? nn::checkpointed_call(segment, x) : segment(x);
+      while (next < size() && (segment->size() < length || joins_previous((*this)[next].get())))
+        segment->push_back((*this)[next++]);
+      x = next < size() ? nn::checkpointed_call(segment, x) : segment(x);
     }
     return x;
   }
