@@ -14,7 +14,7 @@ ramet_add_layer(core
     cpu/backend.cpp cpu/batch_norm.cpp cpu/convert.cpp cpu/elementwise.cpp cpu/extremes.cpp
     cpu/indexing.cpp cpu/layer_norm.cpp cpu/onednn.cpp cpu/plain_products.cpp cpu/pooling.cpp
     cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
-    cpu/update.cpp
+    cpu/transpose.cpp cpu/update.cpp
     ops/factors.cpp ops/linear.cpp cpu/epilogue.cpp cpu/matmul.cpp cpu/onednn_matmul.cpp cpu/packed_matmul.cpp
     cpu/conv.cpp cpu/patch_conv.cpp cpu/pointwise_conv.cpp cpu/staged_plan.cpp cpu/staged_product.cpp
     cpu/thin_conv.cpp cpu/onednn_conv.cpp cpu/winograd.cpp

@@ -2,6 +2,7 @@
 
 #include <ramet/core/cpu/convert.h>
 #include <ramet/core/cpu/strided_loop.h>
+#include <ramet/core/cpu/transpose.h>
 #include <ramet/core/kernels/convert.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/kernels/factories.h>
@@ -63,6 +64,7 @@ void convert_run(void* to, int64_t to_stride, const void* from, int64_t from_str
 
 void convert_into(const Tensor& out, const void* source, DType dtype, const Dims& strides) {
   const kernels::StridedShape<2> shape(out.sizes(), {out.strides(), strides});
+  if (dtype == out.dtype() && copy_transposed(out, source, shape)) return;
   const Converter converter = converter_for(out.dtype(), dtype);
   auto* to = static_cast<std::byte*>(out.data_ptr());
   const auto* from = static_cast<const std::byte*>(source);

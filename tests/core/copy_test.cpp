@@ -106,6 +106,18 @@ TEST(CopyBackward, TheOverwrittenDestinationGetsZeros) {
   EXPECT_CLOSE(origin.grad(), zeros({2, 3}));
 }
 
+TEST(Contiguous, TransposesMatricesOfAnySizes) {
+  for (const auto& [rows, columns] : {std::pair{4, 4}, {3, 9}, {49, 64}, {70, 5}, {33, 101}}) {
+    const Tensor numbers = arange(6 * rows * columns).view({2, 3, rows, columns});
+    // Whole numbers that float16 holds, in three matrices that cannot be walked as one with the other three.
+    const Tensor source = remainder(numbers, 2039).transpose(0, 1);
+    for (const DType dtype : {kFloat16, kInt32}) {
+      EXPECT_CLOSE(source.to(dtype).transpose(2, 3).contiguous(), source.transpose(2, 3), 0)
+          << rows << " x " << columns;
+    }
+  }
+}
+
 TEST(To, ReturnsTheSameTensorUnlessSomethingChangesOrACopyIsAskedFor) {
   const Tensor x = ones(2);
   EXPECT_TRUE(x.to(device(0)).is_same(x));
