@@ -21,6 +21,16 @@ void repeat_channels(Real* row, int64_t channels, int64_t width) {
     std::copy_n(row, std::min(filled, width - filled), row + filled);
 }
 
+template <class V>
+struct InputGradient {
+  V mean;
+  V scale;
+  V offset;
+  V tilt;
+
+  V operator()(V grad, V x) const { return (grad - offset - (x - mean) * tilt) * scale; }
+};
+
 /// A view of a few numbers for each of `width` columns, through which the channels repeat.
 template <class T>
 class Coefficients {
@@ -66,9 +76,9 @@ class Coefficients {
   V normalized(V x, int64_t column, auto lanes) const {
     return centered(x, column, lanes) * scale(column, lanes) + load(kShift, column, lanes);
   }
-  V input_gradient(V grad, V x, int64_t column, auto lanes) const {
-    return (grad - load(kOffset, column, lanes) - centered(x, column, lanes) * load(kTilt, column, lanes)) *
-           scale(column, lanes);
+  InputGradient<V> input_gradient(int64_t column, auto lanes) const {
+    return {load(kMean, column, lanes), scale(column, lanes), load(kOffset, column, lanes),
+            load(kTilt, column, lanes)};
   }
 
  private:
@@ -84,6 +94,15 @@ class Coefficients {
 template <class V>
 V through_relu(V input, V values) {
   return select(input <= V(0), V(0), values);
+}
+
+/// Loads from a tensor that is being read in order, and asks for what comes later: the processor's own
+/// prefetch does not look far enough ahead to keep memory busy.
+template <class T, class Lanes>
+PackOf<T> load_in_order(const T* from, Lanes lanes) {
+  constexpr size_t kBytesAhead = 8192;
+  __builtin_prefetch(reinterpret_cast<const std::byte*>(from) + kBytesAhead, /*write*/ 0, /*locality*/ 2);
+  return lanes.load(from);
 }
 
 template <class T>

@@ -48,7 +48,7 @@ void batch_norm_measure(const Tensor& statistics, const Tensor& x, const BatchNo
     const auto writer = writer_of<Real>(statistics, layer);
     lines.sum<T>(
         [=](int64_t offset, int64_t column, auto lanes) {
-          const V deviation = lanes.load(in + offset) - lanes.load(origins + column);
+          const V deviation = load_in_order(in + offset, lanes) - lanes.load(origins + column);
           return std::array{deviation, deviation * deviation};
         },
         [&](int64_t c, double sum, double squares) {
@@ -76,8 +76,8 @@ void batch_norm(const Tensor& y, const Tensor& zeroed, const Tensor& x, const Te
     lines.for_each<T>([relu, norm = Coefficients<T>(table), out = y.data_ptr<T>(), in = x.data_ptr<T>(),
                        added = elements_or_null<T>(residual),
                        bits = elements_or_null<uint8_t>(zeroed)](int64_t offset, int64_t column, auto lanes) {
-      V values = norm.normalized(lanes.load(in + offset), column, lanes);
-      if (added != nullptr) values += lanes.load(added + offset);
+      V values = norm.normalized(load_in_order(in + offset, lanes), column, lanes);
+      if (added != nullptr) values += load_in_order(added + offset, lanes);
       if (bits != nullptr) store_bits<T>(bits, offset, values <= V(0));
       lanes.store(out + offset, relu ? through_relu(values, values) : values);
     });
@@ -98,9 +98,9 @@ void batch_norm_parameter_gradients(const Tensor& grad_weight, const Tensor& gra
          grads = output.grad.data_ptr<T>(), more = elements_or_null<T>(output.second_term),
          bits = elements_or_null<uint8_t>(output.zeroed),
          in = x.data_ptr<T>()](int64_t offset, int64_t column, auto lanes) {
-          const V input = lanes.load(in + offset);
-          V grad = lanes.load(grads + offset);
-          if (more != nullptr) grad += lanes.load(more + offset);
+          const V input = load_in_order(in + offset, lanes);
+          V grad = load_in_order(grads + offset, lanes);
+          if (more != nullptr) grad += load_in_order(more + offset, lanes);
           if (bits != nullptr) {
             grad = select(load_bits<T>(bits, offset), V(0), grad);
           } else if (relu) {
@@ -130,10 +130,10 @@ void batch_norm_input_gradient(const Tensor& grad_x, const Tensor& grad, bool re
     lines.for_each<T>([relu, norm = Coefficients<T>(table), out = grad_x.data_ptr<T>(),
                        grads = grad.data_ptr<T>(),
                        in = backward.x.data_ptr<T>()](int64_t offset, int64_t column, auto lanes) {
-      const V input = lanes.load(in + offset);
-      V passed = lanes.load(grads + offset);
+      const V input = load_in_order(in + offset, lanes);
+      V passed = load_in_order(grads + offset, lanes);
       if (relu) passed = through_relu(norm.normalized(input, column, lanes), passed);
-      lanes.store(out + offset, norm.input_gradient(passed, input, column, lanes));
+      lanes.store(out + offset, norm.input_gradient(column, lanes)(passed, input));
     });
   });
 }

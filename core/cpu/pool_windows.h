@@ -35,6 +35,7 @@ class WindowsOver {
     int64_t taps;
     double share;  // Of each tap in an average.
   };
+  using Run = std::span<const Window>;
 
   /// Output positions are `pitch` apart.
   WindowsOver(const kernels::PoolAxis& axis, int64_t pitch) : starts_(axis.input + 2) {
@@ -43,7 +44,11 @@ class WindowsOver {
     for (const Taps& taps : all) {
       for (int64_t tap = 0; tap < taps.count; ++tap) ++starts_[taps.first + tap * taps.step + 2];
     }
-    for (size_t i = 1; i < starts_.size(); ++i) starts_[i] += starts_[i - 1];
+    for (size_t i = 2; i < starts_.size(); ++i) {
+      overlap_ = overlap_ || starts_[i] > 1;
+      cover_all_ = cover_all_ && starts_[i] > 0;
+      starts_[i] += starts_[i - 1];
+    }
     windows_.resize(starts_.back());
     for (int64_t output = 0; output < axis.output; ++output) {
       const Taps& taps = all[output];
@@ -54,13 +59,18 @@ class WindowsOver {
     }
   }
 
-  std::span<const Window> operator[](int64_t position) const {
+  bool overlap() const { return overlap_; }
+  bool cover_all() const { return cover_all_; }
+
+  Run operator[](int64_t position) const {
     return {windows_.data() + starts_[position], windows_.data() + starts_[position + 1]};
   }
 
  private:
   std::vector<size_t> starts_;
   std::vector<Window> windows_;
+  bool overlap_ = false;
+  bool cover_all_ = true;
 };
 
 }  // namespace ramet::cpu

@@ -124,6 +124,7 @@ std::vector<OpRow> layer_rows() {
        "F.max_pool2d(a, 3, 2, 1, ceil_mode=True)", images},
       {OP(max_pool2d(a, {2, 3}, {.stride = {1, 4}, .padding = 1, .dilation = 2})),
        "F.max_pool2d(a, (2, 3), (1, 4), 1, 2)", images},
+      {OP(max_pool2d(a, {3, 1}, {.stride = {3, 2}})), "F.max_pool2d(a, (3, 1), (3, 2))", {images[3]}},
       {OP(max_pool1d(a, 3, {.stride = 2})), "F.max_pool1d(a, 3, 2)", sequences},
       {OP(avg_pool2d(a, 2)), "F.avg_pool2d(a, 2)", images},
       {OP(avg_pool2d(a, 3, {.stride = 2, .padding = 1, .ceil_mode = true})), "F.avg_pool2d(a, 3, 2, 1, True)",
@@ -144,6 +145,10 @@ std::vector<OpRow> layer_rows() {
       {OP(batch_norm(a, {}, {}, {}, {}, {.training = true})),
        "F.batch_norm(a, None, None, training=True)",
        {{real({6, 3, 5})}, {real({0, 3, 5})}}},
+      // The slice starts between two aligned addresses.
+      {OP(batch_norm(a.slice(0, 1, 9), {}, {}, {}, {}, {.training = true})),
+       "F.batch_norm(a[1:9], None, None, training=True)",
+       {{real({9, 3})}}},
       {OP(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true}, {.relu = true})),
        "F.batch_norm(a, None, None, b, c, True).relu()", rectified},
       {OP(fused_batch_norm(a, {.weight = b, .bias = c}, {.training = true}, {.residual = d})),
