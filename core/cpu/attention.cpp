@@ -27,8 +27,12 @@ class Forward : AttentionScores<Real> {
  public:
   using AttentionScores<Real>::AttentionScores;
 
-  void run(const Block& block, const Tensor& out, Real* log_sum_exp) {
+  void run(int64_t number, const Tensor& out, const Tensor& all_sums) {
+    const Block block = this->shape.query_block(number);
+    Real* log_sum_exp = all_sums.data_ptr<Real>() + this->shape.row_number(block);
     this->load_queries(block);
+    this->lookahead.add(rows_of(out, block));
+    if (number + 1 < this->shape.query_blocks()) this->expect_queries(this->shape.query_block(number + 1));
     largest_.fill(static_cast<Real>(kHiddenScore));
     sums_.fill(0);
     this->for_each_key_block([&](int64_t first) {
@@ -110,7 +114,7 @@ class Backward : AttentionScores<Real> {
     grad_keys_.fill(0);
     grad_values_.fill(0);
     const int64_t blocks = this->shape.group() * this->shape.blocks_per_head();
-    for (int64_t i = 0; i < blocks; ++i) run_block(this->shape.query_block(key_head_number * blocks + i));
+    for (int64_t i = 0; i < blocks; ++i) run_block(key_head_number * blocks + i, i + 1 == blocks);
     store_tile<Real>(rows_of(tensors_.grad_key, this->key_head()), grad_keys_);
     store_tile<Real>(rows_of(tensors_.grad_value, this->key_head()), grad_values_);
   }
@@ -118,11 +122,13 @@ class Backward : AttentionScores<Real> {
  private:
   using V = PackOf<Real>;
 
-  void run_block(const Block& block) {
+  void run_block(int64_t number, bool ends_key_head) {
+    const Block block = this->shape.query_block(number);
     const int64_t dim = this->shape.dim;
     const int64_t value_dim = this->shape.value_dim;
     this->load_queries(block);
     load_outputs(block);
+    look_ahead(block, number + 1, ends_key_head);
     this->for_each_key_block([&](int64_t first) {
       this->multiply_seen(grad_scores_, this->values.from(first), transposed_grad_out_, value_dim);
       through_softmax();
@@ -134,18 +140,32 @@ class Backward : AttentionScores<Real> {
     store_tile<Real>(rows_of(tensors_.grad_query, block), grad_queries_, this->scale());
   }
 
+  void look_ahead(const Block& block, int64_t next_number, bool ends_key_head) {
+    this->lookahead.add(rows_of(tensors_.grad_query, block));
+    if (ends_key_head) {
+      this->lookahead.add(rows_of(tensors_.grad_key, this->key_head()));
+      this->lookahead.add(rows_of(tensors_.grad_value, this->key_head()));
+    }
+    if (next_number == this->shape.query_blocks()) return;
+    const Block next = this->shape.query_block(next_number);
+    this->expect_queries(next);
+    this->lookahead.add(rows_of(tensors_.out, next));
+    this->lookahead.add(rows_of(tensors_.grad_out, next));
+  }
+
   void load_outputs(const Block& block) {
-    load_tile<Real>(out_, rows_of(tensors_.out, block));
     load_tile<Real>(grad_out_, rows_of(tensors_.grad_out, block));
     transpose_tile<Real>(transposed_grad_out_, grad_out_, block.count, this->shape.value_dim);
     std::copy_n(tensors_.log_sum_exp.data_ptr<Real>() + this->shape.row_number(block), block.count,
                 log_sum_exp_.begin());
-    for (int64_t query = 0; query < block.count; ++query) {
+    const StoredRows outputs = rows_of(tensors_.out, block);
+    outputs.for_each_row<Real>([&](int64_t query, const auto* out) {
       V sum(0);
-      for (int64_t c = 0; c < out_.stride; c += kLanes<Real>)
-        sum += AllLanes::load(out_[query] + c) * AllLanes::load(grad_out_[query] + c);
+      for_each_pack<Real>(outputs.columns, [&, grad = grad_out_[query]](int64_t c, auto lanes) {
+        sum += lanes.load(out + c) * AllLanes::load(grad + c);
+      });
       mean_grad_[query] = sum_lanes(sum);
-    }
+    });
   }
 
   /// Turns the scores into the weights after dropout, and the gradient of those into that of the scores.
@@ -170,7 +190,6 @@ class Backward : AttentionScores<Real> {
   const Tile<Real> grad_values_{this->device, this->shape.keys, this->shape.value_dim};
   const Tile<Real> grad_queries_{this->device, kQueryBlock, this->shape.dim};
   const Tile<Real> grad_scores_{this->device, kKeyBlock, kScoreStride};
-  const Tile<Real> out_{this->device, kQueryBlock, this->shape.value_dim};
   const Tile<Real> grad_out_{this->device, kQueryBlock, this->shape.value_dim};
   const Tile<Real> transposed_grad_out_{this->device, this->shape.value_dim, kScoreStride};
   std::array<Real, kQueryBlock> log_sum_exp_{};
@@ -185,14 +204,10 @@ void visit_real(DType dtype, const Body& body) {
 
 void attention(const Tensor& out, const Tensor& log_sum_exp, const AttentionInputs& inputs) {
   const AttentionShape shape(inputs);
-  const int64_t blocks = shape.batch * shape.heads * shape.blocks_per_head();
   visit_real(out.dtype(), [&]<class Real> {
-    parallel_for(out.device(), blocks, shape.block_cost(), [&](int64_t begin, int64_t end) {
+    parallel_for(out.device(), shape.query_blocks(), shape.block_cost(), [&](int64_t begin, int64_t end) {
       Forward<Real> forward(inputs);
-      for (int64_t number = begin; number < end; ++number) {
-        const Block block = shape.query_block(number);
-        forward.run(block, out, log_sum_exp.data_ptr<Real>() + shape.row_number(block));
-      }
+      for (int64_t number = begin; number < end; ++number) forward.run(number, out, log_sum_exp);
     });
   });
 }

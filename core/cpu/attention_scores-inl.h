@@ -59,6 +59,8 @@ struct AttentionShape {
     const int64_t first = number % blocks_per_head() * kQueryBlock;
     return {head / heads, head % heads, first, std::min(kQueryBlock, queries - first)};
   }
+  Block key_head_of(const Block& block) const { return {block.batch, block.head / group(), 0, keys}; }
+  int64_t query_blocks() const { return batch * heads * blocks_per_head(); }
   /// Of the block's first query, among all of [batch, heads, queries].
   int64_t row_number(const Block& block) const {
     return (block.batch * heads + block.head) * queries + block.first;
@@ -85,10 +87,19 @@ class AttentionScores {
     block_ = block;
     load_tile<Real>(queries, rows_of(inputs_.query, block), scale());
     transpose_tile<Real>(transposed_queries_, queries, block.count, shape.dim);
-    if (key_head_.batch == block.batch && key_head_.head == block.head / shape.group()) return;
-    key_head_ = {block.batch, block.head / shape.group(), 0, shape.keys};
+    lookahead.clear();
+    if (holds_keys_of(block)) return;
+    key_head_ = shape.key_head_of(block);
     load_tile<Real>(keys, rows_of(inputs_.key, key_head_));
     load_tile<Real>(values, rows_of(inputs_.value, key_head_));
+  }
+
+  /// Lines up what `load_queries` will read next.
+  void expect_queries(const Block& block) {
+    lookahead.add(rows_of(inputs_.query, block));
+    if (holds_keys_of(block)) return;
+    lookahead.add(rows_of(inputs_.key, shape.key_head_of(block)));
+    lookahead.add(rows_of(inputs_.value, shape.key_head_of(block)));
   }
 
   /// Fills `scores` and `kept`, and calls `body(first_key)`, for each block of keys that a query may
@@ -111,26 +122,26 @@ class AttentionScores {
   // The rest is about the current queries and keys, and about tiles like `scores`.
 
   /// by_key @ by_query, where a query sees a key.
-  void multiply_seen(Rows<Real> out, Rows<Real> by_key, Rows<Real> by_query, int64_t depth) const {
+  void multiply_seen(Rows<Real> out, Rows<Real> by_key, Rows<Real> by_query, int64_t depth) {
     for (int64_t query = 0; query < block_.count; query += kBlockColumns) {
       const int64_t width =
           std::min(kBlockColumns, ceil_div(block_.count - query, kLanes<Real>) * kLanes<Real>);
       multiply_tiles(out.from(0, query), Update::Set, as_stored(by_key), by_query.from(0, query),
-                     {keys_seen(query + width), depth, width});
+                     {keys_seen(query + width), depth, width}, lookahead);
     }
   }
   /// by_query (+)= tile.T @ by_key
   void sum_over_keys(Rows<Real> by_query, Update update, Rows<Real> tile, Rows<Real> by_key,
-                     int64_t columns) const {
+                     int64_t columns) {
     clear_fringe(tile);
     multiply_tiles(by_query, update, as_transposed(tile), by_key, {block_.count, key_count_, columns},
-                   {.upper = diagonal_});
+                   lookahead, {.upper = diagonal_});
   }
   /// by_key += tile @ by_query
-  void sum_over_queries(Rows<Real> by_key, Rows<Real> tile, Rows<Real> by_query, int64_t columns) const {
+  void sum_over_queries(Rows<Real> by_key, Rows<Real> tile, Rows<Real> by_query, int64_t columns) {
     clear_fringe(tile);
     multiply_tiles(by_key, Update::Add, as_stored(tile), by_query, {key_count_, block_.count, columns},
-                   {.lower = -diagonal_});
+                   lookahead, {.lower = -diagonal_});
   }
 
   /// Calls `body(query, keys)` for each pack of queries, with the number of keys that any of them sees.
@@ -149,6 +160,7 @@ class AttentionScores {
 
   const AttentionShape shape;
   const Device device;
+  Lookahead lookahead;
   const Tile<Real> keys{device, shape.keys, shape.dim};
   const Tile<Real> values{device, shape.keys, shape.value_dim};
   const Tile<Real> queries{device, kQueryBlock, shape.dim};  ///< Scaled.
@@ -157,6 +169,10 @@ class AttentionScores {
 
  private:
   using V = PackOf<Real>;
+
+  bool holds_keys_of(const Block& block) const {
+    return key_head_.batch == block.batch && key_head_.head == block.head / shape.group();
+  }
 
   /// By the queries before `end`.
   int64_t keys_seen(int64_t end) const { return std::clamp<int64_t>(end + diagonal_, 0, key_count_); }

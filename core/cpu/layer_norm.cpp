@@ -1,5 +1,6 @@
 // Each row is read from memory once; the later passes over it find it in the first cache.
 
+#include <ramet/core/cpu/prefetch.h>
 #include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/ops/factories.h>
 
@@ -20,6 +21,12 @@ constexpr int64_t kElementCost = 2;
 template <class T>
 T* data_or_null(const Tensor& tensor) {
   return tensor.defined() ? tensor.data_ptr<T>() : nullptr;
+}
+
+/// Unless `data` is null, the row lies past `end`, or it is long enough for the processor to fetch ahead.
+template <class T>
+HWY_INLINE void prefetch_row(const T* data, int64_t row, int64_t end, int64_t columns) {
+  if (data != nullptr && row < end && columns <= 1024) prefetch(data + row * columns, columns * sizeof(T));
 }
 
 template <class T, class Narrow>
@@ -45,9 +52,21 @@ struct Forward {
     for (int64_t first = begin; first < end; first += step) {
       const int64_t last = std::min(first + step, end);
       if (self.branch != nullptr) self.add(first * self.columns, (last - first) * self.columns);
-      for (int64_t row = first; row < last; ++row) self.find_mean(row);
-      for (int64_t row = first; row < last; ++row) self.find_inverse_std(row);
-      for (int64_t row = first; row < last; ++row) self.normalize(row);
+      // These steps leave memory idle, so each asks for a part of the next rows.
+      const auto ahead = [&](const auto* data, int64_t row) { prefetch_row(data, row + step, end, self.columns); };
+      for (int64_t row = first; row < last; ++row) {
+        ahead(self.x, row);
+        self.find_mean(row);
+      }
+      for (int64_t row = first; row < last; ++row) {
+        ahead(self.branch, row);
+        ahead(self.sum, row);
+        self.find_inverse_std(row);
+      }
+      for (int64_t row = first; row < last; ++row) {
+        ahead(self.y, row);
+        self.normalize(row);
+      }
     }
   }
 
@@ -114,13 +133,19 @@ struct Backward {
   const T* sum;
   const Real* weight;
   const Real* statistics;
+  int64_t rows;
   int64_t columns;
   bool centered;
 
   /// `partials` is null, or gets these rows' share of the weight's gradient and then of the bias's.
   HWY_FLATTEN static void run(const Backward self, int64_t begin, int64_t end, Real* partials) {
     if (partials != nullptr) std::fill_n(partials, 2 * self.columns, Real(0));
-    for (int64_t row = begin; row < end; ++row) self.run_row(row, partials);
+    for (int64_t row = begin; row < end; ++row) {
+      prefetch_row(self.sum, row + 4, self.rows, self.columns);
+      prefetch_row(self.grad_y, row + 4, self.rows, self.columns);
+      prefetch_row(self.grad_x, row + 4, self.rows, self.columns);
+      self.run_row(row, partials);
+    }
   }
 
   void run_row(int64_t row, Real* partials) const {
@@ -179,7 +204,7 @@ void layer_norm_backward(const Tensor& grad_y, const Tensor& grad_sum, const Ten
                                        sum.data_ptr<T>(),
                                        norm.weight.data_ptr<Real>(),
                                        norm.statistics.data_ptr<Real>(),
-                                       columns,
+rows, columns,
                                        norm.centered};
     Real* partials = data_or_null<Real>(scratch);
     parallel_for_each(sum.device(), chunks, kElementCost * chunk_rows * columns, [&](int64_t chunk) {

@@ -1,6 +1,7 @@
 // Small matrices in the compute type that stay in a core's cache, and their products. Rows and columns are
 // padded with zeros, so that no loop over a tile has a remainder.
 
+#include <ramet/core/cpu/prefetch.h>
 #include <ramet/core/tensor_making.h>
 
 #if defined(RAMET_CORE_CPU_TILES_INL_H) == defined(HWY_TARGET_TOGGLE)
@@ -59,18 +60,47 @@ struct StoredRows {
   void for_each_row(const Body& body) const {
     visit_floating(dtype, [&]<class T> {
       if constexpr (std::is_same_v<ComputeType<T>, Real>) {
-        // The rows of one head are short and far apart, which the processor does not fetch ahead by itself.
-        constexpr int64_t kAhead = 16;
-        constexpr int64_t kPerCacheLine = 64 / sizeof(T);
         const Rows<T> stored{static_cast<T*>(data), stride};
-        for (int64_t row = -kAhead; row < rows; ++row) {
-          for (int64_t c = 0; c < columns && row + kAhead < rows; c += kPerCacheLine)
-            __builtin_prefetch(stored[row + kAhead] + c);
-          if (row >= 0) body(row, stored[row]);
-        }
+        for (int64_t row = 0; row < rows; ++row) body(row, stored[row]);
       }
     });
   }
+};
+
+/// The rows of one head are short and far apart, which the processor does not fetch ahead by itself. This asks
+/// for those that come next, a few at a time, while products keep the core busy.
+class Lookahead {
+ public:
+  void clear() { count_ = next_ = 0; }
+  void add(const StoredRows& rows) {
+    const int64_t size = element_size(rows.dtype);
+    parts_[count_++] = {static_cast<const char*>(rows.data), rows.stride * size, rows.columns * size, rows.rows};
+  }
+
+  void advance() {
+    if (next_ == count_) return;
+    Part& part = parts_[next_];
+    const int64_t rows = std::min<int64_t>(part.rows, 6);
+    for (int64_t row = 0; row < rows; ++row) prefetch(part.data + row * part.stride, part.bytes);
+    part.rows -= rows;
+    if (part.rows == 0) {
+      ++next_;
+    } else {
+      part.data += rows * part.stride;
+    }
+  }
+
+ private:
+  struct Part {
+    const char* data;
+    int64_t stride;
+    int64_t bytes;
+    int64_t rows;
+  };
+
+  std::array<Part, 8> parts_;
+  size_t count_ = 0;
+  size_t next_ = 0;
 };
 
 /// Also zeroes the padding.
@@ -163,7 +193,7 @@ enum class Update : uint8_t { Set, Add };
 
 /// out = a @ b, or out += a @ b. It may go on into the padding of the columns.
 HWY_NOINLINE inline void multiply_tiles(Rows<float> out, Update update, LeftFactor<float> a, Rows<float> b,
-                                        ProductShape shape, Band band = {}) {
+                                        ProductShape shape, Lookahead& lookahead, Band band = {}) {
   constexpr int64_t kFewestAtPeak = 4;
   const int64_t columns = ceil_div(shape.columns, kPackSize) * kPackSize;
   BlockProduct block{nullptr, out.stride, nullptr, a.row_step, a.column_step,
@@ -178,13 +208,14 @@ HWY_NOINLINE inline void multiply_tiles(Rows<float> out, Update update, LeftFact
       block.out = out[row] + column;
       block.b = b[first] + column;
       block.addend = update == Update::Add ? block.out : nullptr;
+      lookahead.advance();
       multiply_block(block, rows, std::min(kBlockColumns, columns - column));
     }
   }
 }
 
 HWY_NOINLINE inline void multiply_tiles(Rows<double> out, Update update, LeftFactor<double> a, Rows<double> b,
-                                        ProductShape shape, Band band = {}) {
+                                        ProductShape shape, Lookahead& /*lookahead*/, Band band = {}) {
   for (int64_t row = 0; row < shape.rows; ++row) {
     if (update == Update::Set) std::fill_n(out[row], shape.columns, 0.0);
     const int64_t end = std::min(row + 1 + band.upper, shape.depth);

@@ -15,10 +15,10 @@ int64_t padded_classes(int64_t classes, Device device) {
 }
 
 /// Each chunk is one more pass over the weight and its gradient, and its products must fill the device.
-int64_t default_chunk_rows(int64_t rows, int64_t row_bytes, Device device) {
-  constexpr int64_t kSmallChunkBytes = int64_t{32} << 20;
+int64_t default_chunk_rows(int64_t rows, int64_t classes, Device device) {
+  constexpr int64_t kFewLogits = int64_t{8} << 20;
   constexpr int64_t kRowStep = 256;
-  const int64_t most = std::max<int64_t>(device.is_cpu() ? 1024 : 8192, kSmallChunkBytes / row_bytes);
+  const int64_t most = std::max<int64_t>(device.is_cpu() ? 1024 : 8192, kFewLogits / classes);
   const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
   return (rows + chunks * kRowStep - 1) / (chunks * kRowStep) * kRowStep;
 }
@@ -74,16 +74,16 @@ ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Ten
                     (!bias.defined() || bias.sizes() == Dims{weight.size(0)});
   if (is_observed() || !fits || x.numel() == 0 || weight.numel() == 0) return one_by_one();
 
-  Op op("cross_entropy", {x, weight, bias, target, options.weight});
-  const DType dtype = product_dtype(op, x, weight);
   const int64_t count = x.numel() / x.size(-1);
   const int64_t classes = weight.size(0);
   const int64_t width = padded_classes(classes, x.device());
   const int64_t step =
-      chunk_rows.value_or(default_chunk_rows(count, width * element_size(dtype), x.device()));
+      chunk_rows.value_or(default_chunk_rows(count, width, x.device()));
   // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
   if (step >= count && width == classes) return one_by_one();
 
+  Op op("cross_entropy", {x, weight, bias, target, options.weight});
+  const DType dtype = product_dtype(op, x, weight);
   Dims logits = x.sizes();
   logits.back() = classes;
   const kernels::ClassTargets targets = checked_targets(op, logits, dtype, target, options);
