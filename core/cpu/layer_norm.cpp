@@ -53,7 +53,9 @@ struct Forward {
       const int64_t last = std::min(first + step, end);
       if (self.branch != nullptr) self.add(first * self.columns, (last - first) * self.columns);
       // These steps leave memory idle, so each asks for a part of the next rows.
-      const auto ahead = [&](const auto* data, int64_t row) { prefetch_row(data, row + step, end, self.columns); };
+      const auto ahead = [&](const auto* data, int64_t row) {
+        prefetch_row(data, row + step, end, self.columns);
+      };
       for (int64_t row = first; row < last; ++row) {
         ahead(self.x, row);
         self.find_mean(row);
@@ -204,7 +206,8 @@ void layer_norm_backward(const Tensor& grad_y, const Tensor& grad_sum, const Ten
                                        sum.data_ptr<T>(),
                                        norm.weight.data_ptr<Real>(),
                                        norm.statistics.data_ptr<Real>(),
-rows, columns,
+                                       rows,
+                                       columns,
                                        norm.centered};
     Real* partials = data_or_null<Real>(scratch);
     parallel_for_each(sum.device(), chunks, kElementCost * chunk_rows * columns, [&](int64_t chunk) {

@@ -67,14 +67,15 @@ struct StoredRows {
   }
 };
 
-/// The rows of one head are short and far apart, which the processor does not fetch ahead by itself. This asks
-/// for those that come next, a few at a time, while products keep the core busy.
+/// The rows of one head are short and far apart, which the processor does not fetch ahead by itself. This
+/// asks for those that come next, a few at a time, while products keep the core busy.
 class Lookahead {
  public:
   void clear() { count_ = next_ = 0; }
   void add(const StoredRows& rows) {
     const int64_t size = element_size(rows.dtype);
-    parts_[count_++] = {static_cast<const char*>(rows.data), rows.stride * size, rows.columns * size, rows.rows};
+    parts_[count_++] = {static_cast<const char*>(rows.data), rows.stride * size, rows.columns * size,
+                        rows.rows};
   }
 
   void advance() {

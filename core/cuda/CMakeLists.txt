@@ -12,6 +12,7 @@ set(sources
   batch_norm.cu
   convert.cu
   cross_entropy.cu
+  cross_entropy_totals.cu
   elementwise.cu
   indexing.cu
   layer_norm.cu

@@ -141,20 +141,4 @@ void reduce(Queue& queue, kernels::ReducedShape shape, const Reducer& reducer) {
          MergeChunks<Reducer>{reducer, partials}, nullptr);
 }
 
-/// For reducers that keep two sums.
-struct TwoSums {
-  struct Total {
-    double first;
-    double second;
-  };
-
-  __device__ static Total merge(Total a, Total b) { return {a.first + b.first, a.second + b.second}; }
-  template <class V, int N>
-  __device__ static std::array<Total, N> totals(const Lanes<V, N>& first, const Lanes<V, N>& second) {
-    std::array<Total, N> result;
-    RAMET_UNROLL for (int k = 0; k < N; ++k) result[k] = {first[k], second[k]};
-    return result;
-  }
-};
-
 }  // namespace ramet::cuda

@@ -77,8 +77,7 @@ ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Ten
   const int64_t count = x.numel() / x.size(-1);
   const int64_t classes = weight.size(0);
   const int64_t width = padded_classes(classes, x.device());
-  const int64_t step =
-      chunk_rows.value_or(default_chunk_rows(count, width, x.device()));
+  const int64_t step = chunk_rows.value_or(default_chunk_rows(count, width, x.device()));
   // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
   if (step >= count && width == classes) return one_by_one();
 
