@@ -12,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan lint format install gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -56,6 +56,9 @@ format: env-lint ## Format the C++ and Python files (or FILES)
 
 install: all ## Install the program, libraries, headers and CMake package in PREFIX (default ~/.local)
 	$(CMAKE) --install build --prefix "$(patsubst ~/%,$(HOME)/%,$(PREFIX))"
+
+package: all ## Pack that tree as build/ramet-VERSION-linux-ARCH.tar.gz, which works wherever it is unpacked
+	cd build && ../.env/build/bin/cpack
 
 gpu-bundle: env-build ## Pack build/ramet-gpu.tar, for the GPU check on an offline machine
 	scripts/fashion-mnist.sh datasets/fashion-mnist

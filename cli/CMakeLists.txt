@@ -3,6 +3,7 @@ ramet_add_layer(
   SOURCES arguments.cpp
           commands/bench.cpp
           commands/check.cpp
+          commands/completion.cpp
           commands/devices.cpp
           commands/eval.cpp
           commands/export.cpp
@@ -27,6 +28,7 @@ ramet_add_layer(
           signals.cpp
           templates.cpp
           text.cpp
+  HEADERS run.h
   USES train
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(ramet_cli PRIVATE RAMET_VERSION="${PROJECT_VERSION}")

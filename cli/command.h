@@ -37,13 +37,23 @@ class Command {
 
   virtual std::string name() const = 0;
   virtual std::string summary() const = 0;
+  /// Typical arguments, for the help.
+  virtual std::string example() const = 0;
   /// They are filled in before `run`.
   virtual Arguments arguments() { return {}; }
   virtual Result run() = 0;
+  /// `arguments()` and `--json`.
+  Arguments all_arguments() {
+    Arguments all = arguments();
+    all.push_back({"--json", &as_json, "Print the result as one JSON object"});
+    return all;
+  }
 
   /// Set by `--json`. A command that streams its text must then hold it back.
   bool as_json = false;
 };
+
+using Commands = std::vector<std::unique_ptr<Command>>;
 
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> train_command();
@@ -57,5 +67,7 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> report_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> schema_command();
+/// `commands` must outlive it.
+std::unique_ptr<Command> completion_command(const std::string& program, const Commands& commands);
 
 }  // namespace ramet::cli

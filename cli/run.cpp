@@ -56,21 +56,25 @@ int print(const Result& result, bool as_json) {
 }
 
 int parse_and_run(int argc, const char* const* argv) {
-  const std::unique_ptr<Command> commands[] = {init_command(),   train_command(),   check_command(),
-                                               eval_command(),   predict_command(), generate_command(),
-                                               export_command(), inspect_command(), bench_command(),
-                                               report_command(), devices_command(), schema_command()};
-  CLI::App app("Trains neural networks from a JSON config.", "ramet");
+  // A program with types of its own goes by its own name.
+  const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename().string() : "ramet";
+  Commands commands;
+  for (const auto make : {init_command, train_command, check_command, eval_command, predict_command, generate_command,
+                          export_command, inspect_command, bench_command, report_command, devices_command, schema_command})
+    commands.push_back(make());
+  commands.push_back(completion_command(program, commands));
+
+  CLI::App app("Trains neural networks from a JSON config.", program);
   app.set_version_flag("--version", "ramet " RAMET_VERSION);
   app.require_subcommand(1);
   std::vector<std::string> names;
   for (const auto& command : commands) {
     names.push_back(command->name());
     CLI::App& parser = *app.add_subcommand(command->name(), command->summary());
-    for (const Argument& argument : command->arguments()) {
+    for (const Argument& argument : command->all_arguments()) {
       std::visit([&](auto* destination) { declare(parser, argument, *destination); }, argument.destination);
     }
-    parser.add_flag("--json", command->as_json, "Print the result as one JSON object");
+    parser.footer(fmt::format("EXAMPLE:\n  {} {} {}", program, command->name(), command->example()));
   }
 
   if (argc < 2) {
@@ -86,7 +90,7 @@ int parse_and_run(int argc, const char* const* argv) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    fail<InputError>("{}\nSee: ramet {}--help", error.what(), chosen == names.end() ? "" : *chosen + ' ');
+    fail<InputError>("{}\nSee: {} {}--help", error.what(), program, chosen == names.end() ? "" : *chosen + ' ');
   }
   const auto parsed = std::ranges::find(names, app.get_subcommands().front()->get_name());
   Command& command = *commands[parsed - names.begin()];

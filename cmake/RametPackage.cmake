@@ -42,3 +42,19 @@ configure_package_config_file(cmake/ramet-config.cmake.in ramet-config.cmake
 write_basic_package_version_file(ramet-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/ramet-config.cmake" "${PROJECT_BINARY_DIR}/ramet-config-version.cmake"
         DESTINATION "${package_folder}")
+
+install(DIRECTORY configs examples docs DESTINATION "${CMAKE_INSTALL_DATADIR}/ramet")
+install(FILES README.md DESTINATION "${CMAKE_INSTALL_DATADIR}/ramet")
+install(CODE "execute_process(COMMAND \"$<TARGET_FILE:ramet_program>\" schema
+                              OUTPUT_FILE \"${PROJECT_BINARY_DIR}/config.schema.json\" COMMAND_ERROR_IS_FATAL ANY)
+              execute_process(COMMAND \"$<TARGET_FILE:ramet_program>\" completion bash
+                              OUTPUT_FILE \"${PROJECT_BINARY_DIR}/completion.bash\" COMMAND_ERROR_IS_FATAL ANY)")
+install(FILES "${PROJECT_BINARY_DIR}/config.schema.json" DESTINATION "${CMAKE_INSTALL_DATADIR}/ramet")
+install(FILES "${PROJECT_BINARY_DIR}/completion.bash" RENAME ramet
+        DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME "ramet-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+  include(CPack)
+endif()

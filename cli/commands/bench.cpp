@@ -47,6 +47,7 @@ class Bench final : public Command {
  public:
   std::string name() const override { return "bench"; }
   std::string summary() const override { return "Time the training step of a config"; }
+  std::string example() const override { return "net.json --set train.precision=bf16 --profile"; }
   Arguments arguments() override {
     return overrides_.after({config_argument(config_),
                              {"--seconds", &seconds_, "How long; by default 4", "S"},

@@ -68,6 +68,7 @@ class Check final : public Command {
   std::string summary() const override {
     return "Validate a config and its data; print layers, shapes and memory";
   }
+  std::string example() const override { return "net.json --set train.batch_size=256"; }
   Arguments arguments() override { return overrides_.after({config_argument(config_)}); }
 
   Result run() override {

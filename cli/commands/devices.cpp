@@ -11,6 +11,7 @@ class Devices final : public Command {
  public:
   std::string name() const override { return "devices"; }
   std::string summary() const override { return "List the devices that can compute"; }
+  std::string example() const override { return "--json"; }
 
   Result run() override {
     Json::Array devices;

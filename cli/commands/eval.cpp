@@ -17,6 +17,7 @@ class Eval final : public Command {
  public:
   std::string name() const override { return "eval"; }
   std::string summary() const override { return "Measure a trained model on the validation data"; }
+  std::string example() const override { return "runs/net/checkpoints/best"; }
   Arguments arguments() override { return overrides_.after({run_argument(run_)}); }
 
   Result run() override {

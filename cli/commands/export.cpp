@@ -23,6 +23,7 @@ class Export final : public Command {
  public:
   std::string name() const override { return "export"; }
   std::string summary() const override { return "Write a trained model for other tools"; }
+  std::string example() const override { return "runs/net --format onnx -o net.onnx"; }
 
   Arguments arguments() override {
     return {run_argument(run_),

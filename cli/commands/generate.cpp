@@ -33,6 +33,7 @@ class Generate final : public Command {
  public:
   std::string name() const override { return "generate"; }
   std::string summary() const override { return "Continue a text with a trained language model"; }
+  std::string example() const override { return R"(runs/gpt --prompt "Once upon" --max-tokens 100)"; }
 
   Arguments arguments() override {
     return overrides_.after(

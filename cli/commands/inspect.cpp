@@ -53,6 +53,7 @@ class Inspect final : public Command {
  public:
   std::string name() const override { return "inspect"; }
   std::string summary() const override { return "List tensors, step and metrics; verify checksums"; }
+  std::string example() const override { return "runs/net"; }
   Arguments arguments() override {
     return {{"PATH", &path_, "A run folder, a checkpoint folder or a safetensors file"}};
   }

@@ -10,6 +10,7 @@ class Predict final : public Command {
  public:
   std::string name() const override { return "predict"; }
   std::string summary() const override { return "Run a trained model on new data"; }
+  std::string example() const override { return "runs/penguins new.csv -o species.csv"; }
 
   Arguments arguments() override {
     return overrides_.after(

@@ -11,6 +11,7 @@ class Report final : public Command {
  public:
   std::string name() const override { return "report"; }
   std::string summary() const override { return "Show runs on one HTML page: curves, confusion, config"; }
+  std::string example() const override { return "runs/small runs/large -o report.html"; }
 
   Arguments arguments() override {
     return {{"RUN", &runs_, "Run folders or checkpoint folders; several are compared"},

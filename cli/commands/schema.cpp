@@ -8,6 +8,7 @@ class Schema final : public Command {
  public:
   std::string name() const override { return "schema"; }
   std::string summary() const override { return "Print the JSON Schema of configs"; }
+  std::string example() const override { return "> ramet.schema.json"; }
   Arguments arguments() override { return {{"--markdown", &markdown_, "Print the reference page instead"}}; }
 
   Result run() override {

@@ -52,6 +52,13 @@ def test_the_program_trains(prefix, tmp_path):
     assert (tmp_path / "runs/net/checkpoints/last/model.safetensors").exists()
 
 
+def test_a_shipped_config_trains_and_the_schema_is_the_programs(prefix, tmp_path):
+    program = Program(prefix / "bin" / "ramet", tmp_path)
+    shared = prefix / "share" / "ramet"
+    program("train", shared / "configs" / "synthetic-cnn.json", "--stop-after=1", env=BARE_ENVIRONMENT)
+    assert (shared / "config.schema.json").read_text() == program("schema").stdout
+
+
 def test_the_example_builds_and_runs(prefix, tmp_path):
     cmake = shutil.which("cmake") or OUR_CMAKE
     run(cmake, "-S", ROOT / "examples", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
