@@ -12,3 +12,6 @@ target_link_libraries(tiny_lm PRIVATE ramet::ramet)
 
 add_executable(data_parallel data_parallel.cpp)
 target_link_libraries(data_parallel PRIVATE ramet::ramet)
+
+add_executable(spirals spirals.cpp)
+target_link_libraries(spirals PRIVATE ramet::ramet)

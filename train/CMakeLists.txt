@@ -50,6 +50,7 @@ ramet_add_layer(
           types/schedules.cpp
           types/spatial_layers.cpp
           weights.cpp
+  HEADERS config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)
 

@@ -81,16 +81,22 @@ std::string fish_script(const std::string& program, const Commands& commands) {
 
 class Completion final : public Command {
  public:
-  Completion(std::string program, const Commands& commands) : program_(std::move(program)), commands_(commands) {}
+  Completion(std::string program, const Commands& commands)
+      : program_(std::move(program)), commands_(commands) {}
 
   std::string name() const override { return "completion"; }
-  std::string summary() const override { return "Print a script that completes commands and options in a shell"; }
+  std::string summary() const override {
+    return "Print a script that completes commands and options in a shell";
+  }
   std::string example() const override { return "bash >> ~/.bashrc"; }
   Arguments arguments() override { return {{"SHELL", &shell_, "The shell", "", {"bash", "zsh", "fish"}}}; }
 
   Result run() override {
-    std::string script = shell_ == "fish" ? fish_script(program_, commands_) : bash_script(program_, commands_);
-    if (shell_ == "zsh") script.insert(0, "autoload -Uz compinit bashcompinit\n(($+functions[compdef])) || compinit\nbashcompinit\n");
+    std::string script =
+        shell_ == "fish" ? fish_script(program_, commands_) : bash_script(program_, commands_);
+    if (shell_ == "zsh")
+      script.insert(
+          0, "autoload -Uz compinit bashcompinit\n(($+functions[compdef])) || compinit\nbashcompinit\n");
     return {Json::Object{{"script", script}}, script};
   }
 

@@ -11,7 +11,9 @@ class Init final : public Command {
   std::string summary() const override {
     return "Print a config that fits a table, a folder of images or a text";
   }
-  std::string example() const override { return "table --data penguins.csv --target species > penguins.json"; }
+  std::string example() const override {
+    return "table --data penguins.csv --target species > penguins.json";
+  }
 
   Arguments arguments() override {
     return {

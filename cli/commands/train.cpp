@@ -41,7 +41,9 @@ class Train final : public Command {
  public:
   std::string name() const override { return "train"; }
   std::string summary() const override { return "Train a model and write its run folder"; }
-  std::string example() const override { return "net.json --devices cuda:0-7 --set optimizer.lr=1e-3 --resume"; }
+  std::string example() const override {
+    return "net.json --devices cuda:0-7 --set optimizer.lr=1e-3 --resume";
+  }
 
   Arguments arguments() override {
     return overrides_.after(

@@ -19,7 +19,9 @@ def test_each_command_has_an_example_that_it_parses(ramet):
         words = shlex.split(example)
         assert words[0] == name
         # Its files are not there, but a wrong option would point to the help.
-        done = subprocess.run(ramet.command(*words), cwd=ramet.folder, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            ramet.command(*words), cwd=ramet.folder, capture_output=True, text=True, check=False
+        )
         assert "--help" not in done.stderr
 
 
