@@ -54,6 +54,11 @@ void for_each_piece(Device device, std::span<const Item> items, int64_t element_
   });
 }
 
+/// The moments of a dead unit decay into subnormal numbers and stay there, which many processors take a
+/// hundred times as long to multiply.
+Pack flushed(Pack x) { return select(abs(x) < Pack(std::numeric_limits<float>::min()), Pack(0), x); }
+double flushed(double x) { return x; }
+
 /// Updates `count` elements from `offset` on.
 template <class T, class Rule>
 HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOperands& operands,
@@ -81,9 +86,9 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
     if constexpr (std::is_same_v<T, float>) {
       if (rounded != nullptr) lanes.store(rounded + i, value);
     }
-    if (first != nullptr) lanes.store(first + i, state.first);
-    if (second != nullptr) lanes.store(second + i, state.second);
-    if (third != nullptr) lanes.store(third + i, state.third);
+    if (first != nullptr) lanes.store(first + i, flushed(state.first));
+    if (second != nullptr) lanes.store(second + i, flushed(state.second));
+    if (third != nullptr) lanes.store(third + i, flushed(state.third));
   });
 }
 

@@ -97,5 +97,15 @@ TEST(OptimizerState, AParameterThatChangedShapeIsAnError) {
   EXPECT_ERROR(optimizer.step(), "w is now [5], but its state is [2]");
 }
 
+TEST(State, DecaysToZeroWithoutStayingSubnormal) {
+  const Tensor parameter = leaf_with_gradient(full({19}, 1e-30));
+  Adam optimizer({{"p", parameter}});
+  optimizer.step();
+  parameter.set_grad(zeros({19}));
+  for (int step = 0; step < 200; ++step) optimizer.step();
+  for (const auto& [name, tensor] : optimizer.state_dict())
+    EXPECT_EQ((tensor != 0).any().item<bool>(), name == "p.step") << name;
+}
+
 }  // namespace
 }  // namespace ramet::optim
