@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ramet/data/dataset.h>
-#include <ramet/train/metrics.h>
 #include <ramet/train/model_builder.h>
 
 namespace ramet::nn {
@@ -16,6 +15,12 @@ struct LossContext {
   const data::DatasetInfo& data;
   /// For the loss's own tensors.
   TensorOptions options = {};
+};
+
+/// Two int64 values: how many predictions were right, and how many were judged.
+struct Hits {
+  Tensor correct = {};
+  Tensor predictions = {};
 };
 
 /// A loss before its division. A batch's loss is the total `sum` of its slices over its `weight`.

@@ -2,6 +2,7 @@
 
 #include <ramet/core/tensor.h>
 #include <ramet/train/config/json.h>
+#include <ramet/train/loss.h>
 
 namespace ramet::train {
 
@@ -33,12 +34,6 @@ struct MetricSums {
   Metrics means() const;
   Json to_json() const;
   static MetricSums from_json(const Json& json);
-};
-
-/// Two int64 values: how many predictions were right, and how many were judged.
-struct Hits {
-  Tensor correct = {};
-  Tensor predictions = {};
 };
 
 /// Adds up metrics on the device, so that a step never waits for it.
