@@ -1,13 +1,20 @@
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer.h>
 #include <ramet/data/tokenizer/parts.h>
-#include <ramet/io/files.h>
+#include <ramet/io/input_file.h>
+#include <ramet/io/json_limits.h>
 
 #include <utility>
 
 namespace ramet::data {
 
 namespace {
+
+void check_limits(std::string_view json, std::string_view name) {
+  constexpr io::JsonLimits kLimits{.bytes = size_t{100} << 20, .values = 8'000'000};
+  if (const std::optional<std::string> problem = io::exceeded_limit(json, kLimits))
+    fail<InputError>("{}: {}", name, *problem);
+}
 
 /// Takes one text through the stages.
 class Encoder {
@@ -59,10 +66,14 @@ Tokenizer Tokenizer::bytes() {
 }
 
 Tokenizer Tokenizer::load(const std::filesystem::path& file) {
-  return parse(io::read_file(file), file.string());
+  const io::InputFile input(file);
+  check_limits(input.bytes(), file.string());  // Before the copy.
+  return Tokenizer(
+      std::make_shared<TokenizerParts>(parse_tokenizer_json(std::string(input.bytes()), file.string())));
 }
 
 Tokenizer Tokenizer::parse(std::string json, std::string_view name) {
+  check_limits(json, name);
   return Tokenizer(std::make_shared<TokenizerParts>(parse_tokenizer_json(std::move(json), name)));
 }
 

@@ -1,7 +1,6 @@
 #include <ramet/io/gzip.h>
 
 #include <algorithm>
-#include <limits>
 
 namespace ramet::io {
 
@@ -9,9 +8,12 @@ namespace {
 
 constexpr int kGzipWrapper = 16;
 constexpr uint64_t kBestDeflateRatio = 1032;
+/// Images of digits pack about 5 to 1. Small files, such as sorted labels, may pack as well as they like.
+constexpr uint64_t kHighestRatio = 100;
+constexpr uint64_t kAlwaysUnpacked = uint64_t{64} << 20;
 
-/// zlib counts in 32 bits.
-uInt piece_of(size_t size) { return std::min<size_t>(size, std::numeric_limits<uInt>::max()); }
+/// Small enough for zlib's 32-bit counts, and to notice a bomb early.
+uInt piece_of(size_t size) { return std::min(size, size_t{4} << 20); }
 
 }  // namespace
 
@@ -31,6 +33,13 @@ size_t GzipReader::read(std::span<char> out) {
     const int status = inflate(&stream_, Z_NO_FLUSH);
     unread_.remove_prefix(offered - stream_.avail_in);
     filled += room - stream_.avail_out;
+    unpacked_ += room - stream_.avail_out;
+    if (unpacked_ > std::max(kAlwaysUnpacked, kHighestRatio * (file_.bytes().size() - unread_.size()))) {
+      file_.reject(
+          "the gzip data unpacks to more than {} MiB and {} times its size, which is the limit; if you trust "
+          "the file, unpack it first",
+          kAlwaysUnpacked >> 20, kHighestRatio);
+    }
 
     if (status == Z_STREAM_END) {
       // Joined gzip files unpack to their joined contents. Anything else after one is padding.

@@ -9,7 +9,7 @@ namespace ramet::io {
 
 inline bool is_gzip(std::string_view bytes) { return bytes.starts_with("\x1f\x8b"); }
 
-/// Unpacks a gzip file piece by piece. Data that is corrupt or cut off rejects the file.
+/// Unpacks a gzip file piece by piece. Data that is corrupt, cut off or a bomb rejects the file.
 class GzipReader {
  public:
   explicit GzipReader(const InputFile& file);
@@ -26,6 +26,7 @@ class GzipReader {
   const InputFile& file_;
   std::string_view unread_;
   z_stream stream_{};
+  uint64_t unpacked_ = 0;
   bool ended_ = false;
 };
 

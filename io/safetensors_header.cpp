@@ -10,6 +10,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr size_t kMostNames = 250'000;
+
 /// Reads the header as a stream of events, which keeps its order, sees repeated names, and stops at the first
 /// surprise instead of building whatever tree a damaged file describes.
 class HeaderReader final : public nlohmann::json_sax<Json> {
@@ -19,6 +21,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
   bool start_object(size_t /*size*/) override { return depth_++ < kInEntry || unexpected(); }
 
   bool key(std::string& key) override {
+    if (names_.size() + header_.metadata.size() >= kMostNames && (depth_ < kInEntry || in_metadata()))
+      file_.reject("the header lists more than {} names, which is the limit", kMostNames);
     if (depth_ == kInEntry) {
       field_ = key;
       return true;

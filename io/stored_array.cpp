@@ -71,7 +71,7 @@ StoredArray::StoredArray(const InputFile& file, std::string_view name, Element e
     shape_.push_back(static_cast<int64_t>(size));
   }
   byte_count_ = shape_.product() * with_types(element, []<class Stored, class>() { return sizeof(Stored); });
-  description_ = fmt::format("{} of shape {}", name, shape_);
+  description_ = fmt::format("{} of shape {}", name, shape_.str());
 }
 
 template <class Stored, class Wide>

@@ -18,6 +18,7 @@ ramet_add_layer(
           hugging_face/folder.cpp
           hugging_face/writer.cpp
           lora.cpp
+          machine_memory.cpp
           metrics.cpp
           metrics_log.cpp
           model_builder.cpp

@@ -2,6 +2,7 @@
 #include <ramet/core/cuda.h>
 #include <ramet/core/memory.h>
 #include <ramet/train/benchmark.h>
+#include <ramet/train/machine_memory.h>
 
 #include <algorithm>
 #include <chrono>
@@ -93,7 +94,9 @@ void add_profile(StepTimes& times, Team& team, const TimingOptions& options) {
 }  // namespace
 
 StepTimes time_steps(const Experiment& experiment, const TimingOptions& options) {
-  if (dry_run(experiment).trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
+  const Footprint footprint = dry_run(experiment);
+  if (footprint.trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
+  require_room_for_steps(experiment.config()["model"], footprint.peak_bytes, experiment.devices());
   StepTimes times;
   Team::run(experiment,
             {.load_weights = [&](nn::Module& model) { experiment.load_initial_weights(model); },

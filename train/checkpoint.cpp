@@ -101,6 +101,7 @@ Json RunState::to_json() const {
 }
 
 RunState RunState::from_json(const Json& json) {
+  if (json["step"].integer() < 0) json["step"].reject_as_not("an integer >= 0");
   const Json& metrics = json["metrics"];
   RunState state{.step = json["step"].integer(),
                  .unlogged = MetricSums::from_json(json["unlogged"]),

@@ -6,6 +6,7 @@
 #include <ramet/train/experiment.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/lora.h>
+#include <ramet/train/machine_memory.h>
 #include <ramet/train/weights.h>
 
 #include <algorithm>
@@ -25,11 +26,13 @@ std::string describe_samples(const data::DatasetInfo& info) {
 
 /// Reads what `describe_data` wrote. Values have the type `real`.
 data::DatasetInfo stored_info(const Json& described, DType real) {
-  const int64_t vocab_size = described["vocab_size"].integer();
-  const int64_t classes = described.has("classes") ? described["classes"].integer() : 0;
-  return {.input_shape = described["input_shape"].integers(),
+  const ValueTypePtr size = value::integer(kAtLeastZero);
+  const ValueTypePtr shape = value::list(size, {.max = Dims::kCapacity - 1});  // A batch has one more.
+  const int64_t vocab_size = size->resolve(described["vocab_size"]).integer();
+  const int64_t classes = described.has("classes") ? size->resolve(described["classes"]).integer() : 0;
+  return {.input_shape = shape->resolve(described["input_shape"]).integers(),
           .input_dtype = vocab_size > 0 ? kInt64 : real,
-          .target_shape = described["target_shape"].integers(),
+          .target_shape = shape->resolve(described["target_shape"]).integers(),
           .target_dtype = classes > 0 ? kInt64 : real,
           .classes = classes,
           .vocab_size = vocab_size};
@@ -81,7 +84,11 @@ Experiment::Experiment(Json config, const Checkpoint* trained, bool with_data)
     info_ = stored_info(trained->data, dtype());
     data_.preprocessing = trained->preprocessing;
   }
-  build_model(kMeta, &facts_);
+  try {
+    build_model(kMeta, &facts_);
+  } catch (const OutOfMemoryError& error) {
+    config_["model"].reject(error.what());
+  }
   for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
   if (!config_.has("loss")) {
     Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
@@ -177,6 +184,7 @@ ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
 }
 
 ModulePtr Experiment::make_model(Device device) const {
+  if (!device.is_meta()) require_room_for_weights(config_["model"], *make_model(kMeta));
   // Always drawn on the CPU in float32, so that every device and precision starts from the same weights.
   manual_seed(seed());
   ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);

@@ -4,6 +4,7 @@
 #include <ramet/nn/tree.h>
 #include <ramet/train/hugging_face/as_checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/machine_memory.h>
 #include <ramet/train/run_config.h>
 #include <ramet/train/run_folder.h>
 #include <ramet/train/trained_model.h>
@@ -20,6 +21,7 @@ ModulePtr model_to_load(const Experiment& experiment) {
   const std::vector<nn::MemberTensor> members = nn::tensors_of(*model);
   if (std::ranges::count(members, nn::Visitor::Role::Plain, &nn::MemberTensor::role) > 0)
     return experiment.make_model(experiment.device());
+  if (experiment.device().is_cpu()) require_room_for_weights(experiment.config()["model"], *model);
   for (const nn::MemberTensor& member : members)
     member.tensor.set_data(zeros_like(member.tensor, experiment.device()));
   return model;

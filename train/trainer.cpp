@@ -2,6 +2,7 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/processes.h>
+#include <ramet/train/machine_memory.h>
 #include <ramet/train/resume.h>
 #include <ramet/train/run_claim.h>
 #include <ramet/train/trainer.h>
@@ -229,6 +230,8 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
   const Experiment experiment(std::move(config));
   std::ranges::for_each(experiment.warnings(), warn);
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);
+  if (experiment.total_steps() > 0)
+    require_room_for_steps(experiment.config()["model"], footprint.peak_bytes, experiment.devices());
   const Json data = experiment.describe_data();
   check_same_in_all_processes(experiment.config(), data);
   claim.take();

@@ -14,6 +14,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int64_t kMostTokens = int64_t{1} << 22;
+constexpr size_t kMostSteps = 64;
+constexpr size_t kMostFramingIds = 1000;
 constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
@@ -47,6 +49,8 @@ std::vector<const Json*> steps_of(const Json& stage, const char* key) {
       steps.push_back(&step);
     }
   }
+  if (steps.size() > kMostSteps)
+    fail<InputError>("there are {} {}; the limit is {}", steps.size(), key, kMostSteps);
   return steps;
 }
 
@@ -102,9 +106,8 @@ Splitter read_splitter(const Json& step) {
 }
 
 void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
-  constexpr size_t kMostSteps = 64;
   const std::vector<const Json*> steps = steps_of(stage, "pretokenizers");
-  if (steps.empty() || steps.size() > kMostSteps) refuse("pre_tokenizer", stage);
+  if (steps.empty()) refuse("pre_tokenizer", stage);
   for (const Json* step : steps) {
     parts.splitters.push_back(read_splitter(*step));
     if ((step->at("type") == "ByteLevel") != (step == steps.back())) {
@@ -189,6 +192,8 @@ void read_post_processor(const Json& step, TokenizerParts& parts) {
       }
       const auto name = item.at("SpecialToken").at("id").get<std::string>();
       for (const Json& id : step.at("special_tokens").at(name).at("ids")) side->push_back(known_id(id));
+      if (side->size() > kMostFramingIds)
+        fail<InputError>("post_processor adds more than {} ids, which is the limit", kMostFramingIds);
     }
   } else if (type != "ByteLevel") {
     refuse("post_processor.type", type);

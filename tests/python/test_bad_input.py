@@ -39,6 +39,10 @@ def refused(request, ramet, tmp_path):
         ({"train": {"epochs": 1}}, ['"epochs" or "steps"']),
         ({"optimizer": {"type": "sgd", "nesterov": True}}, ["optimizer", "momentum"]),
         ({"optimizer": {"groups": [{"match": "*.bais"}]}}, ["optimizer.groups[0].match", "*.bais"]),
+        (
+            {"optimizer": {"type": "sgd", "groups": [{"match": "*.bias", "nesterov": True}]}},
+            ["optimizer.groups[0]", "momentum"],
+        ),
         ({"freeze": ["7.*"]}, ["freeze[0]", "7.*"]),
         ({"freeze": "*"}, ["freeze", "no parameter to train"]),
         ({"loss": {"type": "cross_entropy", "weight": [1, 2]}}, ["loss.weight", "3 classes"]),

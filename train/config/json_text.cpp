@@ -2,7 +2,8 @@
 
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
-#include <ramet/io/files.h>
+#include <ramet/io/input_file.h>
+#include <ramet/io/json_limits.h>
 #include <ramet/io/text.h>
 #include <ramet/train/config/json.h>
 
@@ -10,27 +11,23 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
+#include <unordered_set>
 
 namespace ramet::train {
 namespace {
 
-constexpr size_t kMaxDepth = 100;
+constexpr io::JsonLimits kLimits{.bytes = size_t{32} << 20, .values = 1'000'000};
+/// Finding a key takes a look at each.
+constexpr size_t kMostKeys = 50'000;
+/// Every value keeps its whole path.
+constexpr size_t kLongestPath = 2000;
 constexpr size_t kLineWidth = 110;
-
-/// The last position of the string or comment that starts at `i`; `i` itself if none does.
-size_t end_of_token(std::string_view text, size_t i) {
-  if (text.substr(i, 2) == "//") return std::min(text.find('\n', i), text.size());
-  if (text.substr(i, 2) == "/*") return std::min(text.find("*/", i + 2), text.size()) + 1;
-  if (text[i] != '"') return i;
-  for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
-  return i;
-}
 
 /// Writes spaces over trailing commas, so that positions stay as they are.
 std::string blank_trailing_commas(std::string text) {
   size_t last = std::string::npos;
   bool last_follows_value = false;
-  for (size_t i = 0; i < text.size(); i = end_of_token(text, i) + 1) {
+  for (size_t i = 0; i < text.size(); i = io::end_of_json_token(text, i) + 1) {
     if (std::string_view(" \t\r\n/").find(text[i]) != std::string_view::npos) continue;
     const char previous = last == std::string::npos ? '[' : text[last];
     if ((text[i] == '}' || text[i] == ']') && previous == ',' && last_follows_value) text[last] = ' ';
@@ -79,9 +76,14 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
 
   bool key(std::string& name) override {
     key_ = name;
-    if (const Json* first = open_.back()->find(name)) {
-      here().reject(fmt::format("the key is repeated; line {} has it too", first->origin().line));
-    }
+    const Json& object = *open_.back();
+    if (object.origin().path.size() + name.size() > kLongestPath)
+      object.reject(
+          fmt::format("the path of a key has more than {} bytes, which is the limit", kLongestPath));
+    if (!keys_.back().insert(name).second)
+      here().reject(fmt::format("the key is repeated; line {} has it too", object[name].origin().line));
+    if (keys_.back().size() > kMostKeys)
+      object.reject(fmt::format("the object has more than {} keys, which is the limit", kMostKeys));
     return true;
   }
 
@@ -117,15 +119,19 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
     } else if (open_.back()->is_array()) {
       added = &open_.back()->elements().emplace_back(std::move(value));
     } else {
-      added = &open_.back()->set(key_, std::move(value));
+      open_.back()->members().push_back({key_, std::move(value)});
+      added = &open_.back()->members().back().value;
     }
-    if (added->is_array() || added->is_object()) open_.push_back(added);
-    if (open_.size() > kMaxDepth) origin_.reject(fmt::format("nested more than {} levels deep", kMaxDepth));
+    if (added->is_array() || added->is_object()) {
+      open_.push_back(added);
+      keys_.emplace_back();
+    }
     return true;
   }
 
   bool close() {
     open_.pop_back();
+    keys_.pop_back();
     return true;
   }
 
@@ -134,6 +140,7 @@ class Builder final : public nlohmann::json_sax<nlohmann::json> {
   Origin origin_;
   Json root_;
   std::vector<Json*> open_;
+  std::vector<std::unordered_set<std::string>> keys_;  ///< Of each in `open_`.
   std::string key_;
   size_t counted_ = 0;
   int line_ = 1;
@@ -178,12 +185,17 @@ std::string indented_text(const Json& value, const std::string& prefix, size_t i
 
 }  // namespace
 
-Json Json::parse(std::string_view text, const Origin& origin) { return Builder(text, origin).parse(); }
+Json Json::parse(std::string_view text, const Origin& origin) {
+  if (const std::optional<std::string> problem = io::exceeded_limit(text, kLimits)) origin.reject(*problem);
+  return Builder(text, origin).parse();
+}
 
 Json Json::load(const std::filesystem::path& file, int precedence) {
-  const std::string bytes = io::read_file(file);
-  return parse(io::TextDecoder(bytes, file.string()).read_all(),
-               {.file = file.string(), .precedence = precedence});
+  const io::InputFile input(file);
+  const Origin origin{.file = file.string(), .precedence = precedence};
+  // What is too long is refused as it stands, since decoding would copy it.
+  if (input.bytes().size() > kLimits.bytes) return parse(input.bytes(), origin);
+  return parse(io::TextDecoder(input.bytes(), origin.file).read_all(), origin);
 }
 
 std::string Json::dump() const {

@@ -141,6 +141,8 @@ ValueTypePtr value::choice(std::vector<std::string> names) {
 }
 
 std::string suggestion(std::string_view name, const std::vector<std::string>& known, std::string_view noun) {
+  constexpr size_t kLongestCompared = 100;  // Comparing takes the product of the lengths in memory.
+  name = name.substr(0, kLongestCompared);
   const auto nearest = std::ranges::min_element(
       known, {}, [&](const std::string& candidate) { return dissimilarity(name, candidate); });
   if (nearest == known.end()) return fmt::format("there are no {} here", noun);

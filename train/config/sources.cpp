@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/io/json_limits.h>
 #include <ramet/train/config/options.h>
 #include <ramet/train/config/sources.h>
 
@@ -13,6 +14,7 @@ namespace fs = std::filesystem;
 
 /// A config file has precedence 0, and each base one less than the file that extends it.
 constexpr int kCommandLinePrecedence = 1;
+constexpr size_t kLongestChain = 32;
 
 /// A "type" that is only restated keeps its first origin: it has not changed, so no option may be dropped.
 bool restates_type(std::string_view key, const Json& old_value, const Json& value) {
@@ -44,6 +46,8 @@ Json read_chain(const fs::path& file, std::vector<std::string>& chain) {
     extends->reject(fmt::format("the files form a cycle: {} extends {}", fmt::join(chain, " extends "),
                                 base_file.string()));
   }
+  if (chain.size() == kLongestChain)
+    extends->reject(fmt::format("more than {} files extend one another, which is the limit", kLongestChain));
   Json merged = read_chain(base_file, chain);
   merge(merged, config);
   return merged;
@@ -65,7 +69,7 @@ Json parse_or_string(std::string_view text, const Origin& place) {
   try {
     return Json::parse(text, place);
   } catch (const JsonError&) {
-    throw;  // It is JSON, with a repeated key.
+    throw;  // It is JSON, with a repeated key or past a limit.
   } catch (const InputError&) {
     return text;
   }
@@ -97,6 +101,8 @@ void apply_override(Json& config, std::string_view assignment) {
     fail<InputError>("--set {}: expected KEY=VALUE, such as optimizer.lr=1e-3", assignment);
   }
   Origin place{.precedence = kCommandLinePrecedence};
+  if (parts.size() > io::kDeepestJson)
+    place.member(parts.front()).reject(fmt::format("nested more than {} levels deep", io::kDeepestJson));
   if (parts.front() == "extends") place.member("extends").reject("only a file can extend another");
 
   Json* target = &config;

@@ -54,6 +54,7 @@ Json encoding_json(const data::TableEncoding& encoding, const io::Table::Source&
 data::TableEncoding encoding_from(const Json& json) {
   data::TableEncoding encoding{.target = column_from(json["target"])};
   for (const Json& feature : json["features"].elements()) encoding.features.push_back(column_from(feature));
+  if (encoding.features.empty()) json["features"].reject_as_not("a list of 1 or more");
   return encoding;
 }
 

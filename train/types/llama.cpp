@@ -38,7 +38,7 @@ Options llama_options() {
   return {
       {"hidden_size", integer(kSize), 4096, "The features of each token."},
       {"intermediate_size", integer(kSize), 11008, "The features inside each SwiGLU."},
-      {"num_hidden_layers", integer({.min = 1, .max = 10000}), 32, "The number of layers."},
+      {"num_hidden_layers", integer({.min = 1, .max = 500}), 32, "The number of layers."},
       {"num_attention_heads", integer(kSize), 32, "The query heads of a layer."},
       {"num_key_value_heads", integer(kSize), kUnset,
        "Fewer make groups of query heads share keys and values."},

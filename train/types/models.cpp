@@ -138,7 +138,7 @@ void add_built_in_models(ModelRegistry& models) {
   models.add(
       {"gpt2",
        "GPT-2 with tied embeddings, with the parameter names and shapes of Transformers.",
-       {{"n_layer", integer({.min = 1, .max = 10000}), 12, "The number of blocks."},
+       {{"n_layer", integer({.min = 1, .max = 500}), 12, "The number of blocks."},
         {"n_head", integer(kSize), 12, "The attention heads of a block; they divide `n_embd`."},
         {"n_embd", integer(kSize), 768, "The features of each token."},
         {"n_inner", integer(kSize), kUnset, "The features inside each MLP; by default 4 times `n_embd`."},

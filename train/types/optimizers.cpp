@@ -74,6 +74,10 @@ void add_optimizer(OptimizerRegistry& optimizers, const char* name, const char* 
     read_settings(section, settings);
     auto optimizer = blame(section, [&] { return std::make_unique<Optimizer>(parameters, settings); });
     for (const Json& group : section["groups"].elements()) {
+      // Only a constructor checks the options against each other, so a group's get one of their own.
+      Settings of_group = settings;
+      read_settings(group, of_group);
+      blame(group, [&] { return std::make_unique<Optimizer>(parameters, of_group); });
       for (const Json& pattern : group["match"].as_list()) {
         blame(pattern, [&] { read_settings(group, optimizer->add_group(pattern.string())); });
       }

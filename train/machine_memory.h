@@ -1,0 +1,16 @@
+#pragma once
+
+// The system grants more memory than it has, and kills whoever uses it. So a model is sized on `meta` first.
+
+#include <ramet/nn/module.h>
+#include <ramet/train/config/json.h>
+
+namespace ramet::train {
+
+/// Rejects `model`, the config's section, unless this machine has room for the tensors of `sized`.
+void require_room_for_weights(const Json& model, const nn::Module& sized);
+
+/// The same for a step of `bytes_each` on each of `devices` that is a CPU.
+void require_room_for_steps(const Json& model, int64_t bytes_each, const std::vector<Device>& devices);
+
+}  // namespace ramet::train
