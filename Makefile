@@ -12,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -47,6 +47,12 @@ test-asan test-tsan: test-%: env-build
 	$(CMAKE) --preset $* --log-level WARNING
 	$(BUILD) $*
 	$(CTEST) --preset $* --parallel $(JOBS)
+
+fuzz: all ## Fuzz each parser for five minutes (ARGS="60 csv npy" for other seconds and fewer parsers)
+	@scripts/environment.sh tests/fuzz/environment.yml .env/fuzz
+	cd tests/fuzz/instrumented && ../../../$(CMAKE) --preset fuzz --log-level WARNING
+	$(CMAKE) --build build/fuzz --parallel $(JOBS)
+	scripts/fuzz.sh $(ARGS)
 
 lint: configure env-lint ## Check formatting, lint and check types (FILES="a.cpp b.py" for some files)
 	.env/lint/bin/python scripts/lint.py --jobs $(JOBS) $(FILES)

@@ -1,7 +1,7 @@
 """Every release must read and resume tests/fixtures/format-1/run. Never write that folder anew.
 
-Ramet 0.1 trained it on the made-up tables beside it and stopped at step 6 of 14, inside an epoch and between two lines
-of metrics. unbroken.jsonl has the metrics of the same run without the stop.
+Ramet 0.1 trained it on the made-up tables beside it and stopped at step 6 of 14, inside an epoch and
+between two lines of metrics. unbroken.jsonl has the metrics of the same run without the stop.
 """
 
 import csv

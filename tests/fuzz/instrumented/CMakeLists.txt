@@ -1,0 +1,38 @@
+# The fuzzer, built by clang beside the ordinary build. Only the parsers are compiled again, with coverage and
+# sanitizers. They take the place of their twins in the ordinary libraries, which supply all else.
+cmake_minimum_required(VERSION 3.28)
+project(ramet_fuzzer LANGUAGES CXX)
+
+cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../../")
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+set(sources
+  io/csv io/csv_layout io/csv_records io/float8 io/gzip io/idx io/input_file io/json_limits io/npy io/npy_header
+  io/number_text io/safetensors io/safetensors_header io/stored_array io/text io/unicode
+  data/table/cells data/table/dataset data/table/fit data/tokenizer data/tokenizer/added_tokens data/tokenizer/bpe
+  data/tokenizer/splitter data/tokenizer/tokenizer_json
+  train/checkpoint train/config/container_types train/config/json train/config/json_text train/config/registry
+  train/config/scalar_types train/config/sources train/experiment
+  tests/fuzz/array_targets tests/fuzz/entry_points tests/fuzz/run_targets tests/fuzz/text_targets)
+list(TRANSFORM sources REPLACE ".+" "${root}\\0.cpp")
+add_executable(fuzzer ${sources})
+
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+target_compile_features(fuzzer PRIVATE cxx_std_20)
+target_compile_definitions(fuzzer PRIVATE _GLIBCXX_ASSERTIONS FMT_SHARED)
+target_compile_options(fuzzer PRIVATE -O1 -gline-tables-only -fno-omit-frame-pointer ${sanitizers})
+target_precompile_headers(fuzzer PRIVATE <algorithm> <filesystem> <functional> <memory> <fmt/ranges.h>)
+# The system's C library, which the ordinary libraries need, may be newer than the one that clang comes with.
+target_link_options(fuzzer PRIVATE ${sanitizers} LINKER:--allow-shlib-undefined)
+target_include_directories(fuzzer PRIVATE "${root}tests")
+target_include_directories(fuzzer SYSTEM PRIVATE "${root}.env/build/include")
+target_link_directories(fuzzer PRIVATE "${root}build/lib" "${root}.env/build/lib")
+foreach(layer train data onnx models optim nn io core)
+  target_include_directories(fuzzer PRIVATE "${root}build/include/${layer}")
+  target_link_libraries(fuzzer PRIVATE ramet_${layer})
+endforeach()
+target_link_libraries(fuzzer PRIVATE fmt iconv pcre2-8 utf8proc z)
+
+# Optimising instrumented JSON code takes several times as long as compiling it.
+list(FILTER sources INCLUDE REGEX "/(data/tokenizer|train/|tests/)")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,106 @@
+// Neither target opens a path that its input names: there is no `extends`, no `pretrained` and no data.
+
+#include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/io/checksum.h>
+#include <ramet/io/text.h>
+#include <ramet/train/config/sources.h>
+#include <ramet/train/experiment.h>
+#include <ramet/train/run_config.h>
+
+#include "fuzz/targets.h"
+#include "support/temp_folder.h"
+
+namespace ramet::fuzz {
+namespace {
+
+using train::Json;
+
+constexpr const char* kTable = R"({"seed": 1, // A comment.
+"model": {"type": "sequential", "layers": [{"type": "linear", "out_features": 4}, {"type": "batch_norm"},
+  {"type": "residual", "layers": [{"type": "relu"},]}, {"type": "linear", "out_features": 2}]},
+"data": {"type": "csv", "train": "/t.csv", "target": "y", "separator": ";", "validation": 0.25},
+"optimizer": {"lr": 1e-2, "betas": [0.9, 0.99], "groups": [{"match": "*.bias", "weight_decay": 0}]},
+"ema": {"decay": 0.5}, "train": {"steps": 9, "devices": "cpu"}})";
+constexpr const char* kText =
+    R"({"model": {"type": "gpt2", "n_layer": 1, "n_head": 2, "n_embd": 8}, /* Tiny. */
+"data": {"type": "synthetic", "vocab_size": 5, "context": 3}, "loss": {"type": "cross_entropy"},
+"schedule": {"type": "cosine", "warmup_steps": 2}, "freeze": ["*.wpe.*"], "train": {"precision": "bf16"}})";
+
+Json resolved(const Json& config) {
+  static const train::ValueTypePtr type = train::value::object(train::run_options());
+  return type->resolve(config);
+}
+
+std::vector<std::string> config_seeds() {
+  return {kTable, kText, std::string(kTable) + R"(#model.layers[0].bias=false)",
+          std::string(kText) + R"(#optimizer={"type":"sgd"})"};
+}
+
+/// What follows a "#" is an assignment for `--set`.
+void read_config(std::string_view bytes) {
+  const size_t mark = bytes.find('#');
+  Json config =
+      Json::parse(io::TextDecoder(bytes.substr(0, mark), "net.json").read_all(), {.file = "net.json"});
+  RAMET_CHECK(Json::parse(config.pretty(), {.file = "written"}) == config,
+              "it does not read back as written");
+  if (mark != std::string_view::npos) train::apply_override(config, bytes.substr(mark + 1));
+  train::differences(config, resolved(config), "");
+}
+
+const testing::TempFolder& scratch() {
+  static const testing::TempFolder folder;
+  return folder;
+}
+
+/// Leaves the tensors' files, which are the same for every `config`, in `scratch() / "saved"`.
+std::string saved_state(const char* config, const char* data) {
+  const Tensor tied = ones({2});
+  const train::Validation score{4, {.loss = 0.5, .accuracy = 0.75, .samples = 4}};
+  const NamedTensors model{{"a", tied}, {"b", tied}};
+  train::Checkpoint checkpoint{.state = {.step = 5,
+                                         .train = score.metrics,
+                                         .validation = score,
+                                         .best = score,
+                                         .plateau = train::Plateau{}},
+                               .config = Json::parse(config),
+                               .data = Json::parse(data),
+                               .model = model,
+                               .ema = model};
+  checkpoint.preprocessing.values = Json::parse(R"({"classes": ["no", "yes"], "tokenizer": "bytes"})");
+  train::write_checkpoint(scratch() / "saved", checkpoint);
+  return Json::load(scratch() / "saved/state.json").dump();
+}
+
+std::vector<std::string> checkpoint_seeds() {
+  return {saved_state(kTable, R"({"input_shape": [3], "target_shape": [], "vocab_size": 0, "classes": 2})"),
+          saved_state(kText, R"({"input_shape": [3], "target_shape": [3], "vocab_size": 5, "classes": 5})")};
+}
+
+/// Gives the state the checksum that it needs to get past that check, as anyone who crafts one can.
+std::string sealed(std::string_view bytes) {
+  Json state = Json::parse(bytes, {.file = "state.json"});
+  state["checksums"].erase("state.json");
+  const std::string checksum = io::checksum(state.dump());
+  state["checksums"].set("state.json", checksum);
+  return state.dump();
+}
+
+void read_checkpoint(std::string_view bytes) {
+  if (!std::filesystem::exists(scratch() / "saved")) checkpoint_seeds();
+  scratch().write("saved/state.json", sealed(bytes));
+  const train::Checkpoint checkpoint = train::read_checkpoint(scratch() / "saved");
+  checkpoint.preprocessing.classes();
+  checkpoint.preprocessing.tokenizer();
+  Json config = resolved(checkpoint.config);
+  checkpoint.weights(config);
+  config["train"].set("devices", "cpu");
+  if (config["model"]["type"] != "pretrained") train::Experiment::without_data(config, checkpoint);
+}
+
+}  // namespace
+
+const Target kConfig{"config", config_seeds, read_config};
+const Target kCheckpoint{"checkpoint", checkpoint_seeds, read_checkpoint};
+
+}  // namespace ramet::fuzz

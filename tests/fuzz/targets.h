@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ramet::fuzz {
+
+struct Target {
+  std::string_view name;
+  /// Valid inputs.
+  std::vector<std::string> (*seeds)();
+  /// Reads the bytes and uses the result. It may throw an `InputError`; anything else is a finding.
+  void (*read)(std::string_view bytes);
+};
+
+extern const Target kSafetensors, kNpy, kIdx, kCsv, kTokenizer, kConfig, kCheckpoint;
+inline const std::vector<const Target*> kTargets{&kSafetensors, &kNpy,    &kIdx,       &kCsv,
+                                                 &kTokenizer,   &kConfig, &kCheckpoint};
+
+}  // namespace ramet::fuzz
