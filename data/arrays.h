@@ -26,9 +26,9 @@ enum class Meaning : uint8_t {
 /// Where the stored inputs have their channels. Batches are always indexed channels first; those of images
 /// are channels-last in memory. Messages call this option `channels`, and its values "first", "last", "none".
 enum class Channels : uint8_t {
-  /// [N, H, W] has none if it is uint8 or from an IDX file. [N, A, B, C] has them last if C is at most 4 and
-  /// A
-  /// is not; if both or neither are, uint8 images are refused as ambiguous. All else is taken as stored.
+  /// [N, H, W] has none if it is uint8 or from an IDX file. [N, A, B, C] has them last if C is at most 4
+  /// and A is not; if both or neither are, uint8 images are refused as ambiguous. All else is taken as
+  /// stored.
   Auto,
   First,  ///< [N, C, ...], delivered as stored.
   Last,   ///< [N, ..., C]

@@ -16,6 +16,18 @@ TIMEOUT_SECONDS = 120
 needs_simulator = pytest.mark.skipif(not SIMULATED.exists(), reason="the simulator is not built")
 
 
+def environment(**variables):
+    """This process's environment, with no settings for Ramet but these."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAMET_")}
+    return inherited | {name: str(value) for name, value in variables.items()}
+
+
+def simulated(**settings):
+    """An environment with simulated GPUs. `devices=1` stands for RAMET_SIMULATOR_DEVICES=1."""
+    variables = {f"RAMET_SIMULATOR_{name.upper()}": value for name, value in settings.items()}
+    return environment(RAMET_CUDA_LIBRARY=SIMULATED, **variables)
+
+
 class Program:
     """Calling it runs the program in `folder`, and asserts its exit status."""
 

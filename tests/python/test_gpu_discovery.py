@@ -1,13 +1,12 @@
 """Finding GPUs, and doing without them."""
 
 import ctypes
-import os
 import re
 import shutil
 
 import pytest
 
-from conftest import BUILD, ROOT, SIMULATED, needs_simulator
+from conftest import BUILD, ROOT, SIMULATED, environment, needs_simulator, simulated
 
 REAL = BUILD / "lib" / "libramet_cuda.so"
 TRAIN = ["train", ROOT / "tests/cuda/configs/cnn.json", "--stop-after=1"]
@@ -22,11 +21,6 @@ def has_driver():
 
 
 needs_no_driver = pytest.mark.skipif(has_driver() or not REAL.exists(), reason="needs CUDA without a driver")
-
-
-def environment(**variables):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAMET_")}
-    return inherited | {name: str(value) for name, value in variables.items()}
 
 
 def refusal(ramet, device="cuda:0", **variables):
@@ -84,7 +78,7 @@ def test_no_such_device(ramet, device, variables, reason):
 
 @needs_simulator
 def test_running_out_of_memory_gives_the_sizes_and_a_way_out(ramet):
-    variables = environment(RAMET_CUDA_LIBRARY=SIMULATED, RAMET_SIMULATOR_MEMORY_MB=1)
+    variables = simulated(memory_mb=1)
     done = ramet(*TRAIN, "--devices=cuda:0", "--set=train.batch_size=1024", status=1, env=variables)
     assert re.search(
         r"out of memory on cuda:0: [\d.]+ MiB more .* has 1 MiB.*accumulation_steps", done.stderr, re.S

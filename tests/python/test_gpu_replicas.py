@@ -1,11 +1,10 @@
 """Several simulated GPUs: through the NCCL code, and through host memory where NCCL cannot take the list."""
 
 import json
-import os
 
 import pytest
 
-from conftest import SIMULATED, needs_simulator
+from conftest import needs_simulator, simulated
 from replicas import assert_runs_agree, assert_same_bytes, write_run
 from runs import assert_mentions, layer, linear, normal, saved_steps, write_config
 
@@ -13,10 +12,8 @@ pytestmark = needs_simulator
 
 
 def train(ramet, on, *arguments, output="run", status=0, **simulator):
-    settings = {f"RAMET_SIMULATOR_{name.upper()}": str(value) for name, value in simulator.items()}
-    variables = {**os.environ, "RAMET_CUDA_LIBRARY": str(SIMULATED), **settings}
     command = ("train", "net.json", "--devices", on, "--output", output, *arguments)
-    return ramet(*command, env=variables, status=status).stderr
+    return ramet(*command, env=simulated(**simulator), status=status).stderr
 
 
 def assert_agrees_with_the_cpu(ramet):

@@ -1,20 +1,19 @@
 """Training on one simulated GPU."""
 
 import json
-import os
 
 import pytest
 
-from conftest import ROOT, SIMULATED, needs_simulator
+from conftest import ROOT, needs_simulator, simulated
 from replicas import assert_runs_agree, assert_same_bytes, write_run
 from runs import metrics
 
 pytestmark = needs_simulator
 
 
-def train(ramet, device, *arguments, config="net.json", output=None, **variables):
-    environment = {**os.environ, "RAMET_CUDA_LIBRARY": SIMULATED, **variables}
-    ramet("train", config, "--devices", device, "--output", output or device, *arguments, env=environment)
+def train(ramet, device, *arguments, config="net.json", output=None, **simulator):
+    command = ("train", config, "--devices", device, "--output", output or device, *arguments)
+    ramet(*command, env=simulated(**simulator))
     return ramet.folder / (output or device)
 
 
@@ -22,7 +21,7 @@ def test_each_gpu_agrees_with_the_cpu_in_either_order_of_threads(ramet):
     write_run(ramet.folder, clip_grad_norm=1, accumulation_steps=2)
     first = train(ramet, "cuda:0")
     assert_runs_agree(first, train(ramet, "cpu"), 1e-4)
-    assert_same_bytes(train(ramet, "cuda:1", RAMET_SIMULATOR_ORDER="reverse"), first)
+    assert_same_bytes(train(ramet, "cuda:1", order="reverse"), first)
 
 
 @pytest.mark.parametrize("model", ["cnn", "gpt"])
@@ -48,7 +47,7 @@ def test_a_step_neither_waits_nor_asks_the_driver_for_memory(ramet, model):
         file = ramet.folder / "calls.json"
         settings = [f"--set=train.steps={steps}", "--set=train.log_every=100", "--set=train.batch_size=2"]
         config = ROOT / "tests/cuda/configs" / f"{model}.json"
-        train(ramet, "cuda:0", *settings, config=config, output=f"{steps}", RAMET_SIMULATOR_CALLS=file)
+        train(ramet, "cuda:0", *settings, config=config, output=f"{steps}", calls=file)
         return json.loads(file.read_text())
 
     short, long = calls(4), calls(8)

@@ -67,6 +67,21 @@ def test_the_example_builds_and_runs(prefix, tmp_path):
     run(tmp_path / "tiny_lm")
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/libtorch.md"])
+def test_the_manuals_programs_run(prefix, tmp_path, page):
+    (program,) = re.findall(r"```cpp\n(.+?)```", (ROOT / page).read_text(), re.DOTALL)
+    (tmp_path / "main.cpp").write_text(program)
+    (tmp_path / "CMakeLists.txt").write_text("""
+        cmake_minimum_required(VERSION 3.16)
+        project(manual CXX)
+        find_package(ramet REQUIRED)
+        add_executable(main main.cpp)
+        target_link_libraries(main PRIVATE ramet::ramet)""")
+    run(OUR_CMAKE, "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run(OUR_CMAKE, "--build", tmp_path)
+    run(OUR_CMAKE, "-E", "chdir", tmp_path, "./main")
+
+
 def test_the_package_does_not_name_the_checkout(prefix):
     text = "".join(file.read_text() for file in prefix.glob("lib*/cmake/ramet/*"))
     assert "ramet::ramet" in text
