@@ -1,6 +1,5 @@
 // Convolutions. The shapes and the processor decide between our own kernels and oneDNN's.
 
-#include <hwy/targets.h>
 #include <ramet/core/cpu/direct_conv.h>
 #include <ramet/core/cpu/onednn.h>
 #include <ramet/core/cpu/onednn_conv.h>
@@ -12,20 +11,9 @@ namespace {
 
 using kernels::ConvGeometry;
 
-/// Our kernels multiply in float32, so they leave bfloat16 to oneDNN where the processor has instructions for
-/// it.
+/// Winograd's in float32 keep up with direct ones in bfloat16, unless those have a matrix unit.
 bool suits_our_kernels(const Tensor& factor) {
-  return factor.dtype() == kFloat32 || (factor.dtype() == kBFloat16 && !has_native_bfloat16());
-}
-
-/// oneDNN's direct kernels are tuned for it. Without it, they compute a weight's gradient at half the rate.
-bool has_avx512() {
-  static const bool has = (hwy::SupportedTargets() & HWY_AVX3) != 0;
-  return has;
-}
-
-bool suits_matmul(const Tensor& weight, const ConvGeometry& geometry) {
-  return !has_avx512() && is_pointwise(weight, geometry);
+  return factor.dtype() == kFloat32 || (factor.dtype() == kBFloat16 && !has_matrix_unit());
 }
 
 void conv(const Tensor& y, const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -34,7 +22,7 @@ void conv(const Tensor& y, const Tensor& x, const Tensor& weight, const Tensor& 
   if (suits_our_kernels(x)) {
     if (suits_winograd(y, weight, geometry)) return winograd_conv(y, x, weight, bias, geometry);
     if (has_thin_input(weight, geometry)) return thin_conv(y, x, weight, bias, geometry);
-    if (suits_matmul(weight, geometry)) return pointwise_conv(y, x, weight, bias, geometry);
+    if (is_pointwise(weight, geometry)) return pointwise_conv(y, x, weight, bias, geometry);
   }
   onednn_conv(y, x, weight, bias, geometry);
 }
@@ -45,7 +33,7 @@ void conv_input_gradient(const Tensor& grad_x, const Tensor& grad_y, const Tenso
   if (suits_our_kernels(grad_y)) {
     if (suits_winograd(grad_x, weight, geometry))
       return winograd_input_gradient(grad_x, grad_y, weight, geometry);
-    if (suits_matmul(weight, geometry)) return pointwise_input_gradient(grad_x, grad_y, weight, geometry);
+    if (is_pointwise(weight, geometry)) return pointwise_input_gradient(grad_x, grad_y, weight, geometry);
   }
   onednn_input_gradient(grad_x, grad_y, weight, geometry);
 }
@@ -61,9 +49,9 @@ void conv_weight_gradient(const Tensor& grad_weight, const Tensor& grad_y, const
     // Threads share a matmul by its result, which must be large, and patches by the batch. Copying those pays
     // where they are made of long runs and used for many filters.
     const int64_t channels = std::min(grad_weight.size(0), grad_weight.size(1));
-    if (channels > 128 && suits_matmul(grad_weight, geometry))
+    if (channels > 128 && is_pointwise(grad_weight, geometry))
       return pointwise_weight_gradient(grad_weight, grad_y, x, geometry);
-    if (channels >= 32 && geometry.groups == 1 && !has_avx512())
+    if (channels >= 32 && geometry.groups == 1)
       return patch_weight_gradient(grad_weight, grad_y, x, geometry);
   }
   if (!onednn_weight_gradient(grad_weight, grad_y, x, geometry))

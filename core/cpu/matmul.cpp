@@ -1,6 +1,6 @@
 // The kernels of kernels/matmul.h, and the rule for whose code multiplies.
 
-#include <hwy/targets.h>
+#include <hwy/base.h>
 #include <ramet/core/cpu/matmul.h>
 #include <ramet/core/cpu/onednn.h>
 #include <ramet/core/cpu/plain_products.h>
@@ -18,13 +18,12 @@ bool onednn_is_faster(const Product& product) {
   // Up to here, a call of oneDNN costs about as much as the arithmetic.
   constexpr int64_t kSmallProduct = int64_t{1} << 21;
   constexpr int64_t kSmallMatrix = int64_t{1} << 16;
-  static const bool has_avx512 = (hwy::SupportedTargets() & HWY_AVX3) != 0;
   const Tensor& a = product.a;
   const bool is_narrow = a.dtype() == kBFloat16;
   if (is_narrow && !has_native_bfloat16()) return false;
   // A single row, as in generating text, does not pay for packing.
   if (a.size(-2) == 1 && product.b.numel() > kSmallMatrix) return is_narrow || HWY_ARCH_X86;
-  return (is_narrow || has_avx512) && product.out.numel() * a.size(-1) > kSmallProduct;
+  return is_narrow && has_matrix_unit() && product.out.numel() * a.size(-1) > kSmallProduct;
 }
 
 /// Epilogues are always ours: oneDNN's ReLU would turn a NaN into zero, and so hide a run that has diverged.

@@ -1,4 +1,4 @@
-// The innermost loop of float32 matrix products: one block of the result, summed in registers.
+// The innermost loop of matrix products: one block of the result, summed in registers.
 
 #if defined(RAMET_CORE_CPU_MICROKERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef RAMET_CORE_CPU_MICROKERNEL_INL_H
@@ -17,6 +17,24 @@ namespace ramet::cpu::HWY_NAMESPACE {
 /// The largest block. Its sums take 12 of 16 vector registers, or 16 of 32.
 inline constexpr int64_t kBlockRows = kPackSize == 16 || HWY_ARCH_ARM_A64 ? 8 : 6;
 inline constexpr int64_t kBlockColumns = 2 * kPackSize;
+
+/// What each float of a factor stands for: itself, or the bfloat16 numbers of two steps of the depth.
+enum class Word : uint8_t { Single, Pair };
+
+/// For bfloat16 factors, where the processor `has_native_bfloat16`.
+inline constexpr Word kDensestWord = HWY_TARGET == HWY_AVX3 ? Word::Pair : Word::Single;
+
+template <Word kWord>
+HWY_INLINE Pack multiply_add(Pack a, Pack b, Pack sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kWord == Word::Pair) {
+    // Highway has it only with GCC 14, and for an instruction set that all kernels would be compiled for.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw.raw) : "v"(a.raw.raw), "v"(b.raw.raw));
+    return sum;
+  }
+#endif
+  return hn::MulAdd(a.raw, b.raw, sum.raw);
+}
 
 /// out = a @ b + addend. Strides count floats, and nothing has to be aligned. Each sum runs through the depth
 /// in order and takes its addend last, so it does not depend on where in a block it lies.
@@ -50,7 +68,7 @@ HWY_NOINLINE inline void store_ragged_block(const BlockProduct& p, const float* 
 
 /// Inlined where the steps are constants, it needs a tenth fewer instructions. That counts where two threads
 /// share a core.
-template <int64_t kRows, int64_t kPacks>
+template <Word kWord, int64_t kRows, int64_t kPacks>
 HWY_INLINE void multiply_inlined_block(const BlockProduct& p, int64_t columns) {
   std::array<Pack, kRows * kPacks> sums;
   HWY_UNROLL(16)
@@ -62,8 +80,8 @@ HWY_INLINE void multiply_inlined_block(const BlockProduct& p, int64_t columns) {
   for (int64_t k = p.depth; k > 0; --k, a += p.a_depth_step, b += p.b_stride) {
     HWY_UNROLL(16)
     for (int64_t i = 0; i < kRows * kPacks; ++i) {
-      sums[i] = hn::MulAdd(Pack(a[i / kPacks * p.a_row_step]).raw,
-                           AllLanes::load(b + i % kPacks * kPackSize).raw, sums[i].raw);
+      sums[i] = multiply_add<kWord>(Pack(a[i / kPacks * p.a_row_step]),
+                                    AllLanes::load(b + i % kPacks * kPackSize), sums[i]);
     }
   }
 
@@ -85,21 +103,23 @@ HWY_INLINE void multiply_inlined_block(const BlockProduct& p, int64_t columns) {
   for (int64_t i = 0; i < kRows * kPacks; ++i) AllLanes::store(out + place(i, stride), sums[i]);
 }
 
-template <int64_t kRows, int64_t kPacks>
+template <Word kWord, int64_t kRows, int64_t kPacks>
 HWY_NOINLINE void multiply_fixed_block(const BlockProduct& product, int64_t columns) {
-  multiply_inlined_block<kRows, kPacks>(product, columns);
+  multiply_inlined_block<kWord, kRows, kPacks>(product, columns);
 }
 
-template <int64_t... kIndex>
+template <Word kWord, int64_t... kIndex>
 constexpr auto block_functions(std::integer_sequence<int64_t, kIndex...> /*all*/) {
-  return std::array{multiply_fixed_block<kIndex / 2 + 1, kIndex % 2 + 1>...};
+  return std::array{multiply_fixed_block<kWord, kIndex / 2 + 1, kIndex % 2 + 1>...};
 }
 
 /// A block of 1 to `kBlockRows` rows and 1 to `kBlockColumns` columns; nothing beyond it is written. It runs
 /// at the processor's peak from four rows on, if `a` is in the first cache and `b` without gaps in the
 /// second.
+template <Word kWord = Word::Single>
 HWY_INLINE void multiply_block(const BlockProduct& product, int64_t rows, int64_t columns) {
-  static constexpr auto kFunctions = block_functions(std::make_integer_sequence<int64_t, 2 * kBlockRows>());
+  static constexpr auto kFunctions =
+      block_functions<kWord>(std::make_integer_sequence<int64_t, 2 * kBlockRows>());
   kFunctions[2 * (rows - 1) + (columns > kPackSize ? 1 : 0)](product, columns);
 }
 

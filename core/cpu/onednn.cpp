@@ -175,15 +175,17 @@ std::optional<Plan> make_plan(std::span<const PrimitiveArgument> arguments, cons
   }
 }
 
+bool has_instructions(dnnl::cpu_isa isa) {
+  static const auto effective = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  const auto needed = static_cast<unsigned>(isa);
+  return (effective & needed) == needed;
+}
+
 }  // namespace
 
-bool has_native_bfloat16() {
-  static const bool native = [] {
-    const auto needed = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & needed) == needed;
-  }();
-  return native;
-}
+bool has_native_bfloat16() { return has_instructions(dnnl::cpu_isa::avx512_core_bf16); }
+
+bool has_matrix_unit() { return has_instructions(dnnl::cpu_isa::avx512_core_amx); }
 
 dnnl::memory::desc describe_for_onednn(const Tensor& tensor) {
   if (!tensor.defined()) return {};

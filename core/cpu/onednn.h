@@ -10,6 +10,8 @@
 namespace ramet::cpu {
 
 bool has_native_bfloat16();
+/// Intel's AMX, which only oneDNN's kernels use.
+bool has_matrix_unit();
 
 /// How oneDNN sees a tensor.
 dnnl::memory::desc describe_for_onednn(const Tensor& tensor);

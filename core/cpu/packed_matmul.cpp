@@ -4,6 +4,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/cpu/matmul.h>
+#include <ramet/core/cpu/onednn.h>
 #include <ramet/core/cpu/packed_matmul.h>
 #include <sys/mman.h>
 
@@ -14,20 +15,18 @@
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/packed_matmul.cpp"
 #include <hwy/foreach_target.h>
 
-#include <ramet/core/cpu/packing-inl.h>
+#include <ramet/core/cpu/pair_packing-inl.h>
 #include <ramet/core/cpu/strip-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
-// Sizes in elements. A strip of `a` takes 6 or 8 KiB, and a block of `b` 256.
+// Sizes in words. A strip of `a` takes 6 or 8 KiB, and a block of `b` 256.
 constexpr int64_t kMaxDepth = 256;
 constexpr int64_t kMaxBlockOfB = 65536;
 constexpr int64_t kMaxColumns = 512;
 constexpr int64_t kMaxRows = 768;
-/// So many rows of `a` are packed at once: whole cache lines, even of a column-major one.
-constexpr int64_t kBandRows = 48;
 /// Keeps panels off each other's cache sets, and takes what packing writes past their ends.
 constexpr int64_t kPanelGap = kCacheLine / sizeof(float);
 
@@ -53,6 +52,7 @@ struct Block {
 };
 
 /// One thread's share of one matrix.
+template <Word kWord>
 class Share {
  public:
   Share(const Product& product, const Epilogue& epilogue, int64_t matrix, Range rows, Range columns)
@@ -65,10 +65,12 @@ class Share {
         out_stride_(product.out.size(-1)),
         first_row_(matrix * product.out.size(-2)),
         whole_{rows, columns, {0, product.a.size(-1)}},
-        depth_step_(even_piece(whole_.depth.end, kMaxDepth, 16)),
-        column_step_(even_piece(
-            columns.size(), std::min(kMaxColumns, kMaxBlockOfB / depth_step_ / kBlockColumns * kBlockColumns),
-            kBlockColumns)),
+        depth_words_(even_piece(words_for(whole_.depth.end), kMaxDepth, 16)),
+        depth_step_(depth_words_ * kDepthPerWord),
+        column_step_(
+            even_piece(columns.size(),
+                       std::min(kMaxColumns, kMaxBlockOfB / depth_words_ / kBlockColumns * kBlockColumns),
+                       kBlockColumns)),
         row_step_(even_piece(rows.size(), kMaxRows, kBlockRows)),
         workspace_(thread_workspace()) {}
 
@@ -83,6 +85,11 @@ class Share {
   }
 
  private:
+  static constexpr bool kPairs = kWord == Word::Pair;
+  static constexpr int64_t kDepthPerWord = kPairs ? 2 : 1;
+
+  static int64_t words_for(int64_t depth) { return ceil_div(depth, kDepthPerWord); }
+
   /// After the last block comes one without rows.
   Block after(Block block) const {
     block.depth = whole_.depth.after(block.depth, depth_step_);
@@ -97,12 +104,19 @@ class Share {
 
   template <bool kRounds, class T>
   void pack_b(Panels panels, const Patch& patch) const {
-    if (b_.is_row_major()) return pack_across<kBlockColumns, kRounds>(panels, lines_of<T>(patch));
-    pack_transposed<kRounds>(panels, lines_of<T>(patch));
+    const Lines<T> lines = lines_of<T>(patch);
+    if constexpr (kPairs) {
+      // The room for `a` is free between two blocks.
+      b_.is_row_major() ? pack_pairs_across<kBlockColumns>(panels, lines)
+                        : pack_pairs_transposed(panels, lines, {workspace_, depth_words_ + kPanelGap});
+    } else {
+      b_.is_row_major() ? pack_across<kBlockColumns, kRounds>(panels, lines)
+                        : pack_transposed<kRounds>(panels, lines);
+    }
   }
 
   Panels pack_b(const Block& block) const {
-    const Panels panels{workspace_ + kRoomForA, depth_step_ * kBlockColumns + kPanelGap};
+    const Panels panels{workspace_ + kRoomForA, depth_words_ * kBlockColumns + kPanelGap};
     const Patch patch = b_.patch(block.depth, block.columns);
     if (b_.is_narrow()) {
       pack_b<false, BFloat16>(panels, patch);
@@ -112,24 +126,35 @@ class Share {
     return panels;
   }
 
+  std::optional<Lines<float>> usable_in_place(const Patch& rows_of_a) const {
+    if constexpr (kPairs) return as_words(lines_of<BFloat16>(rows_of_a));
+    return a_.is_narrow() ? std::nullopt : std::optional(lines_of<float>(rows_of_a));
+  }
+
   /// Sets the fields of `strip` that describe `a`, and returns the step from one strip to the next.
   int64_t pack_a(BlockProduct& strip, const Patch& patch) const {
     strip.a = workspace_;
     if (!a_.is_row_major()) {
-      const Panels panels{workspace_, depth_step_ * kBlockRows + kPanelGap};
-      a_.is_narrow() ? pack_across<kBlockRows, false>(panels, lines_of<BFloat16>(patch))
-                     : pack_across<kBlockRows, false>(panels, lines_of<float>(patch));
+      const Panels panels{workspace_, depth_words_ * kPanelRows + kPanelGap};
+      if constexpr (kPairs) {
+        pack_pairs_across<kPanelRows>(panels, lines_of<BFloat16>(patch));
+      } else {
+        a_.is_narrow() ? pack_across<kPanelRows, false>(panels, lines_of<BFloat16>(patch))
+                       : pack_across<kPanelRows, false>(panels, lines_of<float>(patch));
+      }
       strip.a_row_step = 1;
-      strip.a_depth_step = kBlockRows;
-      return panels.stride;
+      strip.a_depth_step = kPanelRows;
+      return kPanelRows == kBlockRows ? panels.stride : kBlockRows;
     }
-    strip.a_row_step = depth_step_ + kPanelGap;
+    strip.a_row_step = depth_words_ + kPanelGap;
     strip.a_depth_step = 1;
-    if (a_.is_narrow()) {
-      pack_lines({workspace_, strip.a_row_step}, lines_of<BFloat16>(patch));
+    if (const std::optional<Lines<float>> words = usable_in_place(patch)) {
+      strip.a = words->data;
+      strip.a_row_step = words->stride;
+    } else if constexpr (kPairs) {
+      pack_pair_lines({workspace_, strip.a_row_step}, lines_of<BFloat16>(patch));
     } else {
-      strip.a = lines_of<float>(patch).data;
-      strip.a_row_step = patch.stride;
+      pack_lines({workspace_, strip.a_row_step}, lines_of<BFloat16>(patch));
     }
     return kBlockRows * strip.a_row_step;
   }
@@ -166,7 +191,7 @@ class Share {
     product.out_stride = out_ != nullptr ? out_stride_ : column_step_;
     product.b = panels.data;
     product.b_stride = kBlockColumns;
-    product.depth = block.depth.size();
+    product.depth = words_for(block.depth.size());
     if (block.depth.begin > 0 || accumulates_) {
       product.addend = sums;
       product.addend_stride = product.out_stride;
@@ -174,7 +199,7 @@ class Share {
       product.addend = bias_ + block.columns.begin;
     }
 
-    multiply_strip(product, rows.size(), block.columns.size(), panels.stride, upcoming);
+    multiply_strip<kWord>(product, rows.size(), block.columns.size(), panels.stride, upcoming);
     if (!is_last || (out_ != nullptr && epilogue_.only_stores())) return;
     for (int64_t row = 0; row < rows.size(); ++row)
       epilogue_.finish(sums + row * product.out_stride, offset + row * out_stride_, block.columns.size());
@@ -189,6 +214,7 @@ class Share {
   int64_t out_stride_;
   int64_t first_row_;  // Of this matrix among all of the result's.
   Block whole_;
+  int64_t depth_words_;
   int64_t depth_step_;
   int64_t column_step_;
   int64_t row_step_;
@@ -236,12 +262,14 @@ void multiply_packed(const Product& product, const Epilogue& epilogue) {
   const int64_t across = grid.second;
   const int64_t shares = matrices * down * across;
   const int64_t tasks = std::min(threads, shares);
+  const bool in_pairs = product.a.dtype() == kBFloat16 && has_native_bfloat16();
   const auto task = [&](int index) {
     for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
-      Share(product, epilogue, share / (down * across),
-            part_of(rows, kBlockRows, share / across % down, down),
-            part_of(columns, kBlockColumns, share % across, across))
-          .multiply();
+      const int64_t matrix = share / (down * across);
+      const Range its_rows = part_of(rows, kBlockRows, share / across % down, down);
+      const Range its_columns = part_of(columns, kBlockColumns, share % across, across);
+      in_pairs ? Share<kDensestWord>(product, epilogue, matrix, its_rows, its_columns).multiply()
+               : Share<Word::Single>(product, epilogue, matrix, its_rows, its_columns).multiply();
     }
   };
   pool.run(static_cast<int>(tasks), TaskRef(task));

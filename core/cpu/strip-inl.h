@@ -14,6 +14,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 
+/// So many rows of `a` are packed at once: whole cache lines, even of a column-major one.
+inline constexpr int64_t kBandRows = 48;
+/// The rows in a panel of a column-major `a`. Where a pack would span two strips, it is the whole band.
+inline constexpr int64_t kPanelRows = kPackSize == 16 ? kBandRows : kBlockRows;
+
 /// The parts of the factors that are needed next. Each block of a strip takes a step of both.
 struct Upcoming {
   Prefetcher a;
@@ -27,11 +32,11 @@ HWY_INLINE void advance_by_blocks(BlockProduct& product, int64_t blocks, int64_t
 }
 
 /// Nearly all the time goes here, so the steps are constants and there is no call between two blocks.
-template <bool kRowMajor>
+template <Word kWord, bool kRowMajor>
 HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, int64_t panel_stride,
                                         Upcoming& upcoming) {
   if constexpr (!kRowMajor) product.a_row_step = 1;
-  product.a_depth_step = kRowMajor ? 1 : kBlockRows;
+  product.a_depth_step = kRowMajor ? 1 : kPanelRows;
   product.b_stride = kBlockColumns;
   for (; blocks > 0; --blocks) {
     // From each row's end, since its start may share a cache line with the block before.
@@ -42,24 +47,25 @@ HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, in
     }
     upcoming.a.step();
     upcoming.b.step();
-    multiply_inlined_block<kBlockRows, 2>(product, kBlockColumns);
+    multiply_inlined_block<kWord, kBlockRows, 2>(product, kBlockColumns);
     advance_by_blocks(product, 1, panel_stride);
   }
 }
 
-/// `product` is that of the first block. Its `a` is row-major, or column-major with columns of `kBlockRows`.
+/// `product` is that of the first block. Its `a` is row-major, or column-major with columns of `kPanelRows`.
 /// Its `b` has rows of `kBlockColumns`, in panels that lie `panel_stride` apart.
-inline void multiply_strip(BlockProduct product, int64_t rows, int64_t columns, int64_t panel_stride,
-                           Upcoming& upcoming) {
+template <Word kWord>
+void multiply_strip(BlockProduct product, int64_t rows, int64_t columns, int64_t panel_stride,
+                    Upcoming& upcoming) {
   const int64_t whole = rows == kBlockRows ? columns / kBlockColumns : 0;
   const auto multiply =
-      product.a_depth_step == 1 ? multiply_whole_blocks<true> : multiply_whole_blocks<false>;
+      product.a_depth_step == 1 ? multiply_whole_blocks<kWord, true> : multiply_whole_blocks<kWord, false>;
   multiply(product, whole, panel_stride, upcoming);
   advance_by_blocks(product, whole, panel_stride);
   for (int64_t column = whole * kBlockColumns; column < columns; column += kBlockColumns) {
     upcoming.a.step();
     upcoming.b.step();
-    multiply_block(product, rows, std::min(kBlockColumns, columns - column));
+    multiply_block<kWord>(product, rows, std::min(kBlockColumns, columns - column));
     advance_by_blocks(product, 1, panel_stride);
   }
 }
