@@ -1,4 +1,5 @@
 #include <ramet/core/cpu/epilogue.h>
+#include <ramet/core/cpu/onednn.h>
 #include <ramet/core/kernels/unary_functors.h>
 
 #undef HWY_TARGET_INCLUDE
@@ -46,6 +47,32 @@ void apply_derivative(float* out, float* memo, const float* sums, int64_t count)
   });
 }
 
+#if HWY_TARGET == HWY_AVX3
+/// A fraction of the instructions of the portable code. It flushes subnormal numbers, as the products of
+/// pairs do.
+void narrow_natively(void* to, int64_t /*to_stride*/, const void* from, int64_t /*from_stride*/,
+                     int64_t count) {
+  const hn::Repartition<uint16_t, FloatTag> halves;
+  for (int64_t i = 0; i < count; i += 2 * kPackSize) {
+    const auto left = static_cast<size_t>(std::min(count - i, 2 * kPackSize));
+    const float* sums = static_cast<const float*>(from) + i;
+    const auto lower = hn::LoadN(kFloats, sums, left);
+    const auto upper = hn::LoadN(kFloats, sums + kPackSize, left - std::min<size_t>(left, kPackSize));
+    auto both = hn::Undefined(halves);
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(both.raw) : "v"(lower.raw), "v"(upper.raw));
+    hn::StoreN(both, halves, static_cast<uint16_t*>(to) + i, left);
+  }
+}
+#endif
+
+/// Only for adjacent elements.
+Converter find_narrowing(DType dtype) {
+#if HWY_TARGET == HWY_AVX3
+  if (dtype == kBFloat16 && has_native_bfloat16()) return narrow_natively;
+#endif
+  return converter_for(dtype, kFloat32);
+}
+
 Epilogue::Function find_function(Activation activation, Epilogue::Pass pass, bool has_memo) {
   if (activation == Activation::None) return nullptr;
   if (pass == Epilogue::Pass::Backward)
@@ -65,6 +92,7 @@ namespace ramet::cpu {
 namespace {
 
 HWY_EXPORT(find_function);
+HWY_EXPORT(find_narrowing);
 
 /// 16-bit elements pass through float32 buffers of this length.
 constexpr int64_t kBlock = 512;
@@ -80,7 +108,7 @@ Epilogue::Epilogue(const Tensor& out, Activation activation, Pass pass, const Te
       pass_(pass),
       function_(HWY_DYNAMIC_DISPATCH(find_function)(activation, pass, memo.defined())),
       widen_(converter_for(kFloat32, dtype_)),
-      narrow_(converter_for(dtype_, kFloat32)) {}
+      narrow_(HWY_DYNAMIC_DISPATCH(find_narrowing)(dtype_)) {}
 
 void Epilogue::finish(const float* sums, int64_t offset, int64_t count) const {
   const auto at = [&](std::byte* tensor, int64_t done) { return tensor + (offset + done) * element_size_; };

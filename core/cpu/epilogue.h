@@ -3,6 +3,7 @@
 // The last step of a product: from float32 sums, through an activation or its derivative, to the result.
 
 #include <ramet/core/cpu/convert.h>
+#include <ramet/core/cpu/packed_matmul.h>
 #include <ramet/core/ops/feed_forward.h>
 
 namespace ramet::cpu {
@@ -23,6 +24,16 @@ class Epilogue {
   void finish(const float* sums, int64_t offset, int64_t count) const;
   /// Writes the whole result, on the device's threads. `sums` has its dtype, and may be the result itself.
   void finish(const Tensor& sums) const;
+
+  /// The memory of the result, and of the memo, under `rows` runs of `count` elements that lie `stride`
+  /// apart.
+  Patch out_patch(int64_t offset, int64_t stride, int64_t rows, int64_t count) const {
+    return {out_ + offset * element_size_, element_size_, stride, rows, count};
+  }
+  Patch memo_patch(int64_t offset, int64_t stride, int64_t rows, int64_t count) const {
+    return memo_ != nullptr ? Patch{memo_ + offset * element_size_, element_size_, stride, rows, count}
+                            : Patch();
+  }
 
   using Function = void (*)(float* out, float* memo, const float* sums, int64_t count);
 

@@ -104,21 +104,19 @@ class Share {
 
   template <bool kRounds, class T>
   void pack_b(Panels panels, const Patch& patch) const {
-    const Lines<T> lines = lines_of<T>(patch);
-    if constexpr (kPairs) {
-      // The room for `a` is free between two blocks.
-      b_.is_row_major() ? pack_pairs_across<kBlockColumns>(panels, lines)
-                        : pack_pairs_transposed(panels, lines, {workspace_, depth_words_ + kPanelGap});
-    } else {
-      b_.is_row_major() ? pack_across<kBlockColumns, kRounds>(panels, lines)
-                        : pack_transposed<kRounds>(panels, lines);
-    }
+    if (b_.is_row_major()) return pack_across<kBlockColumns, kRounds>(panels, lines_of<T>(patch));
+    pack_transposed<kRounds>(panels, lines_of<T>(patch));
   }
 
   Panels pack_b(const Block& block) const {
     const Panels panels{workspace_ + kRoomForA, depth_words_ * kBlockColumns + kPanelGap};
     const Patch patch = b_.patch(block.depth, block.columns);
-    if (b_.is_narrow()) {
+    if constexpr (kPairs) {
+      const Lines<BFloat16> lines = lines_of<BFloat16>(patch);
+      // The room for `a` is free between two blocks.
+      b_.is_row_major() ? pack_pairs_across<kBlockColumns>(panels, lines)
+                        : pack_pairs_transposed(panels, lines, {workspace_, depth_words_ + kPanelGap});
+    } else if (b_.is_narrow()) {
       pack_b<false, BFloat16>(panels, patch);
     } else {
       a_.is_narrow() ? pack_b<true, float>(panels, patch) : pack_b<false, float>(panels, patch);
@@ -199,6 +197,13 @@ class Share {
       product.addend = bias_ + block.columns.begin;
     }
 
+    if (is_last) {
+      const int64_t columns = block.columns.size();
+      const int64_t steps = ceil_div(columns, kBlockColumns);
+      if (out_ == nullptr)
+        upcoming.out = {epilogue_.out_patch(offset, out_stride_, rows.size(), columns), steps};
+      upcoming.memo = {epilogue_.memo_patch(offset, out_stride_, rows.size(), columns), steps};
+    }
     multiply_strip<kWord>(product, rows.size(), block.columns.size(), panels.stride, upcoming);
     if (!is_last || (out_ != nullptr && epilogue_.only_stores())) return;
     for (int64_t row = 0; row < rows.size(); ++row)
@@ -262,7 +267,7 @@ void multiply_packed(const Product& product, const Epilogue& epilogue) {
   const int64_t across = grid.second;
   const int64_t shares = matrices * down * across;
   const int64_t tasks = std::min(threads, shares);
-  const bool in_pairs = product.a.dtype() == kBFloat16 && has_native_bfloat16();
+  const bool in_pairs = product.b.dtype() == kBFloat16 && has_native_bfloat16();
   const auto task = [&](int index) {
     for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
       const int64_t matrix = share / (down * across);

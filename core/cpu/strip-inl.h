@@ -19,10 +19,20 @@ inline constexpr int64_t kBandRows = 48;
 /// The rows in a panel of a column-major `a`. Where a pack would span two strips, it is the whole band.
 inline constexpr int64_t kPanelRows = kPackSize == 16 ? kBandRows : kBlockRows;
 
-/// The parts of the factors that are needed next. Each block of a strip takes a step of both.
+/// What is needed next: parts of the factors, and what the strip's epilogue touches. Each block of a strip
+/// takes a step of all.
 struct Upcoming {
   Prefetcher a;
   Prefetcher b;
+  Prefetcher out = {{}, 1};
+  Prefetcher memo = {{}, 1};
+
+  HWY_INLINE void step() {
+    a.step();
+    b.step();
+    out.step();
+    memo.step();
+  }
 };
 
 HWY_INLINE void advance_by_blocks(BlockProduct& product, int64_t blocks, int64_t panel_stride) {
@@ -45,8 +55,7 @@ HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, in
       for (int64_t i = kBlockColumns - 1; i >= 0; i -= kCacheLine / int64_t{sizeof(float)})
         __builtin_prefetch(product.out + row * product.out_stride + i);
     }
-    upcoming.a.step();
-    upcoming.b.step();
+    upcoming.step();
     multiply_inlined_block<kWord, kBlockRows, 2>(product, kBlockColumns);
     advance_by_blocks(product, 1, panel_stride);
   }
@@ -63,8 +72,7 @@ void multiply_strip(BlockProduct product, int64_t rows, int64_t columns, int64_t
   multiply(product, whole, panel_stride, upcoming);
   advance_by_blocks(product, whole, panel_stride);
   for (int64_t column = whole * kBlockColumns; column < columns; column += kBlockColumns) {
-    upcoming.a.step();
-    upcoming.b.step();
+    upcoming.step();
     multiply_block<kWord>(product, rows, std::min(kBlockColumns, columns - column));
     advance_by_blocks(product, 1, panel_stride);
   }

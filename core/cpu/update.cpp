@@ -18,6 +18,7 @@ using kernels::UpdateOperands;
 
 constexpr int64_t kUpdateCost = 2;
 constexpr int64_t kBlock = 2048;
+constexpr int64_t kLookAhead = 512;
 
 /// A tensor's elements, which may be cut only at multiples of `grain`. Fixed cuts keep the rounding
 /// independent of the number of threads.
@@ -76,6 +77,11 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
   const V scale(operands.gradient_scale.defined() ? *operands.gradient_scale.data_ptr<double>() : 1);
 
   for_each_pack<T>(count, [&](int64_t i, auto lanes) {
+    // The processor by itself does not fetch this many streams far enough ahead.
+    const auto fetch_ahead = [i](const auto*... streams) {
+      ((streams != nullptr ? __builtin_prefetch(streams + i + kLookAhead) : void()), ...);
+    };
+    fetch_ahead(parameter, gradient, first, second, third, rounded);
     functors::UpdateState<V> state{V(0), V(0), V(0)};
     if (first != nullptr) state.first = lanes.load(first + i);
     if (second != nullptr) state.second = lanes.load(second + i);

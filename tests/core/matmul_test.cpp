@@ -12,19 +12,21 @@
 namespace ramet {
 namespace {
 
-/// Small integers, whose sums are exact in any order. The matrix lies inside one of NaN.
-Tensor small_integers(int64_t rows, int64_t columns, DType dtype, bool row_major = true) {
-  if (!row_major) return small_integers(columns, rows, dtype).t();
-  const Tensor frame = full({rows + 1, columns + 3}, std::nan(""), dtype);
-  return frame.narrow(0, 0, rows).narrow(1, 1, columns).copy_(randint(-2, 3, {rows, columns}));
+/// Small integers, whose sums are exact in any order. The matrix lies inside one of NaN. Behind an even
+/// margin, lines of an even length can be read as pairs where they are.
+Tensor small_integers(int64_t rows, int64_t columns, DType dtype, bool row_major = true, int64_t margin = 1) {
+  if (!row_major) return small_integers(columns, rows, dtype, true, margin).t();
+  const Tensor frame = full({rows + 1, margin + columns + 2}, std::nan(""), dtype);
+  return frame.narrow(0, 0, rows).narrow(1, margin, columns).copy_(randint(-2, 3, {rows, columns}));
 }
 
 Tensor exact(const Tensor& x) { return x.to(kCPU, kFloat64); }
 
 void check_products(int64_t rows, int64_t depth, int64_t columns, DType dtype, int layouts) {
   SCOPED_TRACE(Dims({rows, depth, columns, layouts}).str() + " " + std::string(dtype_name(dtype)));
-  const Tensor a = small_integers(rows, depth, dtype, (layouts & 1) != 0);
-  const Tensor b = small_integers(depth, columns, dtype, (layouts & 2) != 0);
+  const int64_t margin = 1 + layouts / 4;
+  const Tensor a = small_integers(rows, depth, dtype, (layouts & 1) != 0, margin);
+  const Tensor b = small_integers(depth, columns, dtype, (layouts & 2) != 0, margin);
   const Tensor bias = small_integers(1, columns, kFloat32)[0];
   const Tensor product = matmul(exact(a), exact(b));
 
@@ -39,11 +41,12 @@ void check_products(int64_t rows, int64_t depth, int64_t columns, DType dtype, i
 TEST(Matmul, IsExactOnIntegersInEveryLayoutAndAtEveryEdge) {
   manual_seed(1);
   for (const DType dtype : {kFloat32, kBFloat16}) {
-    for (int layouts = 0; layouts < 4; ++layouts) {
+    for (int layouts = 0; layouts < 8; ++layouts) {
       for (int64_t rows = 1; rows <= 9; ++rows) check_products(rows, rows + 5, 5 * rows - 4, dtype, layouts);
       check_products(53, 275, 547, dtype, layouts);
       check_products(1555, 259, 19, dtype, layouts);
-      check_products(51, 275, 70, dtype, layouts);  // Too small for oneDNN on any processor.
+      check_products(51, 530, 70, dtype, layouts);
+      check_products(51, 531, 70, dtype, layouts);
       check_products(7, 20, 1100, dtype, layouts);
       check_products(1, 260, 270, dtype, layouts);
     }
