@@ -29,8 +29,6 @@ class RowTeam {
   __device__ explicit RowTeam(Rows rows)
       : rows_(rows), size_(rows.team_size()), rank_(static_cast<int>(threadIdx.x) % size_) {}
 
-  __device__ bool is_leader() const { return rank_ == 0; }
-
   /// Calls `body(row, offset)` for each of the team's rows.
   template <class Body>
   __device__ void for_each_row(const Body& body) const {

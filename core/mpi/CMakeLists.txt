@@ -14,5 +14,12 @@ target_link_libraries(ramet_mpi PRIVATE ramet::core fmt::fmt MPI::MPI_CXX)
 add_dependencies(ramet_product ramet_mpi)
 
 # MPI is not carried along: it has to be the one whose launcher starts the processes.
+if(RAMET_RUNTIME_FOLDER)
+  string(FIND "${MPI_CXX_LINK_FLAGS}" "${RAMET_RUNTIME_FOLDER}" names_environment)
+  if(names_environment GREATER -1)
+    # These flags would leave the environment's path in the installed library.
+    set_property(TARGET MPI::MPI_CXX PROPERTY INTERFACE_LINK_OPTIONS "")
+  endif()
+endif()
 set_target_properties(ramet_mpi PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/ramet")
 install(TARGETS ramet_mpi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")

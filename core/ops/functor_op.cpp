@@ -26,6 +26,20 @@ void launch(const Tensor& out, const FunctorInfo& functor, std::span<const Opera
   }
 }
 
+/// Launches one of a functor's derivatives; `inputs` starts with the gradient. The result is laid out like
+/// the saved tensors, whose producer receives it.
+Tensor derivative(const FunctorInfo& functor, Part part, std::span<const Operand> inputs,
+                  const FunctorConstants& constants) {
+  const Tensor& grad = *inputs[0].tensor();
+  const Tensor* like = &grad;
+  for (const Operand& saved : inputs.subspan(1)) {
+    if (saved.tensor() != nullptr && saved.tensor()->sizes() == grad.sizes()) like = saved.tensor();
+  }
+  Tensor out = empty_strided(grad.sizes(), dense_strides_like(*like), grad.options());
+  kernels::elementwise(out, inputs, {functor.index, part, compute_dtype(grad.dtype()), constants});
+  return out;
+}
+
 const Tensor& tensor_or_undefined(const Operand& operand) {
   static const Tensor undefined;
   return operand.tensor() != nullptr ? *operand.tensor() : undefined;
@@ -82,18 +96,6 @@ void record_binary(Op& op, const Tensor& out, const FunctorInfo& functor, const 
 }
 
 }  // namespace
-
-Tensor derivative(const FunctorInfo& functor, Part part, std::span<const Operand> inputs,
-                  const FunctorConstants& constants) {
-  const Tensor& grad = *inputs[0].tensor();
-  const Tensor* like = &grad;
-  for (const Operand& saved : inputs.subspan(1)) {
-    if (saved.tensor() != nullptr && saved.tensor()->sizes() == grad.sizes()) like = saved.tensor();
-  }
-  Tensor out = empty_strided(grad.sizes(), dense_strides_like(*like), grad.options());
-  kernels::elementwise(out, inputs, {functor.index, part, compute_dtype(grad.dtype()), constants});
-  return out;
-}
 
 DType result_dtype(std::span<const Operand> inputs) {
   // By weight: numbers, tensors without dimensions, other tensors.

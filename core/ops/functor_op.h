@@ -46,16 +46,6 @@ Tensor apply_functor(Op& op, const FunctorInfo& functor, std::span<const Operand
 const Tensor& apply_functor_in_place(Op& op, const FunctorInfo& functor, const Tensor& self,
                                      const Operand* other, const FunctorConstants& constants);
 
-/// Launches one of a functor's derivatives; `inputs` starts with the gradient. The result is laid out like
-/// the saved tensors, whose producer receives it.
-Tensor derivative(const FunctorInfo& functor, functors::Part part, std::span<const Operand> inputs,
-                  const FunctorConstants& constants);
-
-template <class F>
-Tensor unary_gradient(const Tensor& grad, const Tensor& saved) {
-  return derivative(info_of<F>(), functors::Part::Left, std::array<Operand, 2>{grad, saved}, {});
-}
-
 template <class F>
 Tensor unary(Op& op, const Tensor& x, const FunctorConstants& constants = {}) {
   return op.done(apply_functor(op, info_of<F>(), std::array{Operand(x)}, constants));

@@ -86,6 +86,8 @@ def test_the_package_does_not_name_the_checkout(prefix):
     text = "".join(file.read_text() for file in prefix.glob("lib*/cmake/ramet/*"))
     assert "ramet::ramet" in text
     assert f"{ROOT}/" not in text
+    for binary in [prefix / "bin" / "ramet", *prefix.glob("lib*/libramet_*.so")]:
+        assert f"{ROOT}/" not in run("readelf", "--dynamic", binary), binary
 
 
 def test_headers_include_only_each_other_and_the_standard_library(prefix, tmp_path):
