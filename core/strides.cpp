@@ -19,7 +19,8 @@ Dims strides_in_order(const Dims& sizes, const Dims& order) {
   int64_t stride = 1;
   for (size_t i = order.size(); i-- > 0;) {
     strides[order[i]] = stride;
-    stride *= std::max<int64_t>(sizes[order[i]], 1);
+    // Sizes that overflow are refused later, or belong to an empty tensor, whose strides do not matter.
+    if (__builtin_mul_overflow(stride, std::max<int64_t>(sizes[order[i]], 1), &stride)) stride = 1;
   }
   return strides;
 }

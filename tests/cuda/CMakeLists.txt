@@ -84,3 +84,5 @@ ramet_add_test_program(real_libraries_tests
 add_dependencies(real_libraries_tests ramet_cuda_host)
 target_compile_definitions(real_libraries_tests PRIVATE RAMET_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
 add_test(NAME cuda.real_libraries COMMAND real_libraries_tests)
+# NVIDIA's libraries never free what they load.
+set_tests_properties(cuda.real_libraries PROPERTIES ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)

@@ -195,7 +195,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* communicator, int size, ncclUniq
 
   const bool shared = std::ranges::count(group.ranks, current_device(), &Rank::device) > 0;
   group.ranks[rank].device = current_device();
-  *communicator = new ncclComm{group, group.ranks[rank]};
+  static auto& handles = *new std::deque<ncclComm>;  // Kept, so that the use of a destroyed one is noticed.
+  *communicator = &handles.emplace_back(ncclComm{group, group.ranks[rank]});
   if (shared) group.set_state(ncclInvalidUsage, "two ranks are on one GPU");
   if (group.error.empty() && std::ranges::count(group.ranks, -1, &Rank::device) == 0)
     group.set_state(ncclSuccess);
