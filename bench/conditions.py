@@ -28,6 +28,7 @@ LEAST_SHARE_OF_RATE = 0.9
 LATEST_FIRST_STEP = 1
 # What leaks, leaks at any batch size, and small steps make a long run short.
 SMALL_BATCH = 2
+LOG_EVERY = 50
 
 Row = list[str]
 
@@ -102,32 +103,34 @@ def memory(workload: str, args: argparse.Namespace) -> Row:
 
 
 def data(workload: str, args: argparse.Namespace) -> Row:
-    """Training's rate includes logging and checkpoints, and leaves out validation.
+    """Training's rate includes logging and checkpoints, and leaves out validation and the first lap.
 
-    Each side gets its best round: a shared host's speed swings by more than the difference in question.
+    `bench` leaves out its warm-up too. A shared host's speed swings by more than the difference in question,
+    so each round compares two neighbouring runs.
     """
     config = BENCH.parent / "configs" / f"fashion-{workload}.json"
     batch_size = json.loads(WORKLOADS[workload].read_text())["train"]["batch_size"]
     rates, starts = [], []
     for _ in range(args.rounds):
         synthetic = bench(workload, args)
-        steps = max(1, round(1e3 * args.seconds / synthetic["step_ms"]))
+        steps = max(2 * LOG_EVERY, round(1e3 * args.seconds / synthetic["step_ms"]))
         launch = time.monotonic()
-        with training(config, args, f"steps={steps}", f"batch_size={batch_size}") as (_, lines, folder):
+        settings = [f"steps={steps}", f"batch_size={batch_size}", f"log_every={LOG_EVERY}"]
+        with training(config, args, *settings) as (_, lines, folder):
             starts += [time.monotonic() - launch for line in lines if line.startswith("Training ")]
             timing = [json.loads(line) for line in (folder / "timing.jsonl").read_text().splitlines()]
-        laps = [lap for lap in timing if lap["split"] == "train"]
+        laps = [lap for lap in timing if lap["split"] == "train"][1:]
         rate = sum(lap["samples_per_s"] * lap["seconds"] for lap in laps) / sum(
             lap["seconds"] for lap in laps
         )
         mean_rate = 1e3 * batch_size / synthetic["mean_step_ms"]
-        rates.append((rate, synthetic["samples_per_s"], mean_rate))
-    rate, bench_rate, mean_rate = map(max, zip(*rates, strict=True))
+        rates.append((rate, rate / synthetic["samples_per_s"], rate / mean_rate))
+    rate, share, share_of_mean = map(statistics.median, zip(*rates, strict=True))
     first_step = statistics.median(starts)
     return [
         rounded(rate),
-        marked(f"{rate / bench_rate:.0%}", rate >= LEAST_SHARE_OF_RATE * bench_rate),
-        f"{rate / mean_rate:.0%}",
+        marked(f"{share:.0%}", share >= LEAST_SHARE_OF_RATE),
+        f"{share_of_mean:.0%}",
         marked(f"{first_step:.2f}", first_step <= LATEST_FIRST_STEP),
     ]
 
