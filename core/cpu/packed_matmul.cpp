@@ -267,14 +267,19 @@ void multiply_packed(const Product& product, const Epilogue& epilogue) {
   const int64_t across = grid.second;
   const int64_t shares = matrices * down * across;
   const int64_t tasks = std::min(threads, shares);
-  const bool in_pairs = product.b.dtype() == kBFloat16 && has_native_bfloat16();
+  [[maybe_unused]] const bool in_pairs = product.b.dtype() == kBFloat16 && has_native_bfloat16();
   const auto task = [&](int index) {
     for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
       const int64_t matrix = share / (down * across);
       const Range its_rows = part_of(rows, kBlockRows, share / across % down, down);
       const Range its_columns = part_of(columns, kBlockColumns, share % across, across);
-      in_pairs ? Share<kDensestWord>(product, epilogue, matrix, its_rows, its_columns).multiply()
-               : Share<Word::Single>(product, epilogue, matrix, its_rows, its_columns).multiply();
+      if constexpr (kDensestWord == Word::Pair) {
+        if (in_pairs) {
+          Share<kDensestWord>(product, epilogue, matrix, its_rows, its_columns).multiply();
+          continue;
+        }
+      }
+      Share<Word::Single>(product, epilogue, matrix, its_rows, its_columns).multiply();
     }
   };
   pool.run(static_cast<int>(tasks), TaskRef(task));
