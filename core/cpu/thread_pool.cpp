@@ -8,7 +8,11 @@
 namespace ramet::cpu {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr auto kSpinTime = std::chrono::microseconds(200);
+/// Longer than threads drift apart within one op. A virtual machine can take milliseconds to wake an idle core.
+constexpr auto kTimeAwake = std::chrono::milliseconds(5);
 constexpr int kSpinsPerClockRead = 64;
 
 thread_local bool inside_task = false;
@@ -18,13 +22,14 @@ thread_local bool inside_task = false;
 template <class Ready>
 void ThreadPool::Signal::wait(const Ready& ready) {
   if (ready()) return;
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
+  const Clock::time_point start = Clock::now();
+  for (Clock::duration waited{}; waited < kTimeAwake; waited = Clock::now() - start) {
+    if (waited > kSpinTime) std::this_thread::yield();
     for (int spin = 0; spin < kSpinsPerClockRead; ++spin) {
       if (ready()) return;
       hwy::Pause();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  }
 
   std::unique_lock lock(mutex_);
   ++sleepers_;
