@@ -126,6 +126,18 @@ struct AllLanes {
   static void store(double* to, double x) { *to = x; }
   static void store(int64_t* to, int64_t x) { *to = x; }
 
+  /// A store that need not fetch what it overwrites, and may bypass the caches. `to` is aligned to the size
+  /// of what is stored, and other threads see it after `hwy::FlushStream`.
+  static void stream(BFloat16* to, Pack x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    const hn::Rebind<uint16_t, FloatTag> halves;
+    const auto narrowed = hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, FloatTag>(), x.raw);
+    hn::Stream(hn::BitCast(halves, narrowed), halves, reinterpret_cast<uint16_t*>(to));
+#else
+    store(to, x);
+#endif
+  }
+
   /// `x`, with `filler` in the lanes that lie past the end. A sum over lanes needs it.
   template <class V>
   static V fill_rest(V x, V /*filler*/) {
@@ -173,6 +185,8 @@ struct FirstLanes {
       std::memcpy(to, padded.data(), count * sizeof(T));
     }
   }
+
+  void stream(BFloat16* to, Pack x) const { store(to, x); }
 
   Pack fill_rest(Pack x, Pack filler) const {
     return hn::IfThenElse(hn::FirstN(kFloats, count), x.raw, filler.raw);

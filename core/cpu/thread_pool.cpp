@@ -11,7 +11,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kSpinTime = std::chrono::microseconds(200);
-/// Longer than threads drift apart within one op. A virtual machine can take milliseconds to wake an idle core.
+/// Longer than threads drift apart within one op. A virtual machine can take milliseconds to wake an idle
+/// core.
 constexpr auto kTimeAwake = std::chrono::milliseconds(5);
 constexpr int kSpinsPerClockRead = 64;
 

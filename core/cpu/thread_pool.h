@@ -52,8 +52,8 @@ class ThreadPool {
     std::exception_ptr error;
   };
 
-  /// Waiting spins briefly, because the next op is usually microseconds away. For a while after that it offers
-  /// its core to other threads, and then it sleeps.
+  /// Waiting spins briefly, because the next op is usually microseconds away. For a while after that it
+  /// offers its core to other threads, and then it sleeps.
   class Signal {
    public:
     template <class Ready>

@@ -1,5 +1,6 @@
 // Optimizer steps and clipping: many tensors, shared among the threads as if they were one.
 
+#include <hwy/cache_control.h>
 #include <ramet/core/kernels/update.h>
 
 #include <numeric>
@@ -19,6 +20,8 @@ using kernels::UpdateOperands;
 constexpr int64_t kUpdateCost = 2;
 constexpr int64_t kBlock = 2048;
 constexpr int64_t kLookAhead = 512;
+/// With more parameters, a rounded copy leaves the caches before the next step reads it.
+constexpr int64_t kMostCachedElements = int64_t{1} << 22;
 
 /// A tensor's elements, which may be cut only at multiples of `grain`. Fixed cuts keep the rounding
 /// independent of the number of threads.
@@ -38,12 +41,17 @@ Extent extent_of(const UpdateOperands& operands) {
   return {size, operands.rows.defined() && size > 0 ? size / operands.rows.numel() : kBlock};
 }
 
+template <class Item>
+int64_t total_size(std::span<const Item> items) {
+  int64_t total = 0;
+  for (const Item& item : items) total += extent_of(item).size;
+  return total;
+}
+
 /// Calls `body(index, begin, end)` on pieces that cover all items, with one wake-up of the threads.
 template <class Item, class Body>
 void for_each_piece(Device device, std::span<const Item> items, int64_t element_cost, const Body& body) {
-  int64_t total = 0;
-  for (const Item& item : items) total += extent_of(item).size;
-  parallel_for(device, total, element_cost, [&](int64_t first, int64_t last) {
+  parallel_for(device, total_size(items), element_cost, [&](int64_t first, int64_t last) {
     int64_t start = 0;
     for (size_t index = 0; index < items.size() && start < last; ++index) {
       const Extent extent = extent_of(items[index]);
@@ -63,7 +71,8 @@ double flushed(double x) { return x; }
 /// Updates `count` elements from `offset` on.
 template <class T, class Rule>
 HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOperands& operands,
-                                         int64_t offset, const T* gradient, int64_t count) {
+                                         int64_t offset, const T* gradient, int64_t count,
+                                         bool exceeds_caches) {
   using V = PackOf<T>;
   const Rule rule = shared_rule;  // A local copy can stay in registers.
   const auto slot = [&](const Tensor& state) {
@@ -74,6 +83,8 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
   auto* const second = slot(operands.state[1]);
   auto* const third = slot(operands.state[2]);
   auto* const rounded = operands.rounded.defined() ? operands.rounded.data_ptr<BFloat16>() + offset : nullptr;
+  const bool bypasses = exceeds_caches && rounded != nullptr &&
+                        reinterpret_cast<uintptr_t>(rounded) % (kPackSize * sizeof(BFloat16)) == 0;
   const V scale(operands.gradient_scale.defined() ? *operands.gradient_scale.data_ptr<double>() : 1);
 
   for_each_pack<T>(count, [&](int64_t i, auto lanes) {
@@ -81,7 +92,7 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
     const auto fetch_ahead = [i](const auto*... streams) {
       ((streams != nullptr ? __builtin_prefetch(streams + i + kLookAhead) : void()), ...);
     };
-    fetch_ahead(parameter, gradient, first, second, third, rounded);
+    fetch_ahead(parameter, gradient, first, second, third, bypasses ? nullptr : rounded);
     functors::UpdateState<V> state{V(0), V(0), V(0)};
     if (first != nullptr) state.first = lanes.load(first + i);
     if (second != nullptr) state.second = lanes.load(second + i);
@@ -90,27 +101,30 @@ HWY_NOINLINE HWY_FLATTEN void update_run(const Rule& shared_rule, const UpdateOp
     rule(value, scale * lanes.load(gradient + i), state);
     lanes.store(parameter + i, value);
     if constexpr (std::is_same_v<T, float>) {
-      if (rounded != nullptr) lanes.store(rounded + i, value);
+      if (rounded != nullptr) bypasses ? lanes.stream(rounded + i, value) : lanes.store(rounded + i, value);
     }
     if (first != nullptr) lanes.store(first + i, flushed(state.first));
     if (second != nullptr) lanes.store(second + i, flushed(state.second));
     if (third != nullptr) lanes.store(third + i, flushed(state.third));
   });
+  if (bypasses) hwy::FlushStream();
 }
 
 template <template <class> class Rule, class Settings>
 void update(Device device, std::span<const UpdateOperands> tensors, const Settings& settings) {
+  const bool exceeds_caches = total_size(tensors) > kMostCachedElements;
   for_each_piece(device, tensors, kUpdateCost, [&](size_t index, int64_t begin, int64_t end) {
     const UpdateOperands& operands = tensors[index];
     visit_floating(operands.parameter.dtype(), [&]<class T> {
       const Rule<PackOf<T>> rule(settings, operands.step, operands.rows.defined());
       const T* gradient = operands.gradient.data_ptr<T>();
-      if (!operands.rows.defined()) return update_run(rule, operands, begin, gradient + begin, end - begin);
+      if (!operands.rows.defined())
+        return update_run(rule, operands, begin, gradient + begin, end - begin, exceeds_caches);
 
       const int64_t* rows = operands.rows.data_ptr<int64_t>();
       const int64_t width = extent_of(operands).grain;
       for (int64_t i = begin / width; i < end / width; ++i) {
-        update_run(rule, operands, rows[i] * width, gradient + i * width, width);
+        update_run(rule, operands, rows[i] * width, gradient + i * width, width, /*exceeds_caches=*/false);
       }
     });
   });

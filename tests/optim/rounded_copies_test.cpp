@@ -23,6 +23,17 @@ TEST(RoundedCopies, AreRewrittenByDenseAndSparseUpdatesThemselves) {
   }
 }
 
+TEST(RoundedCopies, AreRewrittenWholeWhenTheyExceedTheCaches) {
+  const Tensor weight = leaf(randn({2051, 2053}));
+  SGD optimizer({{"weight", weight}}, {.lr = 1});
+  RoundedCopies copies({weight});
+  const RoundedCopies::Guard guard(copies);
+  const Tensor copy = RoundedCopies::convert(weight, kBFloat16);
+  weight.set_grad(ones({2051, 2053}));
+  optimizer.step();
+  EXPECT_TRUE(equal(copy, weight.to(kBFloat16)));
+}
+
 TEST(RoundedCopies, FollowOtherWritesAndNewData) {
   const Tensor weight = leaf(randn({5, 3}));
   SGD optimizer({{"weight", weight}}, {.lr = 1});
