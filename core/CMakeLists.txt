@@ -1,7 +1,7 @@
 ramet_add_layer(core
   SOURCES
     allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
-    print.cpp random.cpp rounded_copies.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp
+    print.cpp random.cpp rounded_copies.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp warning.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     ops/class_rows.cpp ops/linear_class_scores.cpp cpu/cross_entropy.cpp
     distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
