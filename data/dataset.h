@@ -17,6 +17,7 @@ struct DatasetInfo {
   DType target_dtype = kInt64;  ///< int64 for classes; floating point for values.
   int64_t classes = 0;          ///< One more than the largest label; 0 if the targets are values.
   int64_t vocab_size = 0;       ///< One more than the largest id; 0 if the inputs are not ids.
+  bool binary_targets = false;  ///< Whether the targets are known to be 0 and 1 and nothing else.
 };
 
 struct BatchRequest {
@@ -32,6 +33,7 @@ struct Limits {
   std::optional<int64_t> classes = {};       ///< Labels lie in [0, classes),
   std::optional<int64_t> ignore_index = {};  ///< or equal this.
   std::optional<int64_t> vocab_size = {};    ///< Ids lie in [0, vocab_size).
+  bool probability_targets = false;          ///< Targets lie in [0, 1].
 };
 
 /// Samples by index. Methods are called from several threads at once.

@@ -23,6 +23,10 @@ struct TableOptions {
   /// `Auto` takes text, and whole numbers that repeat and have at most 20 values, as classes.
   Meaning targets = Meaning::Auto;
   DType dtype = kFloat32;
+  /// Gives each column of numbers that has missing cells in training a second input, which is 1 for them.
+  bool missing_indicators = false;
+  /// A target of numbers must lie in [0, 1], and is not standardised.
+  bool probability_targets = false;
 };
 
 struct ColumnEncoding {
@@ -33,6 +37,12 @@ struct ColumnEncoding {
   double std = 1;
   std::string unit = {};
   int64_t missing = 0;  ///< Among the training rows.
+  /// The decimal mark that the training file showed. It decides on cells such as "150.000" in other files.
+  std::optional<char> decimal = {};
+  /// A feature that had one value in training. The model always gets that one, since it has learnt no other.
+  bool constant = false;
+  /// Whether a second input is 1 for a missing number, and 0 for any other.
+  bool missing_indicator = false;
 
   bool is_numeric() const { return categories.empty(); }
 };
@@ -40,6 +50,8 @@ struct ColumnEncoding {
 struct TableEncoding {
   std::vector<ColumnEncoding> features = {};
   ColumnEncoding target = {};
+  /// Of the training file.
+  std::optional<char> separator = {};
 };
 
 /// Statistics and categories come from `train_rows` alone. The kind of each column and the list of classes

@@ -11,12 +11,26 @@
 
 namespace ramet::io {
 
+/// The form of a file that was read before, such as the one that a model was trained on.
+struct CsvForm {
+  char separator = ',';
+  bool has_header = true;
+  /// The columns that another file must have as well.
+  std::vector<std::string> columns = {};
+};
+
 /// What is unset is worked out from the file.
 struct CsvOptions {
   std::optional<char> separator = {};
   std::optional<bool> header = {};
   /// A name that the header is expected to have, which helps to find it.
   std::string known_column = {};
+  /// Decides where the file, taken alone, would be read without these columns.
+  std::optional<CsvForm> expected = {};
+  /// Makes a row of a line whose cells are all empty. A blank line counts only inside a table of one column.
+  bool keep_empty_rows = false;
+  /// Keeps a last row that is labelled like a row of totals.
+  bool keep_totals = false;
 };
 
 /// Cells of UTF-8 text without the spaces around them, in named columns.

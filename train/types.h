@@ -34,6 +34,8 @@ struct DataContext {
   bool needs_train = true;
   /// A checkpoint's preprocessing, to apply in place of fitting it again.
   const Preprocessing* trained = nullptr;
+  /// Whether the loss takes real targets for probabilities, so that they must not be rescaled.
+  bool probability_targets = false;
 };
 struct LoadedData : data::Split {
   LoadedData(data::Split split = {}) : data::Split(std::move(split)) {}
