@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace ramet::data {
 
@@ -50,8 +51,14 @@ class Dataset {
   virtual std::string fingerprint() const = 0;
   /// Throws an `InputError` that names the first sample outside `limits`. The default reads every sample.
   virtual void check(const Limits& limits) const;
+  /// The `sample_key` of each of these samples, by which a run finds those that it held out after the data has
+  /// changed. The default gives none, and such a change is then refused.
+  virtual std::vector<uint64_t> sample_keys(std::span<const int64_t> /*indices*/) const { return {}; }
 };
 
 using DatasetPtr = std::shared_ptr<const Dataset>;
+
+/// A hash of a sample's content, which must not depend on its place or on the other samples.
+uint64_t sample_key(std::span<const std::byte> inputs, std::span<const std::byte> targets);
 
 }  // namespace ramet::data

@@ -16,6 +16,8 @@ class Corpus {
   int64_t vocab_size() const { return vocab_size_; }
   /// A view of some of the ids.
   Corpus slice(Range ids) const;
+  /// All the text of which this is a view.
+  Corpus whole() const;
   void copy(Range ids, int64_t* destination) const;
   std::string fingerprint() const;
 
@@ -23,6 +25,7 @@ class Corpus {
   std::shared_ptr<const char> stored_;
   std::string checksum_;
   int64_t vocab_size_;
+  int64_t stored_ids_ = 0;
   Range range_;
 };
 

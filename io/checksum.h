@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,8 @@ class Checksum {
 };
 
 std::string checksum(std::string_view bytes);
+/// The checksum as a number, which is much quicker to get for a few bytes.
+uint64_t hash(std::span<const std::byte> bytes);
 std::string file_checksum(const std::filesystem::path& path);
 
 }  // namespace ramet::io

@@ -24,6 +24,8 @@ struct ModelRecipe {
 using ModelRegistry = Registry<ModelRecipe>;
 ModelRegistry& model_types();
 
+struct WarmStart;
+
 struct DataContext {
   uint64_t seed = 0;
   int64_t batch_size = 1;
@@ -32,10 +34,15 @@ struct DataContext {
   data::Meaning targets = data::Meaning::Auto;
   /// When false, a factory may leave the training set out.
   bool needs_train = true;
-  /// A checkpoint's preprocessing, to apply in place of fitting it again.
+  /// A checkpoint's preprocessing, to apply in place of fitting it again: in evaluation, on a resume, and in
+  /// a warm start from a run of the same data type that keeps its first and last layers.
   const Preprocessing* trained = nullptr;
   /// Whether the loss takes real targets for probabilities, so that they must not be rescaled.
   bool probability_targets = false;
+  /// Set whenever `init.weights` is another run's. The built-in data types take a part of what it fitted.
+  const WarmStart* warm_start = nullptr;
+  /// Whether the model gives its outputs in the layout that the targets are stored in.
+  bool targets_as_stored = false;
 };
 struct LoadedData : data::Split {
   LoadedData(data::Split split = {}) : data::Split(std::move(split)) {}
@@ -43,6 +50,8 @@ struct LoadedData : data::Split {
   Preprocessing preprocessing;
   /// Whatever was left out, filled in or looks wrong.
   std::vector<std::string> warnings;
+  /// The oldest checkpoint format whose readers prepare the data in this way.
+  int64_t checkpoint_format = 1;
 };
 /// Every data type has the option `shuffle`, which the trainer reads.
 using DataRegistry = Registry<LoadedData, const DataContext&>;
