@@ -43,6 +43,8 @@ struct DataContext {
   const WarmStart* warm_start = nullptr;
   /// Whether the model gives its outputs in the layout that the targets are stored in.
   bool targets_as_stored = false;
+  /// The Hugging Face folder that a new run's initial weights come from, if they do.
+  std::filesystem::path model_folder = {};
 };
 struct LoadedData : data::Split {
   LoadedData(data::Split split = {}) : data::Split(std::move(split)) {}
