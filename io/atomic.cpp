@@ -2,10 +2,10 @@
 #include <ramet/core/check.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/posix.h>
+#include <ramet/io/unfinished.h>
 #include <sys/stat.h>
 
 #include <cstdio>
-#include <random>
 #include <vector>
 
 namespace ramet::io {
@@ -13,15 +13,6 @@ namespace ramet::io {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr std::string_view kUnfinished = ".unfinished";
-
-/// A hidden name beside `path` that no other writer picks.
-fs::path hidden_sibling(const fs::path& path, std::string_view suffix = kUnfinished) {
-  constexpr size_t kLongestStem = 200;  // Names have at most 255 bytes.
-  const std::string stem = path.filename().string().substr(0, kLongestStem);
-  return path.parent_path() / fmt::format(".{}.{:08x}{}", stem, std::random_device()(), suffix);
-}
 
 /// The place that writing to `path` reaches, whether or not something is there yet.
 fs::path follow_links(fs::path path) {
@@ -41,7 +32,9 @@ fs::path without_trailing_slash(const fs::path& path) {
 
 void discard(const fs::path& path) {
   std::error_code ignored;
-  if (!path.empty()) fs::remove_all(path, ignored);
+  if (path.empty()) return;
+  fs::remove_all(path, ignored);
+  end_write(path);
 }
 
 void remove_tree(const fs::path& path) {
@@ -92,14 +85,17 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   const bool exists = ::stat(path_.c_str(), &existing) == 0;
   if (exists && !S_ISREG(existing.st_mode)) {
     descriptor_ = uninterrupted([&] { return ::open(path_.c_str(), O_WRONLY | O_CLOEXEC); });
+    if (descriptor_ < 0) fail_to("write", path_);
   } else {
     target_ = follow_links(path_);
-    create_folders(folder_of(target_));
     staging_ = hidden_sibling(target_);
-    descriptor_ = ::open(staging_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (exists && descriptor_ >= 0) ::fchmod(descriptor_, existing.st_mode & 0777);
+    begin_write(staging_, [&] {
+      create_folders(folder_of(target_));
+      descriptor_ = ::open(staging_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+      if (descriptor_ < 0) fail_to("write", path_);
+    });
+    if (exists) ::fchmod(descriptor_, existing.st_mode & 0777);
   }
-  if (descriptor_ < 0) fail_to("write", path_);
 }
 
 AtomicFile::~AtomicFile() {
@@ -111,11 +107,7 @@ void AtomicFile::write(std::string_view bytes) {
   RAMET_CHECK(descriptor_ >= 0, "{}: cannot write after a commit or a failure", path_.string());
   // A failure closes the file, so that a part of it can never be committed.
   Descriptor file(std::exchange(descriptor_, -1));
-  while (!bytes.empty()) {
-    const ssize_t count = uninterrupted([&] { return ::write(file.get(), bytes.data(), bytes.size()); });
-    if (count < 0) fail_to("write", path_);
-    bytes.remove_prefix(count);
-  }
+  write_all(file, bytes, path_);
   descriptor_ = file.release();
 }
 
@@ -127,15 +119,17 @@ void AtomicFile::commit() {
       ::rename(staging_.c_str(), target_.c_str()) != 0) {
     fail_to("write", path_);
   }
-  staging_.clear();
+  end_write(std::exchange(staging_, {}));
   flush_to_disk(folder_of(target_));
 }
 
 AtomicFolder::AtomicFolder(const fs::path& path)
     : path_(without_trailing_slash(follow_links(without_trailing_slash(path)))),
       staging_(hidden_sibling(path_)) {
-  create_folders(folder_of(path_));
-  if (::mkdir(staging_.c_str(), 0777) != 0) fail_to("create the folder", path_);
+  begin_write(staging_, [&] {
+    create_folders(folder_of(path_));
+    if (::mkdir(staging_.c_str(), 0777) != 0) fail_to("create the folder", path_);
+  });
 }
 
 AtomicFolder::~AtomicFolder() { discard(staging_); }
@@ -148,7 +142,7 @@ void AtomicFolder::commit() {
     if (errno != ENOTEMPTY && errno != EEXIST) fail_to("create the folder", path_);
     old = swap_in(staging_, path_);
   }
-  staging_.clear();
+  end_write(std::exchange(staging_, {}));
   flush_to_disk(folder_of(path_));
   discard(old);
 }
@@ -186,8 +180,7 @@ void remove_unfinished_writes(const fs::path& folder) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) return;
   for (const fs::path& entry : list_folder(folder)) {
-    const std::string name = entry.filename().string();
-    if (name.starts_with('.') && name.ends_with(kUnfinished)) remove_tree(entry);
+    if (is_unfinished(entry)) remove_tree(entry);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <ramet/io/checksum.h>
 #include <ramet/io/input_file.h>
 #include <ramet/io/posix.h>
+#include <ramet/io/unfinished.h>
 
 #include <cstdlib>
 #include <optional>
@@ -56,7 +57,7 @@ class TemporaryFolder {
 
 std::optional<CacheEntry> open_intact(const fs::path& path) {
   if (::access(path.c_str(), R_OK) != 0) return std::nullopt;
-  const InputFile file(path);
+  const InputFile file(path, Access::Mapped);
   if (file.bytes().size() < kChecksumSize) return std::nullopt;
   const std::string_view content = file.bytes().substr(0, file.bytes().size() - kChecksumSize);
   CacheEntry entry{content, checksum(content), file.owner()};
@@ -64,6 +65,7 @@ std::optional<CacheEntry> open_intact(const fs::path& path) {
 }
 
 CacheEntry write_entry(const fs::path& path, const std::function<void(const Append&)>& make) {
+  remove_abandoned_writes(path);
   AtomicFile file(path);
   Checksum sum;
   make([&](std::string_view bytes) {

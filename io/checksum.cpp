@@ -1,5 +1,6 @@
 #include <ramet/io/checksum.h>
 #include <ramet/io/input_file.h>
+#include <ramet/io/mapped_file.h>
 
 // Compiled in, the hash gets inlined and is no library to ship.
 #define XXH_INLINE_ALL
@@ -27,6 +28,8 @@ std::string checksum(std::string_view bytes) {
   return sum.str();
 }
 
-std::string file_checksum(const std::filesystem::path& path) { return checksum(InputFile(path).bytes()); }
+std::string file_checksum(const std::filesystem::path& path) {
+  return streamed_checksum(InputFile(path).bytes());
+}
 
 }  // namespace ramet::io

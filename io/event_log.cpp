@@ -131,13 +131,6 @@ void EventLog::sync() const {
   if (uninterrupted([&] { return ::fsync(file_.get()); }) != 0 && errno != EINVAL) fail_to("write", path_);
 }
 
-void EventLog::write_record(std::string_view event) {
-  const std::string record = record_of(event);
-  for (std::string_view rest = record; !rest.empty();) {
-    const ssize_t count = uninterrupted([&] { return ::write(file_.get(), rest.data(), rest.size()); });
-    if (count < 0) fail_to("write", path_);
-    rest.remove_prefix(count);
-  }
-}
+void EventLog::write_record(std::string_view event) { write_all(file_, record_of(event), path_); }
 
 }  // namespace ramet::io

@@ -51,8 +51,10 @@ FolderLock::FolderLock(const std::filesystem::path& folder) : file_(folder / ".l
   write_holder(descriptor_);
 }
 
+bool FolderLock::is_held() const { return is_at(descriptor_, file_); }
+
 FolderLock::~FolderLock() {
-  if (is_at(descriptor_, file_)) ::unlink(file_.c_str());
+  if (is_held()) ::unlink(file_.c_str());
   ::close(descriptor_);
 }
 

@@ -14,6 +14,9 @@ class FolderLock {
   FolderLock(const FolderLock&) = delete;
   FolderLock& operator=(const FolderLock&) = delete;
 
+  /// False once the folder has been deleted or moved. Its path may then lead to another holder's folder.
+  bool is_held() const;
+
  private:
   std::filesystem::path file_;
   int descriptor_ = -1;

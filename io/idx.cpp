@@ -1,6 +1,7 @@
 // Two zero bytes, a type code, the number of dimensions, 32 bits for each size, then the elements in C order.
 // All numbers are big-endian.
 
+#include <ramet/io/array_views.h>
 #include <ramet/io/gzip.h>
 #include <ramet/io/idx.h>
 #include <ramet/io/stored_array.h>
@@ -81,8 +82,9 @@ Tensor read_packed(const InputFile& file) {
 
 }  // namespace
 
-Tensor read_idx(const std::filesystem::path& path) {
-  const InputFile file(path);
+Tensor read_idx(const std::filesystem::path& path) { return view_idx(InputFile(path, Access::Writable)); }
+
+Tensor view_idx(const InputFile& file) {
   return is_gzip(file.bytes()) ? read_packed(file) : read_plain(file);
 }
 

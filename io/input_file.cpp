@@ -1,7 +1,7 @@
 #include <fcntl.h>
 #include <ramet/io/files.h>
 #include <ramet/io/input_file.h>
-#include <ramet/io/posix.h>
+#include <ramet/io/mapped_file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -40,39 +40,43 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"<html", "a web page, perhaps from a download that failed"},
 });
 
+constexpr size_t kLargestCopied = size_t{16} << 20;
+
+/// Null on a file system that cannot map.
+std::shared_ptr<const void> map_writable(const std::filesystem::path& path, const Descriptor& file,
+                                         size_t size) {
+  // Without a reservation, the mapping may exceed memory.
+  void* const start =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
+  if (start == MAP_FAILED && errno == ENODEV) return nullptr;
+  if (start == MAP_FAILED) fail_to("map into memory", path);
+  return {start, [size](void* mapping) { ::munmap(mapping, size); }};
+}
+
 }  // namespace
 
-InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
+InputFile::InputFile(std::filesystem::path path, Access access) : path_(std::move(path)) {
   const Descriptor file(uninterrupted([&] { return ::open(path_.c_str(), O_RDONLY | O_CLOEXEC); }));
   struct stat status{};
   if (!file.valid() || ::fstat(file.get(), &status) != 0) fail_to("read", path_);
   if (S_ISDIR(status.st_mode)) reject("this is a folder, not a file");
   if (!S_ISREG(status.st_mode) && !S_ISFIFO(status.st_mode)) reject("this is a device, not a file");
-  if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    map(file.get(), status.st_size);
+  const size_t size = S_ISREG(status.st_mode) ? status.st_size : 0;
+  if (size > (access == Access::Read ? kLargestCopied : 0))
+    owner_ = access == Access::Writable ? map_writable(path_, file, size) : map_read_only(path_, file, size);
+  if (owner_) {
+    bytes_ = {static_cast<const char*>(owner_.get()), size};
   } else {
-    read_to_end(file.get());
+    read_to_end(file, size);
   }
 }
 
-void InputFile::map(int descriptor, size_t size) {
-  // Tensors are writable, hence a copy-on-write mapping; without a reservation it may exceed memory.
-  void* const start =
-      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, descriptor, 0);
-  if (start == MAP_FAILED) {
-    if (errno != ENODEV) fail_to("map into memory", path_);
-    read_to_end(descriptor);
-    return;
-  }
-  owner_ = std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); });
-  bytes_ = {static_cast<const char*>(start), size};
-}
-
-void InputFile::read_to_end(int descriptor) {
+void InputFile::read_to_end(const Descriptor& file, size_t expected_size) {
   const auto content = std::make_shared<std::string>();
-  std::array<char, size_t{1} << 14> chunk{};
+  content->reserve(expected_size);
+  std::array<char, size_t{1} << 16> chunk;
   while (const ssize_t count =
-             uninterrupted([&] { return ::read(descriptor, chunk.data(), chunk.size()); })) {
+             uninterrupted([&] { return ::read(file.get(), chunk.data(), chunk.size()); })) {
     if (count < 0) fail_to("read", path_);
     content->append(chunk.data(), count);
   }

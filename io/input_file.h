@@ -8,11 +8,21 @@
 
 namespace ramet::io {
 
-/// The bytes of a file: a private mapping, or for a pipe a copy.
+class Descriptor;
+
+/// How a file's bytes are held. A pipe's are always copied.
+enum class Access : uint8_t {
+  Read,      ///< A small file is copied, so that no later change to it matters. A large one is `Mapped`.
+  Mapped,    ///< Read-only: see mapped_file.h.
+  Writable,  ///< Mapped, and a write changes a private copy of the page.
+};
+
+/// The bytes of a file.
 class InputFile {
  public:
-  explicit InputFile(std::filesystem::path path);
+  explicit InputFile(std::filesystem::path path, Access access = Access::Read);
 
+  const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }
   /// Keeps `bytes` alive.
   const std::shared_ptr<const void>& owner() const { return owner_; }
@@ -28,8 +38,7 @@ class InputFile {
   void expect_size(std::string_view what, uint64_t needed, uint64_t present) const;
 
  private:
-  void map(int descriptor, size_t size);
-  void read_to_end(int descriptor);
+  void read_to_end(const Descriptor& file, size_t expected_size);
 
   std::filesystem::path path_;
   std::string_view bytes_;

@@ -2,6 +2,7 @@
 // the elements.
 
 #include <fmt/ranges.h>
+#include <ramet/io/array_views.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/npy.h>
 #include <ramet/io/npy_header.h>
@@ -75,8 +76,9 @@ Tensor with_axes_reversed(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor read_npy(const std::filesystem::path& path) {
-  const InputFile file(path);
+Tensor read_npy(const std::filesystem::path& path) { return view_npy(InputFile(path, Access::Writable)); }
+
+Tensor view_npy(const InputFile& file) {
   const std::string_view text = header_text(file);
   const std::string_view data = file.bytes().substr(text.data() + text.size() - file.bytes().data());
 

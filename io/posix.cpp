@@ -26,6 +26,14 @@ void fail_to(std::string_view action, const fs::path& path, int error) {
   }
 }
 
+void write_all(const Descriptor& file, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = uninterrupted([&] { return ::write(file.get(), bytes.data(), bytes.size()); });
+    if (count < 0) fail_to("write", path);
+    bytes.remove_prefix(count);
+  }
+}
+
 void create_folders(const fs::path& folder) {
   std::error_code error;
   if (fs::is_directory(folder, error)) return;

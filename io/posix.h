@@ -38,6 +38,9 @@ auto uninterrupted(const Call& call) {
 /// Throws "<path>: cannot <action>: <reason>", as an `InputError` if another path would have worked.
 [[noreturn]] void fail_to(std::string_view action, const std::filesystem::path& path, int error = errno);
 
+/// Writes all of `bytes` to `file`, which an error calls `path`.
+void write_all(const Descriptor& file, std::string_view bytes, const std::filesystem::path& path);
+
 /// Creates `folder` and its missing parents, durably.
 void create_folders(const std::filesystem::path& folder);
 

@@ -1,5 +1,6 @@
 // The header's length in 64 bits, a JSON header, then the tensors' bytes with no gaps. All is little-endian.
 
+#include <ramet/io/array_views.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/float8.h>
 #include <ramet/io/safetensors_header.h>
@@ -94,7 +95,10 @@ std::vector<SafetensorsEntry> entries_for(const std::filesystem::path& path, con
 }  // namespace
 
 Safetensors read_safetensors(const std::filesystem::path& path) {
-  const InputFile file(path);
+  return view_safetensors(InputFile(path, Access::Writable));
+}
+
+Safetensors view_safetensors(const InputFile& file) {
   const std::string_view text = header_text(file);
   const std::string_view data = file.bytes().substr(kHeaderStart + text.size());
   SafetensorsHeader header = parse_safetensors_header(file, text);
@@ -107,8 +111,8 @@ Safetensors read_safetensors(const std::filesystem::path& path) {
   return result;
 }
 
-void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
-                       const Metadata& metadata) {
+void stream_safetensors(const ByteSink& sink, const std::filesystem::path& path, const NamedTensors& tensors,
+                        const Metadata& metadata) {
   SafetensorsHeader header{.entries = entries_for(path, tensors), .metadata = metadata};
 
   // With the widest elements first, every tensor is aligned without padding, which the format forbids.
@@ -126,9 +130,14 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& te
   std::string text = format_safetensors_header(header);
   while ((kHeaderStart + text.size()) % kDataAlignment != 0) text += ' ';
 
+  sink(bytes_of<uint64_t>(text.size()) + text);
+  for (const size_t i : order) stream_elements(sink, tensors[i].tensor);
+}
+
+void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,
+                       const Metadata& metadata) {
   AtomicFile file(path);
-  file.write(bytes_of<uint64_t>(text.size()) + text);
-  for (const size_t i : order) write_elements(file, tensors[i].tensor);
+  stream_safetensors([&](std::string_view bytes) { file.write(bytes); }, path, tensors, metadata);
   file.commit();
 }
 

@@ -1,6 +1,8 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/atomic.h>
+#include <ramet/io/mapped_file.h>
 #include <ramet/io/stored_array.h>
+#include <ramet/io/tensor_pieces.h>
 
 #include <utility>
 
@@ -94,16 +96,24 @@ Tensor StoredArray::decode(std::string_view bytes, std::shared_ptr<const void> o
     const bool native = order_ == std::endian::native || sizeof(Stored) == 1;
     const bool aligned = reinterpret_cast<uintptr_t>(bytes.data()) % sizeof(Stored) == 0;
     if (!std::is_same_v<Stored, Wide> || !native || !aligned || bytes.empty()) {
-      return convert<Stored, Wide>(bytes);
+      Tensor converted = convert<Stored, Wide>(bytes);
+      release_pages(bytes);
+      return converted;
     }
     return from_blob(const_cast<char*>(bytes.data()), shape_, {dtype_of<Wide>(), kCPU}, std::move(owner));
   });
 }
 
+void stream_elements(const ByteSink& sink, const Tensor& tensor) {
+  for (const Tensor& piece : pieces_of(tensor.is_sparse() ? tensor.to_dense() : tensor)) {
+    const Tensor host = (piece.is_cpu() ? piece : piece.cpu()).contiguous();
+    sink({static_cast<const char*>(host.data_ptr()), static_cast<size_t>(host.nbytes())});
+    release_pages(host);
+  }
+}
+
 void write_elements(AtomicFile& file, const Tensor& tensor) {
-  const Tensor dense = tensor.is_sparse() ? tensor.to_dense() : tensor.detach();
-  const Tensor host = dense.cpu().contiguous();
-  file.write({static_cast<const char*>(host.data_ptr()), static_cast<size_t>(host.nbytes())});
+  stream_elements([&](std::string_view bytes) { file.write(bytes); }, tensor);
 }
 
 }  // namespace ramet::io

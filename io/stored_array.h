@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <vector>
 
 namespace ramet::io {
@@ -52,8 +53,8 @@ class StoredArray {
   /// The name with the shape.
   const std::string& description() const { return description_; }
 
-  /// Rejects the file unless `bytes` has the right size. Where it can, the tensor shares `bytes`, which must
-  /// be writable and kept alive by `owner`.
+  /// Rejects the file unless `bytes` has the right size. Where it can, the tensor shares `bytes`, which
+  /// `owner` keeps alive.
   Tensor decode(std::string_view bytes, std::shared_ptr<const void> owner) const;
 
  private:
@@ -70,7 +71,11 @@ class StoredArray {
 
 class AtomicFile;
 
-/// Appends the elements in logical order.
+/// Takes the next bytes of a file.
+using ByteSink = std::function<void(std::string_view)>;
+
+/// Appends the elements in logical order. A tensor that needs a copy for that is copied piece by piece.
+void stream_elements(const ByteSink& sink, const Tensor& tensor);
 void write_elements(AtomicFile& file, const Tensor& tensor);
 
 }  // namespace ramet::io

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/files.h>
+#include <ramet/io/unfinished.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -176,6 +177,29 @@ TEST_F(Atomic, KilledWriterLeavesTheOldContentAndIsCleanedUpAfter) {
   EXPECT_EQ(folder.names().size(), 5);
   remove_unfinished_writes(folder.path());
   EXPECT_THAT(folder.names(), ElementsAre(".keep", "notes.unfinished", "step"));
+}
+
+TEST_F(Atomic, OnlyAbandonedWritesOfTheSamePathAreRemoved) {
+  AtomicFile file(folder / "out");
+  const AtomicFolder fresh(folder / "out");
+  folder.write(".out.0123abcd.unfinished", "");
+  folder.write(".other.0123abcd.unfinished", "");
+  remove_abandoned_writes(folder / "out");
+  EXPECT_EQ(folder.names().size(), 3);
+  EXPECT_FALSE(fs::exists(folder / ".out.0123abcd.unfinished"));
+  file.commit();
+}
+
+TEST_F(Atomic, AProcessThatIsEndingDiscardsItsWrites) {
+  const auto interrupted = [&] {
+    const AtomicFolder fresh(folder / "export");
+    const AtomicFile inside(fresh.staging() / "weights");
+    const AtomicFile beside(folder / "file");
+    discard_writes_at_exit();
+    ::_exit(0);
+  };
+  EXPECT_EXIT(interrupted(), ::testing::ExitedWithCode(0), "");
+  EXPECT_THAT(folder.names(), ElementsAre());
 }
 
 }  // namespace

@@ -54,6 +54,17 @@ TEST(FolderLock, RefusesASecondHolderUntilReleased) {
   EXPECT_NO_THROW(FolderLock{run});
 }
 
+TEST(FolderLock, KnowsThatItsFolderWasDeletedAndLeavesTheNextHolderAlone) {
+  const TempFolder folder;
+  auto first = std::make_unique<FolderLock>(folder / "run");
+  EXPECT_TRUE(first->is_held());
+  std::filesystem::remove_all(folder / "run");
+  const FolderLock second(folder / "run");
+  EXPECT_FALSE(first->is_held());
+  first.reset();
+  EXPECT_TRUE(second.is_held());
+}
+
 TEST(FolderLock, DiesWithItsProcess) {
   const TempFolder folder;
   const pid_t child = ::fork();
