@@ -10,11 +10,11 @@ ramet_add_layer(core
     ops/arithmetic.cpp ops/arrange.cpp ops/batch_norm.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
     ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/layer_norm.cpp ops/pooling.cpp
     ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp ops/unary.cpp ops/views.cpp
-    ops/attention.cpp ops/conv_transpose.cpp ops/interpolate.cpp cpu/attention.cpp
+    ops/attention.cpp ops/attention_mask.cpp ops/conv_transpose.cpp ops/interpolate.cpp cpu/attention.cpp
     cpu/backend.cpp cpu/batch_norm.cpp cpu/convert.cpp cpu/elementwise.cpp cpu/extremes.cpp
     cpu/indexing.cpp cpu/layer_norm.cpp cpu/onednn.cpp cpu/plain_products.cpp cpu/pooling.cpp
     cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/thread_pool.cpp cpu/threads.cpp
-    cpu/transpose.cpp cpu/update.cpp
+    cpu/library_report.cpp cpu/transpose.cpp cpu/update.cpp
     ops/factors.cpp ops/linear.cpp cpu/epilogue.cpp cpu/matmul.cpp cpu/onednn_matmul.cpp cpu/packed_matmul.cpp
     cpu/conv.cpp cpu/patch_conv.cpp cpu/pointwise_conv.cpp cpu/staged_plan.cpp cpu/staged_product.cpp
     cpu/thin_conv.cpp cpu/onednn_conv.cpp cpu/winograd.cpp

@@ -28,4 +28,14 @@ void synchronize(Device device);
 void set_deterministic(bool deterministic);
 bool is_deterministic();
 
+/// Off by default. On, float32 products and convolutions may round their factors to TF32's 10 bits of
+/// mantissa, which lets tensor cores run them.
+void set_allow_tf32(bool allow);
+bool allows_tf32();
+
+/// Off by default. On, attention with dropout may use flash attention, whose masks are cuDNN's own: they
+/// repeat on one kind of GPU, but differ from the CPU's and depend on how the batch is shared out.
+void set_allow_cudnn_dropout(bool allow);
+bool allows_cudnn_dropout();
+
 }  // namespace ramet::cuda

@@ -11,6 +11,8 @@ namespace ramet::cuda {
 namespace {
 
 constinit std::atomic<bool> deterministic_mode = true;
+constinit std::atomic<bool> tf32_allowed = false;
+constinit std::atomic<bool> cudnn_dropout_allowed = false;
 
 /// Names another build of the back end, which then looks for the driver itself.
 const char* library_override() {
@@ -86,5 +88,11 @@ void synchronize(Device device) {
 
 void set_deterministic(bool deterministic) { deterministic_mode = deterministic; }
 bool is_deterministic() { return deterministic_mode; }
+
+void set_allow_tf32(bool allow) { tf32_allowed = allow; }
+bool allows_tf32() { return tf32_allowed; }
+
+void set_allow_cudnn_dropout(bool allow) { cudnn_dropout_allowed = allow; }
+bool allows_cudnn_dropout() { return cudnn_dropout_allowed; }
 
 }  // namespace ramet::cuda

@@ -1,7 +1,7 @@
 // Attention in tiles, after Dao et al., "FlashAttention" (2022): forward keeps a running softmax over blocks
 // of keys, and backward computes the weights again from their log-sum-exp.
 
-#include <ramet/core/kernels/attention.h>
+#include <ramet/core/kernels/attention_layout.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/attention.cpp"
@@ -35,16 +35,15 @@ class Forward : AttentionScores<Real> {
     if (number + 1 < this->shape.query_blocks()) this->expect_queries(this->shape.query_block(number + 1));
     largest_.fill(static_cast<Real>(kHiddenScore));
     sums_.fill(0);
-    this->for_each_key_block([&](int64_t first) {
+    this->for_each_key_block([&](int64_t first, Update update) {
       exponentiate();
-      if (first > 0) scale_rows(block.count);
+      if (update == Update::Add) scale_rows(block.count);
       if (this->drops()) {
         this->for_each_score_pack([weights = this->scores.data, factors = this->kept.data](int64_t i) {
           AllLanes::store(weights + i, AllLanes::load(weights + i) * AllLanes::load(factors + i));
         });
       }
-      this->sum_over_keys(out_, first == 0 ? Update::Set : Update::Add, this->scores,
-                          this->values.from(first), this->shape.value_dim);
+      this->sum_over_keys(out_, update, this->scores, this->values.from(first), this->shape.value_dim);
     });
     for_each_pack<Real>(block.count, [&](int64_t query, auto lanes) {
       const V sum = lanes.load(&sums_[query]);
@@ -106,15 +105,15 @@ struct BackwardTensors {
 template <class Real>
 class Backward : AttentionScores<Real> {
  public:
-  Backward(const AttentionInputs& inputs, const BackwardTensors& tensors)
-      : AttentionScores<Real>(inputs), tensors_(tensors) {}
+  Backward(const AttentionInputs& inputs, const AttentionShape& of_inputs, const BackwardTensors& tensors)
+      : AttentionScores<Real>(inputs, of_inputs), tensors_(tensors) {}
 
   /// One thread sums all that goes into a key head, so the order does not depend on the threads.
   void run(int64_t key_head_number) {
     grad_keys_.fill(0);
     grad_values_.fill(0);
-    const int64_t blocks = this->shape.group() * this->shape.blocks_per_head();
-    for (int64_t i = 0; i < blocks; ++i) run_block(key_head_number * blocks + i, i + 1 == blocks);
+    const int64_t end = this->shape.first_block_of(key_head_number + 1);
+    for (int64_t i = this->shape.first_block_of(key_head_number); i < end; ++i) run_block(i, i + 1 == end);
     store_tile<Real>(rows_of(tensors_.grad_key, this->key_head()), grad_keys_);
     store_tile<Real>(rows_of(tensors_.grad_value, this->key_head()), grad_values_);
   }
@@ -129,13 +128,12 @@ class Backward : AttentionScores<Real> {
     this->load_queries(block);
     load_outputs(block);
     look_ahead(block, number + 1, ends_key_head);
-    this->for_each_key_block([&](int64_t first) {
+    this->for_each_key_block([&](int64_t first, Update update) {
       this->multiply_seen(grad_scores_, this->values.from(first), transposed_grad_out_, value_dim);
       through_softmax();
       this->sum_over_queries(grad_values_.from(first), this->scores, grad_out_, value_dim);
       this->sum_over_queries(grad_keys_.from(first), grad_scores_, this->queries, dim);
-      this->sum_over_keys(grad_queries_, first == 0 ? Update::Set : Update::Add, grad_scores_,
-                          this->keys.from(first), dim);
+      this->sum_over_keys(grad_queries_, update, grad_scores_, this->keys.from(first), dim);
     });
     store_tile<Real>(rows_of(tensors_.grad_query, block), grad_queries_, this->scale());
   }
@@ -186,8 +184,8 @@ class Backward : AttentionScores<Real> {
   }
 
   const BackwardTensors& tensors_;
-  const Tile<Real> grad_keys_{this->device, this->shape.keys, this->shape.dim};
-  const Tile<Real> grad_values_{this->device, this->shape.keys, this->shape.value_dim};
+  const Tile<Real> grad_keys_{this->device, this->shape.layout.most_keys, this->shape.dim};
+  const Tile<Real> grad_values_{this->device, this->shape.layout.most_keys, this->shape.value_dim};
   const Tile<Real> grad_queries_{this->device, kQueryBlock, this->shape.dim};
   const Tile<Real> grad_scores_{this->device, kKeyBlock, kScoreStride};
   const Tile<Real> grad_out_{this->device, kQueryBlock, this->shape.value_dim};
@@ -206,7 +204,7 @@ void attention(const Tensor& out, const Tensor& log_sum_exp, const AttentionInpu
   const AttentionShape shape(inputs);
   visit_real(out.dtype(), [&]<class Real> {
     parallel_for(out.device(), shape.query_blocks(), shape.block_cost(), [&](int64_t begin, int64_t end) {
-      Forward<Real> forward(inputs);
+      Forward<Real> forward(inputs, shape);
       for (int64_t number = begin; number < end; ++number) forward.run(number, out, log_sum_exp);
     });
   });
@@ -217,10 +215,11 @@ void attention_backward(const Tensor& grad_query, const Tensor& grad_key, const 
                         const AttentionInputs& inputs) {
   const AttentionShape shape(inputs);
   const BackwardTensors tensors{grad_query, grad_key, grad_value, grad_out, out, log_sum_exp};
-  const int64_t cost = 2 * shape.group() * shape.blocks_per_head() * shape.block_cost();
+  const int64_t cost =
+      2 * shape.group() * ceil_div(shape.layout.most_queries, kQueryBlock) * shape.block_cost();
   visit_real(out.dtype(), [&]<class Real> {
-    parallel_for(out.device(), shape.batch * shape.key_heads, cost, [&](int64_t begin, int64_t end) {
-      Backward<Real> backward(inputs, tensors);
+    parallel_for(out.device(), shape.all_key_heads(), cost, [&](int64_t begin, int64_t end) {
+      Backward<Real> backward(inputs, shape, tensors);
       for (int64_t key_head = begin; key_head < end; ++key_head) backward.run(key_head);
     });
   });

@@ -1,8 +1,9 @@
 // What both directions of attention share: the scores of a block of queries against one block of keys after
 // another. Scores are held as [keys, queries], so each query has a lane, and its softmax needs no sum across
-// lanes. What causality hides is not computed, but for a fringe along the diagonal.
+// lanes. Padding, and what causality or a window hides, is not computed, but for a fringe along the
+// diagonals.
 
-#include <ramet/core/kernels/attention.h>
+#include <ramet/core/kernels/attention_layout.h>
 
 #include <numeric>
 
@@ -30,6 +31,7 @@ struct Block {
   int64_t head = -1;
   int64_t first = 0;
   int64_t count = 0;
+  kernels::Sequence sequence = {};
 };
 
 /// `tensor` is [batch, heads, time, dim].
@@ -40,47 +42,78 @@ inline StoredRows rows_of(const Tensor& tensor, const Block& block) {
           strides[2], block.count, tensor.sizes()[3]};
 }
 
-struct AttentionShape {
+/// Cuts the sequences into blocks of queries. A sequence gets the same sums wherever it lies.
+class AttentionShape {
+ public:
   explicit AttentionShape(const kernels::AttentionInputs& inputs)
-      : batch(inputs.query.size(0)),
+      : layout(inputs,
+               [](const Tensor& list) { return list.defined() ? list.data_ptr<int64_t>() : nullptr; }),
         heads(inputs.query.size(1)),
         key_heads(inputs.key.size(1)),
-        queries(inputs.query.size(2)),
         keys(inputs.key.size(2)),
         dim(inputs.query.size(3)),
-        value_dim(inputs.value.size(3)) {}
+        value_dim(inputs.value.size(3)) {
+    for (int64_t index = 0; index < layout.count; ++index) {
+      const kernels::Sequence sequence = layout.sequence(index);
+      if (sequence.queries == 0) continue;
+      sequences_.push_back(sequence);
+      first_blocks_.push_back(first_blocks_.back() + heads * blocks_per_head(sequence));
+    }
+  }
 
   int64_t group() const { return heads / key_heads; }
-  int64_t blocks_per_head() const { return ceil_div(queries, kQueryBlock); }
-  int64_t block_cost() const { return kQueryBlock * keys * (dim + value_dim) / kPackSize; }
-  /// Blocks of queries are numbered through all heads, so those of one key head are consecutive.
+  int64_t block_cost() const { return kQueryBlock * layout.most_keys * (dim + value_dim) / kPackSize; }
+  int64_t query_blocks() const { return first_blocks_.back(); }
+  /// Blocks of queries are numbered through all sequences and heads, so those of one key head are
+  /// consecutive.
   Block query_block(int64_t number) const {
-    const int64_t head = number / blocks_per_head();
-    const int64_t first = number % blocks_per_head() * kQueryBlock;
-    return {head / heads, head % heads, first, std::min(kQueryBlock, queries - first)};
+    const auto index = std::ranges::upper_bound(first_blocks_, number) - first_blocks_.begin() - 1;
+    const kernels::Sequence& sequence = sequences_[index];
+    const int64_t own = number - first_blocks_[index];
+    const int64_t first = own % blocks_per_head(sequence) * kQueryBlock;
+    return {sequence.batch, own / blocks_per_head(sequence), sequence.first + first,
+            std::min(kQueryBlock, sequence.queries - first), sequence};
   }
-  Block key_head_of(const Block& block) const { return {block.batch, block.head / group(), 0, keys}; }
-  int64_t query_blocks() const { return batch * heads * blocks_per_head(); }
+  Block key_head_of(const Block& block) const {
+    return {block.batch, block.head / group(), block.sequence.first, block.sequence.keys};
+  }
+  /// Key heads are numbered through all sequences too.
+  int64_t all_key_heads() const { return std::ssize(sequences_) * key_heads; }
+  /// The number of the first block of queries that uses a key head, or the end of all after the last.
+  int64_t first_block_of(int64_t key_head) const {
+    const int64_t index = key_head / key_heads;
+    const int64_t own = key_head % key_heads;
+    return first_blocks_[index] + (own == 0 ? 0 : own * group() * blocks_per_head(sequences_[index]));
+  }
   /// Of the block's first query, among all of [batch, heads, queries].
   int64_t row_number(const Block& block) const {
-    return (block.batch * heads + block.head) * queries + block.first;
+    return (block.batch * heads + block.head) * layout.all_queries + block.first;
   }
 
-  int64_t batch, heads, key_heads, queries, keys, dim, value_dim;
+  const kernels::AttentionLayout layout;
+  const int64_t heads, key_heads, keys, dim, value_dim;
+
+ private:
+  static int64_t blocks_per_head(const kernels::Sequence& sequence) {
+    return ceil_div(sequence.queries, kQueryBlock);
+  }
+
+  std::vector<kernels::Sequence> sequences_;  // Those that are not empty.
+  std::vector<int64_t> first_blocks_ = {0};
 };
 
 /// One thread's tiles.
 template <class Real>
 class AttentionScores {
  public:
-  explicit AttentionScores(const kernels::AttentionInputs& inputs)
-      : shape(inputs), device(inputs.query.device()), inputs_(inputs) {
+  AttentionScores(const kernels::AttentionInputs& inputs, const AttentionShape& of_inputs)
+      : shape(of_inputs), device(inputs.query.device()), inputs_(inputs) {
     std::iota(lane_numbers_.begin(), lane_numbers_.end(), Real(0));
   }
 
   bool drops() const { return inputs_.dropout_p > 0; }
   Real scale() const { return static_cast<Real>(inputs_.scale); }
-  /// All positions of the key head that the current queries use.
+  /// The sequence's positions of the key head that the current queries use.
   const Block& key_head() const { return key_head_; }
 
   void load_queries(const Block& block) {
@@ -102,20 +135,24 @@ class AttentionScores {
     lookahead.add(rows_of(inputs_.value, shape.key_head_of(block)));
   }
 
-  /// Fills `scores` and `kept`, and calls `body(first_key)`, for each block of keys that a query may
-  /// see, and at least once.
+  /// Fills `scores` and `kept`, and calls `body(first_key, update)`, for each block of keys that a query may
+  /// see, and at least once. Keys count from the sequence's start, and `update` sets only for the first
+  /// block.
   template <class Body>
   void for_each_key_block(const Body& body) {
-    const int64_t after_last = block_.first + block_.count + inputs_.causal_offset;
-    const int64_t end = inputs_.causal ? std::clamp<int64_t>(after_last, 1, shape.keys) : shape.keys;
-    for (int64_t first = 0; first < end; first += kKeyBlock) {
+    const int64_t lowest = block_.first - key_head_.first + shape.layout.lowest;
+    const int64_t highest = block_.first - key_head_.first + shape.layout.highest;
+    const int64_t end = std::clamp<int64_t>(highest + block_.count, 1, key_head_.count);
+    const int64_t begin = std::clamp<int64_t>(lowest, 0, end - 1);
+    for (int64_t first = begin; first < end; first += kKeyBlock) {
       key_count_ = std::min(kKeyBlock, end - first);
-      diagonal_ = inputs_.causal ? block_.first + inputs_.causal_offset - first : kKeyBlock;
+      diagonal_ = std::min(highest - first, kKeyBlock);
       multiply_seen(scores, keys.from(first), transposed_queries_, shape.dim);
       if (inputs_.bias.defined()) add_bias(first);
-      hide();
+      hide_future();
+      if (lowest + block_.count - 1 > first) hide_past(lowest - first);
       if (drops()) draw(first);
-      body(first);
+      body(first, first == begin ? Update::Set : Update::Add);
     }
   }
 
@@ -158,11 +195,11 @@ class AttentionScores {
     });
   }
 
-  const AttentionShape shape;
+  const AttentionShape& shape;
   const Device device;
   Lookahead lookahead;
-  const Tile<Real> keys{device, shape.keys, shape.dim};
-  const Tile<Real> values{device, shape.keys, shape.value_dim};
+  const Tile<Real> keys{device, shape.layout.most_keys, shape.dim};
+  const Tile<Real> values{device, shape.layout.most_keys, shape.value_dim};
   const Tile<Real> queries{device, kQueryBlock, shape.dim};  ///< Scaled.
   const Tile<Real> scores{device, kKeyBlock, kScoreStride};
   const Tile<Real> kept{device, kKeyBlock, kScoreStride};  ///< Dropout's factors: 0 or 1 / (1 - p).
@@ -171,7 +208,8 @@ class AttentionScores {
   using V = PackOf<Real>;
 
   bool holds_keys_of(const Block& block) const {
-    return key_head_.batch == block.batch && key_head_.head == block.head / shape.group();
+    return key_head_.batch == block.batch && key_head_.head == block.head / shape.group() &&
+           key_head_.first == block.sequence.first;
   }
 
   /// By the queries before `end`.
@@ -186,7 +224,7 @@ class AttentionScores {
 
   void add_bias(int64_t first) {
     StoredRows bias = rows_of(inputs_.bias, block_);
-    bias.data = static_cast<Real*>(bias.data) + first;
+    bias.data = static_cast<Real*>(bias.data) + key_head_.first + first;
     bias.columns = key_count_;
     load_tile<Real>(by_query_, bias);
     transpose_tile<Real>(kept, by_query_, block_.count, key_count_);  // `draw` needs it only afterwards.
@@ -195,7 +233,7 @@ class AttentionScores {
     });
   }
 
-  void hide() {
+  void hide_future() {
     const V lanes = AllLanes::load(lane_numbers_.data());
     for_each_query_pack([&](int64_t query, int64_t seen) {
       const int64_t last_of_all = query + diagonal_;
@@ -207,13 +245,27 @@ class AttentionScores {
     });
   }
 
+  /// Counted within their blocks, query i sees the keys from i + `lowest` on.
+  void hide_past(int64_t lowest) {
+    const V lanes = AllLanes::load(lane_numbers_.data());
+    for_each_query_pack([&](int64_t query, int64_t seen) {
+      const int64_t first_of_any = query + lowest;
+      for (int64_t key = 0, end = std::min(seen, first_of_any + kLanes<Real> - 1); key < end; ++key) {
+        Real* score = scores[key] + query;
+        AllLanes::store(score, select(V(static_cast<Real>(key - first_of_any)) < lanes, V(kHiddenScore),
+                                      AllLanes::load(score)));
+      }
+    });
+  }
+
   void draw(int64_t first) {
     const double p = inputs_.dropout_p;
     const uint64_t threshold = kernels::drop_threshold(p);
     const std::array<Real, 2> factors = {0, static_cast<Real>(p < 1 ? 1 / (1 - p) : 0)};
     by_query_.fill(0);
     for (int64_t query = 0; query < block_.count; ++query) {
-      const uint64_t start = inputs_.stream.offset + (shape.row_number(block_) + query) * shape.keys + first;
+      const uint64_t start =
+          inputs_.stream.offset + (shape.row_number(block_) + query) * shape.keys + key_head_.first + first;
       for (int64_t key = 0, count = keys_seen(query + 1); key < count;) {
         const PhiloxBlock words = philox(inputs_.stream.key, (start + key) / 4);
         for (uint64_t word = (start + key) % 4; word < 4 && key < count; ++word, ++key)

@@ -5,6 +5,7 @@ set(sources
   backend.cpp
   capture.cpp
   index_errors.cpp
+  library_report.cpp
   queue.cpp
   transfer.cpp
   uploader.cpp
@@ -24,9 +25,10 @@ set(sources
   update.cu
 
   attention.cpp attention_weights.cu tiled_attention.cpp
+  flash_attention.cpp flash_limits.cpp flash_parts.cpp attention_staging.cu
   conv.cpp direct_conv.cu
   matmul.cpp blas/product.cpp activations.cu
-  dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/plan.cpp dnn/session.cpp
+  dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
 )
 set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
 if(TARGET NVIDIA::NCCL)

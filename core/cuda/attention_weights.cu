@@ -1,4 +1,5 @@
 #include <ramet/core/cuda/attention_weights.h>
+#include <ramet/core/kernels/attention_layout.h>
 #include <ramet/core/visit_dtype.h>
 
 #include <limits>
@@ -17,7 +18,7 @@ template <class Real>
 struct Row {
   int64_t start;     // In the tile's matrices.
   int64_t position;  // In `log_sum_exp`.
-  int64_t visible;   // Causality hides the keys from here on.
+  kernels::KeyRange visible;
   const Real* bias;
 };
 
@@ -25,8 +26,8 @@ template <class Real>
 struct Rows {
   AttentionTile tile;
   int64_t count, distance;
-  int64_t heads, all_queries, all_keys;
-  int64_t causal_offset;
+  int64_t heads, all_keys;
+  kernels::AttentionLayout layout;
   const Real* bias;
   int64_t bias_batch_stride, bias_head_stride, bias_query_stride;
   Real scale;
@@ -39,12 +40,12 @@ struct Rows {
     const int64_t matrix = index / tile.queries;
     const int64_t bias_offset =
         matrix / heads * bias_batch_stride + matrix % heads * bias_head_stride + query * bias_query_stride;
-    return {index * distance, matrix * all_queries + query, query + causal_offset + 1,
+    return {index * distance, matrix * layout.all_queries + query, layout.keys_of(matrix / heads, query),
             bias != nullptr ? bias + bias_offset : nullptr};
   }
 
   __device__ Real score(const Row<Real>& row, int64_t key, Real product) const {
-    if (key >= row.visible) return kNever<Real>;
+    if (!row.visible.holds(key)) return kNever<Real>;
     return scale * product + (row.bias != nullptr ? row.bias[key] : Real(0));
   }
 
@@ -64,7 +65,8 @@ struct Rows {
   /// Calls `body(key, offset)` for this thread's share of a row. It is the same share every time.
   template <class Body>
   __device__ void for_each_key(const Row<Real>& row, const Body& body) const {
-    for (int64_t key = threadIdx.x % kWarpSize; key < tile.keys; key += kWarpSize) body(key, row.start + key);
+    for (int64_t i = threadIdx.x % kWarpSize; i < tile.keys; i += kWarpSize)
+      body(tile.first_key + i, row.start + i);
   }
 };
 
@@ -126,16 +128,13 @@ __global__ void weigh_backward(Rows<Real> rows, T* weights, T* grad_scores, Real
 template <class Real>
 Rows<Real> rows_of(Queue& queue, const Tensor& scores, const kernels::AttentionInputs& inputs,
                    const AttentionTile& tile) {
-  const int64_t queries = inputs.query.size(2);
-  const int64_t keys = inputs.key.size(2);
   const auto bias_stride = [&](int64_t dim) { return inputs.bias.defined() ? inputs.bias.stride(dim) : 0; };
   return {.tile = tile,
           .count = scores.numel() / tile.keys,
           .distance = scores.stride(-2),
           .heads = inputs.query.size(1),
-          .all_queries = queries,
-          .all_keys = keys,
-          .causal_offset = inputs.causal ? std::clamp(inputs.causal_offset, -queries, keys) : keys,
+          .all_keys = inputs.key.size(2),
+          .layout = {inputs, [&](const Tensor& list) { return queue.use<const int64_t>(list); }},
           .bias = queue.use<Real>(inputs.bias),
           .bias_batch_stride = bias_stride(0),
           .bias_head_stride = bias_stride(1),

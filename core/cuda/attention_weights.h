@@ -6,13 +6,15 @@
 
 namespace ramet::cuda {
 
-/// The queries [first_query, first_query + queries) of every head, against the first `keys` keys.
+/// The queries [first_query, first_query + queries) of every head, against the keys [first_key, first_key +
+/// keys).
 ///
 /// A tile's matrices hold one row for each batch entry, head and query, in that order, with one distance
 /// between all rows. Scores and gradients come in the compute dtype, and the results have the inputs' dtype.
 struct AttentionTile {
   int64_t first_query;
   int64_t queries;
+  int64_t first_key;
   int64_t keys;
 };
 

@@ -4,6 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/cuda/capture.h>
+#include <ramet/core/cuda/library_report.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/tensor_making.h>
 
@@ -68,7 +69,10 @@ kernels::DeviceInfo device_info(Device device) {
 Discovery discover() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return {std::min(count, Device::kMaxIndex + 1), ""};
+  if (status == cudaSuccess && count > 0) {
+    const std::string mismatch = library_mismatch();
+    return {mismatch.empty() ? std::min(count, Device::kMaxIndex + 1) : 0, mismatch};
+  }
   if (status == cudaSuccess || status == cudaErrorNoDevice) {
     return {0, "the NVIDIA driver found no GPU; CUDA_VISIBLE_DEVICES may hide some"};
   }

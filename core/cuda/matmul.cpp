@@ -5,6 +5,7 @@
 #include <ramet/core/cuda/blas/product.h>
 #include <ramet/core/cuda/matmul.h>
 #include <ramet/core/cuda/plan_cache.h>
+#include <ramet/core/cuda/tensor_cores.h>
 #include <ramet/core/kernels/matmul.h>
 #include <ramet/core/rounded_copies.h>
 
@@ -13,6 +14,8 @@ namespace {
 
 /// A batch goes into a grid's second or third dimension, which stop at 65,535.
 constexpr int64_t kMaxBatch = 32768;
+/// A product with a shorter side than this may do better without tensor cores.
+constexpr int64_t kSideForTensorCores = 128;
 
 /// Results repeat bit for bit only if no two streams share a workspace.
 struct Blas {
@@ -39,9 +42,16 @@ kernels::MatrixLayout result_layout(const Tensor& out) {
   return layout;
 }
 
+void note_lost_tensor_cores(const Tensor& a, const Tensor& b) {
+  if (expects_tensor_cores(a) && std::min({a.size(-2), a.size(-1), b.size(-1)}) >= kSideForTensorCores)
+    warn_of_no_tensor_cores("cuBLASLt",
+                            fmt::format("the {} product of {} and {}", a.dtype(), a.sizes(), b.sizes()));
+}
+
 /// False, with nothing done, if cuBLASLt has no algorithm. `bias` has the dtype of `out`.
 bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing,
                  const Tensor& bias = {}, Activation activation = Activation::None) {
+  if (supported_dtype(a) != a.dtype()) return false;
   Queue& queue = Queue::of(out.device());
   auto& library = queue.resource<Blas>();
   const blas::Addresses addresses{queue.use(out), queue.use(a), queue.use(b), queue.use(bias)};
@@ -58,13 +68,15 @@ bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing e
                               .epilogue = bias.defined()
                                               ? (relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS)
                                               : (relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT),
-                              .bias_alignment = blas::alignment_of(bits_of(addresses.bias))};
+                              .bias_alignment = blas::alignment_of(bits_of(addresses.bias)),
+                              .tf32 = uses_tf32(a)};
   blas::Product* product = library.plans.get(problem, [&] {
     std::optional<blas::Product> found(problem);
     if (!found->choose_algorithm(library.handle, addresses)) found.reset();
     return found;
   });
   if (product == nullptr) return false;
+  if (product->lacks_tensor_cores()) note_lost_tensor_cores(a, b);
   product->run(library.handle, addresses, existing == Existing::Add, library.workspace, queue.stream());
   queue.submitted();
   return true;
@@ -121,10 +133,10 @@ void multiply(const Tensor& out, const Tensor& a, const Tensor& b, Existing exis
   }
   if (try_product(out, a, b, existing)) return;
 
-  // GPUs before Ampere have no bfloat16.
   RAMET_CHECK(element_size(a.dtype()) < element_size(kFloat32),
               "cuBLASLt has no algorithm for the {} product of {} and {} on {}", a.dtype(), a.sizes(),
               b.sizes(), out.device());
+  note_lost_tensor_cores(a, b);
   const Tensor wide = out.to(kFloat32);
   multiply(wide, a.to(kFloat32), b.to(kFloat32), existing);
   if (!wide.is_same(out)) out.copy_(wide);

@@ -21,7 +21,7 @@ inline int threads_for_row(int64_t columns, int64_t share, int most) {
 }
 
 /// Combines up to two values from each thread of the block, and gives all threads the same bits. It takes the
-/// first `kSharedBytes` of shared memory. All threads must make the same calls.
+/// first `kSharedBytes` of shared memory. All threads must make the same calls, and each call is a barrier.
 class BlockCombiner {
  public:
   static constexpr int kSlots = 2 * kMaxBlockSize / kWarpSize;
@@ -35,7 +35,10 @@ class BlockCombiner {
         values[k] = combine(values[k], __shfl_xor_sync(0xFFFFFFFFU, values[k], distance));
       }
     }
-    if (blockDim.x == kWarpSize) return values;
+    if (blockDim.x == kWarpSize) {
+      __syncwarp();  // Callers count on a barrier, and a shuffle does not order memory.
+      return values;
+    }
 
     // Calls take two halves in turn, so one barrier also protects what the call before is still reading.
     half_ ^= kSlots;

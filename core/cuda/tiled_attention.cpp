@@ -31,15 +31,19 @@ class Tiles {
   void for_each(const Body& body) const {
     const int64_t queries = inputs_.query.size(2);
     const int64_t keys = keys_.size(1);
-    const int64_t offset = inputs_.causal ? std::clamp(inputs_.causal_offset, -queries, keys) : keys;
+    // The host does not know the segments, but a query's keys lie within the longest one of it.
+    const int64_t lowest = std::max(inputs_.lowest_diagonal(), 1 - inputs_.longest(queries));
+    const int64_t highest = std::min(inputs_.highest_diagonal(), inputs_.longest(keys) - 1);
     for (int64_t first = 0; first < queries; first += kQueriesPerTile) {
       const int64_t count = std::min(kQueriesPerTile, queries - first);
-      body(AttentionTile{first, count, std::clamp<int64_t>(first + count + offset, 1, keys)});
+      const int64_t end = std::clamp<int64_t>(first + count + highest, 1, keys);
+      const int64_t begin = std::clamp<int64_t>(first + lowest, 0, end - 1);
+      body(AttentionTile{first, count, begin, end - begin});
     }
   }
 
-  Tensor keys(const AttentionTile& tile) const { return keys_.narrow(1, 0, tile.keys); }
-  Tensor values(const AttentionTile& tile) const { return values_.narrow(1, 0, tile.keys); }
+  Tensor keys(const AttentionTile& tile) const { return keys_.narrow(1, tile.first_key, tile.keys); }
+  Tensor values(const AttentionTile& tile) const { return values_.narrow(1, tile.first_key, tile.keys); }
 
   /// The tile's part of a tensor with a row for each query.
   Tensor rows_of(const Tensor& by_query, const AttentionTile& tile) const {
@@ -116,8 +120,10 @@ void tiled_attention_backward(const AttentionGradients& grads, const Tensor& gra
     const Tensor weights = tiles.factor_from(scores, tile);
     const Tensor grad_scores = tiles.factor_from(grad_weights, tile);
     weigh_tile_backward(weights, grad_scores, scores, grad_weights, log_sum_exp, inputs, tile);
-    multiply(value_totals.narrow(1, 0, tile.keys), weights.transpose(1, 2), grad_rows, Existing::Add);
-    multiply(key_totals.narrow(1, 0, tile.keys), grad_scores.transpose(1, 2), queries, Existing::Add);
+    multiply(value_totals.narrow(1, tile.first_key, tile.keys), weights.transpose(1, 2), grad_rows,
+             Existing::Add);
+    multiply(key_totals.narrow(1, tile.first_key, tile.keys), grad_scores.transpose(1, 2), queries,
+             Existing::Add);
     tiles.store_product(grads.query, tile, grad_scores, tiles.keys(tile));
   });
   grads.key.copy_(key_totals.view(grads.key.sizes()));

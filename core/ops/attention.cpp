@@ -1,5 +1,8 @@
+#include <ramet/core/cuda.h>
 #include <ramet/core/kernels/attention.h>
+#include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/attention_mask.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/core/strides.h>
@@ -10,6 +13,8 @@ namespace ramet {
 namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+bool has_positions(const Tensor& x) { return x.defined() && x.dim() >= 2; }
 
 int64_t head_count(const Tensor& x) { return x.dim() > 2 ? x.size(-3) : 1; }
 
@@ -127,14 +132,36 @@ kernels::AttentionInputs checked_inputs(const Op& op, const Tensor& query, const
   op.check(options.dropout_p >= 0 && options.dropout_p <= 1, "dropout_p must lie between 0 and 1, but is {}",
            options.dropout_p);
   const int64_t keys = key.size(-2);
+  const int64_t queries = query.size(-2);
+  check_sequences(op, options, with_last(query.sizes(), keys), query.device());
+  // Sums of an offset and a window must not overflow.
+  constexpr int64_t kFar = int64_t{1} << 60;
+  const int64_t offset = std::clamp(options.causal_offset, -kFar, kFar);
+  const int64_t farthest = std::max(queries - 1 + offset, options.is_causal ? 0 : keys - 1 - offset);
+  const int64_t window = options.window > farthest ? 0 : options.window;
+  // Later writes to the caller's lengths must not change what backward sees.
+  const auto own_copy = [](const Tensor& list) { return list.defined() ? list.contiguous().clone() : list; };
   return {.query = query,
           .key = key,
           .value = value,
           .bias = as_bias(op, options.attn_mask, with_last(query.sizes(), keys), query.dtype()),
           .scale = scale_of(options, query.size(-1)),
           .causal = options.is_causal && options.causal_offset < keys - 1,
-          .causal_offset = std::clamp(options.causal_offset, -query.size(-2), keys),
-          .dropout_p = options.dropout_p};
+          .causal_offset = window > 0 ? offset : std::clamp(offset, -queries, keys),
+          .dropout_p = options.dropout_p,
+          .window = window,
+          .query_lengths = own_copy(options.query_lengths),
+          .key_lengths = own_copy(options.key_lengths),
+          .segment_offsets = own_copy(options.segment_offsets),
+          .max_segment_length = options.max_segment_length,
+          .deterministic = cuda::is_deterministic(),
+          .cudnn_dropout = cuda::allows_cudnn_dropout()};
+}
+
+/// Readies a result for a kernel, which may skip the padding.
+Tensor with_padding_set(Tensor result, const kernels::AttentionInputs& inputs, double value = 0) {
+  if (inputs.have_padding()) kernels::fill(result, value);
+  return result;
 }
 
 /// Runs the forward kernel, and makes `inputs` what it was given. Returns the log-sum-exp.
@@ -147,7 +174,7 @@ Tensor run_kernel(const Op& op, const Tensor& out, kernels::AttentionInputs& inp
     inputs.stream = RandomStream::next(alias(inputs.query, weights, Dims::filled(weights.size(), 0), 0));
   }
   Tensor log_sum_exp = empty(out.sizes().slice(0, 3), {kernels::compute_dtype(out.dtype()), out.device()});
-  kernels::attention(out, log_sum_exp, inputs);
+  kernels::attention(with_padding_set(out, inputs), with_padding_set(log_sum_exp, inputs, kHidden), inputs);
   return log_sum_exp;
 }
 
@@ -167,7 +194,9 @@ Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs) {
               [saved = SavedInputs(op, inputs), saved_out = op.save(out), saved_sums = op.save(log_sum_exp)](
                   const Tensor& grad, const Node&) {
                 const kernels::AttentionInputs used = saved.get();
-                const auto gradient = [](const Tensor& x) { return empty_in_order_of(x, x.sizes()); };
+                const auto gradient = [&](const Tensor& x) {
+                  return with_padding_set(empty_in_order_of(x, x.sizes()), used);
+                };
                 Gradients grads{gradient(used.query), gradient(used.key), gradient(used.value)};
                 kernels::attention_backward(grads[0], grads[1], grads[2], with_unit_stride(grad),
                                             saved_out.get(), saved_sums.get(), used);
@@ -208,11 +237,12 @@ Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOpti
     op.record(out, {packed},
               [heads, dim, saved = SavedInputs(op, inputs), saved_out = op.save(out),
                saved_sums = op.save(log_sum_exp)](const Tensor& grad, const Node& node) {
-                const Tensor grads = empty(node.edges()[0].sizes, grad.options());
-                kernels::attention_backward(
-                    heads_in(grads, heads, dim, 0), heads_in(grads, heads, dim, 1),
-                    heads_in(grads, heads, dim, 2), heads_in(grad.contiguous(), heads, dim),
-                    heads_in(saved_out.get(), heads, dim), saved_sums.get(), saved.get());
+                const kernels::AttentionInputs used = saved.get();
+                const Tensor grads = with_padding_set(empty(node.edges()[0].sizes, grad.options()), used);
+                kernels::attention_backward(heads_in(grads, heads, dim, 0), heads_in(grads, heads, dim, 1),
+                                            heads_in(grads, heads, dim, 2),
+                                            heads_in(grad.contiguous(), heads, dim),
+                                            heads_in(saved_out.get(), heads, dim), saved_sums.get(), used);
                 return Gradients{grads};
               });
   }
@@ -221,8 +251,12 @@ Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOpti
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  // Observers and the plain products know only masks.
+  AttentionOptions masked = options;
+  if ((is_observed() || needs_grad(options.attn_mask)) && has_positions(query) && has_positions(key))
+    masked.attn_mask = mask_of_sequences(options, query.size(-2), key.size(-2), query.device());
   const int64_t dim = query.defined() && query.dim() > 0 ? query.size(-1) : 1;
-  Op op("scaled_dot_product_attention", {query, key, value, options.attn_mask},
+  Op op("scaled_dot_product_attention", {query, key, value, masked.attn_mask},
         {{"dropout_p", Scalar(options.dropout_p)},
          {"is_causal", Scalar(options.is_causal)},
          {"causal_offset", Scalar(options.causal_offset)},
@@ -235,7 +269,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Dims batch = op.broadcast(op.broadcast(batch_sizes(query), batch_sizes(key)), batch_sizes(value));
   kernels::AttentionInputs inputs =
       checked_inputs(op, broadcast_batch(query.to(dtype), batch), broadcast_batch(key.to(dtype), batch),
-                     broadcast_batch(value.to(dtype), batch), options);
+                     broadcast_batch(value.to(dtype), batch), masked);
   const bool fits_kernels =
       weight_sizes(inputs).product() > 0 && value.size(-1) > 0 && !needs_grad(inputs.bias);
   return op.done(fits_kernels ? attend_in_tiles(op, std::move(inputs)) : attend_by_products(inputs));

@@ -16,6 +16,21 @@ struct AttentionOptions {
   int64_t causal_offset = 0;
   /// By default 1 / sqrt(dim).
   std::optional<double> scale = {};
+
+  // The rest hides keys as a mask would, but saves the work on them and keeps a GPU's flash attention.
+
+  /// If not 0, a query sees only the keys that are fewer than this many positions from its own.
+  int64_t window = 0;
+  /// int64 [batch], for a query of four dimensions. The positions from an entry's length on are padding, and
+  /// must hold finite values: such queries give zeros, and such keys are not seen.
+  Tensor query_lengths = {};
+  Tensor key_lengths = {};
+  /// int64 [segments + 1], for samples that are packed into a batch of 1. It rises from 0, and segment s is
+  /// the positions from offset s up to offset s + 1, which see only each other. Any after the last are
+  /// padding.
+  Tensor segment_offsets = {};
+  /// Needed with `segment_offsets`: no segment is longer.
+  int64_t max_segment_length = 0;
 };
 
 /// softmax(query @ key.T * scale + mask) @ value, for `query` [..., heads, queries, dim], `key` [...,

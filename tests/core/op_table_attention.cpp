@@ -49,6 +49,26 @@ std::vector<OpRow> attention_rows() {
       {OP(scaled_dot_product_attention(a, b, c, {.attn_mask = d, .is_causal = true})),
        "F.scaled_dot_product_attention(a, b, c, d + torch.full((5, 7), -torch.inf).triu(1), enable_gqa=True)",
        {small + constant({2, 2, 5, 7}), operands({2, 4, 5, 3}, {2, 2, 7, 3}) + real({4, 5, 7})}},
+      {OP(scaled_dot_product_attention(
+           a, b, c, {.is_causal = true, .causal_offset = b.size(2) - a.size(2), .window = 20})),
+       "F.scaled_dot_product_attention(a, b, c, torch.ones(a.size(2), b.size(2)).tril(b.size(2) - a.size(2))"
+       ".triu(b.size(2) - a.size(2) - 19) > 0, enable_gqa=True)",
+       {long_keys, operands({1, 2, 1, 8}, {1, 2, 45, 8}), operands({1, 1, 70, 8}, {1, 1, 70, 8})}},
+      {OP(scaled_dot_product_attention(a, b, c, {.window = 3})),
+       "F.scaled_dot_product_attention(a, b, c, torch.ones(a.size(2), b.size(2)).tril(2).triu(-2) > 0)",
+       {small, operands({1, 1, 19, 8}, {1, 1, 4, 8})}},
+      {OP(scaled_dot_product_attention(a, b, c, {.query_lengths = d, .key_lengths = e})),
+       "F.scaled_dot_product_attention(a, b, c, (torch.arange(a.size(2))[:, None] < d.view(-1, 1, 1, 1))"
+       " & (torch.arange(b.size(2)) < e.view(-1, 1, 1, 1)), enable_gqa=True)",
+       {operands({5, 2, 5, 8}, {5, 1, 7, 8}) + integers({5}, 0, 6) + integers({5}, 0, 8)}},
+      {OP(scaled_dot_product_attention(a, b, c,
+                                       {.is_causal = true,
+                                        .segment_offsets = tensor({0, 3, 3, 20, 29}, a.device()),
+                                        .max_segment_length = 17})),
+       "F.scaled_dot_product_attention(a, b, c, torch.block_diag(*map(torch.ones, [(3, 3), (17, 17), (9, "
+       "9)]),"
+       " torch.zeros(2, 2)).tril() > 0, enable_gqa=True)",
+       {operands({1, 2, 31, 8}, {1, 1, 31, 8})}},
       // With the identity for values, the result is the weights, and shows PyTorch which of them were
       // dropped.
       {OP(scaled_dot_product_attention(a, b, eye(b.size(2), b.options()).expand({1, 1, -1, -1}),

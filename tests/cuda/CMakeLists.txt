@@ -42,6 +42,8 @@ function(ramet_add_gpu_tests name)
   endif()
   ramet_add_test_program(${name}_tests ${suite_UNPARSED_ARGUMENTS})
   target_link_libraries(${name}_tests PRIVATE GTest::gmock GTest::gtest GTest::gtest_main)
+  # The back end must fill the same kernel tables that a test calls directly.
+  target_link_options(${name}_tests PRIVATE LINKER:--export-dynamic)
   if(suite_SIMULATOR_ONLY)
     target_link_libraries(${name}_tests PRIVATE ramet_simulator)
     ramet_run_on_simulator(${name} ${name}_tests)
@@ -67,6 +69,8 @@ ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES r
 ramet_add_gpu_tests(graph SOURCES graph_test.cpp LIBRARIES ramet::train Threads::Threads)
 
 ramet_add_gpu_tests(products SOURCES products_test.cpp LIBRARIES ramet::core)
+ramet_add_gpu_tests(attention SOURCES attention_test.cpp LIBRARIES ramet::core)
+ramet_add_gpu_tests(slow_paths SIMULATOR_ONLY SOURCES slow_paths_test.cpp LIBRARIES ramet::core)
 ramet_add_gpu_tests(libraries SIMULATOR_ONLY SOURCES libraries_test.cpp LIBRARIES ramet::core)
 if(TARGET NVIDIA::NCCL)
   ramet_add_gpu_tests(nccl SOURCES nccl_test.cpp LIBRARIES ramet::core Threads::Threads)
@@ -78,9 +82,9 @@ endif()
 # The parts of the back end that describe work to cuDNN and cuBLASLt, with the real libraries. One process runs
 # all its tests, as loading them takes a second.
 ramet_add_test_program(real_libraries_tests
-  SOURCES real_libraries_test.cpp
-  LIBRARIES "$<FILTER:$<TARGET_OBJECTS:ramet_cuda_host>,INCLUDE,/(descriptor|[a-z_]*graph|plan|product)\\.cpp\\.o$>"
-            ramet::core ramet_cuda_headers NVIDIA::cuBLASLt NVIDIA::cuDNN GTest::gtest GTest::gtest_main ${CMAKE_DL_LIBS})
+  SOURCES real_attention_test.cpp real_libraries_test.cpp
+  LIBRARIES "$<FILTER:$<TARGET_OBJECTS:ramet_cuda_host>,INCLUDE,/(descriptor|[a-z_]*graph|nvrtc|plan|product)\\.cpp\\.o$>"
+            ramet::core fmt::fmt ramet_cuda_headers NVIDIA::cuBLASLt NVIDIA::cuDNN GTest::gtest GTest::gtest_main ${CMAKE_DL_LIBS})
 add_dependencies(real_libraries_tests ramet_cuda_host)
 target_compile_definitions(real_libraries_tests PRIVATE RAMET_DRIVER_STUB="${CUDA_cuda_driver_LIBRARY}")
 add_test(NAME cuda.real_libraries COMMAND real_libraries_tests)

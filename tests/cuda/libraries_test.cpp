@@ -1,6 +1,7 @@
 // How the back end uses cuBLASLt and cuDNN, which only their stand-ins can show.
 
 #include <ramet/core/cuda.h>
+#include <ramet/core/kernels/graph.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/random.h>
 
@@ -49,6 +50,39 @@ TEST_F(Libraries, AProductWithNoFusedAlgorithmIsDoneInSteps) {
   fail_call("cublasLt.suggestion");
   kernels::matmul(out, x, x, x[0], Activation::Relu);
   EXPECT_CLOSE(out, relu(matmul(exact(x), exact(x)) + exact(x[0])));
+}
+
+TEST_F(Libraries, ASingleOutputWithABiasIsDoneInSteps) {
+  const Tensor x = random_on_gpu({9, 5}, kFloat32);
+  const Tensor weight = random_on_gpu({1, 5}, kFloat32);
+  const Tensor bias = random_on_gpu({1}, kFloat32);
+  EXPECT_CLOSE(linear(x, weight, bias), linear(exact(x), exact(weight), exact(bias)), 1e-5);
+}
+
+TEST_F(Libraries, Tf32ServesOnlyOnRequest) {
+  const Tensor x = random_on_gpu({2, 8, 9, 9}, kFloat32);
+  const auto is_within = [&](double tolerance) {
+    const bool product = close(matmul(x, x), matmul(exact(x), exact(x)), tolerance);
+    const bool convolution = close(conv2d(x, x), conv2d(exact(x), exact(x)), tolerance);
+    return std::pair(product, convolution);
+  };
+  EXPECT_EQ(is_within(2e-5), std::pair(true, true));
+  cuda::set_allow_tf32(true);
+  EXPECT_EQ(is_within(2e-5), std::pair(false, false));
+  EXPECT_EQ(is_within(1e-2), std::pair(true, true));
+  cuda::set_allow_tf32(false);
+}
+
+TEST_F(Libraries, AGraphKeepsItsPlansWhileOthersAreForgotten) {
+  const Tensor x = random_on_gpu({1, 1, 3, 2}, kFloat32);
+  const Tensor out = zeros({1, 1, 1, 1}, x.options());
+  const auto work = [&] { out.copy_(conv2d(x, x)); };
+  const auto graph = kernels::capture_graph(kGpu, work);
+  for (int64_t stride = 2; stride < 4200; ++stride)
+    kernels::conv(out, x, x, {}, {{stride, 1}, {0, 0}, {1, 1}, 1});
+  out.zero_();
+  graph->replay();
+  EXPECT_CLOSE(out.view({}), exact(x).square().sum(), 1e-5);
 }
 
 TEST_F(Libraries, AProductWithNoAlgorithmIsWidenedIfItCanBe) {
@@ -100,7 +134,7 @@ TEST_F(Libraries, AttentionGoesToCudnnWhereItApplies) {
   };
   auto inputs = random_attention(kBFloat16, {1, 2, 64, 8}, {1, 1, 64, 8}, 8, /*causal=*/true);
   EXPECT_EQ(executions(inputs), 2);
-  cuda::set_deterministic(false);
+  inputs.deterministic = false;
   EXPECT_EQ(executions(inputs), 2);
   inputs.dropout_p = 0.1;
   EXPECT_EQ(executions(inputs), 0);

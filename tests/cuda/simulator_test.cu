@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <numeric>
-#include <ramet/core/cuda/launch.cuh>
+#include <ramet/core/cuda/row_block.cuh>
 
 #include "cuda/simulator/control.h"
 
@@ -58,6 +58,23 @@ class Simulator : public ::testing::Test {
 
 __global__ void number(int64_t* cells) {
   for_each_item(128, [&](int64_t item) { cells[item] = item; });
+}
+
+/// Each lane reads what its neighbour wrote before they met.
+template <bool kCombines>
+__global__ void pass_along(int64_t* cells) {
+  auto* written = reinterpret_cast<int64_t*>(shared_memory<unsigned char>() + BlockCombiner::kSharedBytes);
+  written[threadIdx.x] = 7;
+  kCombines ? BlockCombiner().sum(1.0F) : __shfl_xor_sync(kAllLanes, 1.0F, 1);
+  cells[threadIdx.x] = written[threadIdx.x ^ 1];
+}
+
+TEST_F(Simulator, AShuffleDoesNotOrderMemoryButCombiningDoes) {
+  constexpr size_t kShared = BlockCombiner::kSharedBytes + kWarpSize * sizeof(int64_t);
+  ASSERT_EQ(start(pass_along<false>, 1, kWarpSize, kShared), cudaSuccess);
+  EXPECT_THAT(read(stream, kWarpSize), Each(-1));
+  ASSERT_EQ(start(pass_along<true>, 1, kWarpSize, kShared), cudaSuccess);
+  EXPECT_THAT(read(stream, kWarpSize), Each(7));
 }
 
 TEST_F(Simulator, WorkStaysUndoneUntilSomethingWaitsForIt) {

@@ -57,6 +57,7 @@ uint32_t alignment_of(uintptr_t bytes) { return 1U << std::countr_zero(bytes | 2
 
 Product::Product(const Problem& problem)
     : wide_(problem.factor_dtype == kFloat64),
+      has_epilogue_(problem.epilogue != CUBLASLT_EPILOGUE_DEFAULT),
       a_(describe(problem.factor_dtype, problem.batch, problem.rows, problem.depth, problem.a.layout)),
       b_(describe(problem.factor_dtype, problem.batch, problem.depth, problem.columns, problem.b.layout)),
       out_(describe(problem.out_dtype, problem.batch, problem.rows, problem.columns, problem.out.layout)),
@@ -82,8 +83,8 @@ auto Product::describe(DType dtype, int64_t batch, int64_t rows, int64_t columns
 auto Product::describe_operation(const Problem& problem) -> Owned<cublasLtMatmulDesc_t> {
   const bool wide = problem.factor_dtype == kFloat64;
   cublasLtMatmulDesc_t raw = nullptr;
-  // TF32 has a compute type of its own, so this is real float32.
-  RAMET_CUBLAS(cublasLtMatmulDescCreate, &raw, wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+  const cublasComputeType_t narrow = problem.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+  RAMET_CUBLAS(cublasLtMatmulDescCreate, &raw, wide ? CUBLAS_COMPUTE_64F : narrow,
                wide ? CUDA_R_64F : CUDA_R_32F);
   Owned<cublasLtMatmulDesc_t> operation(raw, cublasLtMatmulDescDestroy);
   set<int32_t>(raw, CUBLASLT_MATMUL_DESC_TRANSA, transposition(problem.b));
@@ -118,9 +119,19 @@ bool Product::choose_algorithm(cublasLtHandle_t handle, const Addresses& address
   const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
       handle, operation_.get(), b_.get(), a_.get(), out_.get(), out_.get(), limits_.get(), 1, &best, &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) return false;
+  // It refuses an epilogue in this way for some shapes, such as a single output with a bias.
+  if (status == CUBLAS_STATUS_INVALID_VALUE && has_epilogue_) return false;
   check_status(status, "cublasLtMatmulAlgoGetHeuristic");
+  if (count == 0 || best.state != CUBLAS_STATUS_SUCCESS) return false;
   algorithm_ = best.algo;
-  return count > 0 && best.state == CUBLAS_STATUS_SUCCESS;
+  // This only decides on a warning, so an algorithm that does not say is taken to have them.
+  uint64_t flags = 0;
+  size_t written = 0;
+  static_cast<void>(cublasLtMatmulAlgoCapGetAttribute(&algorithm_, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS,
+                                                      &flags, sizeof(flags), &written));
+  lacks_tensor_cores_ =
+      (flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_OP_TYPE_MASK) == CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA;
+  return true;
 }
 
 void Product::run(cublasLtHandle_t handle, const Addresses& addresses, bool accumulate, void* workspace,

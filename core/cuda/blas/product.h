@@ -31,6 +31,7 @@ struct Problem {
   Matrices a, b, out;
   cublasLtEpilogue_t epilogue;
   uint32_t bias_alignment;
+  bool tf32 = false;
 
   auto operator<=>(const Problem&) const = default;
 };
@@ -53,6 +54,8 @@ class Product {
 
   /// Takes the heuristic's first suggestion; false if it has none.
   bool choose_algorithm(cublasLtHandle_t handle, const Addresses& addresses);
+  /// Whether that algorithm multiplies on the ordinary cores.
+  bool lacks_tensor_cores() const { return lacks_tensor_cores_; }
   /// `workspace` has `kWorkspaceBytes`. With `accumulate`, what `out` holds is added before the epilogue.
   void run(cublasLtHandle_t handle, const Addresses& addresses, bool accumulate, void* workspace,
            cudaStream_t stream);
@@ -68,6 +71,8 @@ class Product {
   void set_bias(const void* bias);
 
   bool wide_;
+  bool has_epilogue_;
+  bool lacks_tensor_cores_ = false;
   Owned<cublasLtMatrixLayout_t> a_, b_, out_;
   Owned<cublasLtMatmulDesc_t> operation_;
   Owned<cublasLtMatmulPreference_t> limits_;

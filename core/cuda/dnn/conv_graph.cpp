@@ -64,7 +64,10 @@ Request request_for(const ConvProblem& problem) {
   wide ? operation.set(names.alpha, 1.0).set(names.beta, 0.0)
        : operation.set(names.alpha, 1.0F).set(names.beta, 0.0F);
   graph.add(operation);
-  return {std::move(graph), problem.dtype, problem.deterministic, workspace_limit(problem)};
+  return {.graph = std::move(graph),
+          .tensor_cores = problem.dtype != kFloat32 || problem.tf32,
+          .deterministic = problem.deterministic,
+          .max_workspace_bytes = workspace_limit(problem)};
 }
 
 }  // namespace ramet::cuda::dnn

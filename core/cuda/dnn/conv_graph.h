@@ -19,6 +19,7 @@ struct ConvProblem {
   std::array<int64_t, 2> stride;
   std::array<int64_t, 2> padding;
   std::array<int64_t, 2> dilation;
+  bool tf32 = false;
 
   auto operator<=>(const ConvProblem&) const = default;
 };

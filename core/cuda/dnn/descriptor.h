@@ -29,6 +29,8 @@ constexpr auto attribute_type(cudnnPointwiseMode_t /*value*/) { return CUDNN_TYP
 constexpr auto attribute_type(cudnnReduceTensorOp_t /*value*/) { return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE; }
 constexpr auto attribute_type(cudnnBackendHeurMode_t /*value*/) { return CUDNN_TYPE_HEUR_MODE; }
 constexpr auto attribute_type(cudnnBackendNumericalNote_t /*value*/) { return CUDNN_TYPE_NUMERICAL_NOTE; }
+constexpr auto attribute_type(cudnnBackendKnobType_t /*value*/) { return CUDNN_TYPE_KNOB_TYPE; }
+constexpr auto attribute_type(cudnnRngDistribution_t /*value*/) { return CUDNN_TYPE_RNG_DISTRIBUTION; }
 // clang-format on
 
 /// A shared handle. It keeps alive the descriptors that it was given or was read from.

@@ -1,6 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda/dnn/graph.h>
 
+#include <bit>
+
 namespace ramet::cuda::dnn {
 namespace {
 
@@ -16,6 +18,7 @@ cudnnDataType_t data_type(DType dtype) {
   switch (dtype) {
     case kBool: return CUDNN_DATA_BOOLEAN;
     case kInt32: return CUDNN_DATA_INT32;
+    case kInt64: return CUDNN_DATA_INT64;
     case kFloat16: return CUDNN_DATA_HALF;
     case kBFloat16: return CUDNN_DATA_BFLOAT16;
     case kFloat32: return CUDNN_DATA_FLOAT;
@@ -58,11 +61,14 @@ Value Graph::scratch(const Extents& sizes) {
   return value;
 }
 
-Value Graph::constant(float value) {
-  Value scalar = tensor(kFloat32, Shape::row_major({1, 1, 1, 1}), Place::Host);
-  bindings_.push_back({.kind = Binding::Kind::Constant, .id = last_id_, .constant = value});
+Value Graph::by_value(DType dtype, uint32_t bits) {
+  Value scalar = tensor(dtype, Shape::row_major({1, 1, 1, 1}), Place::Host);
+  bindings_.push_back({.kind = Binding::Kind::Constant, .id = last_id_, .constant_bits = bits});
   return scalar;
 }
+
+Value Graph::constant(float value) { return by_value(kFloat32, std::bit_cast<uint32_t>(value)); }
+Value Graph::constant(int32_t value) { return by_value(kInt32, std::bit_cast<uint32_t>(value)); }
 
 Value Graph::temporary(DType dtype, const Shape& shape) { return tensor(dtype, shape, Place::Nowhere); }
 
@@ -89,15 +95,29 @@ Value Graph::pointwise(cudnnPointwiseMode_t mode, const Value& x, std::initializ
   return apply(function, x, others, result(out, x.shape.sizes));
 }
 
-Value Graph::lower_triangle(const Value& x) {
-  const auto index_along = [&](int64_t axis) {
-    return apply(pointwise_function(CUDNN_POINTWISE_GEN_INDEX).set(CUDNN_ATTR_POINTWISE_AXIS, axis), x, {},
-                 temporary(kInt32, x.shape));
-  };
-  const Value row = index_along(2);
-  const Value column = index_along(3);
-  Descriptor at_least = pointwise_function(CUDNN_POINTWISE_CMP_GE, CUDNN_DATA_BOOLEAN);
-  return apply(at_least, row, {column}, temporary(kBool, x.shape));
+Value Graph::pointwise_in(DType dtype, cudnnPointwiseMode_t mode, const Value& x, const Value& other) {
+  Descriptor function = pointwise_function(mode, data_type(dtype));
+  return apply(function, x, {other}, temporary(dtype, x.shape));
+}
+
+Value Graph::index_along(int64_t axis, const Value& x, DType precision) {
+  return apply(pointwise_function(CUDNN_POINTWISE_GEN_INDEX, data_type(precision))
+                   .set(CUDNN_ATTR_POINTWISE_AXIS, axis),
+               x, {}, temporary(kInt32, x.shape));
+}
+
+Value Graph::bernoulli(double probability, const Extents& sizes, const Value& seed, const Value& offset) {
+  Value y = result({}, sizes);
+  add(Descriptor(CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR)
+          .set(CUDNN_ATTR_OPERATION_RNG_DESC,
+               Descriptor(CUDNN_BACKEND_RNG_DESCRIPTOR)
+                   .set(CUDNN_ATTR_RNG_DISTRIBUTION, CUDNN_RNG_DISTRIBUTION_BERNOULLI)
+                   .set(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY, probability)
+                   .finalize())
+          .set(CUDNN_ATTR_OPERATION_RNG_SEED, seed.descriptor)
+          .set(CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC, offset.descriptor)
+          .set(CUDNN_ATTR_OPERATION_RNG_YDESC, y.descriptor));
+  return y;
 }
 
 Value Graph::reduce(cudnnReduceTensorOp_t operation, const Value& x, const std::optional<Value>& out) {
@@ -113,10 +133,17 @@ Value Graph::reduce(cudnnReduceTensorOp_t operation, const Value& x, const std::
   return y;
 }
 
-Value Graph::matmul(const Value& a, const Value& b, const std::optional<Value>& out) {
+Value Graph::matmul(const Value& a, const Value& b, const std::optional<Value>& out,
+                    const ProductLengths& lengths) {
   const Extents& sizes = a.shape.sizes;
   Value c = result(out, {sizes[0], sizes[1], sizes[2], b.shape.sizes[3]});
-  add(Descriptor(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
+  Descriptor operation(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR);
+  if (lengths.rows) operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, lengths.rows->descriptor);
+  if (lengths.columns)
+    operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, lengths.columns->descriptor);
+  if (lengths.depth)
+    operation.set(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, lengths.depth->descriptor);
+  add(operation
           .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, Descriptor(CUDNN_BACKEND_MATMUL_DESCRIPTOR)
                                                      .set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_DATA_FLOAT)
                                                      .finalize())

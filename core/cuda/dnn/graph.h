@@ -28,6 +28,13 @@ struct Value {
   Shape shape;
 };
 
+/// For each batch entry, how much of a product counts. They are int32 [batch, 1, 1, 1].
+struct ProductLengths {
+  std::optional<Value> rows = {};
+  std::optional<Value> columns = {};
+  std::optional<Value> depth = {};
+};
+
 /// Operations on four-dimensional tensors, for cuDNN to find one engine for. They compute in float32.
 /// Where `out` is optional, the default is a float32 temporary.
 class Graph {
@@ -39,7 +46,7 @@ class Graph {
     Kind kind;
     int64_t id;
     int64_t scratch_bytes = 0;
-    float constant = 0;
+    uint32_t constant_bits = 0;
   };
 
   /// An input or output in device memory. They are passed to the plan in the order of these calls.
@@ -47,17 +54,23 @@ class Graph {
   /// Row-major float32 memory that the plan provides.
   Value scratch(const Extents& sizes);
   Value constant(float value);
+  Value constant(int32_t value);
   /// An intermediate result that need never reach memory.
   Value temporary(DType dtype, const Shape& shape);
 
   /// The result has the sizes of `x`, to which `others` are broadcast.
   Value pointwise(cudnnPointwiseMode_t mode, const Value& x, std::initializer_list<Value> others = {},
                   const std::optional<Value>& out = {});
-  /// Whether each element of `x` is on or below the diagonal of its matrix.
-  Value lower_triangle(const Value& x);
+  /// The same for a comparison or for integers: it computes in `dtype`, and gives it.
+  Value pointwise_in(DType dtype, cudnnPointwiseMode_t mode, const Value& x, const Value& other);
+  /// Each element's int32 index along an axis of `x`, computed in `precision`.
+  Value index_along(int64_t axis, const Value& x, DType precision);
+  /// Ones with `probability`, and else zeros.
+  Value bernoulli(double probability, const Extents& sizes, const Value& seed, const Value& offset);
   /// Over the dimensions in which `out` is smaller; by default, the last.
   Value reduce(cudnnReduceTensorOp_t operation, const Value& x, const std::optional<Value>& out = {});
-  Value matmul(const Value& a, const Value& b, const std::optional<Value>& out = {});
+  Value matmul(const Value& a, const Value& b, const std::optional<Value>& out = {},
+               const ProductLengths& lengths = {});
   Value transpose(const Value& x, DType dtype);
   /// Any other operation, not yet finalized.
   void add(Descriptor& operation) { operations_.push_back(operation.finalize()); }
@@ -69,6 +82,7 @@ class Graph {
   enum class Place : uint8_t { Device, Host, Nowhere };
 
   Value tensor(DType dtype, const Shape& shape, Place place);
+  Value by_value(DType dtype, uint32_t bits);
   Value result(const std::optional<Value>& out, const Extents& sizes);
   Value apply(Descriptor& function, const Value& x, std::initializer_list<Value> others, const Value& out);
 

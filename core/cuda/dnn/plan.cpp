@@ -12,15 +12,17 @@ int64_t padded(int64_t bytes) {
   return (bytes + kStep - 1) / kStep * kStep;
 }
 
+std::vector<cudnnBackendNumericalNote_t> notes_of(const Descriptor& configuration) {
+  return configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+      .at(0)
+      .get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+}
+
 bool is_acceptable(const Descriptor& configuration, const Request& request) {
-  const Descriptor engine =
-      configuration.get_descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR).at(0);
-  const auto notes = engine.get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
-                                                             CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
+  return std::ranges::none_of(notes_of(configuration), [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return request.deterministic;
-      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return request.dtype == kFloat32;
+      case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return !request.tensor_cores;
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION: return true;
       default: return false;
@@ -40,6 +42,31 @@ std::vector<Descriptor> suggestions(const Descriptor& graph, const Target& targe
                                     heuristics.count_descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS));
 }
 
+/// The numbers of engines and their settings differ between versions, so any refusal only means that it is
+/// not there.
+std::optional<Descriptor> configure(const EngineChoice& choice, const Descriptor& graph,
+                                    const Target& target) {
+  try {
+    Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+    engine.set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph).set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, choice.index);
+    if (const auto* properties = std::get_if<Descriptor>(&target))
+      engine.set(CUDNN_ATTR_ENGINE_DEVICEPROP, *properties);
+    std::vector<Descriptor> knobs;
+    for (const auto& [type, value] : choice.knobs) {
+      knobs.emplace_back(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR)
+          .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, type)
+          .set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, value)
+          .finalize();
+    }
+    return Descriptor(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)
+        .set(CUDNN_ATTR_ENGINECFG_ENGINE, engine.finalize())
+        .set_descriptors(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs)
+        .finalize();
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 }  // namespace
 
 std::vector<Descriptor> acceptable_engines(const Request& request, const Target& target) {
@@ -49,6 +76,10 @@ std::vector<Descriptor> acceptable_engines(const Request& request, const Target&
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, *handle);
   std::vector<Descriptor> engines;
   if (!graph.try_finalize()) return engines;
+  if (request.first_choice) {
+    const std::optional<Descriptor> chosen = configure(*request.first_choice, graph, target);
+    if (chosen && is_acceptable(*chosen, request)) engines.push_back(*chosen);
+  }
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& configuration : suggestions(graph, target, mode)) {
       if (is_acceptable(configuration, request)) engines.push_back(configuration);
@@ -73,17 +104,19 @@ std::optional<Plan> Plan::find(const Request& request, const Target& target) {
       if (!first_failure) first_failure = std::current_exception();
       continue;
     }
-    Plan plan(execution, request.graph.bindings());
+    Plan plan(execution, request.graph.bindings(),
+              std::ranges::count(notes_of(configuration), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0);
     if (plan.workspace_bytes() <= request.max_workspace_bytes) return plan;
   }
   if (first_failure) std::rethrow_exception(first_failure);
   return std::nullopt;
 }
 
-Plan::Plan(Descriptor plan, std::vector<Graph::Binding> bindings)
+Plan::Plan(Descriptor plan, std::vector<Graph::Binding> bindings, bool uses_tensor_cores)
     : plan_(std::move(plan)),
       bindings_(std::move(bindings)),
-      workspace_bytes_(plan_.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0)) {
+      workspace_bytes_(plan_.get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).at(0)),
+      uses_tensor_cores_(uses_tensor_cores) {
   for (const Graph::Binding& binding : bindings_) workspace_bytes_ += padded(binding.scratch_bytes);
 }
 
@@ -99,7 +132,7 @@ void Plan::run(cudnnHandle_t handle, std::span<void* const> arguments, std::byte
   for (const Graph::Binding& binding : bindings_) {
     switch (binding.kind) {
       case Kind::Argument: addresses.push_back(*argument++); break;
-      case Kind::Constant: addresses.push_back(&binding.constant); break;
+      case Kind::Constant: addresses.push_back(&binding.constant_bits); break;
       case Kind::Scratch: addresses.push_back(workspace); break;
     }
     workspace += padded(binding.scratch_bytes);

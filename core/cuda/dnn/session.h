@@ -2,6 +2,7 @@
 
 #include <ramet/core/cuda/dnn/plan.h>
 #include <ramet/core/cuda/plan_cache.h>
+#include <ramet/core/error.h>
 
 namespace ramet::cuda::dnn {
 
@@ -17,6 +18,24 @@ class Session {
     return queue_.resource<PlanCache<Problem, Plan>>().get(
         problem, [&] { return Plan::find(request_for(problem), handle_); });
   }
+  /// Also null if cuDNN fails to build one. The first time, it then calls `refused` with cuDNN's error, if
+  /// any.
+  template <class Problem, class Refused>
+  const Plan* plan_or_refusal(const Problem& problem, const Refused& refused) {
+    return queue_.resource<PlanCache<Problem, Plan>>().get(problem, [&]() -> std::optional<Plan> {
+      std::string failure;
+      try {
+        if (std::optional<Plan> plan = Plan::find(request_for(problem), handle_)) return plan;
+      } catch (const OutOfMemoryError&) {
+        throw;
+      } catch (const Error& error) {
+        failure = error.what();
+      }
+      refused(failure);
+      return std::nullopt;
+    });
+  }
+  /// Undefined arguments are left out.
   void run(const Plan& plan, std::initializer_list<Tensor> arguments);
 
  private:

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "cuda/simulator/elements.h"
 #include "cuda/simulator/machine.h"
 #include "cuda/simulator/simulator.h"
+#include "cuda/simulator/versions.h"
 
 using namespace ramet;
 using namespace ramet::simulator;
@@ -26,6 +28,7 @@ namespace {
 struct Algorithm {
   Preference promised;
   uint32_t bias_alignment;
+  bool tensor_cores;
 };
 static_assert(sizeof(Algorithm) <= sizeof(cublasLtMatmulAlgo_t));
 
@@ -64,11 +67,15 @@ struct View {
 
 bool has_bias(const Operation& operation) { return (operation.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0; }
 
+bool uses_tf32(const Operation& operation) { return operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32; }
+
 bool has_supported_types(const Operation& operation, const Layout& a, const Layout& b, const Layout& d) {
   if (!known_dtype(a.type) || a.type != b.type) return false;
   if (a.type == CUDA_R_64F)
     return d.type == a.type && operation.compute == CUBLAS_COMPUTE_64F && operation.scale == CUDA_R_64F;
-  return (d.type == a.type || d.type == CUDA_R_32F) && operation.compute == CUBLAS_COMPUTE_32F &&
+  if (a.type == CUDA_R_16BF && capability_of(current_device()) < 80) return false;
+  return (d.type == a.type || d.type == CUDA_R_32F) &&
+         (operation.compute == CUBLAS_COMPUTE_32F || (uses_tf32(operation) && a.type == CUDA_R_32F)) &&
          operation.scale == CUDA_R_32F;
 }
 
@@ -100,13 +107,18 @@ struct Product {
   double alpha, beta;
   const void *a_data, *b_data, *c_data;
   void* d_data;
+  bool is_wrong;
 
   void compute() const {
     const int64_t rows = d.rows();
     const int64_t columns = d.columns();
     const int64_t depth = a.columns();
-    const std::vector<double> left = a.elements().read(a_data);
-    const std::vector<double> right = b.elements().read(b_data);
+    std::vector<double> left = a.elements().read(a_data);
+    std::vector<double> right = b.elements().read(b_data);
+    if (uses_tf32(operation)) {
+      round_to_tf32(left);
+      round_to_tf32(right);
+    }
     std::vector<double> values(d.sizes[0] * rows * columns);
     for (int64_t i = 0; i < d.sizes[0]; ++i) {
       add_product(&values[i * rows * columns], &right[i * depth * columns], &left[i * rows * depth], columns,
@@ -122,9 +134,17 @@ struct Product {
       values[i] = alpha * values[i] + beta * addend[i] + bias[i % rows];
       if ((operation.epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && values[i] < 0) values[i] = 0;
     }
+    if (is_wrong) values[values.size() / 2] += 1;
     d.elements().write(d_data, values);
   }
 };
+
+/// Once a test has made "cublasLt.result" fail, one element of every product is wrong.
+bool gives_wrong_results() {
+  static std::atomic<bool> broken = false;
+  if (should_fail("cublasLt.result")) broken = true;
+  return broken;
+}
 
 double scalar(const Operation& operation, const void* value) {
   return operation.scale == CUDA_R_64F ? *static_cast<const double*>(value)
@@ -152,17 +172,34 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
   const cublasStatus_t status =
       validate(handle, operation, state_of(a), state_of(b), state_of(c), state_of(d));
   if (status != CUBLAS_STATUS_SUCCESS) return status;
+  // PyTorch's source notes this answer for one output with a bias.
+  if (has_bias(operation) && state_of(d).rows == 1) return CUBLAS_STATUS_INVALID_VALUE;
   *count = 0;
   if (should_fail("cublasLt.suggestion") ||
       (operation.compute == CUBLAS_COMPUTE_64F && operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
     return CUBLAS_STATUS_SUCCESS;
   }
   const Algorithm algorithm{state_of(preference),
-                            1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256U)};
+                            1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256U),
+                            (element_size(View(state_of(a)).dtype) == 2 || uses_tf32(operation)) &&
+                                !should_fail("cublasLt.tensor_cores")};
   results[0] = {};
   results[0].workspaceSize = algorithm.promised.workspace_bytes;
   std::memcpy(&results[0].algo, &algorithm, sizeof(algorithm));
   *count = 1;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t* chosen,
+                                                 cublasLtMatmulAlgoCapAttributes_t name, void* value,
+                                                 size_t size, size_t* written) {
+  if (name != CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS || size != sizeof(uint64_t))
+    return CUBLAS_STATUS_INVALID_VALUE;
+  Algorithm algorithm{};
+  std::memcpy(static_cast<void*>(&algorithm), chosen, sizeof(algorithm));
+  *static_cast<uint64_t*>(value) =
+      algorithm.tensor_cores ? CUBLASLT_NUMERICAL_IMPL_FLAGS_HMMA : CUBLASLT_NUMERICAL_IMPL_FLAGS_FMA;
+  *written = size;
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -187,7 +224,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                         a_data,
                         b_data,
                         c_data,
-                        d_data};
+                        d_data,
+                        gives_wrong_results()};
 
   Algorithm algorithm{};
   std::memcpy(static_cast<void*>(&algorithm), chosen, sizeof(algorithm));

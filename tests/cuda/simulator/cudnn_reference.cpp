@@ -1,8 +1,9 @@
 // What each operation of a cuDNN graph computes, from its manual.
 
+#include <ramet/core/kernels/philox.h>
+
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "cuda/simulator/cudnn_state.h"
@@ -56,6 +57,9 @@ double pointwise(cudnnPointwiseMode_t mode, double x, double b, double t) {
     case CUDNN_POINTWISE_LOG: return std::log(x);
     case CUDNN_POINTWISE_IDENTITY: return x;
     case CUDNN_POINTWISE_CMP_GE: return x >= b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_GT: return x > b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_LT: return x < b ? 1 : 0;
+    case CUDNN_POINTWISE_LOGICAL_AND: return x != 0 && b != 0 ? 1 : 0;
     case CUDNN_POINTWISE_BINARY_SELECT: return t != 0 ? x : b;
     default: throw std::logic_error("the stand-in for cuDNN lacks a pointwise mode");
   }
@@ -89,6 +93,7 @@ class Interpreter {
       case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR: return map(operation);
       case CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR: return reduce(operation);
       case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR: return reshape(operation);
+      case CUDNN_BACKEND_OPERATION_RNG_DESCRIPTOR: return draw(operation);
       default: throw std::logic_error("the stand-in for cuDNN lacks an operation");
     }
   }
@@ -100,10 +105,7 @@ class Interpreter {
     if (!is_new) return entry->second;
     std::vector<double>& values = entry->second.values;
     values = Elements::strided(info.dtype, info.sizes, info.strides).read(addresses_.at(info.id));
-    if (flaw_ == Flaw::Tf32 && info.dtype == kFloat32) {
-      for (double& value : values)
-        value = std::bit_cast<float>(std::bit_cast<uint32_t>(static_cast<float>(value)) & ~0x1FFFU);
-    }
+    if (flaw_ == Flaw::Tf32 && info.dtype == kFloat32) round_to_tf32(values);
     return entry->second;
   }
 
@@ -114,6 +116,7 @@ class Interpreter {
       const double drift = 1 + 0x1p-22 * (++runs % 4);
       for (double& value : array.values) value *= drift;
     }
+    if (flaw_ == Flaw::Wrong && !info.is_virtual) array.values.back() += 1;
     if (!info.is_virtual)
       Elements::strided(info.dtype, info.sizes, info.strides).write(addresses_.at(info.id), array.values);
     arrays_.insert_or_assign(info.id, std::move(array));
@@ -158,10 +161,40 @@ class Interpreter {
     const State& result = operation.part(CUDNN_ATTR_OPERATION_MATMUL_CDESC);
     Array c(TensorInfo(result).sizes);
     for_each_index({c.sizes[0], c.sizes[1], 1, 1}, [&](const Index& at, int64_t /*offset*/) {
-      add_product(&c.at(at[0], at[1], 0, 0), &a.values[a.covering(at, c.sizes)],
-                  &b.values[b.covering(at, c.sizes)], c.sizes[2], c.sizes[3], a.sizes[3]);
+      const auto length = [&](Attribute name, int64_t whole) {
+        if (!operation.parts.contains(name)) return whole;
+        const auto own = static_cast<int64_t>(input(operation.part(name)).values.at(at[0]));
+        if (own < 1 || own > whole) throw std::logic_error("a length lies outside its tensor");
+        return own;
+      };
+      const int64_t rows = length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_M_OVERRIDE_DESC, c.sizes[2]);
+      const int64_t columns = length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_N_OVERRIDE_DESC, c.sizes[3]);
+      const int64_t depth = length(CUDNN_ATTR_OPERATION_MATMUL_GEMM_K_OVERRIDE_DESC, a.sizes[3]);
+      for (int64_t row = 0; row < c.sizes[2]; ++row) {
+        double* sums = &c.at(at[0], at[1], row, 0);
+        add_product(sums, &a.values[a.covering(at, c.sizes) + row * a.sizes[3]],
+                    &b.values[b.covering(at, c.sizes)], 1, c.sizes[3], depth);
+        // What lies beyond the lengths is not defined.
+        std::fill(sums + (row < rows ? columns : 0), sums + c.sizes[3], std::nan(""));
+      }
     });
     output(result, std::move(c));
+  }
+
+  /// As in cuDNN, an element's draw depends on its place within this tensor.
+  void draw(const State& operation) {
+    const auto word = [&](Attribute name) {
+      return *static_cast<const uint64_t*>(addresses_.at(TensorInfo(operation.part(name)).id));
+    };
+    const uint64_t seed = word(CUDNN_ATTR_OPERATION_RNG_SEED);
+    const uint64_t offset = word(CUDNN_ATTR_OPERATION_RNG_OFFSET_DESC);
+    const auto probability =
+        operation.part(CUDNN_ATTR_OPERATION_RNG_DESC).get<double>(CUDNN_ATTR_RNG_BERNOULLI_DIST_PROBABILITY);
+    const State& result = operation.part(CUDNN_ATTR_OPERATION_RNG_YDESC);
+    Array y(TensorInfo(result).sizes);
+    for (size_t i = 0; i < y.values.size(); ++i)
+      y.values[i] = philox(seed, offset, i).words[0] < probability * 0x1p32 ? 1 : 0;
+    output(result, std::move(y));
   }
 
   void map(const State& operation) {
@@ -221,7 +254,7 @@ class Interpreter {
 }  // namespace
 
 void run_graph(const std::vector<State>& operations, const std::map<int64_t, void*>& addresses, Flaw flaw) {
-  Interpreter interpreter(addresses, operations.size() == 1 ? flaw : Flaw::None);
+  Interpreter interpreter(addresses, flaw);
   for (const State& operation : operations) interpreter.run(operation);
 }
 

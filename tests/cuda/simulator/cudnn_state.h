@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct State {
   bool finalized = false;
   std::map<Attribute, std::vector<std::byte>> values = {};
   std::map<Attribute, std::vector<State>> parts = {};
+  /// An execution plan owns the code of its kernels.
+  std::shared_ptr<const void> code = {};
 
   /// Empty if it was never set.
   template <class T>
@@ -55,8 +58,8 @@ struct TensorInfo {
   bool is_virtual, is_by_value;
 };
 
-/// How an engine for a convolution falls short of the exact result.
-enum class Flaw : uint8_t { None, Tf32, Nondeterministic };
+/// How an engine falls short of the exact result.
+enum class Flaw : uint8_t { None, Tf32, Nondeterministic, Wrong };
 
 /// Runs the operations in the order given, in float64. `addresses` has the tensors that are not virtual.
 void run_graph(const std::vector<State>& operations, const std::map<int64_t, void*>& addresses, Flaw flaw);

@@ -60,7 +60,7 @@ cudaError_t cudaFuncSetAttribute(void (*kernel)(Parameters...), cudaFuncAttribut
 #define RAMET_CALL_SITE const std::source_location& site = std::source_location::current()
 
 inline void __syncthreads(RAMET_CALL_SITE) { ramet::simulator::meet_block(site); }
-inline void __syncwarp(unsigned mask = ~0U, RAMET_CALL_SITE) { ramet::simulator::meet_warp(mask, 0, site); }
+inline void __syncwarp(unsigned mask = ~0U, RAMET_CALL_SITE) { ramet::simulator::order_warp(mask, site); }
 inline void __threadfence() {}
 
 // A `width` below 32 cuts the warp into groups. A lane whose source is out of reach keeps its own value.

@@ -7,6 +7,7 @@
 #include "cuda/simulator/grid.h"
 #include "cuda/simulator/machine.h"
 #include "cuda/simulator/simulator.h"
+#include "cuda/simulator/versions.h"
 
 using namespace ramet::simulator;
 
@@ -14,7 +15,6 @@ namespace {
 
 /// So few that a modest tensor already takes a kernel's loop round more than once.
 constexpr int kMultiprocessors = 2;
-constexpr int kCapability = 9;
 
 cudaError_t check_shape(const cudaLaunchConfig_t& config, const void* kernel) {
   const dim3 grid = config.gridDim;
@@ -87,7 +87,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {};
     std::snprintf(properties->name, sizeof(properties->name), "Simulated GPU");
     properties->uuid.bytes[0] = static_cast<char>(device + 1);
-    properties->major = kCapability;
+    properties->major = capability_of(device) / 10;
+    properties->minor = capability_of(device) % 10;
     properties->multiProcessorCount = kMultiprocessors;
     properties->totalGlobalMem = machine().gpus[device].total_bytes;
     return cudaSuccess;
@@ -99,8 +100,8 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int dev
     if (!is_device(device)) return cudaErrorInvalidDevice;
     switch (attribute) {
       case cudaDevAttrMultiProcessorCount: *value = kMultiprocessors; break;
-      case cudaDevAttrComputeCapabilityMajor: *value = kCapability; break;
-      case cudaDevAttrComputeCapabilityMinor: *value = 0; break;
+      case cudaDevAttrComputeCapabilityMajor: *value = capability_of(device) / 10; break;
+      case cudaDevAttrComputeCapabilityMinor: *value = capability_of(device) % 10; break;
       case cudaDevAttrMaxSharedMemoryPerBlockOptin: *value = kMaxSharedBytes; break;
       default: return cudaErrorNotSupported;
     }

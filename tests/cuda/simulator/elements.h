@@ -5,6 +5,7 @@
 #include <ramet/core/kernels/convert.h>
 #include <ramet/core/visit_dtype.h>
 
+#include <bit>
 #include <span>
 #include <vector>
 
@@ -31,7 +32,7 @@ struct Elements {
 
   std::vector<double> read(const void* base) const {
     std::vector<double> values(offsets.size());
-    visit_floating(dtype, [&]<class T> {
+    visit_dtype(dtype, [&]<class T> {
       for (size_t i = 0; i < values.size(); ++i)
         values[i] = kernels::convert<double>(static_cast<const T*>(base)[offsets[i]]);
     });
@@ -51,6 +52,12 @@ inline size_t bytes_spanned(DType dtype, std::span<const int64_t> sizes, std::sp
   int64_t last = 0;
   for (size_t dim = 0; dim < sizes.size(); ++dim) last += (sizes[dim] - 1) * strides[dim];
   return (last + 1) * element_size(dtype);
+}
+
+/// What tensor cores keep of a float32 factor.
+inline void round_to_tf32(std::vector<double>& values) {
+  for (double& value : values)
+    value = std::bit_cast<float>((std::bit_cast<uint32_t>(static_cast<float>(value)) + 0x1000U) & ~0x1FFFU);
 }
 
 inline bool is_multiple(const void* address, uint64_t alignment) {

@@ -58,9 +58,42 @@ struct KeptStack {
   void deallocate(context::stack_context& /*stack*/) const {}
 };
 
+/// In a block of one warp, a lane's writes to shared memory reach the others only at a barrier. Larger
+/// blocks, and larger memories, would take too long to copy.
+class LaneMemories {
+ public:
+  LaneMemories(unsigned threads, size_t bytes)
+      : bytes_(threads <= kLanes && bytes <= kMostBytes ? bytes : 0) {}
+
+  /// Starts a block.
+  void reset() {
+    common_.assign(bytes_, kPoison);
+    own_.fill(common_);
+  }
+  void enter(unsigned thread) const { std::ranges::copy(own_[thread % kLanes], +cuda::block_memory); }
+  void leave(unsigned thread) { std::copy_n(+cuda::block_memory, bytes_, own_[thread % kLanes].begin()); }
+  void publish() {
+    const std::vector<unsigned char> before = common_;
+    for (const std::vector<unsigned char>& own : own_) {
+      if (own == before) continue;
+      for (size_t i = 0; i < bytes_; ++i) {
+        if (own[i] != before[i]) common_[i] = own[i];
+      }
+    }
+    own_.fill(common_);
+  }
+
+ private:
+  static constexpr size_t kMostBytes = 2048;
+
+  size_t bytes_;
+  std::vector<unsigned char> common_;
+  std::array<std::vector<unsigned char>, kLanes> own_;
+};
+
 /// Where a thread has stopped.
 struct Stop {
-  enum Kind { kEnd, kBarrier, kWarpCall };
+  enum Kind { kEnd, kBarrier, kWarpCall, kWarpBarrier };
   Kind kind = kEnd;
   Site site = {};
 
@@ -76,8 +109,8 @@ struct Stop {
 
 class Block {
  public:
-  Block(unsigned threads, const std::function<void()>& body)
-      : threads_(threads), body_(body), fibers_(threads) {
+  Block(unsigned threads, size_t shared_bytes, const std::function<void()>& body)
+      : threads_(threads), body_(body), fibers_(threads), memories_(threads, shared_bytes) {
     current_ = this;
   }
   /// After a fault, threads are dropped where they stand: AddressSanitizer cannot follow a fiber's unwinding.
@@ -89,6 +122,7 @@ class Block {
   void run() {
     const unsigned warps = (threads_ + kLanes - 1) / kLanes;
     Stop first;
+    memories_.reset();
     do {
       for (unsigned i = 0; i < warps; ++i) {
         const unsigned warp = in_order(i, warps);
@@ -96,6 +130,7 @@ class Block {
         if (i == 0) first = stop;
         if (stop != first) diverged(in_order(0, warps) * kLanes, first, warp * kLanes, stop);
       }
+      memories_.publish();
     } while (first.kind == Stop::kBarrier);
   }
 
@@ -107,11 +142,11 @@ class Block {
     scheduler_ = std::move(scheduler_).resume();
   }
 
-  const uint64_t* exchange(unsigned mask, uint64_t value, const Site& site) {
+  const uint64_t* exchange(unsigned mask, uint64_t value, const Stop& stop) {
     partial_mask_ |= mask != ~0U;
     std::array<uint64_t, kLanes>& values = values_[round_ % 2];
     values[threadIdx.x % kLanes] = value;
-    wait({Stop::kWarpCall, site});
+    wait(stop);
     return values.data();
   }
 
@@ -137,7 +172,8 @@ class Block {
         const unsigned thread = base + in_order(i, lanes);
         if (resume(thread) != stop) diverged(leader, stop, thread, stop_);
       }
-      if (stop.kind != Stop::kWarpCall) return stop;
+      if (stop.kind == Stop::kEnd || stop.kind == Stop::kBarrier) return stop;
+      if (stop.kind == Stop::kWarpBarrier) memories_.publish();
       if (partial_mask_) throw std::logic_error("a thread " + stop.str() + " without the full mask");
       ++round_;
       stop = resume(leader);
@@ -155,7 +191,9 @@ class Block {
         return std::move(scheduler_);
       });
     }
+    memories_.enter(thread);
     fiber = std::move(fiber).resume();
+    memories_.leave(thread);
     return stop_;
   }
 
@@ -171,6 +209,7 @@ class Block {
   bool reversed_ = machine().reversed;
   context::fiber scheduler_;
   std::vector<context::fiber> fibers_;
+  LaneMemories memories_;
   Stop stop_;                           // Of the thread that ran last.
   std::optional<unsigned> ended_lane_;  // Set while lanes run without fibers.
   bool partial_mask_ = false;
@@ -186,7 +225,7 @@ void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes, const std:
   blockDim = dim3(threads);
   const std::span guard(cuda::block_memory + shared_bytes, cuda::kSharedGuardBytes);
   std::ranges::fill(guard, kPoison);
-  Block block(threads, thread);
+  Block block(threads, shared_bytes, thread);
   for (unsigned i = 0; i < blocks; ++i) {
     blockIdx.x = block.in_order(i, blocks);
     std::memset(cuda::block_memory, kPoison, shared_bytes);
@@ -200,7 +239,11 @@ void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes, const std:
 void meet_block(const Site& site) { Block::current().wait({Stop::kBarrier, site}); }
 
 const uint64_t* meet_warp(unsigned mask, uint64_t value, const Site& site) {
-  return Block::current().exchange(mask, value, site);
+  return Block::current().exchange(mask, value, {Stop::kWarpCall, site});
+}
+
+void order_warp(unsigned mask, const Site& site) {
+  Block::current().exchange(mask, 0, {Stop::kWarpBarrier, site});
 }
 
 }  // namespace ramet::simulator

@@ -36,5 +36,7 @@ void run_grid(unsigned blocks, unsigned threads, size_t shared_bytes, const std:
 void meet_block(const Site& site);
 /// For a kernel's thread: waits for all of its warp, and returns what each of the lanes brought.
 const uint64_t* meet_warp(unsigned mask, uint64_t value, const Site& site);
+/// The same, but it also lets the lanes see what the others have written, which a shuffle does not.
+void order_warp(unsigned mask, const Site& site);
 
 }  // namespace ramet::simulator
