@@ -37,7 +37,8 @@ Tensor Generation::next_logits() {
   const int64_t length = std::ssize(tokens_);
   int64_t seen = std::min(length, options_.context.value_or(length));
   const auto* language_model = dynamic_cast<const LanguageModel*>(&model_);
-  if (language_model == nullptr) {
+  if (language_model != nullptr) seen = std::min(seen, language_model->max_positions());
+  if (language_model == nullptr || !language_model->can_use_next_logits()) {
     const Tensor logits = model_(last_tokens(seen));
     if (logits.dim() != 3 || logits.size(1) != seen) {
       throw Error(
@@ -47,7 +48,6 @@ Tensor Generation::next_logits() {
     return logits[0][-1];
   }
 
-  seen = std::min(seen, language_model->max_positions());
   // Once the window slides, every token has another position and other tokens before it.
   if (seen < length) {
     for (nn::KeyValueCache& layer : cache_) layer.clear();

@@ -21,6 +21,11 @@ struct GenerationOptions {
 class Generation {
  public:
   Generation(nn::Module& model, std::vector<int64_t> prompt, const GenerationOptions& options = {});
+  template <std::derived_from<LanguageModel> Model>
+  Generation(Model& model, std::vector<int64_t> prompt, const GenerationOptions& options = {})
+      : Generation(static_cast<nn::Module&>(model), std::move(prompt), options) {
+    detail::remember_class<Model>();
+  }
 
   int64_t next_token();
   /// The prompt, and all that was drawn.

@@ -2,7 +2,9 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/models/gpt2.h>
+#include <ramet/models/part_calls.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/nn/exactly.h>
 #include <ramet/nn/feed_forward.h>
 #include <ramet/nn/init.h>
 
@@ -47,6 +49,12 @@ nn::Embedding table(int64_t rows, const GPT2Options& options) {
 
 nn::LayerNorm norm(const GPT2Options& options) {
   return nn::LayerNorm(options.n_embd, {.eps = options.layer_norm_epsilon});
+}
+
+/// [T, n_embd] for `ids` [N, T]. A plain table needs no lookup, since the positions are a range.
+Tensor embed_positions(const nn::Child<nn::Embedding>& wpe, int64_t first, const Tensor& ids) {
+  if (nn::has_forward_of<nn::Embedding>(*wpe)) return wpe->weight.narrow(0, first, ids.size(1));
+  return wpe(arange(first, first + ids.size(1), {kInt64, ids.device()}));
 }
 
 }  // namespace
@@ -99,7 +107,7 @@ Tensor GPT2Block::forward(const Tensor& input, nn::KeyValueCache* cache) const {
 }
 
 void GPT2Block::forward(nn::ResidualStream& stream, nn::KeyValueCache* cache) const {
-  stream += attn(stream.normalized(*ln_1), cache);
+  stream += call_with_cache(attn, cache, stream.normalized(*ln_1));
   stream += mlp(stream.normalized(*ln_2));
 }
 
@@ -127,13 +135,17 @@ Tensor GPT2Transformer::forward(const Tensor& ids, LanguageModel::Cache* cache) 
     throw Error(fmt::format("GPT2: a sequence of {} tokens is longer than n_positions ({})",
                             first + ids.size(1), options_.n_positions));
   }
+  const Tensor tokens = wte(ids);
   nn::ResidualStream stream(
-      dropout(wte(ids) + wpe->weight.narrow(0, first, ids.size(1)), options_.dropout, is_training()));
+      dropout(tokens + embed_positions(wpe, first, ids), options_.dropout, is_training()));
   for (size_t i = 0; i < h->size(); ++i) {
-    if (cache == nullptr && options_.activation_checkpointing) {
-      stream = nn::ResidualStream(nn::checkpointed_call((*h)[i], stream.value()));
+    const nn::Child<GPT2Block>& block = (*h)[i];
+    if (cache != nullptr || !options_.activation_checkpointing) {
+      run_block(block, stream, cache != nullptr ? &(*cache)[i] : nullptr);
+    } else if (nn::exactly<GPT2Block>(block.get()) != nullptr) {
+      stream = nn::ResidualStream(nn::checkpointed_call(block, stream.value()));
     } else {
-      (*h)[i](stream, cache != nullptr ? &(*cache)[i] : nullptr);
+      run_block_checkpointed(block, stream);
     }
   }
   return stream.normalized(*ln_f);
@@ -152,13 +164,15 @@ GPT2::GPT2(const GPT2Options& options) : transformer(options) {
   lm_head->weight = transformer->wte->weight;
 }
 
+Tensor GPT2::forward(const Tensor& ids) const { return lm_head(call_without_cache(transformer, ids)); }
+
 Tensor GPT2::next_logits(const Tensor& ids, Cache& cache) const {
-  return lm_head(transformer(ids, &cache).select(1, -1));
+  return lm_head(call_with_cache(transformer, &cache, ids).select(1, -1));
 }
 
 std::optional<LanguageModel::HeadInput> GPT2::forward_to_head(const Tensor& ids) const {
   if (typeid(*this) != typeid(GPT2)) return {};
-  return HeadInput{transformer(ids), &*lm_head};
+  return HeadInput{call_without_cache(transformer, ids), &*lm_head};
 }
 
 void GPT2::fields(nn::Visitor& v) {

@@ -93,7 +93,7 @@ class GPT2 : public nn::Cloneable<GPT2, LanguageModel> {
  public:
   explicit GPT2(const GPT2Options& options = {});
 
-  Tensor forward(const Tensor& ids) const { return lm_head(transformer(ids)); }
+  Tensor forward(const Tensor& ids) const;
   Tensor next_logits(const Tensor& ids, Cache& cache) const override;
   /// Nothing for a subclass, whose `forward` may be another.
   std::optional<HeadInput> forward_to_head(const Tensor& ids) const override;

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
-#include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/ops.h>
 #include <ramet/models/llama.h>
+#include <ramet/models/part_calls.h>
 #include <ramet/nn/init.h>
 
 #include <numbers>
@@ -135,7 +135,7 @@ Tensor LlamaDecoderLayer::forward(const Tensor& input, const nn::Rotation& rotat
 
 void LlamaDecoderLayer::forward(nn::ResidualStream& stream, const nn::Rotation& rotate,
                                 nn::KeyValueCache* cache) const {
-  stream += self_attn(stream.normalized(*input_layernorm), rotate, cache);
+  stream += call_with_cache(self_attn, cache, stream.normalized(*input_layernorm), rotate);
   stream += mlp(stream.normalized(*post_attention_layernorm));
 }
 
@@ -161,10 +161,9 @@ Tensor LlamaTransformer::forward(const Tensor& ids, LanguageModel::Cache* cache)
   for (size_t i = 0; i < layers->size(); ++i) {
     const nn::Child<LlamaDecoderLayer>& layer = (*layers)[i];
     if (cache == nullptr && options_.activation_checkpointing) {
-      stream = nn::ResidualStream(
-          checkpoint([layer, rotate](const Tensor& input) { return layer(input, rotate); }, stream.value()));
+      run_block_checkpointed(layer, stream, rotate);
     } else {
-      layer(stream, rotate, cache != nullptr ? &(*cache)[i] : nullptr);
+      run_block(layer, stream, cache != nullptr ? &(*cache)[i] : nullptr, rotate);
     }
   }
   return stream.normalized(*norm);
@@ -183,13 +182,15 @@ Llama::Llama(const LlamaOptions& options) : model(options) {
   if (options.tie_word_embeddings) lm_head->weight = model->embed_tokens->weight;
 }
 
+Tensor Llama::forward(const Tensor& ids) const { return lm_head(call_without_cache(model, ids)); }
+
 Tensor Llama::next_logits(const Tensor& ids, Cache& cache) const {
-  return lm_head(model(ids, &cache).select(1, -1));
+  return lm_head(call_with_cache(model, &cache, ids).select(1, -1));
 }
 
 std::optional<LanguageModel::HeadInput> Llama::forward_to_head(const Tensor& ids) const {
   if (typeid(*this) != typeid(Llama)) return {};
-  return HeadInput{model(ids), &*lm_head};
+  return HeadInput{call_without_cache(model, ids), &*lm_head};
 }
 
 void Llama::fields(nn::Visitor& v) {

@@ -120,7 +120,7 @@ class Llama : public nn::Cloneable<Llama, LanguageModel> {
  public:
   explicit Llama(const LlamaOptions& options);
 
-  Tensor forward(const Tensor& ids) const { return lm_head(model(ids)); }
+  Tensor forward(const Tensor& ids) const;
   Tensor next_logits(const Tensor& ids, Cache& cache) const override;
   /// Nothing for a subclass, whose `forward` may be another.
   std::optional<HeadInput> forward_to_head(const Tensor& ids) const override;

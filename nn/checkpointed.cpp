@@ -1,13 +1,16 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/check.h>
 #include <ramet/nn/checkpointed.h>
+#include <ramet/nn/tree.h>
 
 namespace ramet::nn {
 namespace {
 
 uint64_t writes_to_parameters(const Module& module) {
   uint64_t writes = 0;
-  for (const Tensor& parameter : module.parameters()) writes += parameter.version();
+  for (const MemberTensor& member : tensors_of(module)) {
+    if (member.role == Visitor::Role::Parameter) writes += member.tensor.version();
+  }
   return writes;
 }
 

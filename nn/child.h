@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/nn/module.h>
+#include <ramet/nn/call_forward.h>
 
 #include <cstddef>
 
@@ -17,6 +17,7 @@ class AnyChild {
   explicit AnyChild(std::shared_ptr<Module> module) : module_(std::move(module)) {}
   AnyChild(const AnyChild& other) : module_(other.module_) {
     detail::CopyLog::note(this, detail::CopyLog::Kind::Child);
+    detail::note_copied(other);
   }
   AnyChild(AnyChild&&) noexcept = default;
   AnyChild& operator=(const AnyChild&) = default;
@@ -28,6 +29,7 @@ class AnyChild {
 
  private:
   friend class detail::Cloner;
+  friend class detail::FieldAudit;
 
   std::shared_ptr<Module> module_;
 };
@@ -64,8 +66,8 @@ concept GivesModule = requires(Source&& source) {
 
 namespace ramet::nn {
 
-/// A handle to a module inside another; calling it calls the module's `forward`. Copies share the module.
-/// `Child<Module>` holds any module that maps one tensor to one tensor.
+/// A handle to a module inside another; calling it calls the module's own `forward`, also that of a subclass
+/// of `T`. Copies share the module. `Child<Module>` holds any module that maps one tensor to one tensor.
 ///
 ///     Child<Linear> a{16, 100};                          // from the constructor's arguments
 ///     Child<Linear> b{Linear(16, 100, {.bias = false})}; // from a value
@@ -79,7 +81,13 @@ class Child : public AnyChild {
   /// From a module, a `shared_ptr` to one, a `Child` of a derived class, or `nullptr`.
   template <class Source>
     requires(!std::same_as<std::remove_cvref_t<Source>, Child>) && detail::GivesModule<Source, T>
-  Child(Source&& source) : AnyChild(detail::share_module(std::forward<Source>(source))) {}
+  Child(Source&& source) : AnyChild(detail::share_module(std::forward<Source>(source))) {
+    using Shared = decltype(detail::share_module(std::forward<Source>(source)));
+    if constexpr (!std::is_null_pointer_v<Shared> && !std::is_same_v<T, Module>) {
+      if constexpr (!std::is_same_v<Shared, std::shared_ptr<T>>)
+        detail::remember_class<typename Shared::element_type>();
+    }
+  }
 
   template <class First, class... Rest>
     requires(sizeof...(Rest) > 0 ||
@@ -106,7 +114,7 @@ class Child : public AnyChild {
       return module(std::forward<Args>(args)...);
     } else {
       const RandomSiteGuard site(AnyChild::get());
-      return module.forward(std::forward<Args>(args)...);
+      return call_forward(module, std::forward<Args>(args)...);
     }
   }
 };

@@ -4,6 +4,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/nn/child.h>
+#include <ramet/nn/overlapping_views.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -12,7 +13,10 @@ namespace ramet::detail {
 
 class Cloner {
  public:
-  explicit Cloner(std::optional<Device> device) : device_(device) {}
+  Cloner(const nn::Module& root, std::optional<Device> device)
+      : device_(device), views_(nn::convert_overlapping(nn::tensors_of(root), [&](const Tensor& flat) {
+          return copy_elements(flat);
+        })) {}
 
   std::shared_ptr<nn::Module> copy_of(const nn::Module& source) {
     if (const auto known = modules_.find(&source); known != modules_.end()) return known->second;
@@ -30,13 +34,18 @@ class Cloner {
   const Tensor& copy_of(const Tensor& source) {
     Tensor& copy = tensors_[source.id()];
     if (!copy.defined()) {
-      copy = source.detach().to(device_.value_or(source.device()), /*copy=*/true);
+      const auto view = views_.find(source.id());
+      copy = view != views_.end() ? view->second : copy_elements(source);
       copy.set_requires_grad(source.requires_grad() && source.is_leaf());
     }
     return copy;
   }
 
  private:
+  Tensor copy_elements(const Tensor& source) const {
+    return source.detach().to(device_.value_or(source.device()), /*copy=*/true);
+  }
+
   /// Rebinds the members of one copied module.
   class Rebinder final : public nn::Visitor {
    public:
@@ -94,6 +103,7 @@ class Cloner {
   };
 
   std::optional<Device> device_;
+  std::unordered_map<const void*, Tensor> views_;
   std::unordered_map<const nn::Module*, std::shared_ptr<nn::Module>> modules_;
   std::unordered_map<const void*, Tensor> tensors_;
 };
@@ -103,7 +113,7 @@ class Cloner {
 namespace ramet::nn {
 
 std::shared_ptr<Module> Module::clone(std::optional<Device> device) const {
-  return detail::Cloner(device).copy_of(*this);
+  return detail::Cloner(*this, device).copy_of(*this);
 }
 
 }  // namespace ramet::nn

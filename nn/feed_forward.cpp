@@ -11,6 +11,8 @@ FeedForwardLayer layer_of(const Linear& linear, Activation activation = Activati
   return {linear.transposed() ? linear.weight.t() : Tensor(linear.weight), linear.bias, activation};
 }
 
+bool is_plain(const Linear& linear) { return !linear.adapter && has_forward_of<Linear>(linear); }
+
 Activation activation_of(const Module* module) {
   if (const auto* gelu = exactly<GELU>(module))
     return gelu->approximate() == GeluApproximation::Tanh ? Activation::GeluTanh : Activation::Gelu;
@@ -21,7 +23,7 @@ Activation activation_of(const Module* module) {
 
 Tensor feed_forward(const Tensor& x, const Child<Linear>& first, Activation activation,
                     const Child<Linear>& second) {
-  if (first->adapter || second->adapter || is_observed()) return second(activate(first(x), activation));
+  if (!is_plain(*first) || !is_plain(*second) || is_observed()) return second(activate(first(x), activation));
   return ramet::feed_forward(x, {layer_of(*first, activation), layer_of(*second)});
 }
 

@@ -5,7 +5,8 @@
 
 namespace ramet::nn {
 
-/// second(activation(first(x))), through the fused op of the same name unless a layer has an adapter.
+/// second(activation(first(x))), through the fused op of the same name unless a layer has an adapter or a
+/// `forward` of its own.
 Tensor feed_forward(const Tensor& x, const Child<Linear>& first, Activation activation,
                     const Child<Linear>& second);
 

@@ -9,9 +9,14 @@ namespace ramet::nn {
 namespace {
 
 Tensor run_with_relu(const BatchNorm& layer, const Tensor& x, const Tensor& residual, const MaxPool2d* pool) {
+  const RandomSiteGuard site(static_cast<const Module*>(&layer));
+  if (!has_forward_of<BatchNorm>(layer)) {
+    const Tensor normalized = call_forward(layer, x);
+    const Tensor y = relu(residual.defined() ? normalized + residual : normalized);
+    return pool != nullptr ? pool->forward(y) : y;
+  }
   AfterBatchNorm after{.residual = residual, .relu = true};
   if (pool != nullptr) after.pool = {pool->kernel_size(), pool->options()};
-  const RandomSiteGuard site(static_cast<const Module*>(&layer));
   return run_batch_norm(layer, x, after);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // A batch norm and what follows it, as one op that reads and writes less. Results and state are those of the
-// separate calls, up to rounding.
+// separate calls, up to rounding. A subclass with a `forward` of its own is called by itself.
 
 #include <ramet/nn/child.h>
 #include <ramet/nn/normalization.h>

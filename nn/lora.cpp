@@ -2,6 +2,7 @@
 #include <ramet/core/glob.h>
 #include <ramet/core/ops.h>
 #include <ramet/nn/affine.h>
+#include <ramet/nn/field_audit.h>
 #include <ramet/nn/lora.h>
 #include <ramet/nn/tree.h>
 
@@ -17,6 +18,58 @@ std::multiset<const void*> holdings(const Module& model) {
     for (const MemberTensor& member : members_of(*entry.module).tensors) ids.insert(member.tensor.id());
   }
   return ids;
+}
+
+/// Any rows will do that differ from each other and from zero.
+Tensor probe_input(const Linear& layer) {
+  return sin(arange(1, 2 * layer.in_features() + 1, layer.weight.options().requires_grad(false)))
+      .view({2, layer.in_features()});
+}
+
+/// A subclass's `forward` may compute with the weight and never call the adapter. One that cannot run on a
+/// plain matrix, or on `meta`, is trusted.
+bool ignores_adapter(const Linear& layer) {
+  if (has_forward_of<Linear>(layer)) return false;
+  try {
+    const KeyedRandomGuard spare_the_generator({});
+    const GradModeGuard with_gradients(true);
+    const DeviceGuard placement(kMeta);
+    const std::shared_ptr<Linear> copy = layer.clone(kMeta);
+    const Child<LoRA> adapter{*copy};
+    copy->adapter = adapter;
+    const Tensor output = call_forward(*copy, probe_input(*copy));
+    if (output.requires_grad()) output.sum().backward();
+    return !adapter->lora_B.grad().defined();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void merge_adapter(Linear& layer) {
+  const Tensor update = dynamic_cast<LoRA&>(*layer.adapter).update();
+  layer.weight.add_(layer.transposed() ? update.t() : update);
+  layer.adapter = nullptr;
+}
+
+/// A subclass of the layer may use the weight in other ways, and one of the adapter may add something else
+/// than its `update`. So such a pair is tried on a copy, and is trusted if it cannot run there.
+bool merging_changes_results(const Linear& layer) {
+  if (layer.weight.is_meta() || (has_forward_of<Linear>(layer) && has_forward_of<LoRA>(*layer.adapter)))
+    return false;
+  try {
+    const KeyedRandomGuard spare_the_generator({});
+    const AutocastGuard full_precision(false);
+    const DeviceGuard placement(kCPU);
+    const std::shared_ptr<Linear> copy = layer.clone(kCPU);
+    copy->to(kFloat64);
+    copy->eval();
+    const Tensor input = probe_input(*copy);
+    const Tensor before = call_forward(*copy, input);
+    merge_adapter(*copy);
+    return !allclose(call_forward(*copy, input), before);
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -65,7 +118,15 @@ void add_lora(Module& model, std::string_view pattern, const LoRAOptions& option
       continue;
     }
     matched = true;
-    if (!layer->adapter) layer->adapter = LoRA(*layer, options);
+    if (layer->adapter) continue;
+    if (ignores_adapter(*layer)) {
+      fail<InputError>(
+          "{} cannot take a LoRA adapter, since the forward of {} would never call it; call Linear::forward "
+          "there, or leave the layer out",
+          name.empty() ? "the model" : name, layer->name());
+    }
+    layer->adapter = LoRA(*layer, options);
+    audit_fields(*layer, Audit::AllModules);  // A subclass's `fields` may lack the adapter.
   }
   if (matched) return;
   if (!tied.empty()) fail<InputError>("{} cannot take a LoRA adapter, since its weight is tied", tied);
@@ -80,9 +141,7 @@ void merge_lora(Module& model) {
     if (layer != nullptr && dynamic_cast<LoRA*>(layer->adapter.get()) != nullptr) adapted.push_back(layer);
   }
   for (Linear* layer : adapted) {
-    const Tensor update = dynamic_cast<LoRA&>(*layer->adapter).update();
-    layer->weight.add_(layer->transposed() ? update.t() : update);
-    layer->adapter = nullptr;
+    if (!merging_changes_results(*layer)) merge_adapter(*layer);
   }
 }
 

@@ -39,11 +39,12 @@ class LoRA : public Cloneable<LoRA> {
 
 /// Gives an adapter to each `Linear` whose name, or the end of it after a dot, fits the glob `pattern`. It
 /// passes over layers that have one, and those with a tied weight, into which no update could be merged. A
-/// pattern that fits no other layer is an `InputError`. To train the adapters alone, `freeze` the model
-/// first.
+/// pattern that fits no other layer is an `InputError`, and so is a subclass whose `forward` ignores the
+/// adapter. To train the adapters alone, `freeze` the model first.
 void add_lora(Module& model, std::string_view pattern = "*", const LoRAOptions& options = {});
 
-/// Adds each adapter's update to its layer's weight, and removes the adapter.
+/// Adds each adapter's update to its layer's weight, and removes the adapter. Where a subclass's `forward`
+/// would then give other results, the adapter stays.
 void merge_lora(Module& model);
 
 }  // namespace ramet::nn

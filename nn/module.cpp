@@ -1,7 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/nn/child.h>
-#include <ramet/nn/tree.h>
+#include <ramet/nn/field_audit.h>
+#include <ramet/nn/overlapping_views.h>
 
 #include <unordered_set>
 
@@ -12,27 +13,34 @@ using Role = Visitor::Role;
 
 NamedTensors named_with_role(const Module& root, Role wanted) {
   NamedTensors result;
+  audit_fields(root, Audit::NewModules, &result);
   for (auto& [name, tensor, role] : tensors_of(root)) {
     if (role == wanted) result.push_back({std::move(name), std::move(tensor)});
   }
   return result;
 }
 
-std::vector<Tensor> without_names(const NamedTensors& named) {
+std::vector<Tensor> with_role(const Module& root, Role wanted) {
   std::vector<Tensor> result;
-  result.reserve(named.size());
-  for (const NamedTensor& entry : named) result.push_back(entry.tensor);
+  audit_fields(root, Audit::NewModules, &result);
+  for (MemberTensor& member : tensors_of(root)) {
+    if (member.role == wanted) result.push_back(std::move(member.tensor));
+  }
   return result;
 }
 
-void move_in_place(const Tensor& tensor, const TensorOptions& options) {
+/// The tensor itself if it is there already.
+Tensor moved(const Tensor& tensor, const TensorOptions& options) {
   const Device device = options.has_device() ? options.device() : tensor.device();
   const DType dtype = options.has_dtype() && tensor.is_floating_point() ? options.dtype() : tensor.dtype();
-  if (device == tensor.device() && dtype == tensor.dtype()) return;
+  return device == tensor.device() && dtype == tensor.dtype() ? tensor : tensor.detach().to(device, dtype);
+}
 
+void move_in_place(const Tensor& tensor, const Tensor& data) {
+  if (data.device() == tensor.device() && data.dtype() == tensor.dtype()) return;
   // Both copies come first: if one runs out of memory, the tensor still agrees with its gradient.
-  const Tensor data = tensor.detach().to(device, dtype);
-  const Tensor gradient = tensor.grad().defined() ? tensor.grad().detach().to(device, dtype) : Tensor();
+  const Tensor gradient =
+      tensor.grad().defined() ? tensor.grad().detach().to(data.device(), data.dtype()) : Tensor();
   tensor.set_data(data);
   if (gradient.defined()) tensor.set_grad(gradient);
 }
@@ -79,12 +87,17 @@ void Module::check_not_sliced(std::string_view action) const {
 void Module::to(const TensorOptions& options) {
   RAMET_CHECK(is_floating_point(options.dtype()),
               "Module::to: the dtype must be a floating-point one, not {}", options.dtype());
-  for (const MemberTensor& member : tensors_of(*this)) move_in_place(member.tensor, options);
+  const std::vector<MemberTensor> members = tensors_of(*this);
+  const auto views = convert_overlapping(members, [&](const Tensor& flat) { return moved(flat, options); });
+  for (const MemberTensor& member : members) {
+    const auto view = views.find(member.tensor.id());
+    move_in_place(member.tensor, view != views.end() ? view->second : moved(member.tensor, options));
+  }
 }
 
-std::vector<Tensor> Module::parameters() const { return without_names(named_parameters()); }
+std::vector<Tensor> Module::parameters() const { return with_role(*this, Role::Parameter); }
 NamedTensors Module::named_parameters() const { return named_with_role(*this, Role::Parameter); }
-std::vector<Tensor> Module::buffers() const { return without_names(named_buffers()); }
+std::vector<Tensor> Module::buffers() const { return with_role(*this, Role::Buffer); }
 NamedTensors Module::named_buffers() const { return named_with_role(*this, Role::Buffer); }
 std::vector<NamedModule> Module::named_modules() { return modules_of(*this); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ramet/core/random.h>
+#include <ramet/nn/forward_table.h>
 #include <ramet/nn/visitor.h>
 
 #include <concepts>
@@ -12,7 +13,8 @@
 
 namespace ramet::detail {
 class Cloner;
-}
+class FieldAudit;
+}  // namespace ramet::detail
 
 namespace ramet::nn {
 
@@ -41,18 +43,19 @@ class Module {
   virtual ~Module() = default;
 
   /// Names every `Parameter`, `Buffer`, `Tensor` and child: `v("weight", weight);`. It must change nothing
-  /// itself, since it also serves the `const` methods.
+  /// itself, since it also serves the `const` methods. If it leaves out something to train or to save,
+  /// listing the parameters, the buffers or the state is an error.
   virtual void fields(Visitor& /*v*/) {}
 
   /// Calls a `forward` that maps one tensor to one tensor, whatever the module's class.
   Tensor operator()(const Tensor& input);
 
   /// A deep copy, with every tensor on `device` or, without one, where its source is. It shares no storage
-  /// with the source, keeps ties, frozen flags and modes, has no gradients, and draws no random number.
-  /// A member left out of `fields`, or a class that would be sliced, is an error.
+  /// with the source, keeps ties, views, frozen flags and modes, has no gradients, and draws no random
+  /// number. A member left out of `fields`, or a class that would be sliced, is an error.
   std::shared_ptr<Module> clone(std::optional<Device> device = std::nullopt) const;
 
-  /// Moves tensors and their gradients in place, so ties and optimizers stay valid. A dtype applies to
+  /// Moves tensors and their gradients in place, so ties, views and optimizers stay valid. A dtype applies to
   /// floating-point tensors only.
   void to(const TensorOptions& options);
   void to(Device device) { to(TensorOptions(device)); }
@@ -95,8 +98,9 @@ class Module {
  protected:
   Module() = default;
   /// Copies share their tensors and children, as handles do; `clone` makes an independent one.
-  Module(const Module& other) : training_(other.training_) {
+  Module(const Module& other) : training_(other.training_), is_copy_(true) {
     detail::CopyLog::note(this, detail::CopyLog::Kind::Child);
+    detail::note_copied(other);
   }
   Module(Module&&) = default;
   Module& operator=(const Module&) = default;
@@ -107,15 +111,21 @@ class Module {
   friend class Cloneable;
   friend class EvalGuard;
   friend class detail::Cloner;
+  friend class detail::FieldAudit;
+  friend class detail::ForwardTable;
 
   // The hooks that `Cloneable` fills in.
   virtual const std::type_info& cloneable_type() const { return typeid(Module); }
+  virtual size_t cloneable_size() const { return sizeof(Module); }
+  virtual const detail::ForwardTable* cloneable_forwards() const { return nullptr; }
   virtual std::shared_ptr<Module> shallow_copy() const { return nullptr; }
   virtual Tensor forward_one(const Tensor& input);
 
   void check_not_sliced(std::string_view action) const;
 
   bool training_ = true;
+  bool is_copy_ = false;
+  mutable const std::type_info* audited_as_ = nullptr;  // A base class, if its constructor asked.
 };
 
 /// A module whose `forward` maps one tensor to one tensor, and so fits in a `Sequential`.
@@ -137,6 +147,15 @@ class Cloneable : public Base {
 
  private:
   const std::type_info& cloneable_type() const override { return typeid(Derived); }
+  size_t cloneable_size() const override { return sizeof(Derived); }
+
+  const detail::ForwardTable* cloneable_forwards() const override {
+    if constexpr (std::is_same_v<Base, Module>) {
+      return nullptr;
+    } else {
+      return &detail::ForwardTable::of<Derived, Base>();
+    }
+  }
 
   std::shared_ptr<Module> shallow_copy() const override {
     static_assert(

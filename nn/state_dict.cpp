@@ -2,6 +2,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/ops/elementwise.h>
+#include <ramet/nn/field_audit.h>
 #include <ramet/nn/tree.h>
 
 #include <algorithm>
@@ -91,6 +92,7 @@ class LoadPlan {
 
 NamedTensors Module::state_dict() const {
   NamedTensors state;
+  audit_fields(*this, Audit::AllModules, &state);
   std::unordered_map<const void*, Tensor> detached;
   for (auto& [path, tensor, role] : tensors_of(*this, Listing::EveryName)) {
     if (role == Visitor::Role::Plain) continue;

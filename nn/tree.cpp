@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 namespace ramet::nn {
@@ -73,6 +74,17 @@ class TreeWalk {
   std::set<std::pair<const void*, Visitor::Role>> listed_;
 };
 
+/// A name with a dot can spell the path of another module's member.
+void check_keys_differ(const Module& root, const std::vector<MemberTensor>& tensors) {
+  std::unordered_map<std::string_view, const void*> ids;
+  for (const auto& [name, tensor, role] : tensors) {
+    if (role == Visitor::Role::Plain) continue;
+    RAMET_CHECK(ids.emplace(name, tensor.id()).first->second == tensor.id(),
+                "two tensors of {} have the name \"{}\"; rename the one whose name in fields has a dot",
+                class_name(typeid(root)), name);
+  }
+}
+
 }  // namespace
 
 Members members_of(const Module& module) {
@@ -92,7 +104,9 @@ std::vector<NamedModule> modules_of(const Module& root, Listing listing) {
 }
 
 std::vector<MemberTensor> tensors_of(const Module& root, Listing listing) {
-  return TreeWalk(listing).from(root).tensors;
+  std::vector<MemberTensor> tensors = TreeWalk(listing).from(root).tensors;
+  check_keys_differ(root, tensors);
+  return tensors;
 }
 
 }  // namespace ramet::nn

@@ -8,9 +8,6 @@
 
 namespace ramet::nn {
 
-class AnyChild;
-class Module;
-
 /// What a module's `fields` names its members to.
 class Visitor {
  public:

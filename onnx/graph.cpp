@@ -96,7 +96,7 @@ Wire Graph::initializer(const std::string& name, const Tensor& tensor) {
 Wire Graph::scalar(Scalar value, DType dtype) {
   Wires& known = made_[is_floating_point(dtype) ? fmt::format("{} {}", dtype, value.to<double>())
                                                 : fmt::format("{} {}", dtype, value.to<int64_t>())];
-  if (known.empty()) known = {initializer({}, full({}, value, {dtype, kCPU}))};
+  if (known.empty()) known = {initializer({}, full({}, value, {value.dtype(), kCPU}).to(dtype))};
   return known[0];
 }
 

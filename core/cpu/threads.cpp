@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <ramet/core/check.h>
 #include <ramet/core/cpu/thread_pool.h>
 #include <ramet/core/threads.h>
@@ -20,6 +21,16 @@ struct DeviceThreads {
 // Pools live until the process ends, so that ops still work in the destructors of static objects.
 constinit std::array<DeviceThreads, Device::kMaxIndex + 1> devices;
 constinit std::mutex devices_mutex;
+
+/// A forked child has the pools' memory and none of their threads, so it could never join them. It leaves
+/// them behind, and starts its own on first use.
+void abandon_pools_after_fork() {
+  for (DeviceThreads& device : devices) device.pool = nullptr;
+  devices_mutex.unlock();
+}
+
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork([] { devices_mutex.lock(); }, [] { devices_mutex.unlock(); }, abandon_pools_after_fork);
 
 int threads_of(const DeviceThreads& device) {
   return device.requested > 0 ? device.requested : available_cores();

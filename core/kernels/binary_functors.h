@@ -30,7 +30,8 @@ struct DivOrZero : Binary<kRight, kBoth> {
   RAMET_FUNCTION_3(right, grad, a, b) { return -grad * value(value(a, b, c), b, c); }
 };
 
-/// Has the sign of `b`. An integer divided by zero gives zero, where the hardware would stop the process.
+/// Has the sign of `b`. The op reports an integer divided by zero. A GPU goes on until the host hears of it,
+/// so that gives zero here.
 template <class V>
 RAMET_INLINE V floored_remainder(const V& a, const V& b) {
   V rest(0);
@@ -49,7 +50,12 @@ struct FloorDivide : NoDerivative<2> {
       return a / b - (a % b != floored_remainder(a, b) ? 1 : 0);
     } else {
       // floor(a / b) is wrong where the quotient rounds up to a whole number.
-      return select(b == V(0), a / b, rint((a - floored_remainder(a, b)) / b));
+      const V rest = fmod(a, b);
+      const V nearly = (a - rest) / b - select(signum(rest) * signum(b) < V(0), V(1), V(0));
+      const V below = floor(nearly);
+      const V quotient = select(nearly - below > V(0.5), below + V(1), below);
+      // A quotient of zero has the sign of the true one.
+      return select(b == V(0), a / b, select(quotient == V(0), a / b * V(0), quotient));
     }
   }
 };

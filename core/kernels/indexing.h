@@ -10,6 +10,8 @@ struct IndexRange {
   std::string_view noun;  // "index", "target"
   int64_t size;
   std::optional<int64_t> ignored = {};
+  /// The error's words where the indices are flags, each of which marks a bad element of something else.
+  std::string_view complaint = {};
 };
 
 [[noreturn]] void throw_out_of_range(const IndexRange& range, int64_t value, int64_t position);

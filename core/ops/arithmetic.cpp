@@ -1,6 +1,8 @@
+#include <ramet/core/kernels/indexing.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/functor_op.h>
 #include <ramet/core/ops/sparse.h>
+#include <ramet/core/ops/value_range.h>
 
 namespace ramet {
 namespace {
@@ -48,6 +50,52 @@ const Tensor& scale_in_place(std::string_view name, const Tensor& self, const Op
   return self;  // NOLINT(bugprone-return-const-ref-from-parameter): it is the method's own tensor
 }
 
+void check_divisor(const Op& op, const Operand& a, const Operand& b) {
+  const bool nothing_to_divide = a.tensor() != nullptr && a.tensor()->numel() == 0;
+  if (is_floating_point(result_dtype(std::array{a, b})) || nothing_to_divide) return;
+  constexpr std::string_view kComplaint = "an integer is divided by zero";
+  if (b.tensor() == nullptr) return op.check(b.number().to<int64_t>() != 0, "{}", kComplaint);
+  // As indices into a range of one, the flags are checked without waiting for the device.
+  const Tensor is_zero = eq(b, 0).to(kInt64).contiguous();
+  kernels::check_indices(is_zero, {.op = op.name(), .noun = "divisor", .size = 1, .complaint = kComplaint});
+}
+
+/// An operand as a 16-bit result's dtype would store it. Kernels compute in float32, where a remainder or a
+/// floored quotient jumps at other places.
+class Narrowed {
+ public:
+  Narrowed(const Operand& given, DType dtype) : number_(given.number()) {
+    const bool narrow = dtype == kFloat16 || dtype == kBFloat16;
+    if (given.tensor() != nullptr) {
+      tensor_ = narrow ? given.tensor()->to(dtype) : *given.tensor();
+    } else if (narrow) {
+      number_ = dtype == kFloat16 ? static_cast<float>(number_.to<Float16>())
+                                  : static_cast<float>(number_.to<BFloat16>());
+    }
+  }
+
+  Operand get() const { return tensor_.defined() ? Operand(tensor_) : Operand(number_); }
+
+ private:
+  Tensor tensor_;
+  Scalar number_;
+};
+
+/// The result is one of the two, so its dtype must hold a number that wins.
+template <class F>
+Tensor extreme(std::string_view name, const Operand& a, const Operand& b) {
+  Op op(name, {a, b});
+  const DType dtype = result_dtype(std::array{a, b});
+  for (const Operand& operand : {a, b}) {
+    if (operand.tensor() != nullptr || is_floating_point(dtype)) continue;
+    const auto [lowest, highest] = integer_range(dtype);
+    const auto number = operand.number().to<int64_t>();
+    op.check(std::is_same_v<F, functors::Maximum> ? number <= highest : number >= lowest,
+             "{} does not fit in {}", number, dtype);
+  }
+  return binary<F>(op, a, b);
+}
+
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b, Scalar alpha) {
@@ -82,17 +130,28 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (power == -0.5) return unary<functors::Rsqrt>(op, x);
     if (power == -1) return unary<functors::Reciprocal>(op, x);
   }
+  op.check(exponent.tensor() != nullptr || exponent.number().to<double>() >= 0 ||
+               is_floating_point(result_dtype(std::array{base, exponent})),
+           "an integer has no negative power; make one of the two floating-point");
   return binary<functors::Pow>(op, base, exponent);
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
-  return binary<functors::FloorDivide>("floor_divide", a, b);
+  Op op("floor_divide", {a, b});
+  check_divisor(op, a, b);
+  // As in PyTorch, a single divisor keeps its precision here, and does not in a remainder.
+  return binary<functors::FloorDivide>(op, Narrowed(a, result_dtype(std::array{a, b})).get(), b);
 }
+
 Tensor remainder(const Operand& a, const Operand& b) {
-  return binary<functors::Remainder>("remainder", a, b);
+  Op op("remainder", {a, b});
+  check_divisor(op, a, b);
+  const DType dtype = result_dtype(std::array{a, b});
+  return binary<functors::Remainder>(op, Narrowed(a, dtype).get(), Narrowed(b, dtype).get());
 }
-Tensor maximum(const Operand& a, const Operand& b) { return binary<functors::Maximum>("maximum", a, b); }
-Tensor minimum(const Operand& a, const Operand& b) { return binary<functors::Minimum>("minimum", a, b); }
+
+Tensor maximum(const Operand& a, const Operand& b) { return extreme<functors::Maximum>("maximum", a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return extreme<functors::Minimum>("minimum", a, b); }
 
 Tensor lerp(const Tensor& start, const Tensor& end, double weight) {
   Op op("lerp", {start, end}, {{"weight", Scalar(weight)}});

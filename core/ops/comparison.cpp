@@ -2,6 +2,7 @@
 
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/functor_op.h>
+#include <ramet/core/ops/value_range.h>
 #include <ramet/core/strides.h>
 
 #include <cmath>
@@ -37,6 +38,9 @@ Tensor compare(std::string_view name, const Operand& a, const Operand& b, bool s
 Tensor select_by(Op& op, const Tensor& condition, const Operand& if_true, const Operand& if_false) {
   op.check(condition.dtype() == kBool, "the condition must be bool, but is {}", condition.dtype());
   const DType dtype = result_dtype(std::array{if_true, if_false});
+  for (const Operand& choice : {if_true, if_false}) {
+    if (choice.tensor() == nullptr) check_fits(op.name(), choice.number(), dtype);
+  }
   Tensor out = empty_result(op, std::array<Operand, 3>{if_true, if_false, condition}, dtype);
   launch<functors::Where>(out, std::array<Operand, 3>{condition, if_true, if_false}, dtype);
   const Tensor first = if_true.tensor() != nullptr ? *if_true.tensor() : Tensor();
@@ -51,6 +55,7 @@ Tensor select_by(Op& op, const Tensor& condition, const Operand& if_true, const 
 }
 
 Tensor fill_where(Op& op, const Tensor& x, const Tensor& mask, Scalar value) {
+  check_fits(op.name(), value, x.dtype());
   const Scalar storable = x.is_floating_point()
                               ? value
                               : (x.dtype() == kBool ? Scalar(value.to<bool>()) : Scalar(value.to<int64_t>()));

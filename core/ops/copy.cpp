@@ -2,6 +2,7 @@
 #include <ramet/core/op.h>
 #include <ramet/core/ops/copy.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/ops/value_range.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
@@ -83,6 +84,7 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
 
 const Tensor& Tensor::fill_(Scalar value) const {
   const Op op("fill_", {*this}, {{"value", value}}, Op::kSparseToo);
+  check_fits(op.name(), value, dtype());
   return op.in_place(
       *this, /*others_need_grad=*/false,
       [&] {

@@ -4,6 +4,7 @@
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
+#include <ramet/core/ops/value_range.h>
 #include <ramet/core/strides.h>
 
 #include <algorithm>
@@ -20,6 +21,7 @@ void check_sizes(const Op& op, const Dims& sizes) {
 DType default_dtype_for(Scalar value) { return value.dtype() == kFloat64 ? kFloat32 : value.dtype(); }
 
 Tensor filled(const Op& op, const Tensor& out, Scalar value, const TensorOptions& options) {
+  check_fits(op.name(), value, out.dtype());
   return finish_factory(op, out.fill_(value), options);
 }
 
@@ -98,9 +100,22 @@ Tensor arange(Scalar start, Scalar end, Scalar step, const TensorOptions& option
 Tensor linspace(double start, double end, int64_t steps, const TensorOptions& options) {
   const Op op("linspace", {}, {{"start", Scalar(start)}, {"end", Scalar(end)}, {"steps", Scalar(steps)}});
   const Tensor out = start_factory(op, steps, options, kFloat32);
+  if (steps > 0) check_fits(op.name(), start, out.dtype());
+  if (steps > 1) check_fits(op.name(), end, out.dtype());
   kernels::arange(out, start, steps > 1 ? (end - start) / static_cast<double>(steps - 1) : 0.0);
   if (steps > 1) out[-1].fill_(end);
   return finish_factory(op, out, options);
+}
+
+Tensor detail::tensor_from(const Tensor& values, DType dtype, const TensorOptions& options) {
+  if (dtype != values.dtype() && !is_floating_point(dtype)) {
+    const auto check_each = [&](const auto* first) {
+      for (const auto value : std::span(first, values.numel())) check_fits("tensor", value, dtype);
+    };
+    values.is_floating_point() ? check_each(values.data_ptr<double>())
+                               : check_each(values.data_ptr<int64_t>());
+  }
+  return values.to(options.device(), dtype, /*copy=*/true).set_requires_grad(options.requires_grad());
 }
 
 Tensor from_blob(void* data, const Dims& sizes, const TensorOptions& options,

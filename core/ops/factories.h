@@ -6,6 +6,9 @@
 
 namespace ramet {
 
+// A number that an integer dtype cannot hold is an error. One too large for a floating dtype becomes
+// infinite.
+
 /// The elements are not initialised.
 Tensor empty(const Dims& sizes, const TensorOptions& options = {},
              MemoryFormat format = MemoryFormat::Contiguous);
@@ -40,6 +43,11 @@ Tensor randn_like(const Tensor& like, const TensorOptions& options = {});
 Tensor from_blob(void* data, const Dims& sizes, const TensorOptions& options = {},
                  std::shared_ptr<const void> owner = {});
 
+namespace detail {
+/// A converted copy of `values`, which are int64 or float64 on the CPU.
+Tensor tensor_from(const Tensor& values, DType dtype, const TensorOptions& options);
+}  // namespace detail
+
 /// A copy of `values` in one dimension. The default dtype is bool, int64 or float32, by the kind of `T`.
 template <class T>
 Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
@@ -47,9 +55,8 @@ Tensor tensor(const std::vector<T>& values, const TensorOptions& options = {}) {
   constexpr DType kIntegral = std::is_same_v<T, bool> ? kBool : kInt64;
   constexpr DType kDefault = std::is_integral_v<T> ? kIntegral : kFloat32;
   std::vector<Wide> wide(values.begin(), values.end());
-  return from_blob(wide.data(), wide.size(), dtype_of<Wide>())
-      .to(options.device(), options.has_dtype() ? options.dtype() : kDefault, /*copy=*/true)
-      .set_requires_grad(options.requires_grad());
+  return detail::tensor_from(from_blob(wide.data(), wide.size(), dtype_of<Wide>()),
+                             options.has_dtype() ? options.dtype() : kDefault, options);
 }
 template <class T>
 Tensor tensor(std::initializer_list<T> values, const TensorOptions& options = {}) {

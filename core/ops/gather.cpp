@@ -82,6 +82,7 @@ Tensor scaled(const Tensor& source, Scalar alpha) {
 }  // namespace
 
 void kernels::throw_out_of_range(const IndexRange& range, int64_t value, int64_t position) {
+  RAMET_CHECK(range.complaint.empty(), "{}: {} (at position {})", range.op, range.complaint, position);
   fail("{}: {} {} (at position {}) is out of range; it must lie between 0 and {}", range.op, range.noun,
        value, position, range.size - 1);
 }

@@ -28,9 +28,9 @@ Tensor take_nearest(const Tensor& x, const Axis& axis, Mode mode) {
   return slices_at(x, axis, floor((mode == Mode::NearestExact ? outputs + 0.5 : outputs) * axis.step));
 }
 
-/// Keys's cubic kernel, with the parameter that PyTorch and OpenCV use.
+/// Keys's cubic kernel.
 Tensor cubic_weight(const Tensor& distance, bool adjacent) {
-  constexpr double kA = -0.75;
+  constexpr double kA = kCubicParameter;
   if (adjacent) return ((kA + 2) * distance - (kA + 3)) * square(distance) + 1;
   return kA * (distance - 1) * square(distance - 2);
 }
@@ -75,10 +75,11 @@ std::vector<Axis> plan_axes(const Tensor& x, const InterpolateOptions& options) 
     const double output = scaled ? std::floor(input * factor) : static_cast<double>(options.size[i % given]);
     RAMET_CHECK(output >= 1 && output < kLargestSize, "interpolate: a size of {} cannot become {}", input,
                 output);
+    const bool by_sizes = !scaled || ignores_factor(options.mode, rank, output / input);
     axes.push_back({.dim = static_cast<int64_t>(i) + 1,
                     .input = x.sizes()[2 + i],
                     .output = static_cast<int64_t>(output),
-                    .step = scaled ? 1 / factor : input / output});
+                    .step = by_sizes ? input / output : 1 / factor});
   }
   return axes;
 }

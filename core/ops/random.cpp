@@ -3,6 +3,7 @@
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
+#include <ramet/core/ops/value_range.h>
 #include <ramet/core/random.h>
 
 #include <numeric>
@@ -26,6 +27,20 @@ const Tensor& draw_in_place(const Op& op, const Tensor& self, const Distribution
   return op.in_place(
       self, /*others_need_grad=*/false, [&] { draw(op, self, distribution); },
       [&](const Tensor& old) { return old.copy_(draw(op, empty_like(old), distribution)); });
+}
+
+/// The range in which a dtype holds every whole number.
+std::pair<int64_t, int64_t> exact_range(DType dtype) {
+  if (!is_floating_point(dtype)) return integer_range(dtype);
+  const int digits = dtype == kBFloat16 ? 8 : (dtype == kFloat16 ? 11 : (dtype == kFloat32 ? 24 : 53));
+  return {-(int64_t{1} << digits), int64_t{1} << digits};
+}
+
+/// Outside it, an integer would wrap around and a float16 be infinite. The wider floating dtypes only round.
+std::pair<int64_t, int64_t> finite_range(DType dtype) {
+  constexpr int64_t kLargestFloat16 = 65504;
+  if (dtype == kFloat16) return {-kLargestFloat16, kLargestFloat16};
+  return integer_range(is_floating_point(dtype) ? kInt64 : dtype);
 }
 
 constexpr Distribution kUnitUniform{Kind::Uniform, 0.0, 1.0};
@@ -56,13 +71,18 @@ Tensor randn_like(const Tensor& like, const TensorOptions& options) {
 Tensor randint(int64_t low, int64_t high, const Dims& sizes, const TensorOptions& options) {
   const Op op("randint", {}, {{"low", Scalar(low)}, {"high", Scalar(high)}, {"sizes", sizes}});
   op.check(low < high, "the range [{}, {}) is empty", low, high);
-  return finish_factory(op, draw(op, start_factory(op, sizes, options, kInt64), {Kind::Integer, low, high}),
-                        options);
+  const Tensor out = start_factory(op, sizes, options, kInt64);
+  const auto [lowest, highest] = finite_range(out.dtype());
+  op.check(low >= lowest && high - 1 <= highest, "the range [{}, {}) does not fit in {}", low, high,
+           out.dtype());
+  return finish_factory(op, draw(op, out, {Kind::Integer, low, high}), options);
 }
 
 Tensor randperm(int64_t size, const TensorOptions& options) {
   const Op op("randperm", {}, {{"size", Scalar(size)}});
   const Tensor out = start_factory(op, size, options, kInt64);
+  op.check(size - 1 <= exact_range(out.dtype()).second, "{} cannot hold every number below {}", out.dtype(),
+           size);
   if (out.is_meta()) return finish_factory(op, out, options);
   // A shuffle is sequential, so it runs on the host for every device.
   Generator generator(RandomStream::next(out).key);

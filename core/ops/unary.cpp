@@ -1,5 +1,6 @@
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/functor_op.h>
+#include <ramet/core/ops/value_range.h>
 
 #include <cmath>
 
@@ -15,6 +16,12 @@ FunctorConstants clamp_limits(const Op& op, const Tensor& x, std::optional<Scala
   const FunctorConstants limits{min.value_or(Limits::min()), max.value_or(Limits::max())};
   op.check(limits.first.dtype() != kFloat64 && limits.second.dtype() != kFloat64,
            "a tensor of {} cannot hold real limits", x.dtype());
+  // A limit past the dtype's range does no harm, unless every element is moved to it.
+  const auto [lowest, highest] = integer_range(x.dtype());
+  const auto low = limits.first.to<int64_t>();
+  const auto high = limits.second.to<int64_t>();
+  op.check(high >= lowest, "{} does not fit in {}", high, x.dtype());
+  op.check(std::min(low, high) <= highest, "{} does not fit in {}", std::min(low, high), x.dtype());
   return limits;
 }
 

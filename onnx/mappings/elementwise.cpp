@@ -51,8 +51,13 @@ Wire remainder(Call& c) {
 }
 
 Wire floor_divide(Call& c) {
-  const Wire quotient = (c.input(0) - remainder(c)) / c.input(1);
-  return is_floating_point(quotient.dtype) ? node("Round", {quotient}) : quotient;
+  const Wire a = c.input(0);
+  const Wire b = c.input(1);
+  if (!is_floating_point(a.dtype)) return (a - remainder(c)) / b;
+  // The remainder with the sign of `a` stays finite where `b` is not.
+  const Wire rest = node("Mod", {a, b}, {{"fmod", 1}});
+  const Wire one_less = predicate("Less", {rest * node("Sign", {b}), a.scalar(0)}).to(a.dtype);
+  return where(predicate("Equal", {b, a.scalar(0)}), a / b, node("Round", {(a - rest) / b}) - one_less);
 }
 
 Wire is_finite(Call& c) {

@@ -2,7 +2,10 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/ops/interpolate_modes.h>
 #include <ramet/onnx/mappings.h>
+
+#include <numeric>
 
 namespace ramet::onnx {
 namespace {
@@ -146,20 +149,92 @@ Number factor_of(const Call& c, int64_t axis) {
   return factor;
 }
 
+/// An axis of `interpolate`, in float64 numbers without dimensions.
+struct Stretch {
+  Wire input;
+  Wire output;
+  Wire step;  // Between two outputs, in input elements.
+};
+
+Stretch stretch_of(const Call& c, int64_t axis) {
+  const Wire input = c.scalar(c.sizes()[axis], kFloat64);
+  if (!c.numbers("size").empty()) {
+    const Wire output = c.scalar(c.result().sizes[axis], kFloat64);
+    return {input, output, input / output};
+  }
+  const Number factor = factor_of(c, axis);
+  const Wire output = c.scaled(input, factor).to(kInt64).to(kFloat64);
+  Wire step = input.scalar(1) / c.scalar(factor, kFloat64);
+  const auto mode = static_cast<InterpolateMode>(std::ranges::find(kInterpolateModeNames, c.text("mode")) -
+                                                 kInterpolateModeNames.begin());
+  for (const int ratio : {1, 2}) {
+    if (!ignores_factor(mode, c.rank() - 2, ratio)) continue;
+    const Wire has_ratio = predicate("Equal", {output.to(kInt64), (input * ratio).to(kInt64)});
+    step = where(has_ratio, input.scalar(1.0 / ratio), step);
+  }
+  return {input, output, step};
+}
+
+Wire count_to(const Call& c, const Wire& size) {
+  return node("Range", {c.scalar(0, kInt64), size.to(kInt64), c.scalar(1, kInt64)});
+}
+
 /// Rounds as the op does. Where a position falls on a border, Resize would take the other element.
 Wire take_nearest(const Call& c) {
   Wire x = c.raw(0);
   for (int64_t axis = 2; axis < c.rank(); ++axis) {
-    const Wire input = c.scalar(c.sizes()[axis], kFloat64);
-    const bool scaled = c.numbers("size").empty();
-    const Wire output =
-        scaled ? c.scaled(input, factor_of(c, axis)) : c.scalar(c.result().sizes[axis], kFloat64);
-    const Wire step = scaled ? input.scalar(1) / c.scalar(factor_of(c, axis), kFloat64) : input / output;
-    const Wire outputs = node("Range", {c.scalar(0, kInt64), output.to(kInt64), c.scalar(1, kInt64)});
+    const auto [input, output, step] = stretch_of(c, axis);
+    const Wire outputs = count_to(c, output);
     const Wire positions =
         (outputs.to(kFloat32) + (c.text("mode") == "nearest" ? 0 : 0.5)) * step.to(kFloat32);
     x = node("Gather", {x, node("Min", {positions.to(kInt64), c.scalar(c.sizes()[axis] - 1, kInt64)})},
              {{"axis", axis}});
+  }
+  return x;
+}
+
+/// Whether runtimes' Resize gives what the op does with a `scale_factor`. They work the size out in float32,
+/// and differ on an axis whose size stays although its factor is not 1.
+bool suits_resize(const Call& c, int64_t axis) {
+  const Number& input = c.sizes()[axis];
+  const auto factor = static_cast<double>(factor_of(c, axis)[0]);
+  const auto rounded = static_cast<float>(factor);
+  if (!input.is_fixed()) return rounded == factor && (factor <= 1 || factor >= 2);
+  const Number::Sample output = c.result().sizes[axis][0];
+  return (factor == 1 || output != input[0]) &&
+         std::floor(static_cast<float>(input[0]) * rounded) == output &&
+         std::floor(input[0] * rounded) == output;
+}
+
+/// Weighs whole slices of the input, as the op does.
+Wire blend_slices(const Call& c) {
+  const int reach = c.text("mode") == "bicubic" ? 2 : 1;
+  Wire x = c.input(0, std::max(c.dtype(), kFloat32));
+  for (int64_t axis = 2; axis < c.rank(); ++axis) {
+    const auto [input, output, step] = stretch_of(c, axis);
+    const Wire outputs = count_to(c, output).to(kFloat64);
+    const Wire positions = c.flag("align_corners")
+                               ? outputs * ((input + -1) / node("Max", {output + -1, input.scalar(1)}))
+                               : (outputs + 0.5) * step + -0.5;
+    // Runtimes have few kernels for float64. Positions are above -1, so the cast of one more rounds down.
+    const Wire below = (positions + 1).to(kInt64) + -1;
+    const Wire fraction = (positions - below.to(kFloat64)).to(x.dtype);
+    Integers trailing(c.rank() - 1 - axis);
+    std::iota(trailing.begin(), trailing.end(), 1);
+    Wire sum;
+    for (int tap = 1 - reach; tap <= reach; ++tap) {
+      const Wire distance = node("Abs", {fraction + -tap});
+      Wire weight = distance * -1 + 1;
+      if (reach == 2) {
+        weight = tap == 0 || tap == 1
+                     ? (distance * (kCubicParameter + 2) + -(kCubicParameter + 3)) * distance * distance + 1
+                     : (distance + -1) * (distance + -2) * (distance + -2) * kCubicParameter;
+      }
+      const Wire index = node("Clip", {below + tap, below.scalar(0), c.scalar(c.sizes()[axis] - 1, kInt64)});
+      const Wire term = node("Gather", {x, index}, {{"axis", axis}}) * weight.unsqueeze(trailing);
+      sum = tap == 1 - reach ? term : sum + term;
+    }
+    x = sum;
   }
   return x;
 }
@@ -172,6 +247,9 @@ Wire interpolate(Call& c) {
       std::ranges::all_of(factors, [](const Number& x) { return x.is_fixed() && x.is_whole(); });
   const bool nearest = mode.starts_with("nearest");
   if (nearest && !whole) return take_nearest(c);
+  for (int64_t axis = 2; !whole && c.numbers("size").empty() && axis < c.rank(); ++axis) {
+    if (!suits_resize(c, axis)) return blend_slices(c);
+  }
 
   // Runtimes resize images best, so a sequence becomes one of height 1.
   const Integers height = c.rank() == 3 ? Integers{2} : Integers();

@@ -15,6 +15,72 @@ bool same_value(double actual, double expected, double tolerance) {
   return actual == expected || std::abs(actual - expected) <= tolerance * std::abs(expected) + 1e-37;
 }
 
+TEST(Numerics, AnIntegerDividedByZeroIsAnError) {
+  const Tensor numbers = tensor({7, -7, 3}, kInt32);
+  const Tensor divisors = tensor({2, 1, 0}, kUInt8);
+  // A GPU reports it at the next wait, which `cpu()` is.
+  EXPECT_ERROR(floor_divide(numbers, 0), "floor_divide", "divided by zero");
+  EXPECT_ERROR(numbers % false, "remainder", "divided by zero");
+  EXPECT_ERROR(floor_divide(numbers, divisors).cpu(), "floor_divide", "divided by zero", "position 2");
+  EXPECT_ERROR((5 % divisors).cpu(), "remainder", "divided by zero");
+  EXPECT_ERROR(pow(numbers, -1), "pow", "negative");
+  EXPECT_CLOSE(floor_divide(numbers, divisors + 1), tensor({2, -4, 3}));
+  EXPECT_CLOSE(floor_divide(numbers, 0.0), tensor({HUGE_VAL, -HUGE_VAL, HUGE_VAL}));
+}
+
+// The expected values are Python's, and PyTorch's where Python raises an error.
+TEST(Numerics, FlooredDivisionHoldsAtInfinitiesAndZeros) {
+  for (const DType dtype : {kFloat16, kBFloat16, kFloat32, kFloat64}) {
+    const Tensor a = tensor({1.0, -1.0, 1.0, 0.0, -0.0, -1.0, HUGE_VAL, 0.0}, dtype);
+    const Tensor b = tensor({-HUGE_VAL, -HUGE_VAL, HUGE_VAL, -HUGE_VAL, 2.0, -2.0, 2.0, 0.0}, dtype);
+    const std::vector<double> expected = {-1, 0.0, 0.0, -0.0, -0.0, 0.0, kNan, kNan};
+    const std::vector<double> actual = floor_divide(a, b).to_vector<double>();
+    for (size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_TRUE(same_value(actual[i], expected[i], 0)) << dtype_name(dtype) << " " << i;
+      EXPECT_TRUE(expected[i] != 0 || std::signbit(actual[i]) == std::signbit(expected[i])) << i;
+    }
+  }
+}
+
+// The expected values are those of PyTorch 2.10.
+TEST(Numerics, ASixteenBitRemainderRoundsItsOperandsFirst) {
+  const Tensor half = tensor({1.0, 7.0}, kFloat16);
+  EXPECT_CLOSE(half % 0.1, tensor({0.000244140625, 0.001708984375}), 0);
+  EXPECT_CLOSE(half % full({}, 0.1), half % 0.1, 0);
+  EXPECT_CLOSE(half.to(kBFloat16) % 0.1, tensor({0.09912109375, 0.09326171875}), 0);
+  EXPECT_CLOSE(1000.1 % half, tensor({0, 6}), 0);
+  EXPECT_CLOSE(floor_divide(half, 0.1), tensor({9, 69}), 0);
+}
+
+TEST(Numerics, ANumberThatAnIntegerDtypeCannotHoldIsAnError) {
+  const Tensor bytes = tensor({7, 200}, kUInt8);
+  const Tensor mask = tensor({true, false});
+  EXPECT_ERROR(full({2}, 256, kUInt8), "full: 256 does not fit in uint8");
+  EXPECT_ERROR(full({2}, -0.5, kUInt8), "-0.5");
+  EXPECT_ERROR(full({2}, int64_t{1} << 31, kInt32), "int32");
+  EXPECT_ERROR(full({2}, 0x1p63, kInt64), "int64");
+  EXPECT_ERROR(full_like(bytes, kNan), "full_like", "nan");
+  EXPECT_ERROR(tensor({1, 300}, kUInt8), "tensor: 300");
+  EXPECT_ERROR(tensor({HUGE_VAL}, kInt64), "tensor: inf");
+  EXPECT_ERROR(bytes.fill_(-256), "fill_: -256");
+  EXPECT_ERROR(masked_fill(bytes.to(kInt64), mask, -HUGE_VAL), "masked_fill: -inf");
+  EXPECT_ERROR(where(mask, bytes, 300), "where: 300");
+  EXPECT_ERROR(pad(bytes, {1, 0}, {.value = 300}), "300");
+  EXPECT_ERROR(clamp(bytes, 300, {}), "clamp: 300");
+  EXPECT_ERROR(maximum(bytes, 300), "maximum: 300");
+  EXPECT_ERROR(minimum(-1, bytes), "minimum: -1");
+  EXPECT_ERROR(linspace(0, 300, 2, kUInt8), "linspace: 300");
+  EXPECT_ERROR(randint(0, 257, {2}, kUInt8), "randint", "[0, 257)");
+  EXPECT_ERROR(randint(0, 100'000, {2}, kFloat16), "float16");
+  EXPECT_ERROR(randperm(258, kBFloat16), "randperm", "bfloat16");
+
+  EXPECT_CLOSE(full({1}, -1, kUInt8), tensor({255}));
+  EXPECT_CLOSE(clamp(bytes, -5, 300), tensor({7, 200}));
+  EXPECT_CLOSE(minimum(bytes, 300), tensor({7, 200}));
+  EXPECT_CLOSE(randint(255, 256, {1}, kUInt8), tensor({255}));
+  EXPECT_CLOSE(masked_fill(zeros({2}, kFloat16), mask, -1e9), tensor({-HUGE_VAL, 0.0}));
+}
+
 TEST(Numerics, FunctionsMatchTheCLibraryOverTheWholeRange) {
   std::vector<float> inputs = {0.0F, -0.0F, -1.0F, 88.5F, 89.0F, -87.0F, -104.0F, HUGE_VALF, -HUGE_VALF, NAN};
   for (int tenths = -440; tenths <= 380; ++tenths) {

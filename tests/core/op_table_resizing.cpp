@@ -36,6 +36,26 @@ std::vector<OpRow> resizing_rows() {
        "F.interpolate(a, (1, 10), mode='bilinear', align_corners=True)", images},
       {OP(interpolate(a, {.size = {8, 4}, .mode = Bicubic})), "F.interpolate(a, (8, 4), mode='bicubic')",
        images},
+
+      // These factors are rounded down to leave a size as it is, or to double it.
+      {OP(interpolate(a, {.scale_factor = {1.14}, .mode = Linear})),
+       "F.interpolate(a, scale_factor=1.14, mode='linear')", sequences},
+      {OP(interpolate(a, {.scale_factor = {1.05}, .mode = Bilinear})),
+       "F.interpolate(a, scale_factor=1.05, mode='bilinear')", images},
+      {OP(interpolate(a, {.scale_factor = {1.19, 2.1}, .mode = Bilinear})),
+       "F.interpolate(a, scale_factor=(1.19, 2.1), mode='bilinear')", images},
+      {OP(interpolate(a, {.scale_factor = {1.05, 1.5}, .mode = Bilinear, .align_corners = true})),
+       "F.interpolate(a, scale_factor=(1.05, 1.5), mode='bilinear', align_corners=True)", images},
+      {OP(interpolate(a, {.scale_factor = {1.19, 2.1}, .mode = Bicubic})),
+       "F.interpolate(a, scale_factor=(1.19, 2.1), mode='bicubic')", images},
+      {OP(interpolate(a, {.scale_factor = {1.05, 2.1}})), "F.interpolate(a, scale_factor=(1.05, 2.1))",
+       images},
+      {OP(interpolate(a, {.scale_factor = {1.14, 2.1}, .mode = NearestExact})),
+       "F.interpolate(a, scale_factor=(1.14, 2.1), mode='nearest-exact')", images},
+      // 25 * 1.16 is just below 29 in float64, and not in float32.
+      {OP(interpolate(a, {.scale_factor = {1.16}, .mode = Linear})),
+       "F.interpolate(a, scale_factor=1.16, mode='linear')",
+       {{real({1, 2, 25})}}},
   };
 }
 

@@ -4,6 +4,8 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support/assertions.h"
 
@@ -84,6 +86,23 @@ TEST(Threads, AreSetForEachDevice) {
   EXPECT_EQ(cpu::pool_of("cpu:9").size(), 3);
   EXPECT_EQ(get_num_threads("cpu:10"), available_cores());
   EXPECT_ERROR(set_num_threads(0), "set_num_threads", "0");
+}
+
+TEST(Threads, AForkedChildStartsItsOwn) {
+  const Device device("cpu:11");
+  const auto sum_is_right = [&] { return ones({1 << 20}, device).sum().item<int64_t>() == 1 << 20; };
+  set_num_threads(device, 3);
+  ASSERT_TRUE(sum_is_right());
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(60);
+    set_num_threads(1);
+    ::_exit(sum_is_right() && cpu::pool_of(device).size() == 1 ? 0 : 1);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(sum_is_right());
 }
 
 TEST(Threads, CallersOnTheSameOrOtherDevicesDoNotDisturbEachOther) {

@@ -86,6 +86,33 @@ TEST(Clone, DoesNotTieSlicesOfOneBuffer) {
   EXPECT_CLOSE(copied[3], tensor({2.0, 3.0}));
 }
 
+struct TiedByViews : Cloneable<TiedByViews> {
+  Parameter encode{arange(12.0).slice(0, 6).view({2, 3})};
+  Parameter decode{encode.t()};
+  Tensor last_row = encode.detach()[1];
+
+  void fields(Visitor& v) override {
+    v("encode", encode);
+    v("decode", decode);
+    v("last_row", last_row);
+  }
+};
+
+TEST(Clone, KeepsOverlappingViewsTogetherAsMovingDoes) {
+  TiedByViews source;
+  const auto copy = source.clone(device(1));
+  source.to(device(2), kFloat64);
+  for (const TiedByViews* model : {copy.get(), &source}) {
+    model->encode.detach().mul_(2);
+    EXPECT_CLOSE(model->decode, tensor({12.0, 18.0, 14.0, 20.0, 16.0, 22.0}).view({3, 2}));
+    EXPECT_CLOSE(model->last_row, tensor({18.0, 20.0, 22.0}));
+    EXPECT_TRUE(model->decode.is_leaf() && model->decode.requires_grad());
+    EXPECT_FALSE(model->last_row.requires_grad());
+  }
+  EXPECT_EQ(copy->decode.device(), device(1));
+  EXPECT_EQ(source.decode.options(), TensorOptions(kFloat64, device(2)));
+}
+
 TEST(Clone, CarriesFlagsModesDtypesAndAbsences) {
   Mixed source;
   source.freeze("hidden.*");

@@ -30,6 +30,24 @@ TEST(Module, ARepeatedNameIsAnError) {
   EXPECT_ERROR(RepeatsAName().parameters(), "RepeatsAName", "\"a\" twice");
 }
 
+struct SpellsAChildsKey : Cloneable<SpellsAChildsKey> {
+  Child<Linear> layer{2, 2};
+  Parameter extra{ones({2, 2})};
+  std::string key = "layer.weight";
+  void fields(Visitor& v) override {
+    v("layer", layer);
+    v(key, extra);
+  }
+};
+
+TEST(Module, TwoTensorsUnderOneKeyAreAnError) {
+  SpellsAChildsKey model;
+  EXPECT_ERROR(model.state_dict(), "SpellsAChildsKey", "\"layer.weight\"");
+  EXPECT_ERROR(Sequential(model).named_parameters(), "\"0.layer.weight\"");
+  model.key = "layer.gain";
+  EXPECT_THAT(names_of(model.state_dict()), ElementsAre("layer.gain", "layer.weight", "layer.bias"));
+}
+
 TEST(Module, MovesInPlaceWithItsGradients) {
   Mixed model;
   model.forward(some_ids()).square().sum().backward();

@@ -167,6 +167,8 @@ const std::map<std::string, SizedFunction> kSizedFunctions = {
       return y + arange(y.size(2)) + zeros({b * y.size(2)}).view({b, 1, -1});
     }()),
     SIZED(interpolate(x.transpose(1, 2), {.size = 2 * t + 1, .mode = InterpolateMode::Linear})),
+    SIZED(interpolate(x.unsqueeze(1), {.scale_factor = {1.05}, .mode = InterpolateMode::Bicubic})),
+    SIZED(floor_divide(x, -HUGE_VAL) + floor_divide(x, 0.3)),
     SIZED(max_pool1d(x.transpose(1, 2), 2, {.stride = 3, .padding = 1, .dilation = 2, .ceil_mode = true})),
     SIZED(avg_pool1d(x.transpose(1, 2), 4, {.stride = 3, .padding = 1, .ceil_mode = true})),
 };

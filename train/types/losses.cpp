@@ -99,7 +99,8 @@ class CrossEntropy final : public Loss {
   }
 
   Score score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const override {
-    if (probabilities_ || class_dim_ != features.dim() - 1 || head.adapter)
+    if (probabilities_ || class_dim_ != features.dim() - 1 || head.adapter ||
+        !nn::has_forward_of<nn::Linear>(head))
       return Loss::score_head(head, features, targets);
     return score_of(linear_class_scores(features, head.transposed() ? head.weight.t() : Tensor(head.weight),
                                         head.bias, targets.reshape(features.sizes().slice(0, class_dim_)),
@@ -232,7 +233,7 @@ Loss::Score Loss::score(const Tensor& outputs, const Tensor& targets) const {
 }
 
 Loss::Score Loss::score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const {
-  return score(head.forward(features), targets);
+  return score(nn::call_forward(head, features), targets);
 }
 
 LossRegistry& loss_types() {
