@@ -5,7 +5,8 @@ ramet_add_layer(core
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     ops/class_rows.cpp ops/linear_class_scores.cpp cpu/cross_entropy.cpp
     distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
-    distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/world.cpp
+    distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/supervisor.cpp
+    distributed/world.cpp
     kernels/dispatch.cpp profile/recorder.cpp profile/work.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/batch_norm.cpp ops/comparison.cpp ops/conv.cpp ops/copy.cpp ops/factories.cpp
     ops/functor_op.cpp ops/gather.cpp ops/losses.cpp ops/matmul.cpp ops/layer_norm.cpp ops/pooling.cpp

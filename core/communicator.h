@@ -37,6 +37,7 @@ class Communicator {
   std::string_view transport() const;
 
   /// Replaces a float32, float64 or int64 tensor with its sum over the replicas. All get the same bits.
+  /// Through NCCL it overtakes the sums that `start_all_reduce` has begun.
   void all_reduce(const Tensor& tensor, std::string_view purpose = "all_reduce");
   /// Every replica's tensor, stacked in the order of rank.
   Tensor all_gather(const Tensor& tensor, std::string_view purpose = "all_gather");
@@ -56,11 +57,15 @@ class Communicator {
   std::vector<std::string> exchange(std::string_view message, std::string_view purpose = "exchange");
   void barrier(std::string_view purpose = "barrier") { exchange({}, purpose); }
 
-  /// Throws if another replica of this process, or the connection, has failed. That ends the sums under way
-  /// on a GPU with arbitrary values, so call this between reading results from one and saving them.
+  /// Waits for every replica's device, and throws if any replica of any process has failed. A failure ends
+  /// the sums under way on GPUs with arbitrary values, so results are safe to save only after this call.
+  void synchronize();
+  /// Throws if this process knows of a failure. It is no collective call, and waits for nothing.
   void throw_if_failed() const;
 
  private:
+  friend class distributed::Member;
+
   void check_operand(const Tensor& tensor, std::string_view purpose) const;
   void check_summable(const Tensor& tensor, std::string_view purpose) const;
 
@@ -72,7 +77,8 @@ class Communicator {
 };
 
 struct ReplicaOptions {
-  /// How long a replica waits for the others at one call before that is an error.
+  /// How long a replica waits for the others at one call before that is an error. Time for which the
+  /// process is stopped does not count.
   double timeout_seconds = 600;
 };
 

@@ -46,6 +46,7 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
   };
 
   lap(kWarmUpSteps);
+  const int64_t replays_before = team.first().graph_replays();
   std::vector<double> times;
   double total = 0;
   while (total < seconds || times.size() < kFewestLaps) {
@@ -53,7 +54,7 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
     total += time;
     times.push_back(time / static_cast<double>(steps_per_lap));
   }
-  const MetricSums sums = team.first().meter().read();
+  const MetricSums sums = team.read_training_sums();
   RAMET_CHECK(sums.finite_batches == sums.batches,
               "the loss is not finite at step {}; try a lower optimizer.lr", sums.finite_batches + 1);
 
@@ -64,6 +65,7 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
                    .mean_ms = 1e3 * total / static_cast<double>(steps),
                    .fastest_ms = 1e3 * times.front(),
                    .steps = steps,
+                   .graph_replays = team.first().graph_replays() - replays_before,
                    .samples_per_second = static_cast<double>(batch_size) / median,
                    .peak_memory_bytes = peak_resident_bytes(),
                    .placement = team.placement()};

@@ -16,6 +16,7 @@ struct StepTimes {
   double mean_ms = 0;
   double fastest_ms = 0;
   int64_t steps = 0;                           ///< That were timed.
+  int64_t graph_replays = 0;                   ///< Of those, how many ran as a CUDA graph.
   double samples_per_second = 0;               ///< At the median.
   int64_t peak_memory_bytes = 0;               ///< Resident in the whole process.
   std::optional<int64_t> peak_gpu_bytes = {};  ///< In tensors, on the first replica's GPU.

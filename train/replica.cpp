@@ -23,19 +23,6 @@ Tensor placed_on(Device device, const Tensor& tensor) {
   return relabelled;
 }
 
-template <class Base>
-bool is_built_in(const Base& object) {
-  return std::string_view(typeid(object).name()).starts_with("N5ramet");
-}
-
-/// Ramet's own classes keep no state on the host, so they are known to do the same in every step.
-bool wants_graph(const Json& train, nn::Module& model, const Loss& loss) {
-  if (const Json* choice = train.find("cuda_graph")) return choice->boolean();
-  return is_built_in(loss) && std::ranges::all_of(model.named_modules(), [](const nn::NamedModule& each) {
-           return is_built_in(*each.module);
-         });
-}
-
 /// Hands out the slices of a replica's share, one after the other.
 class Slicer {
  public:
@@ -80,11 +67,14 @@ Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, C
       autocast_(experiment.precision() == "bf16") {
   const Json& train = experiment.config()["train"];
   if (const Json* norm = train.find("clip_grad_norm")) optimizer_->set_max_grad_norm(norm->number());
-  if (group_ == nullptr) {
-    if (device.is_cuda() && wants_graph(train, *model_, *loss_))
-      graph_.emplace(device, model_->parameters(), seed_);
-    return;
+  if (const Json* choice = train.find("cuda_graph");
+      device.is_cuda() && (choice == nullptr || choice->boolean())) {
+    graph_.emplace(
+        *model_, *loss_,
+        StepGraph::Options{
+            .device = device, .seed = seed_, .group = group_, .trusts_any_class = choice != nullptr});
   }
+  if (group_ == nullptr) return;
   sharing_.rank = group_->rank();
   sharing_.replicas = group_->size();
   reducer_.emplace(*model_, *group_);

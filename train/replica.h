@@ -41,6 +41,8 @@ class Replica {
   double learning_rate(int64_t step) const { return schedule_(base_lr_, step); }
   /// Where `train_step` adds up the metrics of the whole group.
   Meter& meter() { return meter_; }
+  /// How many steps have run as a CUDA graph.
+  int64_t graph_replays() const { return graph_ ? graph_->replays() : 0; }
 
  private:
   struct Scored {

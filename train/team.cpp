@@ -101,9 +101,12 @@ Evaluation Team::evaluate() {
 }
 
 MetricSums Team::read_training_sums() {
-  const MetricSums sums = replica_.meter().read();
-  communicator_.throw_if_failed();
-  return sums;
+  // On the CPU, a sum that was cut short throws.
+  if (communicator_.size() > 1 && std::ranges::any_of(placement_.devices, &Device::is_cuda)) {
+    pass_on(Order::Synchronize);
+    communicator_.synchronize();
+  }
+  return replica_.meter().read();
 }
 
 int Team::stop_request() {
@@ -128,8 +131,10 @@ void Team::follow() {
   for (Order order = pass_on({}); order != Order::Finish; order = pass_on({})) {
     if (order == Order::Train) {
       train_own_share();
-    } else {
+    } else if (order == Order::Evaluate) {
       evaluate_own_share();
+    } else {
+      communicator_.synchronize();
     }
   }
 }

@@ -48,8 +48,8 @@ class Team {
   /// The first request to stop that any process has made, or 0. That of another process shows a step later.
   int stop_request();
 
-  /// Waits for the device, and throws rather than return what a failure has cut short. The weights are sound
-  /// if this is.
+  /// Waits for every replica's GPU, and throws if any replica has failed, since that may have spoilt a sum.
+  /// Once it has returned, the weights are therefore safe to save.
   MetricSums read_training_sums();
 
   /// It has the weights, the optimizer's state and the training metrics of all.
@@ -58,7 +58,7 @@ class Team {
   const Placement& placement() const { return placement_; }
 
  private:
-  enum class Order : uint8_t { Train, Evaluate, Finish };
+  enum class Order : uint8_t { Train, Evaluate, Synchronize, Finish };
 
   Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
        Placement placement);

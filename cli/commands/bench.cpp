@@ -25,6 +25,7 @@ Result summarize(const train::StepTimes& times, const train::Experiment& experim
                            {"threads", times.placement.threads}};
   std::string memory = size_text(times.peak_memory_bytes);
   if (times.peak_gpu_bytes) {
+    json.set("graph_replays", times.graph_replays);
     json.set("peak_gpu_memory_mb", megabytes(*times.peak_gpu_bytes));
     memory += fmt::format(" on the host, {} on the GPU", size_text(*times.peak_gpu_bytes));
   }
@@ -36,6 +37,9 @@ Result summarize(const train::StepTimes& times, const train::Experiment& experim
       times.median_ms, with_commas(times.steps), times.mean_ms, times.fastest_ms,
       with_commas(std::llround(times.samples_per_second)), memory, experiment.precision(),
       times.placement.str());
+  if (times.peak_gpu_bytes)
+    text += fmt::format("CUDA graph:  {} of {} steps\n", with_commas(times.graph_replays),
+                        with_commas(times.steps));
   if (times.profile) {
     json.set("profile", profile_json(*times.profile));
     text += profile_text(*times.profile, experiment.device());

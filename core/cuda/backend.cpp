@@ -85,7 +85,7 @@ Discovery discover() {
 
 void synchronize_device(Device device) {
   Queue& queue = Queue::of(device);
-  RAMET_CUDA(cudaDeviceSynchronize);
+  queue.wait_for_all();  // cudaDeviceSynchronize is invalid while any thread captures a graph.
   queue.synchronize();
 }
 

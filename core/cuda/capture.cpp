@@ -1,3 +1,4 @@
+#include <ramet/core/check.h>
 #include <ramet/core/cuda/capture.h>
 #include <ramet/core/tensor_making.h>
 
@@ -21,26 +22,18 @@ class Diversion {
 
 using GraphHandle = std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)>;
 
-GraphHandle capture_on(cudaStream_t stream, const std::function<void()>& function) {
-  // The relaxed mode lets the allocator and the uploader work meanwhile, on the queue's own stream.
-  RAMET_CUDA(cudaStreamBeginCapture, stream, cudaStreamCaptureModeRelaxed);
-  cudaGraph_t graph = nullptr;
-  try {
-    function();
-  } catch (...) {
-    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
-    static_cast<void>(cudaGetLastError());
-    throw;
-  }
-  RAMET_CUDA(cudaStreamEndCapture, stream, &graph);
-  return {graph, cudaGraphDestroy};
-}
-
 std::unique_ptr<kernels::Graph> capture_graph(Device device, const std::function<void()>& function) {
   return Queue::of(device).resource<Capture>().run(function);
 }
 
+void interrupt_graph(Device device, const std::function<void()>& action) {
+  Capture* capture = Queue::of(device).capture();
+  RAMET_CHECK(capture != nullptr, "no CUDA graph is being captured on {}", device);
+  capture->interrupt(action);
+}
+
 RAMET_REGISTER_KERNEL(capture_graph, CUDA, capture_graph);
+RAMET_REGISTER_KERNEL(interrupt_graph, CUDA, interrupt_graph);
 
 }  // namespace
 
@@ -49,7 +42,7 @@ class Capture::CapturedGraph final : public kernels::Graph {
   explicit CapturedGraph(Capture& owner) : owner_(owner) {}
   /// A launch under way is not cut short, and the next users of its memory come after it in the queue.
   ~CapturedGraph() override {
-    if (executable_ != nullptr) cudaGraphExecDestroy(executable_);
+    parts_.clear();  // An action may hold tensors of this graph.
     if (owner_.growing_ == this) owner_.growing_ = nullptr;
     owner_.empty_cache();
   }
@@ -57,18 +50,25 @@ class Capture::CapturedGraph final : public kernels::Graph {
   CapturedGraph& operator=(const CapturedGraph&) = delete;
 
   const Tensor& keep(Tensor memory) { return memory_.emplace_back(std::move(memory)); }
-  void instantiate(cudaGraph_t graph) { RAMET_CUDA(cudaGraphInstantiate, &executable_, graph, 0); }
+  void append(std::function<void()> action) { parts_.push_back(std::move(action)); }
+  void append(cudaGraph_t graph) {
+    cudaGraphExec_t made = nullptr;
+    RAMET_CUDA(cudaGraphInstantiate, &made, graph, 0);
+    append(
+        [&queue = owner_.queue_, executable = std::shared_ptr<CUgraphExec_st>(made, cudaGraphExecDestroy)] {
+          RAMET_CUDA(cudaGraphLaunch, executable.get(), queue.stream());
+          queue.submitted();
+        });
+  }
 
   void replay() override {
-    Queue& queue = Queue::of(owner_.queue_.device());
-    queue.wait_for_all();
-    RAMET_CUDA(cudaGraphLaunch, executable_, queue.stream());
-    queue.submitted();
+    Queue::of(owner_.queue_.device()).wait_for_all();
+    for (const std::function<void()>& part : parts_) part();
   }
 
  private:
   Capture& owner_;
-  cudaGraphExec_t executable_ = nullptr;
+  std::vector<std::function<void()>> parts_;
   std::vector<Tensor> memory_;
 };
 
@@ -79,14 +79,40 @@ Capture::Capture(Queue& queue) : Allocator(queue.device()), queue_(queue) {
 std::unique_ptr<kernels::Graph> Capture::run(const std::function<void()>& function) {
   auto graph = std::make_unique<CapturedGraph>(*this);
   growing_ = graph.get();
-  const GraphHandle captured = capture_on(stream_, [&] {
+  begin_part();
+  try {
     const Diversion into_graph(queue_, this);
     function();
-  });
-  graph->instantiate(captured.get());
+  } catch (...) {
+    if (cudaGraph_t part = nullptr; cudaStreamEndCapture(stream_, &part) == cudaSuccess)
+      cudaGraphDestroy(part);
+    static_cast<void>(cudaGetLastError());
+    throw;
+  }
+  end_part();
   empty_cache();
   growing_ = nullptr;
   return graph;
+}
+
+void Capture::interrupt(std::function<void()> action) {
+  end_part();
+  growing_->append(std::move(action));
+  begin_part();
+}
+
+void Capture::begin_part() {
+  // The relaxed mode lets the allocator and the uploader work meanwhile, on the queue's own stream.
+  RAMET_CUDA(cudaStreamBeginCapture, stream_, cudaStreamCaptureModeRelaxed);
+}
+
+void Capture::end_part() {
+  cudaGraph_t captured = nullptr;
+  RAMET_CUDA(cudaStreamEndCapture, stream_, &captured);
+  const GraphHandle part(captured, cudaGraphDestroy);
+  size_t nodes = 0;
+  RAMET_CUDA(cudaGraphGetNodes, part.get(), nullptr, &nodes);
+  if (nodes > 0) growing_->append(part.get());
 }
 
 Tensor Capture::allocate(const Dims& sizes, const Dims& strides, const TensorOptions& options) {

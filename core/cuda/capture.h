@@ -10,7 +10,8 @@ namespace ramet::cuda {
 ///
 /// A graph's addresses are frozen, so its tensors come from an allocator of their own, which borrows blocks
 /// from the GPU's and leaves them with the graph. Work is captured on a stream that no other thread knows, so
-/// others can go on waiting for the queue meanwhile.
+/// others can go on waiting for the queue meanwhile. A graph that is interrupted consists of several CUDA
+/// graphs, which share that memory.
 class Capture final : Allocator {
  public:
   explicit Capture(Queue& queue);
@@ -22,9 +23,14 @@ class Capture final : Allocator {
   Tensor allocate(const Dims& sizes, const Dims& strides, const TensorOptions& options);
   /// A copy on the GPU, made now and kept by the graph.
   Tensor constant(const Tensor& on_host);
+  /// See `kernels::interrupt_graph`.
+  void interrupt(std::function<void()> action);
 
  private:
   class CapturedGraph;
+
+  void begin_part();
+  void end_part();
 
   std::optional<void*> system_allocate(int64_t bytes) override;
   void system_free(void* block, int64_t bytes) override;

@@ -2,11 +2,14 @@
 
 #include <nccl.h>
 #include <ramet/core/check.h>
+#include <ramet/core/cuda.h>
 #include <ramet/core/cuda/polled_barrier.h>
 #include <ramet/core/cuda/queue.h>
+#include <ramet/core/distributed/timeout.h>
 #include <ramet/core/distributed/transport.h>
+#include <ramet/core/warning.h>
 
-#include <chrono>
+#include <cstdlib>
 #include <cstring>
 #include <mutex>
 #include <thread>
@@ -15,11 +18,7 @@
 namespace ramet::cuda {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
+using distributed::Stopwatch;
 
 /// Whether the call has finished. Throws if it has failed.
 bool is_finished(ncclResult_t result, std::string_view call, ncclComm_t communicator) {
@@ -110,24 +109,28 @@ class NcclTransport final : public distributed::Transport {
   }
 
   void check_health() override {
+    RAMET_CUDA(cudaSetDevice, device_.index());
     {
       const std::scoped_lock lock(mutex_);
       if (aborted_) return;
       poll("a NCCL collective");
     }
     // A probe follows what is on the stream. Once it is through, another is sent.
-    RAMET_CUDA(cudaSetDevice, device_.index());
     const cudaError_t status = cudaEventQuery(probe_);
-    if (status == cudaErrorNotReady) return check_patience("a NCCL collective", probe_sent_);
+    if (status == cudaErrorNotReady) return check_patience("a NCCL collective", since_probe_.seconds());
     check_status(status, "cudaEventQuery");
     RAMET_CUDA(cudaEventRecord, probe_, stream_);
-    probe_sent_ = Clock::now();
+    since_probe_ = {};
   }
 
   void abort() noexcept override {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     aborted_ = true;
-    if (communicator_ != nullptr) static_cast<void>(ncclCommAbort(std::exchange(communicator_, nullptr)));
+    ncclComm_t doomed = std::exchange(communicator_, nullptr);
+    lock.unlock();  // The replica's thread need not wait for the end of the abort.
+    if (doomed == nullptr) return;
+    static_cast<void>(cudaSetDevice(device_.index()));  // A new thread would get a context on the first GPU.
+    static_cast<void>(ncclCommAbort(doomed));
   }
 
  private:
@@ -180,13 +183,13 @@ class NcclTransport final : public distributed::Transport {
   template <class IsDone>
   void await(std::string_view name, const IsDone& is_done) {
     constexpr double kSpinSeconds = 1e-3;
-    const Clock::time_point began = Clock::now();
-    while (!locked(is_done)) {
+    for (Stopwatch wait; !locked(is_done);) {
       RAMET_CHECK(!membership_.is_abandoned || !membership_.is_abandoned(),
                   "{} on {} was given up, as another replica has failed", name, device_);
-      check_patience(name, began);
-      seconds_since(began) < kSpinSeconds ? std::this_thread::yield()
-                                          : std::this_thread::sleep_for(std::chrono::microseconds(200));
+      const double waited = wait.seconds();
+      check_patience(name, waited);
+      waited < kSpinSeconds ? std::this_thread::yield()
+                            : std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
 
@@ -204,10 +207,11 @@ class NcclTransport final : public distributed::Transport {
     return is_finished(state, name, communicator_);
   }
 
-  void check_patience(std::string_view name, Clock::time_point began) const {
-    RAMET_CHECK(membership_.timeout_seconds <= 0 || seconds_since(began) <= membership_.timeout_seconds,
-                "{} on {} (rank {} of {}) timed out after {} s: another replica has stalled or died", name,
-                device_, membership_.rank, membership_.size, membership_.timeout_seconds);
+  void check_patience(std::string_view name, double waited) const {
+    if (membership_.timeout_seconds <= 0 || waited <= membership_.timeout_seconds) return;
+    fail<distributed::Timeout>(
+        "{} on {} (rank {} of {}) timed out after {} s: another replica has stalled or died", name, device_,
+        membership_.rank, membership_.size, membership_.timeout_seconds);
   }
 
   void check_not_aborted() const { RAMET_CHECK(!aborted_, "communication on {} was aborted", device_); }
@@ -224,7 +228,7 @@ class NcclTransport final : public distributed::Transport {
 
   // The watching thread's.
   cudaEvent_t probe_ = nullptr;
-  Clock::time_point probe_sent_ = Clock::now();
+  Stopwatch since_probe_;
 
   std::mutex mutex_;  // NCCL allows one thread at a time in a communicator, and aborting frees it.
   ncclComm_t communicator_ = nullptr;
@@ -232,12 +236,44 @@ class NcclTransport final : public distributed::Transport {
 };
 
 std::string gpu_identity(Device device) {
-  Queue::of(device);
+  require(device);
   cudaDeviceProp properties{};
   RAMET_CUDA(cudaGetDeviceProperties, &properties, device.index());
   std::string digits;
   for (const char byte : properties.uuid.bytes) digits += fmt::format("{:02x}", static_cast<uint8_t>(byte));
   return digits;
+}
+
+/// Sets a variable unless the user has, and returns whether it now has that value.
+bool set_default(const char* variable, const char* value) {
+  setenv(variable, value, /*overwrite=*/0);
+  return std::string_view(std::getenv(variable)) == value;
+}
+
+/// The kernels of two communicators can deadlock unless NCCL keeps the order in which they were launched.
+bool ask_to_keep_launch_order() {
+  constexpr int kFirstThatCan = NCCL_VERSION(2, 26, 0);
+  int version = 0;
+  is_finished(ncclGetVersion(&version), "ncclGetVersion", nullptr);
+  return version >= kFirstThatCan && set_default("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
+}
+
+/// With some drivers, the order in which an NVSwitch adds changes from one start to the next.
+bool ask_for_sums_that_repeat() {
+  constexpr const char* kSwitchMayAdd = "NCCL_NVLS_ENABLE";
+  return (is_deterministic() || std::getenv(kSwitchMayAdd) != nullptr) && set_default(kSwitchMayAdd, "0");
+}
+
+distributed::NcclSettings configure_nccl(Device /*device*/) {
+  // NCCL reads each variable only once.
+  static const bool keeps_order = ask_to_keep_launch_order();
+  static const bool sums_repeat = ask_for_sums_that_repeat();
+  if (is_deterministic() && !sums_repeat) {
+    warn_once("nvls",
+              "NCCL may sum in the NVSwitch, where a run may not repeat bit for bit; NCCL_NVLS_ENABLE=0 "
+              "prevents that, and train.deterministic=false accepts it");
+  }
+  return {.groups_may_overlap = keeps_order};
 }
 
 std::string new_group_id(Device device) {
@@ -248,12 +284,19 @@ std::string new_group_id(Device device) {
 }
 
 std::unique_ptr<distributed::Transport> join_group(Device device, const distributed::Membership& membership) {
+  configure_nccl(device);
   auto transport = std::make_unique<NcclTransport>(device, membership);
-  transport->join();
+  try {
+    transport->join();
+  } catch (...) {
+    if (membership.report_failure) membership.report_failure(std::current_exception());
+    throw;
+  }
   return transport;
 }
 
 RAMET_REGISTER_KERNEL(gpu_identity, CUDA, gpu_identity);
+RAMET_REGISTER_KERNEL(configure_nccl, CUDA, configure_nccl);
 RAMET_REGISTER_KERNEL(new_group_id, CUDA, new_group_id);
 RAMET_REGISTER_KERNEL(join_group, CUDA, join_group);
 

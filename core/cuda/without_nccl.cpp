@@ -8,6 +8,8 @@ namespace {
 
 std::string no_identity(Device /*device*/) { return ""; }
 
+distributed::NcclSettings no_settings(Device /*device*/) { return {}; }
+
 std::string no_group_id(Device /*device*/) { fail("this build of Ramet has no NCCL"); }
 
 std::unique_ptr<distributed::Transport> no_group(Device /*device*/,
@@ -16,6 +18,7 @@ std::unique_ptr<distributed::Transport> no_group(Device /*device*/,
 }
 
 RAMET_REGISTER_KERNEL(gpu_identity, CUDA, no_identity);
+RAMET_REGISTER_KERNEL(configure_nccl, CUDA, no_settings);
 RAMET_REGISTER_KERNEL(new_group_id, CUDA, no_group_id);
 RAMET_REGISTER_KERNEL(join_group, CUDA, no_group);
 

@@ -1,4 +1,5 @@
 #include <ramet/core/communicator.h>
+#include <ramet/core/cuda.h>
 #include <ramet/core/distributed/member.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops/factories.h>
@@ -6,14 +7,15 @@
 namespace ramet {
 namespace {
 
+using distributed::Member;
 using distributed::Transport;
 
 /// Lets `collective` change the tensor through a contiguous one.
-void run_in_place(distributed::Member& member, const Tensor& tensor, std::string_view purpose,
-                  const std::function<void(Transport&, const Tensor&)>& collective) {
+void run_in_place(Member& member, const Tensor& tensor, std::string_view purpose, Member::Priority priority,
+                  const Member::Collective& collective) {
   const Tensor target = tensor.detach();
   const Tensor block = target.contiguous();
-  member.run(block, purpose, [&](Transport& transport) { collective(transport, block); });
+  member.run(block, purpose, priority, collective);
   if (!block.is_same(target)) target.copy_(block);
   mark_written(tensor);
 }
@@ -49,7 +51,7 @@ void Communicator::check_summable(const Tensor& tensor, std::string_view purpose
 void Communicator::all_reduce(const Tensor& tensor, std::string_view purpose) {
   check_summable(tensor, purpose);
   if (!member_) return;
-  run_in_place(*member_, tensor, purpose,
+  run_in_place(*member_, tensor, purpose, Member::Priority::Urgent,
                [](Transport& transport, const Tensor& block) { transport.all_reduce(block); });
 }
 
@@ -60,7 +62,8 @@ Tensor Communicator::all_gather(const Tensor& tensor, std::string_view purpose) 
   sizes.insert(0, size_);
   Tensor all = empty(sizes, own.options());
   if (!member_) return all.copy_(own);
-  member_->run(own, purpose, [&](Transport& transport) { transport.all_gather(all, own); });
+  member_->run(own, purpose, Member::Priority::Normal,
+               [all](Transport& transport, const Tensor& part) { transport.all_gather(all, part); });
   return all;
 }
 
@@ -68,8 +71,8 @@ void Communicator::broadcast(const Tensor& tensor, int root, std::string_view pu
   check_operand(tensor, purpose);
   RAMET_CHECK(root >= 0 && root < size_, "{}: there is no replica {} among {}", purpose, root, size_);
   if (!member_) return;
-  run_in_place(*member_, tensor, fmt::format("{} from replica {}", purpose, root),
-               [&](Transport& transport, const Tensor& block) { transport.broadcast(block, root); });
+  run_in_place(*member_, tensor, fmt::format("{} from replica {}", purpose, root), Member::Priority::Normal,
+               [root](Transport& transport, const Tensor& block) { transport.broadcast(block, root); });
 }
 
 void Communicator::start_all_reduce(const Tensor& tensor) {
@@ -86,6 +89,14 @@ void Communicator::wait(std::string_view purpose) {
 
 std::vector<std::string> Communicator::exchange(std::string_view message, std::string_view purpose) {
   return member_ ? member_->exchange(message, purpose) : std::vector{std::string(message)};
+}
+
+void Communicator::synchronize() {
+  cuda::synchronize(device_);
+  // A replica aborts only after it has failed. So one that comes to the second barrier, which it does after
+  // every device has finished, has cut no sum short.
+  barrier("the wait for all devices");
+  barrier("the wait for all devices");
 }
 
 void Communicator::throw_if_failed() const {

@@ -15,13 +15,14 @@ struct GroupLayout {
   int size = 0;
   /// Whether every replica has a GPU to itself, and NCCL is there.
   bool uses_nccl = false;
+  bool all_on_gpus = false;
 };
 
 /// The part of `devices` that falls to the `index`-th of `count` processes that name the same GPUs. Each
 /// keeps every `cpu:N`. With fewer GPUs than processes, they take turns.
 std::vector<Device> share_of(const std::vector<Device>& devices, int index, int count);
 
-/// Every process calls it with its own list.
+/// Every process calls it with its own list. It warns if GPUs have to do without NCCL.
 GroupLayout agree_on_layout(const std::vector<Device>& devices);
 
 }  // namespace ramet::distributed

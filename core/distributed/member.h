@@ -3,6 +3,10 @@
 #include <ramet/core/distributed/rendezvous.h>
 #include <ramet/core/distributed/transport.h>
 
+namespace ramet {
+class Communicator;
+}
+
 namespace ramet::distributed {
 
 /// Keeps one replica's calls of its transport in the same order as the others'. The hosts compare notes
@@ -15,20 +19,36 @@ class Member {
     int size = 1;
     Device device = {};
     std::string_view transport_name = {};
+    bool all_on_gpus = false;
   };
+  /// Connects all replicas once more. Every one calls it at the same point.
+  using Join = std::function<Transport&()>;
+  /// A CUDA graph may keep it, so it holds what it uses by value.
+  using Collective = std::function<void(Transport&, const Tensor& operand)>;
+  /// An urgent collective does not wait behind the sums that have been started.
+  enum class Priority : uint8_t { Normal, Urgent };
 
-  Member(const Place& place, Rendezvous& rendezvous, Transport& transport)
-      : place_(place), rendezvous_(rendezvous), transport_(transport) {}
+  /// `join_again` makes the transport for urgent collectives, when the first comes. Without it they wait.
+  Member(const Place& place, Rendezvous& rendezvous, Transport& transport, Join join_again = {})
+      : place_(place), rendezvous_(rendezvous), transport_(transport), join_again_(std::move(join_again)) {}
+  /// Null for a replica that has no others.
+  static Member* of(Communicator& communicator);
 
   const Place& place() const { return place_; }
 
   std::vector<std::string> exchange(std::string_view message, std::string_view purpose);
   /// Runs one collective on `operand` to its end.
-  void run(const Tensor& operand, std::string_view purpose,
-           const std::function<void(Transport&)>& collective);
+  void run(const Tensor& operand, std::string_view purpose, Priority priority, const Collective& collective);
   void start_sum(const Tensor& tensor);
   void wait(std::string_view purpose);
   void throw_if_failed() const { rendezvous_.throw_if_failed(); }
+
+  /// Every replica calls it, with no sum under way, and with a function that captures a CUDA graph. The hosts
+  /// compare notes as usual meanwhile, and the graph gets the transport's calls, to make between its parts.
+  /// So all replicas must replay together, and a replay exchanges no messages.
+  ///
+  /// Returns the message of an `Error` that `capture` threw in any replica, or nothing if all have a graph.
+  std::optional<std::string> capture_together(const std::function<void()>& capture);
 
  private:
   /// How many sums a replica has started since the last `wait`, and has passed to its transport.
@@ -40,10 +60,18 @@ class Member {
   /// The fewest sums that any replica has started.
   size_t agree(std::string_view purpose, bool on_launches);
   void launch_sums(size_t count);
+  void forget_sums();
+  Transport& transport_for(Priority priority);
+  /// Calls `action` now, or during a capture leaves it to each replay.
+  template <class Action>
+  void perform(const Action& action);
 
   Place place_;
   Rendezvous& rendezvous_;
   Transport& transport_;
+  Join join_again_;
+  Transport* urgent_transport_ = nullptr;
+  bool is_capturing_ = false;
   std::vector<Tensor> started_;
   size_t launched_ = 0;
   // Batch norm runs collectives during backward, and a replica with an unused parameter starts its sums later

@@ -24,6 +24,14 @@ T unpack(std::string_view message, size_t index = 0) {
   return value;
 }
 
+/// Removes a packed value from the start of `message`.
+template <class T>
+T take(std::string_view& message) {
+  const T value = unpack<T>(message);
+  message.remove_prefix(sizeof(T));
+  return value;
+}
+
 /// Text that `take_text` can find the end of.
 inline std::string pack_text(std::string_view text) { return pack(text.size()).append(text); }
 

@@ -1,9 +1,14 @@
 #include <hwy/cache_control.h>
+#include <linux/futex.h>
 #include <ramet/core/check.h>
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/distributed/rendezvous.h>
+#include <ramet/core/threads.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include <chrono>
+#include <climits>
+#include <thread>
 
 namespace ramet::distributed {
 namespace {
@@ -12,48 +17,67 @@ using Clock = std::chrono::steady_clock;
 
 /// Replicas run in step, so the last one is seldom further behind than this, and waking up takes long.
 constexpr auto kSpinTime = std::chrono::milliseconds(3);
+/// With more replicas than cores, those that are awaited need the core. Handing it over costs less than
+/// sleeping, as long as it is not handed round in vain.
+constexpr int kYieldsBeforeSleep = 4;
 /// Seat 0 may be waiting for another process, and its own timeout then tells more.
 constexpr double kExtraSecondsForSeatZero = 2;
+
+// A condition variable would have all sleepers queue for its lock, and `std::atomic::wait` has no time limit.
+
+/// Returns at once unless `word` still is `seen`.
+void sleep_briefly(std::atomic<uint32_t>& word, uint32_t seen) {
+  constexpr timespec kLimit{.tv_sec = 0,
+                            .tv_nsec = std::chrono::nanoseconds(Stopwatch::kLongestSleep).count()};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, seen, &kLimit);
+}
+
+void wake_all(std::atomic<uint32_t>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 }  // namespace
 
 Rendezvous::Rendezvous(std::vector<std::string> names, World* world, double timeout_seconds)
-    : names_(std::move(names)), world_(world), timeout_seconds_(timeout_seconds), seats_(names_.size()) {}
+    : names_(std::move(names)),
+      world_(world),
+      timeout_seconds_(timeout_seconds),
+      has_core_for_each_((world == nullptr || world->expect_threads(seats())) &&
+                         seats() <= available_cores()),
+      seats_(names_.size()) {}
 
-int Rendezvous::absentee(uint64_t meeting) const {
-  for (int seat = 0; seat < seats(); ++seat) {
-    if (seats_[seat].meetings < meeting) return seat;
+void Rendezvous::meet(int seat) {
+  const uint64_t meeting = ++seats_[seat].meetings;
+  if (++arrivals_ == meeting * seats_.size()) {
+    wake_sleepers();
+  } else if (has_core_for_each_) {
+    // Yielding instead would hand a whole time slice to any other process that wants the core.
+    for (const auto end = Clock::now() + kSpinTime; !is_over(meeting) && Clock::now() < end;) hwy::Pause();
+  } else {
+    for (int turn = 0; turn < kYieldsBeforeSleep && !is_over(meeting); ++turn) std::this_thread::yield();
   }
-  return -1;
+  if (!is_over(meeting)) sleep_until_over(seat, meeting);
+  throw_if_failed();
+}
+
+void Rendezvous::sleep_until_over(int seat, uint64_t meeting) {
+  const double limit = timeout_seconds_ + (world_ != nullptr && seat != 0 ? kExtraSecondsForSeatZero : 0);
+  Stopwatch wait;
+  ++sleepers_;
+  for (uint32_t seen = wake_ups_; !is_over(meeting); seen = wake_ups_) {
+    sleep_briefly(wake_ups_, seen);
+    if (wait.seconds() <= limit) continue;
+    for (int late = 0; late < seats(); ++late) {
+      if (seats_[late].meetings >= meeting) continue;
+      record_failure(std::make_exception_ptr(Timeout(fmt::format(
+          "{} has stalled: it did not answer within the timeout of {} s", names_[late], timeout_seconds_))));
+    }
+  }
+  --sleepers_;
 }
 
 void Rendezvous::wake_sleepers() {
   if (sleepers_ == 0) return;
-  const std::scoped_lock lock(mutex_);
-  wake_.notify_all();
-}
-
-void Rendezvous::meet(int seat) {
-  const uint64_t meeting = ++seats_[seat].meetings;
-  const auto is_over = [&] { return failed_ || absentee(meeting) < 0; };
-  if (is_over()) {
-    wake_sleepers();
-    return throw_if_failed();
-  }
-  // Yielding instead would hand a whole time slice to any other process that wants the core.
-  for (const auto end = Clock::now() + kSpinTime; !is_over() && Clock::now() < end;) hwy::Pause();
-  if (!is_over()) {
-    const double extra = world_ != nullptr && seat != 0 ? kExtraSecondsForSeatZero : 0;
-    std::unique_lock lock(mutex_);
-    ++sleepers_;
-    wake_.wait_for(lock, std::chrono::duration<double>(timeout_seconds_ + extra), is_over);
-    --sleepers_;
-  }
-  throw_if_failed();
-  if (const int late = absentee(meeting); late >= 0) {
-    fail<Timeout>("{} has stalled: it did not answer within the timeout of {} s", names_[late],
-                  timeout_seconds_);
-  }
+  ++wake_ups_;
+  wake_all(wake_ups_);
 }
 
 std::vector<std::string> Rendezvous::exchange(int seat, std::string message) {
@@ -66,25 +90,33 @@ std::vector<std::string> Rendezvous::exchange(int seat, std::string message) {
     for (const Seat& other : seats_) messages.push_back(other.messages[turn]);
     return messages;
   }
-  if (seat == 0) {
-    std::string parcel;
-    for (const Seat& other : seats_) parcel += pack_text(other.messages[turn]);
-    from_all_processes_.clear();
-    for (const std::string& received : world_->exchange(parcel, [this] { throw_if_failed(); })) {
-      for (std::string_view rest = received; !rest.empty();)
-        from_all_processes_.emplace_back(take_text(rest));
-    }
-  }
+  if (seat == 0) exchange_with_other_processes(turn);
   meet(seat);
   return from_all_processes_;
 }
 
+void Rendezvous::exchange_with_other_processes(size_t turn) {
+  std::string parcel;
+  for (const Seat& other : seats_) parcel += pack_text(other.messages[turn]);
+  from_all_processes_.clear();
+  try {
+    for (const std::string& received : world_->exchange(parcel, [this] { throw_if_failed(); })) {
+      for (std::string_view rest = received; !rest.empty();)
+        from_all_processes_.emplace_back(take_text(rest));
+    }
+  } catch (...) {
+    record_failure(
+        std::current_exception());  // The other seats would else take the next meeting for this one.
+    throw;
+  }
+}
+
 void Rendezvous::record_failure(const std::exception_ptr& error) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(failure_mutex_);
   if (failed_) return;
   failure_ = error;
   failed_ = true;
-  wake_.notify_all();
+  wake_sleepers();
 }
 
 void Rendezvous::throw_if_failed() const {

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
 #include <mutex>
 
 namespace ramet::distributed {
@@ -39,20 +38,23 @@ class Rendezvous {
     std::array<std::string, 2> messages;
   };
 
-  /// A seat that has not come to that meeting, or -1.
-  int absentee(uint64_t meeting) const;
+  void sleep_until_over(int seat, uint64_t meeting);
+  bool is_over(uint64_t meeting) const { return failed_ || arrivals_ >= meeting * seats_.size(); }
   void wake_sleepers();
+  void exchange_with_other_processes(size_t turn);
 
   std::vector<std::string> names_;
   World* world_;
   double timeout_seconds_;
+  bool has_core_for_each_;
   std::vector<Seat> seats_;
   std::vector<std::string> from_all_processes_;
-  std::atomic<bool> failed_ = false;
+  std::mutex failure_mutex_;
   std::exception_ptr failure_;
+  std::atomic<bool> failed_ = false;
+  alignas(64) std::atomic<uint64_t> arrivals_ = 0;  // At all meetings so far.
   std::atomic<int> sleepers_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  std::atomic<uint32_t> wake_ups_ = 0;
 };
 
 }  // namespace ramet::distributed

@@ -1,37 +1,18 @@
 #include <ramet/core/check.h>
 #include <ramet/core/communicator.h>
-#include <ramet/core/cuda.h>
 #include <ramet/core/distributed/host_transport.h>
 #include <ramet/core/distributed/layout.h>
 #include <ramet/core/distributed/member.h>
+#include <ramet/core/distributed/supervisor.h>
 #include <ramet/core/processes.h>
 
 #include <algorithm>
-#include <chrono>
-#include <thread>
 
 namespace ramet {
 namespace {
 
 using namespace distributed;
 using Body = std::function<void(Communicator&)>;
-using Clock = std::chrono::steady_clock;
-
-constexpr auto kHealthInterval = std::chrono::milliseconds(100);
-/// A replica that has already missed the timeout gets only this much longer to return.
-constexpr double kSecondsAfterTimeout = 5;
-/// A longer wait would overflow the clock's arithmetic.
-constexpr double kLongestTimeout = 1e9;
-
-bool is_timeout(const std::exception_ptr& error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const Timeout&) {
-    return true;
-  } catch (...) {
-    return false;
-  }
-}
 
 std::vector<std::string> replica_names(const GroupLayout& layout) {
   std::vector<std::string> names(layout.devices.size());
@@ -40,48 +21,41 @@ std::vector<std::string> replica_names(const GroupLayout& layout) {
   return names;
 }
 
-/// Starts this process's replicas, and watches over them from the calling thread.
-class Supervisor {
+/// This process's replicas, and what connects them to all the others.
+class Group {
  public:
-  Supervisor(GroupLayout layout, double timeout_seconds)
+  Group(GroupLayout layout, double timeout_seconds)
       : layout_(std::move(layout)),
         timeout_seconds_(timeout_seconds),
         rendezvous_(replica_names(layout_), World::joined(), timeout_seconds),
-        transports_(layout_.devices.size()) {
-    if (!layout_.uses_nccl) transports_ = make_host_transports(rendezvous_, layout_.first_rank);
+        supervisor_(rendezvous_, timeout_seconds, layout_.uses_nccl) {
+    if (layout_.uses_nccl) {
+      nccl_ = kernels::configure_nccl(layout_.devices.front());
+    } else {
+      host_transports_ = make_host_transports(rendezvous_, layout_.first_rank);
+    }
   }
 
   void run(const Body& body) {
-    std::vector<std::jthread> threads;
-    try {
-      for (int seat = 0; seat < rendezvous_.seats(); ++seat)
-        threads.emplace_back([this, seat, &body] { run_seat(seat, body); });
-    } catch (...) {
-      rendezvous_.record_failure(std::current_exception());
-    }
-    watch(threads.size());
-    threads.clear();
-    if (!rendezvous_.has_failed()) return;
-    abort_transports();
-    std::rethrow_exception(rendezvous_.failure());
+    supervisor_.run([&](int seat) {
+      Communicator communicator(connect(seat));
+      body(communicator);
+      communicator.wait("the end of its work");
+      communicator.synchronize();
+    });
   }
 
  private:
-  void run_seat(int seat, const Body& body) {
-    try {
-      const Member::Place place{seat, layout_.first_rank + seat, layout_.size, layout_.devices[seat],
-                                transport_name()};
-      if (layout_.uses_nccl) join_nccl(place);
-      Communicator communicator(std::make_unique<Member>(place, rendezvous_, *transports_[seat]));
-      body(communicator);
-      communicator.wait("the end of its work");
-      cuda::synchronize(place.device);
-    } catch (...) {
-      rendezvous_.record_failure(std::current_exception());
-    }
-    const std::scoped_lock lock(mutex_);
-    ++returned_;
-    changed_.notify_one();
+  std::unique_ptr<Member> connect(int seat) {
+    const Member::Place place{.seat = seat,
+                              .rank = layout_.first_rank + seat,
+                              .size = layout_.size,
+                              .device = layout_.devices[seat],
+                              .transport_name = transport_name(),
+                              .all_on_gpus = layout_.all_on_gpus};
+    if (!layout_.uses_nccl) return std::make_unique<Member>(place, rendezvous_, *host_transports_[seat]);
+    const Member::Join join = [this, place]() -> Transport& { return join_nccl(place); };
+    return std::make_unique<Member>(place, rendezvous_, join(), nccl_.groups_may_overlap ? join : nullptr);
   }
 
   std::string_view transport_name() const {
@@ -89,64 +63,23 @@ class Supervisor {
     return rendezvous_.world() != nullptr ? "MPI" : "host memory";
   }
 
-  void join_nccl(const Member::Place& place) {
+  Transport& join_nccl(const Member::Place& place) {
     std::string offer = place.rank == 0 ? kernels::new_group_id(place.device) : "";
-    std::unique_ptr<Transport> transport =
-        kernels::join_group(place.device, {.group_id = rendezvous_.exchange(place.seat, std::move(offer))[0],
-                                           .rank = place.rank,
-                                           .size = place.size,
-                                           .timeout_seconds = timeout_seconds_,
-                                           .is_abandoned = [this] { return rendezvous_.has_failed(); }});
-    const std::scoped_lock lock(mutex_);
-    transports_[place.seat] = std::move(transport);
-  }
-
-  void watch(size_t threads) {
-    std::optional<Clock::time_point> failed_at;
-    std::unique_lock lock(mutex_);
-    while (!changed_.wait_for(lock, kHealthInterval, [&] { return returned_ == threads; })) {
-      if (!rendezvous_.has_failed()) check_transports();
-      if (!rendezvous_.has_failed()) continue;
-      if (!failed_at) failed_at = Clock::now();
-      abort_transports();
-      const double patience = is_timeout(rendezvous_.failure()) ? kSecondsAfterTimeout : timeout_seconds_;
-      if (std::chrono::duration<double>(Clock::now() - *failed_at).count() > patience) give_up();
-    }
-  }
-
-  void check_transports() {
-    try {
-      for (const auto& transport : transports_) {
-        if (transport) transport->check_health();
-      }
-    } catch (...) {
-      rendezvous_.record_failure(std::current_exception());
-    }
-  }
-
-  void abort_transports() {
-    aborted_.resize(transports_.size());
-    for (size_t seat = 0; seat < transports_.size(); ++seat) {
-      if (!transports_[seat] || aborted_[seat]) continue;
-      aborted_[seat] = true;
-      transports_[seat]->abort();
-    }
-  }
-
-  /// The stuck thread still uses its caller's stack, so the error cannot be thrown.
-  [[noreturn]] void give_up() const {
-    std::fputs(("error: " + message_of(rendezvous_.failure()) + '\n').c_str(), stderr);
-    std::_Exit(1);
+    return supervisor_.adopt(kernels::join_group(
+        place.device, {.group_id = rendezvous_.exchange(place.seat, std::move(offer))[0],
+                       .rank = place.rank,
+                       .size = place.size,
+                       .timeout_seconds = timeout_seconds_,
+                       .is_abandoned = [this] { return rendezvous_.has_failed(); },
+                       .report_failure = [this](const auto& error) { rendezvous_.record_failure(error); }}));
   }
 
   GroupLayout layout_;
   double timeout_seconds_;
+  NcclSettings nccl_;
   Rendezvous rendezvous_;
-  std::vector<std::unique_ptr<Transport>> transports_;
-  std::vector<bool> aborted_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  size_t returned_ = 0;
+  std::vector<std::unique_ptr<Transport>> host_transports_;
+  Supervisor supervisor_;
 };
 
 }  // namespace
@@ -161,9 +94,8 @@ void run_replicas(const std::vector<Device>& devices, const Body& body, const Re
       Communicator alone(devices.front());
       return body(alone);
     }
-    const double timeout = std::min(options.timeout_seconds, kLongestTimeout);
-    processes::set_timeout(timeout);
-    Supervisor(agree_on_layout(devices), timeout).run(body);
+    processes::set_timeout(options.timeout_seconds);
+    Group(agree_on_layout(devices), options.timeout_seconds).run(body);
   });
 }
 

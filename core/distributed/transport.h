@@ -4,6 +4,7 @@
 
 #include <ramet/core/kernels/dispatch.h>
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -29,11 +30,13 @@ class Transport {
   /// stream and not the host.
   virtual void wait() = 0;
 
-  // Another thread calls these two, at any time.
+  // Other threads call these two, at any time. Both may block.
 
   /// Called ten times a second. Throws if a collective has failed, or has run for longer than the timeout.
   virtual void check_health() {}
-  /// Ends the collectives under way, so that no thread stays blocked on the device. Later ones throw.
+  /// Ends the collectives under way, so that no thread stays blocked on the device. Later ones throw. Sums
+  /// that it cuts short may complete with wrong values, also on other replicas, and it may wait for those to
+  /// abort too.
   virtual void abort() noexcept {}
 };
 
@@ -44,6 +47,14 @@ struct Membership {
   double timeout_seconds = 0;
   /// Whether another replica has failed, so that waiting for it is in vain.
   std::function<bool()> is_abandoned;
+  /// Gets the error if joining fails, ahead of the abort that follows.
+  std::function<void(const std::exception_ptr&)> report_failure = {};
+};
+
+struct NcclSettings {
+  /// Whether a GPU may run the collectives of two groups side by side, given that all start them in one
+  /// order.
+  bool groups_may_overlap = false;
 };
 
 }  // namespace ramet::distributed
@@ -51,8 +62,12 @@ struct Membership {
 namespace ramet::kernels {
 
 /// Equal for two devices, also of different processes, exactly when they are one GPU. Empty if NCCL is
-/// missing, in which case tensors travel through host memory.
+/// missing, in which case tensors travel through host memory. It makes no context on the GPU.
 inline constinit Kernel<std::string(Device device)> gpu_identity{"gpu_identity"};
+
+/// Sets the variables that NCCL reads, once for the process. `join_group` does so too, but the environment is
+/// best changed before the replicas' threads start.
+inline constinit Kernel<distributed::NcclSettings(Device device)> configure_nccl{"configure_nccl"};
 
 /// The bytes by which the members of a new group find each other.
 inline constinit Kernel<std::string(Device device)> new_group_id{"new_group_id"};

@@ -14,8 +14,6 @@
 namespace ramet::distributed {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// How long a failed process waits for the others to notice.
 constexpr double kFarewellSeconds = 5;
 constexpr size_t kLongestAlarm = 2000;
@@ -68,18 +66,6 @@ void share_cores(int processes_on_machine) {
   if (get_num_threads() == available_cores() && fair < available_cores()) set_num_threads(fair);
 }
 
-/// MPI advances only while it is called, so waiting is polling. Returns whether `done` became true in time.
-bool poll(double seconds, const std::function<bool()>& done) {
-  constexpr double kEagerSeconds = 0.05;
-  const Clock::time_point start = Clock::now();
-  while (!done()) {
-    const double waited = std::chrono::duration<double>(Clock::now() - start).count();
-    if (waited > seconds) return false;
-    if (waited > kEagerSeconds) std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
-  return true;
-}
-
 char kind_of(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
@@ -119,6 +105,12 @@ World* World::join() {
 
 World* World::joined() { return joined_world; }
 
+bool World::expect_threads(int threads) {
+  has_cores_to_spare_ =
+      threads * place_.count_on_machine <= static_cast<int>(std::thread::hardware_concurrency());
+  return has_cores_to_spare_;
+}
+
 std::vector<std::string> World::exchange(std::string_view message, const Interruption& interruption) {
   // A first round carries the sizes, and with them the messages, if all are short.
   constexpr int kInline = 248;
@@ -148,6 +140,7 @@ std::vector<std::string> World::exchange(std::string_view message, const Interru
 }
 
 void World::gather(std::string_view own, std::vector<int> sizes, const Interruption& interruption) {
+  std::unique_lock lock(mutex_);
   throw_if_failed();
   sizes_ = std::move(sizes);
   offsets_.assign(sizes_.size(), 0);
@@ -155,10 +148,12 @@ void World::gather(std::string_view own, std::vector<int> sizes, const Interrupt
   gathered_.resize(offsets_.back() + sizes_.back());
   own.copy(gathered_.data() + offsets_[rank()], own.size());
   mpi_.start_gather(gathered_.data(), sizes_, offsets_);
+  lock.unlock();
   await(Mpi::Channel::Messages, interruption);
 }
 
 void World::start_sum(const Tensor& tensor) {
+  const std::scoped_lock lock(mutex_);
   throw_if_failed();
   summing_.push_back(tensor);
   mpi_.start_sum(tensor.data_ptr(), tensor.numel(), tensor.dtype());
@@ -172,16 +167,37 @@ void World::finish_sums(const Interruption& interruption) {
 
 void World::await(Mpi::Channel channel, const Interruption& interruption) {
   const bool in_time = poll(timeout_seconds_, [&] {
-    if (mpi_.is_idle(channel)) return true;
+    if (const std::scoped_lock lock(mutex_); mpi_.is_idle(channel)) return true;
     if (interruption) interruption();
-    if (alarm_.empty()) alarm_ = mpi_.receive_alarm().value_or("");
-    throw_if_failed();
+    poll_alarms();
     return false;
   });
   if (!in_time) {
     fail<Timeout>("another process has died or stalled: there was no answer within the timeout of {} s",
                   timeout_seconds_);
   }
+}
+
+/// MPI advances only while it is called, so waiting is polling.
+bool World::poll(double seconds, const std::function<bool()>& done) const {
+  constexpr double kEagerSeconds = 0.05;
+  for (Stopwatch wait; !done();) {
+    const double waited = wait.seconds();
+    if (waited > seconds) return false;
+    if (waited > kEagerSeconds) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    } else if (!has_cores_to_spare_) {
+      std::this_thread::yield();
+    }
+  }
+  return true;
+}
+
+void World::poll_alarms() {
+  const std::scoped_lock lock(mutex_);
+  const std::optional<std::string> received = mpi_.receive_alarm();
+  if (received && alarm_.empty()) alarm_ = *received;
+  throw_if_failed();
 }
 
 void World::throw_if_failed() const {
@@ -193,6 +209,7 @@ void World::throw_if_failed() const {
 }
 
 void World::announce(const std::exception_ptr& error) {
+  const std::scoped_lock lock(mutex_);
   if (!alarm_.empty()) return;
   failed_here_ = true;
   alarm_ = fmt::format("{}process {}: {:.{}}", kind_of(error), rank(), message_of(error), kLongestAlarm);
@@ -200,6 +217,7 @@ void World::announce(const std::exception_ptr& error) {
 }
 
 void World::leave() {
+  const std::scoped_lock lock(mutex_);
   if (alarm_.empty()) return mpi_.finalize();
   // A launcher kills all processes when one exits with an error, so none exits before rank 0 has reported it.
   try {

@@ -22,4 +22,9 @@ class Graph {
 inline constinit Kernel<std::unique_ptr<Graph>(Device device, const std::function<void()>& function)>
     capture_graph{"capture_graph"};
 
+/// During a capture on this thread: has each replay call `action` on the host at this point, after the work
+/// so far has been launched. It is for what a CUDA graph must not hold, such as a collective.
+inline constinit Kernel<void(Device device, const std::function<void()>& action)> interrupt_graph{
+    "interrupt_graph"};
+
 }  // namespace ramet::kernels

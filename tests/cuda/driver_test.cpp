@@ -89,7 +89,7 @@ TEST(FailedCall, IsAnErrorThatNamesItAndLeavesTheGpuUsable) {
   travel();
   for (const char* function :
        {"cudaSetDevice", "cudaMalloc", "cudaMemcpyAsync", "cudaEventRecord", "cudaStreamWaitEvent",
-        "cudaLaunchKernelEx", "cudaMemcpyPeerAsync", "cudaDeviceSynchronize", "cudaStreamSynchronize"}) {
+        "cudaLaunchKernelEx", "cudaMemcpyPeerAsync", "cudaStreamSynchronize"}) {
     simulator::fail_call(function);
     EXPECT_ERROR(travel(), function, "cudaErrorUnknown");
     EXPECT_CLOSE(travel(), values, 0) << "after " << function;

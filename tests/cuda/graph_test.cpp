@@ -1,8 +1,10 @@
 // CUDA graphs, by themselves and in the trainer's step.
 
+#include <gmock/gmock.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/kernels/graph.h>
 #include <ramet/core/memory.h>
+#include <ramet/core/warning.h>
 #include <ramet/train/replica.h>
 #include <ramet/train/run_config.h>
 
@@ -16,17 +18,21 @@ namespace {
 struct Counter : ramet::nn::Cloneable<Counter> {
   ramet::Tensor forward(const ramet::Tensor& x) const {
     if (is_training() && x.is_cuda()) ++calls;
-    return reads_back && x.is_cuda() ? x * x.detach().mean().item<double>() : x;
+    return reads_back_here && x.is_cuda() ? x * x.detach().mean().item<double>() : x;
   }
 
-  static inline int calls = 0;
-  static inline bool reads_back = false;
+  static inline thread_local int calls = 0;
+  static inline thread_local bool reads_back_here = false;
 };
 
 }  // namespace
 
 namespace ramet::train {
 namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 const Device kGpu(kCUDA, 0);
 
@@ -50,6 +56,31 @@ TEST(Graph, WaitsForWhatAnotherThreadHasWritten) {
   std::thread([&] { value.add_(1); }).join();
   graph->replay();
   EXPECT_CLOSE(value, full({3}, 4.0), 0);
+}
+
+TEST(Graph, CallsTheHostBetweenItsParts) {
+  const Tensor value = ones({}, kGpu);
+  std::vector<float> seen;
+  const auto graph = kernels::capture_graph(kGpu, [&] {
+    const Tensor doubled = value * 2;
+    kernels::interrupt_graph(kGpu, [&seen, doubled] { seen.push_back(doubled.item<float>()); });
+    kernels::interrupt_graph(kGpu, [doubled] { doubled.add_(1); });
+    value.copy_(doubled);
+  });
+  graph->replay();
+  graph->replay();
+  EXPECT_THAT(seen, ElementsAre(2, 6));
+  EXPECT_EQ(value.item<float>(), 7);
+}
+
+TEST(Graph, AnotherThreadMayWaitForTheGpuDuringACapture) {
+  const Tensor value = ones({3}, kGpu);
+  const auto graph = kernels::capture_graph(kGpu, [&] {
+    value.mul_(2);
+    std::thread([] { EXPECT_NO_THROW(cuda::synchronize(kGpu)); }).join();
+  });
+  graph->replay();
+  EXPECT_CLOSE(value, full({3}, 2.0), 0);
 }
 
 TEST(Graph, RefusesToReadAValueAndGivesAllMemoryBack) {
@@ -76,14 +107,24 @@ constexpr std::string_view kGpt = R"({
   "optimizer": {"type": "adamw", "lr": 0.01},
   "train": {"batch_size": 6, "steps": 20, "precision": "bf16"}})";
 
+/// Of the first replica.
 struct Outcome {
-  NamedTensors state;
-  double loss;
-  int forwards;
+  NamedTensors state = {};
+  double loss = 0;
+  int forwards = 0;
+  int64_t replays = 0;
+  std::vector<std::string> warnings = {};  // About graphs.
+};
+
+struct Setting {
+  std::vector<Device> devices = {kGpu};
+  int reading_rank = -1;  // Its counter reads a value back.
+  int64_t short_batch = 4;
 };
 
 /// Twelve steps, with a short batch at the fifth, a new start of the metrics at the fourth, and a validation.
-Outcome train_with(std::string_view config, const std::vector<std::string>& assignments) {
+Outcome train_with(std::string_view config, const std::vector<std::string>& assignments,
+                   const Setting& setting = {}) {
   [[maybe_unused]] static const bool registered = [] {
     layer_types().add(
         {"counter", "Counts its calls."},
@@ -91,15 +132,30 @@ Outcome train_with(std::string_view config, const std::vector<std::string>& assi
     return true;
   }();
   const Experiment experiment(resolve_config(Json::parse(config, {.file = "net.json"}), assignments));
-  Replica replica(experiment, kGpu);
-  data::Loader loader = experiment.train_loader(0);
-  Counter::calls = 0;
-  for (int64_t step = 0; step < 12; ++step) {
-    if (step == 3) replica.meter().reset();
-    if (step == 11) replica.evaluate();
-    replica.train_step(loader.next()->slice({0, step == 4 ? 4 : 6}), step);
-  }
-  return {replica.model().state_dict(), replica.meter().read().loss, Counter::calls};
+  const ModulePtr source = experiment.make_model(kCPU);
+  const WarningCollector warnings;
+  Outcome outcome;
+  run_replicas(setting.devices, [&](Communicator& group) {
+    Replica replica(experiment, nn::replicate(*source, group), group);
+    data::Loader loader = experiment.train_loader(0);
+    Counter::calls = 0;
+    Counter::reads_back_here = group.rank() == setting.reading_rank;
+    for (int64_t step = 0; step < 12; ++step) {
+      if (step == 3) replica.meter().reset();
+      if (step == 11) replica.evaluate();
+      const int64_t size = step == 4 ? setting.short_batch : 6;
+      int64_t own = 0;
+      for (const data::Range part : replica.sharing()(size)) own += part.count;
+      replica.train_step(loader.next()->slice({group.rank() == 0 ? 0 : size - own, own}), size, step);
+    }
+    if (group.rank() != 0) return;
+    outcome = {replica.model().state_dict(), replica.meter().read().loss, Counter::calls,
+               replica.graph_replays()};
+  });
+  outcome.warnings = warnings.messages();
+  std::erase_if(outcome.warnings,
+                [](const std::string& text) { return text.find("graph") == std::string::npos; });
+  return outcome;
 }
 
 void expect_same_bits(const Outcome& a, const Outcome& b) {
@@ -115,6 +171,9 @@ TEST(StepGraph, GivesTheSameBitsWithFewerForwardsOnTheHost) {
     expect_same_bits(with, without);
     EXPECT_EQ(without.forwards, 2 * 12);
     EXPECT_EQ(with.forwards, 2 * 10);
+    EXPECT_EQ(with.replays, 4);
+    EXPECT_THAT(with.warnings, ElementsAre());
+    EXPECT_THAT(without.warnings, ElementsAre());
   }
 }
 
@@ -122,14 +181,60 @@ TEST(StepGraph, DrawsNewMasksInAttentionAndInRecomputation) {
   expect_same_bits(train_with(kGpt, {}), train_with(kGpt, {"train.cuda_graph=false"}));
 }
 
-TEST(StepGraph, IsOffByDefaultForAUsersOwnLayer) { EXPECT_EQ(train_with(kCnn, {}).forwards, 2 * 12); }
+TEST(StepGraph, IsOffByDefaultForAUsersOwnLayerAndSaysSo) {
+  const Outcome outcome = train_with(kCnn, {});
+  EXPECT_EQ(outcome.forwards, 2 * 12);
+  EXPECT_THAT(outcome.warnings, ElementsAre(AllOf(HasSubstr("Counter"), HasSubstr("train.cuda_graph=true"))));
+}
 
-TEST(StepGraph, GivesWayToAStepThatReadsAValue) {
-  Counter::reads_back = true;
-  const Outcome with = train_with(kCnn, {"train.cuda_graph=true"});
-  expect_same_bits(with, train_with(kCnn, {"train.cuda_graph=false"}));
+TEST(StepGraph, GivesWayToAStepThatReadsAValueAndSaysSo) {
+  const Outcome with = train_with(kCnn, {"train.cuda_graph=true"}, {.reading_rank = 0});
+  expect_same_bits(with, train_with(kCnn, {"train.cuda_graph=false"}, {.reading_rank = 0}));
   EXPECT_EQ(with.forwards, 2 * 12 + 1);
-  Counter::reads_back = false;
+  EXPECT_THAT(with.warnings, ElementsAre(HasSubstr("the host cannot wait")));
+}
+
+/// Through NCCL if there are two GPUs, and through host memory.
+std::vector<std::vector<Device>> pairs_of_gpus() {
+  if (cuda::device_count() == 1) return {{kGpu, kGpu}};
+  return {{kGpu, kGpu}, {kGpu, Device(kCUDA, 1)}};
+}
+
+TEST(StepGraph, GivesReplicasTheSameBits) {
+  for (const std::vector<Device>& devices : pairs_of_gpus()) {
+    // The short batch leaves the first replica's share as it was, so only the second can tell.
+    const Setting setting{.devices = devices, .short_batch = 5};
+    for (const std::string_view config : {kCnn, kGpt}) {
+      const Outcome with =
+          train_with(config, {"train.cuda_graph=true", "train.accumulation_steps=1"}, setting);
+      expect_same_bits(with,
+                       train_with(config, {"train.cuda_graph=false", "train.accumulation_steps=1"}, setting));
+      EXPECT_EQ(with.replays, 4);
+      EXPECT_THAT(with.warnings, ElementsAre());
+    }
+  }
+}
+
+TEST(StepGraph, ServesAReplicaWithoutSamples) {
+  // Batch norm needs two samples, so each slice of three goes to the first replica.
+  const Setting setting{.devices = pairs_of_gpus().back()};
+  const Outcome with = train_with(kCnn, {"train.cuda_graph=true"}, setting);
+  expect_same_bits(with, train_with(kCnn, {"train.cuda_graph=false"}, setting));
+  EXPECT_EQ(with.replays, 4);
+}
+
+TEST(StepGraph, AllReplicasGiveWayWhenOneCannotCapture) {
+  const Setting setting{.devices = pairs_of_gpus().back(), .reading_rank = 1};
+  const Outcome with = train_with(kCnn, {"train.cuda_graph=true", "train.accumulation_steps=1"}, setting);
+  expect_same_bits(with, train_with(kCnn, {"train.cuda_graph=false", "train.accumulation_steps=1"}, setting));
+  EXPECT_EQ(with.replays, 0);
+  EXPECT_THAT(with.warnings, ElementsAre(HasSubstr("the host cannot wait")));
+}
+
+TEST(StepGraph, IsOffBesideAReplicaOnTheCpuAndSaysSo) {
+  const Outcome outcome = train_with(kGpt, {}, {.devices = {kGpu, kCPU}});
+  EXPECT_EQ(outcome.replays, 0);
+  EXPECT_THAT(outcome.warnings, ElementsAre(HasSubstr("on the CPU")));
 }
 
 }  // namespace

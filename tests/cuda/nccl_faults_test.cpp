@@ -1,10 +1,15 @@
 // What only the stand-in for NCCL can show: overlap, misuse, and replicas that fail or stall.
 
+#include <ramet/core/check.h>
+#include <ramet/core/communicator.h>
+#include <ramet/core/distributed/member.h>
+
 #include <thread>
 
 #include "cuda/replica_threads.h"
 #include "cuda/simulator/control.h"
 #include "support/assertions.h"
+#include "support/suspension.h"
 
 namespace ramet::testing {
 namespace {
@@ -57,18 +62,70 @@ TEST(NcclFaults, JoiningEndsWhenARankNeverComes) {
   EXPECT_ERROR(kernels::join_group(kFirst, membership_of("short", 0, 1)), "128 bytes");
 }
 
+TEST(NcclFaults, TimeForWhichTheProcessIsStoppedIsNoStall) {
+  const std::string id = kernels::new_group_id(kFirst);
+  auto first =
+      std::async(std::launch::async, [&] { kernels::join_group(kFirst, membership_of(id, 0, 2, 2.5)); });
+  suspend_this_process(3);
+  kernels::join_group(kSecond, membership_of(id, 1, 2));
+  EXPECT_NO_THROW(first.get());
+}
+
 TEST(NcclFaults, AThreadLaunchesNothingWithoutItsNeighbourAndAnAbortFreesIt) {
   const int64_t before = calls("ncclAllReduce");
   run_group({kFirst, kSecond}, [](Transport& transport, Device device, int rank) {
-    if (rank == 1) return;
     const Tensor sum = ones_on(device);
     const std::jthread supervisor([&] {
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
       transport.abort();
     });
-    EXPECT_ERROR(transport.all_reduce(sum), "aborted");
+    if (rank == 0) {
+      EXPECT_ERROR(transport.all_reduce(sum), "aborted");
+    }
   });
   EXPECT_EQ(calls("ncclAllReduce"), before);
+}
+
+TEST(NcclFaults, AnUrgentSumOvertakesThoseThatWereStarted) {
+  using distributed::Member;
+  ASSERT_TRUE(kernels::configure_nccl(kFirst).groups_may_overlap);
+  distributed::Rendezvous rendezvous({"first", "second"}, nullptr, 120);
+  const std::string second_id = kernels::new_group_id(kFirst);
+  run_group({kFirst, kSecond}, [&](Transport& transport, Device device, int rank) {
+    std::unique_ptr<Transport> second;
+    const auto join = [&]() -> Transport& {
+      return *(second = kernels::join_group(device, membership_of(second_id, rank, 2)));
+    };
+    Communicator group(std::make_unique<Member>(
+        Member::Place{.seat = rank, .rank = rank, .size = 2, .device = device}, rendezvous, transport, join));
+    const Tensor bucket = ones_on(device);
+    const Tensor moments = ones_on(device);
+    group.start_all_reduce(bucket);
+    group.all_reduce(moments);
+    EXPECT_CLOSE(moments, full({4}, 2));
+    EXPECT_CLOSE(bucket, ones({4}));  // The simulator runs only what is waited for.
+    group.wait();
+    EXPECT_CLOSE(bucket, full({4}, 2));
+    group.synchronize();
+  });
+}
+
+TEST(NcclFaults, AFailedReplicaEndsTheGroupThoughEachAbortWaitsForTheOthers) {
+  const auto body = [](Communicator& group) {
+    group.all_reduce(ones_on(group.device()));
+    RAMET_CHECK(group.rank() == 0, "a bad sample");
+    group.all_reduce(ones_on(group.device()));
+  };
+  const int64_t aborts = calls("ncclCommAbort");
+  EXPECT_ERROR(run_replicas({kFirst, kSecond}, body), "a bad sample");
+  EXPECT_EQ(calls("ncclCommAbort"), aborts + 4);
+}
+
+TEST(NcclFaults, AFailedStartIsReportedBeforeItsAbortWaits) {
+  // The other rank has joined by the time that this fails, and waits for the first collective.
+  simulator::fail_call("ncclCommGetAsyncError");
+  EXPECT_ERROR(run_replicas({kFirst, kSecond}, [](Communicator& group) { group.barrier(); }),
+               "ncclCommInitRankConfig", "remote process exited");
 }
 
 TEST(NcclFaults, TheHealthCheckFindsALostConnection) {

@@ -2,6 +2,7 @@
 #include <ramet/core/communicator.h>
 #include <ramet/core/distributed/layout.h>
 #include <support/assertions.h>
+#include <support/suspension.h>
 
 #include <atomic>
 #include <thread>
@@ -107,6 +108,25 @@ TEST(RunReplicas, OneThatStallsIsNamed) {
     group.barrier();
   };
   EXPECT_ERROR(run_replicas(cpus(2), body, {.timeout_seconds = 0.05}), "replica 1 on cpu:1", "0.05 s");
+}
+
+TEST(RunReplicas, TimeForWhichTheProcessIsStoppedIsNoStall) {
+  const auto body = [](Communicator& group) {
+    if (group.rank() == 1) testing::suspend_this_process(3);
+    group.barrier();
+  };
+  EXPECT_NO_THROW(run_replicas(cpus(2), body, {.timeout_seconds = 2.5}));
+}
+
+TEST(RunReplicas, ManyMoreThanCoresStayInStep) {
+  constexpr int kReplicas = 64;
+  run_replicas(cpus(kReplicas), [](Communicator& group) {
+    for (int step = 1; step <= 20; ++step) {
+      const Tensor sum = full({}, step, {kInt64, group.device()});
+      group.all_reduce(sum);
+      EXPECT_EQ(sum.item<int64_t>(), step * kReplicas);
+    }
+  });
 }
 
 TEST(RunReplicasDeathTest, OneThatNeverReturnsEndsTheProcess) {

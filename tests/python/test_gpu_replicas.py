@@ -1,19 +1,24 @@
 """Several simulated GPUs: through the NCCL code, and through host memory where NCCL cannot take the list."""
 
 import json
+import re
 
 import pytest
 
 from conftest import needs_simulator, simulated
 from replicas import assert_runs_agree, assert_same_bytes, write_run
-from runs import assert_mentions, layer, linear, normal, saved_steps, write_config
+from runs import assert_mentions, last, layer, linear, normal, saved_steps, write_config
 
 pytestmark = needs_simulator
 
 
-def train(ramet, on, *arguments, output="run", status=0, **simulator):
+def train(ramet, on, *arguments, output="run", status=0, variables=None, **simulator):
     command = ("train", "net.json", "--devices", on, "--output", output, *arguments)
-    return ramet(*command, env=simulated(**simulator), status=status).stderr
+    return ramet(*command, env=simulated(**simulator) | (variables or {}), status=status).stderr
+
+
+def slow_paths(printed: str) -> list[str]:
+    return [line for line in printed.splitlines() if re.match("warning: .*(graph|NCCL)", line)]
 
 
 def assert_agrees_with_the_cpu(ramet):
@@ -22,17 +27,19 @@ def assert_agrees_with_the_cpu(ramet):
 
 
 @pytest.mark.parametrize(
-    ("devices", "transport", "accumulation_steps"),
+    ("devices", "transport", "accumulation_steps", "warning"),
     [
-        ("auto", "NCCL", 1),
-        ("cuda:1,cuda:0", "NCCL", 2),
-        ("cuda:0,cpu:0", "host memory", 1),
-        ("cuda:0,cuda:0", "host memory", 1),
+        ("auto", "NCCL", 1, None),
+        ("cuda:1,cuda:0", "NCCL", 2, None),
+        ("cuda:0,cpu:0", "host memory", 1, "without a CUDA graph"),
+        ("cuda:0,cuda:0", "host memory", 1, "share a GPU"),
     ],
 )
-def test_it_agrees_with_one_cpu(ramet, devices, transport, accumulation_steps):
+def test_it_agrees_with_one_cpu(ramet, devices, transport, accumulation_steps, warning):
     write_run(ramet.folder, accumulation_steps=accumulation_steps)
-    assert_mentions(train(ramet, devices), "2 replicas", f"through {transport}")
+    printed = train(ramet, devices)
+    assert_mentions(printed, "2 replicas", f"through {transport}")
+    assert [warning in line for line in slow_paths(printed)] == ([True] if warning else [])
     assert_agrees_with_the_cpu(ramet)
 
 
@@ -61,6 +68,58 @@ def test_steps_do_not_wait_for_the_gpus(ramet, tmp_path):
         calls.append(json.loads((tmp_path / "calls.json").read_text()))
     assert calls[1]["ncclAllReduce"] > calls[0]["ncclAllReduce"]
     assert calls[1]["cudaStreamSynchronize"] == calls[0]["cudaStreamSynchronize"]
+
+
+@pytest.mark.parametrize("devices", ["cuda:0", "cuda:0-1"])
+def test_bench_counts_the_steps_that_ran_as_a_graph(ramet, devices):
+    write_config(ramet.folder, inputs=normal(48, 6))
+    for choice, share in (("true", 1), ("false", 0)):
+        options = ("--devices", devices, "--seconds", 0, "--set", f"train.cuda_graph={choice}", "--json")
+        done = ramet("bench", "net.json", *options, env=simulated())
+        report = json.loads(done.stdout)
+        assert report["graph_replays"] == share * report["steps"]
+        assert not slow_paths(done.stderr)
+
+
+def test_sums_between_three_gpus_repeat_unless_the_user_chooses_speed(ramet, tmp_path):
+    write_config(tmp_path, train={"steps": 4})
+
+    def run(output, *arguments, **variables):
+        printed = train(ramet, "cuda:0-2", *arguments, output=output, variables=variables, devices=3)
+        return last(tmp_path / output).read_bytes(), slow_paths(printed)
+
+    weights, warnings = run("first")
+    assert not warnings
+    assert run("second") == (weights, [])
+    assert run("fast", "--set", "train.deterministic=false")[1] == []
+    switched, warnings = run("switched", NCCL_NVLS_ENABLE="1")
+    assert_mentions(warnings[0], "NCCL_NVLS_ENABLE=0")
+    # The simulated switch adds in a random order, which may by chance be the plain one.
+    assert {weights} != {switched, last(tmp_path / "fast").read_bytes()}
+
+
+def test_batch_norm_has_a_communicator_of_its_own_where_nccl_keeps_the_order(ramet, tmp_path):
+    write_run(tmp_path, steps=4)
+    for output, variables, communicators in [("two", {}, 2), ("one", {"NCCL_LAUNCH_ORDER_IMPLICIT": "0"}, 1)]:
+        train(ramet, "cuda:0-1", output=output, variables=variables, calls=tmp_path / "calls.json")
+        assert (
+            json.loads((tmp_path / "calls.json").read_text())["ncclCommInitRankConfig"] == 2 * communicators
+        )
+    assert_same_bytes(tmp_path / "two", tmp_path / "one")
+
+
+@pytest.mark.parametrize(
+    ("faults", "problem"),
+    [
+        ({"hang": "ncclAllReduce:5"}, "timeout of 2 s|timed out after 2 s"),
+        ({"hang": "cudaStreamSynchronize:4"}, "timeout of 2 s"),
+        ({"hang": "ncclCommAbort", "fail": "ncclAllReduce:5"}, "ncclAllReduce failed"),
+    ],
+    ids=["collective", "wait", "abort"],
+)
+def test_a_call_that_never_returns_does_not_hang_the_run(ramet, faults, problem):
+    write_config(ramet.folder, train={"timeout_seconds": 2})
+    assert re.search(f"error: .*({problem})", train(ramet, "cuda:0-1", status=1, **faults))
 
 
 def test_a_failed_collective_ends_the_run_and_spoils_no_checkpoint(ramet, tmp_path):

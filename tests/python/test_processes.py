@@ -4,38 +4,50 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
+import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, TIMEOUT_SECONDS, Program
+from conftest import BUILD, ROOT, TIMEOUT_SECONDS, Program, needs_simulator, simulated
 from replicas import assert_runs_agree, assert_same_bytes, write_run
-from runs import assert_mentions, layer, saved_steps
+from runs import assert_mentions, layer, saved_steps, write_config
 
 pytestmark = pytest.mark.skipif(not (BUILD / "lib/libramet_mpi.so").exists(), reason="built without MPI")
 
 ANYWHERE = ("--oversubscribe", "--allow-run-as-root", "--bind-to", "none")
 SHARED_MEMORY_ONLY = ("--mca", "pml", "ob1", "--mca", "btl", "self,sm")
+MPIRUN = (str(ROOT / ".env/build/bin/mpirun"), *ANYWHERE, *SHARED_MEMORY_ONLY)
 ENDLESS = ("--set", "train.steps=1e9")
 
 
 class TwoRanks(Program):
     def command(self, *arguments) -> list[str]:
-        return [
-            str(ROOT / ".env/build/bin/mpirun"),
-            *ANYWHERE,
-            *SHARED_MEMORY_ONLY,
-            "-n",
-            "2",
-            *super().command(*arguments),
-        ]
+        return [*MPIRUN, "-n", "2", *super().command(*arguments)]
 
 
 @pytest.fixture
 def ranks(ramet):
     write_run(ramet.folder)
     return TwoRanks(ramet.path, ramet.folder)
+
+
+def run_apart(ramet, first: list, second: list, **options) -> subprocess.CompletedProcess[str]:
+    """Two ranks, each with a command of its own."""
+    command = [*MPIRUN, "-n", "1", *first, ":", "-n", "1", *second]
+    return subprocess.run(
+        command, cwd=ramet.folder, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, **options
+    )
+
+
+def train_on_gpus(ramet, arguments, first=(), second=(), **simulator) -> subprocess.CompletedProcess[str]:
+    """Two ranks on simulated GPUs. `first` and `second` are variables, such as "NAME=value", for one alone."""
+    command = ramet.command("train", "net.json", *arguments)
+    with tempfile.TemporaryDirectory() as network:
+        variables = simulated(network=network, **simulator)
+        return run_apart(ramet, ["env", *first, *command], ["env", *second, *command], env=variables)
 
 
 def process_of_rank(launcher: int, rank: int) -> int:
@@ -116,6 +128,67 @@ def test_a_rank_that_stalls_ends_the_run(ranks):
     assert_mentions(errors, "stalled", "5 s")
 
 
+def test_a_job_that_is_suspended_for_longer_than_the_timeout_goes_on(ranks):
+    with training(ranks, "--set", "train.timeout_seconds=5") as (launcher, second):
+        first = process_of_rank(launcher.pid, 0)
+        # The first rank is waiting for the second when it stops, and still when it goes on.
+        for process, number, seconds in [
+            (second, signal.SIGSTOP, 0.3),
+            (first, signal.SIGSTOP, 6),
+            (first, signal.SIGCONT, 0.3),
+            (second, signal.SIGCONT, 0),
+            (second, signal.SIGTERM, 0),
+        ]:
+            os.kill(process, number)
+            time.sleep(seconds)
+        _, errors = launcher.communicate(timeout=TIMEOUT_SECONDS)
+    assert launcher.returncode == 128 + signal.SIGTERM, errors
+
+
+@needs_simulator
+def test_each_rank_makes_contexts_only_on_its_share_of_the_gpus(ramet, tmp_path):
+    write_run(tmp_path, steps=4)
+    reports = [[f"RAMET_SIMULATOR_CALLS={rank}.json"] for rank in (0, 1)]
+    done = train_on_gpus(ramet, ["--devices", "auto"], *reports, devices=4)
+    assert done.returncode == 0, done.stderr
+    assert_mentions(done.stderr, "4 replicas", "2 processes", "NCCL")
+    assert [json.loads((tmp_path / f"{rank}.json").read_text())["contexts"] for rank in (0, 1)] == [2, 2]
+
+
+@needs_simulator
+@pytest.mark.parametrize(("machine", "transport"), [("other", "NCCL"), ("one", "MPI")])
+def test_ranks_share_a_gpu_through_nccl_if_it_takes_them_for_two_machines(
+    ramet, tmp_path, machine, transport
+):
+    write_run(tmp_path, steps=8)
+    done = train_on_gpus(ramet, ["--devices", "cuda:0"], ["NCCL_HOSTID=one"], [f"NCCL_HOSTID={machine}"])
+    assert done.returncode == 0, done.stderr
+    assert_mentions(done.stderr, f"through {transport}")
+    assert done.stderr.count("share a GPU") == (transport == "MPI")
+    ramet("train", "net.json", "--devices", "cpu", "--output", "cpu")
+    assert_runs_agree(tmp_path / "run", tmp_path / "cpu", 1e-4)
+
+
+@needs_simulator
+def test_a_sum_that_another_ranks_abort_has_spoilt_is_not_saved(ramet, tmp_path):
+    write_config(tmp_path, checkpoint={"every_steps": 1})
+    # A step has three sums, and that of the gradients is its last.
+    done = train_on_gpus(ramet, ["--devices", "auto"], second=["RAMET_SIMULATOR_FAIL=ncclAllReduce:12"])
+    assert (done.returncode, done.stderr.count("error:")) == (1, 1), done.stderr
+    assert_mentions(done.stderr, "process 1", "ncclAllReduce failed")
+    assert saved_steps(tmp_path / "run")[-1] == 3
+
+
+@needs_simulator
+def test_a_rank_tells_of_its_failure_before_an_abort_that_never_returns(ramet, tmp_path):
+    write_config(tmp_path)
+    faults = ["RAMET_SIMULATOR_FAIL=ncclAllReduce:5", "RAMET_SIMULATOR_HANG=ncclCommAbort"]
+    done = train_on_gpus(ramet, ["--devices", "auto"], second=faults)
+    assert done.returncode == 1
+    # Only the first rank names the process, and it was waiting in NCCL.
+    assert_mentions(done.stderr, "Stopping: process 1: ncclAllReduce failed")
+
+
 def test_an_error_in_every_rank_is_printed_once(ranks):
     assert ranks("train", "net.json", "--set", "optimiser.lr=1", status=2).stderr.count("error:") == 1
 
@@ -126,10 +199,8 @@ def test_an_error_in_every_rank_is_printed_once(ranks):
     ids=["another-run", "missing-data"],
 )
 def test_a_fault_of_the_second_rank_alone_is_printed_by_the_first(ramet, ranks, change, problem):
-    first = ranks.command("train", "net.json")
-    first[first.index("-n") + 1] = "1"
-    command = [*first, ":", "-n", "1", *ramet.command("train", "net.json", "--set", change)]
-    done = subprocess.run(command, cwd=ramet.folder, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    command = ramet.command("train", "net.json")
+    done = run_apart(ramet, command, [*command, "--set", change])
     assert (done.returncode, done.stderr.count("error:")) == (2, 1)
     assert_mentions(done.stderr, "process 1", problem)
     assert not (ramet.folder / "run").exists()

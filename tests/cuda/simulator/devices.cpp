@@ -124,6 +124,8 @@ const char* cudaGetErrorName(cudaError_t status) {
     RAMET_NAME_OF(cudaErrorNoDevice);
     RAMET_NAME_OF(cudaErrorNotReady);
     RAMET_NAME_OF(cudaErrorNotSupported);
+    RAMET_NAME_OF(cudaErrorStreamCaptureInvalidated);
+    RAMET_NAME_OF(cudaErrorStreamCaptureUnsupported);
     default: return "cudaErrorUnknown";
   }
 }

@@ -1,6 +1,8 @@
 // Stream capture. As on a GPU, a graph keeps the arguments and addresses that its work had when it was
 // captured.
 
+#include <utility>
+
 #include "cuda/simulator/machine.h"
 
 using namespace ramet::simulator;
@@ -25,8 +27,17 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return runtime_call(__func__, [&] {
     if (!is_stream(stream) || !stream->captured) return cudaErrorIllegalState;
-    *graph = new CUgraph_st{stream->device, std::move(*stream->captured)};
-    stream->captured.reset();
+    std::vector<std::function<void()>> work = *std::exchange(stream->captured, std::nullopt);
+    if (std::exchange(stream->capture_is_spoilt, false)) return cudaErrorStreamCaptureInvalidated;
+    *graph = new CUgraph_st{stream->device, std::move(work)};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  return runtime_call(__func__, [&] {
+    if (graph == nullptr || nodes != nullptr) return cudaErrorInvalidValue;
+    *count = graph->work.size();
     return cudaSuccess;
   });
 }

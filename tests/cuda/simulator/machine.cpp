@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 #include <utility>
 
 #include "cuda/simulator/control.h"
@@ -14,9 +15,17 @@ namespace {
 
 thread_local cudaError_t last_error = cudaSuccess;
 
-std::string setting(const char* variable, const char* otherwise) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0' ? value : otherwise;
+/// Reads a variable such as "cudaMalloc:3" into that function's record.
+void note_call(Machine& machine, const char* variable, int64_t CallRecord::* field) {
+  const std::string call = setting(variable, "");
+  if (const size_t colon = call.find(':'); !call.empty())
+    machine.calls[call.substr(0, colon)].*field =
+        colon == std::string::npos ? 1 : std::stol(call.substr(colon + 1));
+}
+
+bool needs_context(std::string_view function) {
+  return !function.starts_with("cudaGetDevice") && function != "cudaDeviceGetAttribute" &&
+         !function.ends_with("GetVersion");
 }
 
 Machine* make_machine() {
@@ -24,11 +33,8 @@ Machine* make_machine() {
   made->gpus.assign(std::stoul(setting("RAMET_SIMULATOR_DEVICES", "2")),
                     {.total_bytes = std::stoul(setting("RAMET_SIMULATOR_MEMORY_MB", "2048")) << 20});
   made->reversed = setting("RAMET_SIMULATOR_ORDER", "forward") == "reverse";
-  const std::string failure = setting("RAMET_SIMULATOR_FAIL", "");
-  if (const size_t colon = failure.find(':'); !failure.empty()) {
-    made->calls[failure.substr(0, colon)].failing =
-        colon == std::string::npos ? 1 : std::stol(failure.substr(colon + 1));
-  }
+  note_call(*made, "RAMET_SIMULATOR_FAIL", &CallRecord::failing);
+  note_call(*made, "RAMET_SIMULATOR_HANG", &CallRecord::hanging);
   return made;
 }
 
@@ -43,13 +49,19 @@ __attribute__((destructor)) void report_calls() {
   const std::string path = setting("RAMET_SIMULATOR_CALLS", "");
   std::FILE* file = path.empty() ? nullptr : std::fopen(path.c_str(), "w");
   if (file == nullptr) return;
-  fmt::print(file, "{{\"host_waits\": {}", host_waits());
+  fmt::print(file, "{{\"host_waits\": {}, \"contexts\": {}", host_waits(),
+             std::ranges::count(machine().gpus, true, &Gpu::has_context));
   for (const auto& [name, record] : machine().calls) fmt::print(file, ", \"{}\": {}", name, record.count);
   fmt::print(file, "}}\n");
   std::fclose(file);
 }
 
 }  // namespace
+
+std::string setting(const char* variable, const char* otherwise) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0' ? value : otherwise;
+}
 
 Machine& machine() {
   static Machine* const instance = make_machine();  // Static tensors may outlive any other static object.
@@ -63,16 +75,22 @@ int& current_device() {
 
 bool is_device(int device) { return device >= 0 && device < std::ssize(machine().gpus); }
 
+void make_context() { machine().gpus[current_device()].has_context = true; }
+
 bool should_fail(const char* name) {
   const std::scoped_lock lock(machine().mutex);
   CallRecord& record = record_of(name);
-  return ++record.count == record.failing;
+  ++record.count;
+  // It keeps the lock, as a real driver may, so every other call hangs too.
+  while (record.count == record.hanging) std::this_thread::sleep_for(std::chrono::hours(1));
+  return record.count == record.failing;
 }
 
 cudaError_t runtime_call(const char* name, const std::function<cudaError_t()>& body) {
   const std::scoped_lock lock(machine().mutex);
   cudaError_t status = cudaErrorUnknown;
   if (!should_fail(name)) status = machine().gpus.empty() ? cudaErrorNoDevice : body();
+  if (status == cudaSuccess && needs_context(name)) make_context();
   if (status != cudaSuccess && status != cudaErrorNotReady) last_error = status;
   return status;
 }

@@ -21,6 +21,7 @@ struct CUstream_st {  // NOLINT(readability-identifier-naming)
   std::deque<std::function<void()>> pending = {};
   /// Takes the work in place of `pending` during a capture.
   std::optional<std::vector<std::function<void()>>> captured = {};
+  bool capture_is_spoilt = false;
 
   uint64_t submitted() const { return finished + pending.size(); }
 };
@@ -35,12 +36,14 @@ struct Gpu {
   size_t total_bytes = 0;
   size_t used_bytes = 0;
   bool faulted = false;
+  bool has_context = false;
   std::map<const void*, size_t> raised_shared_limits = {};  // By kernel.
 };
 
 struct CallRecord {
   int64_t count = 0;
   int64_t failing = 0;  // Which call is to fail, counting from 1.
+  int64_t hanging = 0;  // Which is never to return.
 };
 
 struct Machine {
@@ -53,9 +56,13 @@ struct Machine {
 };
 
 Machine& machine();
+/// The value of an environment variable.
+std::string setting(const char* variable, const char* otherwise);
 /// The calling thread's.
 int& current_device();
 bool is_device(int device);
+/// Notes that this process has a context on the current device, which takes some hundred MB of a real one.
+void make_context();
 bool is_stream(cudaStream_t stream);
 /// Whether it is a stream that is not being captured. The back end's graphs have no events and no waits.
 bool is_running(cudaStream_t stream);
@@ -66,6 +73,9 @@ cudaError_t runtime_call(const char* name, const std::function<cudaError_t()>& b
 
 /// Queues work that may touch the memory of the device `reach`, or of `kAllDevices`.
 void submit(cudaStream_t stream, int reach, std::function<void()> work);
+/// Queues a wait until `other` has finished so many pieces of work.
+void submit_wait(cudaStream_t stream, cudaStream_t other, uint64_t position);
+cudaError_t finish_stream(cudaStream_t stream);
 /// Runs all that the device's streams hold.
 cudaError_t finish_device(int device);
 

@@ -75,6 +75,12 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   });
 }
 
+void submit_wait(cudaStream_t stream, cudaStream_t other, uint64_t position) {
+  stream->pending.emplace_back([other, position] { run_until(other, position); });
+}
+
+cudaError_t finish_stream(cudaStream_t stream) { return run_until(stream, stream->submitted()); }
+
 cudaError_t finish_device(int device) {
   std::deque<CUstream_st>& streams = machine().streams;
   for (size_t i = 0; i < streams.size(); ++i) {
@@ -87,7 +93,15 @@ cudaError_t finish_device(int device) {
 }  // namespace ramet::simulator
 
 cudaError_t cudaDeviceSynchronize() {
-  return runtime_call(__func__, [] { return finish_device(current_device()); });
+  return runtime_call(__func__, [] {
+    // It is invalid while any thread captures on the device, whatever the mode, and ruins that capture.
+    bool is_capturing = false;
+    for (CUstream_st& stream : machine().streams) {
+      if (stream.captured && stream.device == current_device())
+        is_capturing = stream.capture_is_spoilt = true;
+    }
+    return is_capturing ? cudaErrorStreamCaptureUnsupported : finish_device(current_device());
+  });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
@@ -110,9 +124,8 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  return runtime_call(__func__, [&] {
-    return is_running(stream) ? run_until(stream, stream->submitted()) : cudaErrorInvalidResourceHandle;
-  });
+  return runtime_call(
+      __func__, [&] { return is_running(stream) ? finish_stream(stream) : cudaErrorInvalidResourceHandle; });
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
@@ -124,7 +137,7 @@ cudaError_t cudaStreamQuery(cudaStream_t stream) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   return runtime_call(__func__, [&] {
     if (!is_running(stream) || event == nullptr) return cudaErrorInvalidResourceHandle;
-    stream->pending.emplace_back([recorded = *event] { run_until(recorded.stream, recorded.position); });
+    submit_wait(stream, event->stream, event->position);
     return cudaSuccess;
   });
 }
