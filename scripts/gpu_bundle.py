@@ -1,27 +1,35 @@
 """Packs the sources, the libraries that they need and Fashion-MNIST, for a GPU machine that is offline.
 
 That machine needs a C++ compiler, the CUDA Toolkit, cuDNN, CMake, Ninja and Python. Unpack the bundle there
-and run scripts/gpu_check.py. `make gpu-bundle` calls this.
+and run scripts/gpu_check.py, which expands the rest through Python's own `lzma`. `make gpu-bundle` calls this.
 """
 
 import argparse
+import gzip
 import hashlib
 import io
 import json
+import lzma
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-LIMIT_MIB = 64
+DATA = ROOT / "datasets" / "fashion-mnist"
+# An upload of 64 MiB must have room for the working tree too.
+LIMIT_MIB = 60
 LIBRARIES = "libraries.tar.xz"
 # Tools that the machine has, and what only MPI, the simulator and the op benchmarks need.
 LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libboost-devel", "benchmark"}
 UNNEEDED_FILE = re.compile(r"share/(doc|man|info|locale)/|lib/pkgconfig/")
+# The first filter makes the calls in x86 code repeat.
+CODE_FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
 
 Package = dict[str, Any]
 
@@ -44,15 +52,26 @@ def needed_packages(environment_file: Path, prefix: Path) -> list[Package]:
     return [needed[name] for name in sorted(needed)]
 
 
-def add_movable(archive: tarfile.TarFile, prefix: Path, name: str) -> None:
-    """Some CMake packages name the folder that they were installed in; the copy finds it from its own."""
+def stripped(path: Path) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, path.name)
+        subprocess.run(["strip", "--strip-unneeded", "-o", copy, path], check=True)
+        return copy.read_bytes()
+
+
+def add_file(archive: tarfile.TarFile, prefix: Path, name: str) -> None:
     path = prefix / name
-    if path.suffix != ".cmake" or path.is_symlink():
-        archive.add(path, name, recursive=False)
-        return
-    relative = "${CMAKE_CURRENT_LIST_DIR}/" + os.path.relpath(prefix, path.parent)
-    content = path.read_bytes().replace(bytes(prefix), relative.encode())
     entry = archive.gettarinfo(path, name)
+    if not entry.isfile():
+        archive.addfile(entry)
+        return
+    content = path.read_bytes()
+    if content.startswith(b"\x7fELF"):
+        content = stripped(path)  # Most of the C++ runtime is debugging information.
+    elif path.suffix == ".cmake":
+        # Some CMake packages name the folder that they were installed in; the copy finds it from its own.
+        relative = "${CMAKE_CURRENT_LIST_DIR}/" + os.path.relpath(prefix, path.parent)
+        content = content.replace(bytes(prefix), relative.encode())
     entry.size = len(content)
     archive.addfile(entry, io.BytesIO(content))
 
@@ -60,18 +79,67 @@ def add_movable(archive: tarfile.TarFile, prefix: Path, name: str) -> None:
 def pack_libraries(packages: list[Package], prefix: Path, cache: Path) -> Path:
     """Compressing takes a minute, so the archive is kept for as long as the packages are the same."""
     builds = [f"{package['name']} {package['version']} {package['build']}" for package in packages]
-    key = hashlib.sha256("\n".join([*builds, UNNEEDED_FILE.pattern]).encode()).hexdigest()[:12]
+    key = hashlib.sha256("\n".join([*builds, UNNEEDED_FILE.pattern, "stripped"]).encode()).hexdigest()[:12]
     path = cache / f"{key}-{LIBRARIES}"
     if not path.exists():
         print(f"Compressing {len(packages)} packages", file=sys.stderr)
         cache.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".partial")
-        with tarfile.open(partial, "w:xz") as archive:
+        with (
+            lzma.open(partial, "w", filters=CODE_FILTERS) as file,
+            tarfile.open(fileobj=file, mode="w") as archive,
+        ):
             for name in (name for package in packages for name in package["files"]):
                 if not UNNEEDED_FILE.match(name):
-                    add_movable(archive, prefix, name)
+                    add_file(archive, prefix, name)
         partial.rename(path)
     return path
+
+
+def unpack_libraries(path: Path, prefix: Path) -> None:
+    partial = prefix.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    with tarfile.open(path) as archive:
+        archive.extraction_filter = lambda member, _: member  # The archive is the project's own.
+        archive.extractall(partial)
+    partial.rename(prefix)
+
+
+def pack_data(path: Path, cache: Path) -> Path:
+    """A gzip file, compressed again as a seventh smaller."""
+    content = path.read_bytes()
+    packed = cache / f"{hashlib.sha256(content).hexdigest()[:12]}-{path.stem}.xz"
+    if not packed.exists():
+        write_whole(packed, lzma.compress(gzip.decompress(content)))
+    return packed
+
+
+def unpack_data(folder: Path) -> None:
+    for packed in folder.glob("*-ubyte.xz"):
+        if not packed.with_suffix(".gz").exists():
+            write_whole(packed.with_suffix(".gz"), gzip.compress(lzma.decompress(packed.read_bytes()), 1))
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    partial = path.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.rename(path)
+
+
+def write_bundle(output: Path, contents: dict[str, Path], limit_mib: float = LIMIT_MIB) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tarfile.open(output, "w", format=tarfile.GNU_FORMAT, dereference=True) as bundle:
+        for name, path in contents.items():
+            bundle.add(path, f"ramet/{name}")
+    size = output.stat().st_size / 2**20
+    if size > limit_mib:
+        output.unlink()
+        sizes = sorted(((path.stat().st_size / 2**20, name) for name, path in contents.items()), reverse=True)
+        largest = ", ".join(f"{name} ({mib:.1f})" for mib, name in sizes[:5])
+        sys.exit(
+            f"error: the bundle has {size:.1f} MiB, and the limit is {limit_mib}; the largest are {largest}"
+        )
+    print(f"{output}: {size:.1f} MiB of at most {limit_mib}")
 
 
 def source_files() -> list[str]:
@@ -83,7 +151,7 @@ def source_files() -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the .tar file to write")
-    parser.add_argument("--data", type=Path, default=ROOT / "datasets" / "fashion-mnist")
+    parser.add_argument("--data", type=Path, default=DATA)
     arguments = parser.parse_args()
 
     data = sorted(arguments.data.glob("*-ubyte.gz"))
@@ -93,17 +161,8 @@ def main() -> None:
     libraries = pack_libraries(needed_packages(ROOT / "environment.yml", prefix), prefix, ROOT / "build")
 
     contents = {name: ROOT / name for name in source_files()}
-    contents |= {f"datasets/fashion-mnist/{path.name}": path for path in data}
-    contents[LIBRARIES] = libraries
-    arguments.output.parent.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(arguments.output, "w", format=tarfile.GNU_FORMAT, dereference=True) as bundle:
-        for name, path in contents.items():
-            bundle.add(path, f"ramet/{name}")
-
-    size = arguments.output.stat().st_size / 2**20
-    print(f"{arguments.output}: {size:.1f} MiB")
-    if size > LIMIT_MIB:
-        sys.exit(f"error: the bundle is meant to stay under {LIMIT_MIB} MiB")
+    contents |= {f"datasets/fashion-mnist/{path.stem}.xz": pack_data(path, ROOT / "build") for path in data}
+    write_bundle(arguments.output, contents | {LIBRARIES: libraries})
 
 
 if __name__ == "__main__":

@@ -1,24 +1,41 @@
 """Checks Ramet on this machine's GPUs, from a checkout or from the offline bundle.
 
-Each stage builds what is missing, goes on past failures and stops within nine minutes. Its commands and their
-output go to STAGE.log, and a table of all checks ends the run.
+The stages that tell the most come first. Each builds what it needs and goes on past failures, and all share
+one deadline. Commands and their output go to the terminal and to STAGE.log as they come, and a table of all
+checks ends the run.
 """
 
 import argparse
+import filecmp
 import json
 import math
 import os
 import re
+import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpu_bundle import LIBRARIES, ROOT
-from stage import CheckError, Outcome, SkippedError, Stage
+from gpu_bundle import DATA, LIBRARIES, ROOT, unpack_data, unpack_libraries
+from stage import (
+    FAILED,
+    NO_TIME,
+    NOT_STARTED,
+    OK,
+    CheckError,
+    DeadlineError,
+    Outcome,
+    SkippedError,
+    Stage,
+    end_at_signals,
+)
+from suite import SUITE_SECONDS, Suite
 
-STAGE_SECONDS = 530
+# A command of ten minutes has time left to unpack the bundle, and to end what hangs.
+DEADLINE_SECONDS = 570
 PREFIX = ROOT / ".env" / "build"
 BUILD = ROOT / "build-gpu"
 RAMET = BUILD / "bin" / "ramet"
@@ -30,21 +47,28 @@ REQUIRED_ACCURACY = 0.91
 WORKLOADS = ["cnn", "gpt-mini", "resnet50-gpu", "gpt2-gpu"]
 # The suites that compute-sanitizer runs, with what narrows each.
 SANITIZED = {"gpu.op_table": ["--gtest_filter=OpTable.BFloat16*"], "gpu.kernels": [], "gpu.products": []}
+GPT2 = ROOT / "bench" / "workloads" / "gpt2-gpu.json"
+GRAPH_STEPS = 12
+# A GPT-2 that the simulator can train.
+SHRUNK = ["model.n_layer=1", "model.n_head=1", "model.n_embd=32", "model.vocab_size=64", "data.vocab_size=64"]
+SHRUNK += ["model.n_positions=64", "data.context=64", "train.batch_size=2"]
+TWO_PROCESSES = "gpu.nccl_processes"
+PRODUCT, TESTS = "ramet_product", "ramet_gpu_tests"
 
 
 class GpuCheck:
-    def __init__(self, stage: Stage, options: argparse.Namespace, scratch: Path) -> None:
-        self.stage = stage
+    stage: Stage
+
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
         self.scratch = scratch
         self.gpus: list[str] = []
+        self.is_configured = False
+        self.built: dict[str, bool] = {}
 
-    def compile(self) -> str:
+    def configure(self) -> None:
         if not PREFIX.exists():
-            partial = PREFIX.with_suffix(".partial")
-            partial.mkdir(parents=True, exist_ok=True)
-            self.stage.run("tar", "--extract", "--file", ROOT / LIBRARIES, "--directory", partial)
-            partial.rename(PREFIX)
+            unpack_libraries(ROOT / LIBRARIES, PREFIX)
         settings = [
             f"CMAKE_PREFIX_PATH={PREFIX}",
             "CMAKE_DISABLE_FIND_PACKAGE_MPI=ON",
@@ -53,10 +77,25 @@ class GpuCheck:
             *self.options.define,
         ]
         self.stage.run("cmake", "-S", ROOT, "-B", BUILD, "-GNinja", *(f"-D{each}" for each in settings))
+        self.is_configured = True
+
+    def compile(self, target: str) -> str:
+        if not self.is_configured:
+            self.configure()
         jobs = self.options.jobs or self.stage.run(ROOT / "scripts" / "jobs.sh").strip()
-        targets = ["ramet_product", "ramet_gpu_tests"]
-        self.stage.run("ninja", "-C", BUILD, f"-j{jobs}", "-k0", *targets, seconds=math.inf)
+        self.stage.run("ninja", "-C", BUILD, f"-j{jobs}", "-k0", target, seconds=math.inf)
         return ""
+
+    def build(self, target: str) -> bool:
+        """Once in a run. The test suites wait until a stage needs them, since they take the longest."""
+        if target not in self.built:
+            self.built[target] = self.stage.check(f"compile {target}", self.compile, target)
+        return self.built[target]
+
+    def is_ready(self) -> bool:
+        if PRODUCT not in self.built and self.build(PRODUCT):
+            self.stage.check("GPUs", self.find_gpus)
+        return bool(self.gpus)
 
     def find_gpus(self) -> str:
         report = json.loads(self.stage.run(RAMET, "devices", "--json"))
@@ -66,15 +105,52 @@ class GpuCheck:
         self.gpus = [gpu["name"] for gpu in gpus]
         return f"{len(gpus)} x {gpus[0]['description']}"
 
-    def suites(self) -> dict[str, list[str]]:
+    def suites(self) -> dict[str, Suite]:
+        self.build(TESTS)
         listing = self.stage.run("ctest", "--test-dir", BUILD, "-L", "^gpu$", "--show-only=json-v1")
-        # A suite that failed to build has no command, and then fails as a missing program.
-        return {test["name"]: test.get("command", [test["name"]]) for test in json.loads(listing)["tests"]}
+        return {test["name"]: Suite.from_ctest(test) for test in json.loads(listing)["tests"]}
 
-    def run_suite(self, command: list[str]) -> str:
-        output = self.stage.run(*command, seconds=300, GTEST_BRIEF="1")
-        counts = re.findall(r"^\[  (PASSED|SKIPPED) +\] (\d+) test", output, re.MULTILINE)
-        return ", ".join(f"{count} {verdict.lower()}" for verdict, count in counts)
+    def patience(self, seconds: float) -> float:
+        """When to take a command for hung. The simulator is slow, and there only the deadline ends one."""
+        return math.inf if self.options.rehearse else seconds
+
+    def check_devices(self) -> str:
+        self.stage.run(RAMET, "devices", "--check", seconds=self.patience(180))
+        return "its table is in devices.log"
+
+    def gpt2_settings(self, *settings: str) -> list[str]:
+        shrunk = SHRUNK if self.options.rehearse else []
+        return [f"--set={each}" for each in ("train.precision=bf16", *shrunk, *settings)]
+
+    def graph_changes_nothing(self) -> str:
+        steps = [f"train.steps={GRAPH_STEPS}", "train.log_every=1"]
+        plain, graph = (
+            self.train(GPT2, "cuda:0", *self.gpt2_settings(*steps, f"train.cuda_graph={choice}"))
+            for choice in ("false", "true")
+        )
+        losses = [[line["loss"] for line in metrics(run)] for run in (plain, graph)]
+        for step, (without, replayed) in enumerate(zip(*losses, strict=True), 1):
+            if without != replayed:
+                raise CheckError(
+                    f"the loss of step {step} is {without} without a graph, and {replayed} with one"
+                )
+        for name in ("model", "optimizer"):
+            first, second = (run / "checkpoints" / "last" / f"{name}.safetensors" for run in (plain, graph))
+            if not filecmp.cmp(first, second, shallow=False):
+                raise CheckError(f"{name}.safetensors differs")
+        for run in (plain, graph):
+            shutil.rmtree(run)
+        return (
+            f"{GRAPH_STEPS} steps, bit for bit; the loss goes from {losses[0][0]:.3f} to {losses[0][-1]:.3f}"
+        )
+
+    def graph_is_replayed(self) -> str:
+        """Without this, two runs that both went without a graph would agree."""
+        command = [RAMET, "bench", GPT2, "--devices=cuda:0", "--seconds=1", "--json"]
+        report = json.loads(self.stage.run(*command, *self.gpt2_settings(), seconds=self.patience(120)))
+        if report["graph_replays"] == 0:
+            raise CheckError("no step was replayed")
+        return f"{report['graph_replays']} of {report['steps']} steps, {report['step_ms']:.1f} ms each"
 
     def sanitize(self, tool: str, command: list[object]) -> str:
         if self.options.rehearse:
@@ -94,10 +170,21 @@ class GpuCheck:
 
     def train(self, config: Path, devices: str, *options: object, run: Path | None = None) -> Path:
         run = run or self.new_run()
-        self.stage.run(RAMET, "train", config, "--devices", devices, "--output", run, *options)
+        self.stage.run(
+            RAMET,
+            "train",
+            config,
+            "--devices",
+            devices,
+            "--output",
+            run,
+            *options,
+            seconds=self.patience(120),
+        )
         return run
 
     def learns(self, precision: str) -> str:
+        unpack_data(DATA)
         settings = [f"--set=train.precision={precision}"]
         if self.options.rehearse:
             settings += ["--stop-after=1", "--set=train.batch_size=4", "--set=data.validation=0.0001"]
@@ -142,19 +229,29 @@ class GpuCheck:
         command = [sys.executable, ROOT / "bench" / "compare.py", "--ramet", RAMET, "--device", "cuda:0"]
         command += ["--workloads", *self.options.workloads, "--rounds", self.options.rounds]
         output = self.stage.run(*command, "--results", self.options.logs / "bench.json", seconds=math.inf)
-        print(output, flush=True)
         rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| `")]
         return "ratios: " + ", ".join(f"{row[0].strip('| `')} {row[5]}" for row in rows)
 
+    def build_stage(self) -> None:
+        self.build(TESTS)
+
+    def devices_stage(self) -> None:
+        self.stage.check("ramet devices --check", self.check_devices)
+
+    def graph_stage(self) -> None:
+        self.stage.check("GPT-2 with and without a graph", self.graph_changes_nothing)
+        self.stage.check("the graph is replayed", self.graph_is_replayed)
+
     def tests_stage(self) -> None:
-        for name, command in self.suites().items():
-            self.stage.check(name, self.run_suite, command)
+        for name, suite in self.suites().items():
+            if name != TWO_PROCESSES:
+                suite.check(self.stage, self.patience(SUITE_SECONDS))
 
     def sanitizer_stage(self) -> None:
         suites = self.suites()
         for tool in ("memcheck", "racecheck", "synccheck"):
             for name, narrowing in SANITIZED.items():
-                self.stage.check(f"{tool} {name}", self.sanitize, tool, [*suites[name], *narrowing])
+                self.stage.check(f"{tool} {name}", self.sanitize, tool, [*suites[name].command, *narrowing])
             for config in SMALL_RUNS:
                 training = [RAMET, "train", config, "--devices=cuda:0", "--output", self.new_run()]
                 training += ["--stop-after=2", "--set=train.precision=bf16"]
@@ -168,7 +265,14 @@ class GpuCheck:
         for precision in ("fp32", "bf16"):
             self.stage.check(f"Fashion-MNIST in {precision}", self.learns, precision)
 
+    def lacks_nccl(self) -> str:
+        raise SkippedError("the build found no NCCL")
+
     def replicas_stage(self) -> None:
+        if suite := self.suites().get(TWO_PROCESSES):
+            suite.check(self.stage, self.patience(90))
+        else:
+            self.stage.check(TWO_PROCESSES, self.lacks_nccl)
         for config in SMALL_RUNS:
             for devices in ("cuda:0,cpu:0", "cuda:0,cuda:0"):
                 self.stage.check(f"{config.stem} on {devices}", self.agrees, config, devices)
@@ -179,22 +283,62 @@ class GpuCheck:
 
 
 STAGES: dict[str, Callable[[GpuCheck], None]] = {
-    "build": lambda _: None,
+    "devices": GpuCheck.devices_stage,
+    "graph": GpuCheck.graph_stage,
     "tests": GpuCheck.tests_stage,
-    "sanitizer": GpuCheck.sanitizer_stage,
-    "train": GpuCheck.train_stage,
     "replicas": GpuCheck.replicas_stage,
+    "train": GpuCheck.train_stage,
+    "sanitizer": GpuCheck.sanitizer_stage,
     "bench": GpuCheck.bench_stage,
+    "build": GpuCheck.build_stage,
 }
+ALL = [name for name in STAGES if name != "build"]
+USUAL = [name for name in ALL if name != "bench"]
 
 
 def metrics(run: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
+def run_stage(check: GpuCheck, stage: Stage) -> list[Outcome]:
+    check.stage = stage
+    try:
+        if check.is_ready():
+            STAGES[stage.name](check)
+        elif stage.is_over():
+            raise DeadlineError(NOT_STARTED)
+    except (CheckError, DeadlineError, OSError, ValueError, LookupError) as error:
+        verdict = NO_TIME if isinstance(error, DeadlineError) else FAILED
+        stage.outcomes.append(Outcome(stage.name, "the remaining checks", verdict, 0, str(error)))
+    return stage.outcomes
+
+
+def report(outcomes: list[Outcome], logs: Path) -> int:
+    failures = sum(each.verdict == FAILED for each in outcomes)
+    unfinished = list(dict.fromkeys(each.stage for each in outcomes if each.verdict == NO_TIME))
+    shown = [each for each in outcomes if each.detail != NOT_STARTED]
+    passes = sum(each.verdict == OK for each in outcomes)
+    print("", *shown, f"{passes} passed, {failures} failed; logs are in {logs}", sep="\n")
+    if unfinished:
+        print(f"The run ended early. To go on, name the stages that are left: {' '.join(unfinished)}")
+    return 1 if failures or unfinished else 0
+
+
+def stage_name(name: str) -> str:
+    if name not in [*STAGES, "all"]:
+        raise argparse.ArgumentTypeError(f"choose from {', '.join(STAGES)}, all")
+    return name
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("stages", nargs="+", choices=[*STAGES, "all"])
+    parser.add_argument(
+        "stages",
+        nargs="*",
+        type=stage_name,
+        help=f"{', '.join(STAGES)} or all; by default those before bench",
+    )
+    parser.add_argument("--deadline", type=float, default=DEADLINE_SECONDS, help="seconds for the whole run")
     parser.add_argument("--logs", type=Path, default=BUILD / "logs", help="the folder for STAGE.log")
     parser.add_argument("--jobs", type=int, help="how many compilers to run at once")
     parser.add_argument("-D", dest="define", action="append", default=[], help="a CMake setting")
@@ -203,26 +347,18 @@ def main() -> int:
     parser.add_argument("--rehearse", action="store_true", help="skip what is too slow for the simulator")
     options = parser.parse_args()
 
+    deadline = time.monotonic() + options.deadline
+    end_at_signals()
     os.environ["PATH"] = os.pathsep.join([str(PREFIX / "bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
     options.logs.mkdir(parents=True, exist_ok=True)
     outcomes: list[Outcome] = []
-    for name in STAGES if "all" in options.stages else options.stages:
-        stage = Stage(name, options.logs / f"{name}.log", STAGE_SECONDS)
-        with tempfile.TemporaryDirectory() as scratch:
-            check = GpuCheck(stage, options, Path(scratch))
-            stage.check("compile", check.compile)
-            if stage.check("devices", check.find_gpus):
-                try:
-                    STAGES[name](check)
-                except CheckError as error:
-                    stage.outcomes.append(Outcome(name, "the remaining checks", "FAILED", 0, str(error)))
-        outcomes += stage.outcomes
-
-    failures = sum(outcome.verdict == "FAILED" for outcome in outcomes)
-    routine = {("compile", "ok"), ("devices", "ok")}
-    shown = outcomes[:2] + [each for each in outcomes[2:] if (each.check, each.verdict) not in routine]
-    print("", *shown, f"{failures} failed; logs are in {options.logs}", sep="\n")
-    return 1 if failures else 0
+    with tempfile.TemporaryDirectory() as scratch:
+        check = GpuCheck(options, Path(scratch))
+        for name in ALL if "all" in options.stages else options.stages or USUAL:
+            outcomes += run_stage(
+                check, Stage(name, options.logs / f"{name}.log", deadline - time.monotonic())
+            )
+        return report(outcomes, options.logs)
 
 
 if __name__ == "__main__":
