@@ -4,30 +4,32 @@
 set(RAMET_CUDA "" CACHE STRING "The CUDA back end: ON requires it, OFF leaves it out, empty builds it if it can")
 option(RAMET_CUDA_LOCAL "Compile kernels only for this machine's GPUs, or for Hopper if it has none" OFF)
 
-# ramet_find_nvidia_library(<name> <header> <wheel folders> <library names>...)
-#
-# Looks in <name>_ROOT, the toolkit and the system, then in the `nvidia` package of python3, where wheels put
-# their libraries without unversioned links.
-function(ramet_find_nvidia_library name header wheel_folders)
-  execute_process(COMMAND python3 -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"
-                  OUTPUT_VARIABLE packages ERROR_QUIET)
-  set(wheels "")
-  foreach(package IN LISTS packages)
-    list(TRANSFORM wheel_folders PREPEND "${package}/" OUTPUT_VARIABLE folders)
-    list(APPEND wheels ${folders})
+include(RametNvidiaLibraries)
+
+# Replaces each GPU in the list `variable` that nvcc does not know by the nearest earlier one that it does, and
+# leaves out those that are older than all.
+function(ramet_keep_known_architectures variable)
+  execute_process(COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" --list-gpu-arch OUTPUT_VARIABLE listing)
+  string(REGEX MATCHALL "[0-9]+" known "${listing}")
+  set(kept "")
+  foreach(wanted IN LISTS ${variable})
+    set(nearest 0)
+    foreach(each IN LISTS known)
+      if(each LESS_EQUAL wanted AND each GREATER nearest)
+        set(nearest ${each})
+      endif()
+    endforeach()
+    if(nearest)
+      list(APPEND kept ${nearest})
+    else()
+      message(NOTICE "CUDA ${CUDAToolkit_VERSION} no longer compiles for a GPU of the architecture ${wanted}.")
+    endif()
   endforeach()
-  find_path(${name}_INCLUDE_DIR ${header}
-            HINTS ${${name}_ROOT} ${CUDAToolkit_INCLUDE_DIRS} PATHS ${wheels} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY NAMES ${ARGN} NAMES_PER_DIR
-               HINTS ${${name}_ROOT} ${CUDAToolkit_LIBRARY_DIR} PATHS ${wheels} PATH_SUFFIXES lib lib64)
-  if(${name}_INCLUDE_DIR AND ${name}_LIBRARY)
-    add_library(NVIDIA::${name} SHARED IMPORTED)
-    set_target_properties(NVIDIA::${name} PROPERTIES
-      IMPORTED_LOCATION "${${name}_LIBRARY}" INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
-  endif()
+  list(REMOVE_DUPLICATES kept)
+  set(${variable} "${kept}" PARENT_SCOPE)
 endfunction()
 
-# A plain number also embeds PTX, which the driver compiles for any later GPU.
+# A plain number also embeds PTX, which the driver compiles for any later GPU. The result may be empty.
 function(ramet_default_cuda_architectures result)
   if(RAMET_CUDA_LOCAL)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
@@ -38,10 +40,11 @@ function(ramet_default_cuda_architectures result)
       string(REGEX MATCHALL "[0-9]+" architectures "${listing}")
       list(REMOVE_DUPLICATES architectures)
     endif()
-  elseif(CUDAToolkit_VERSION VERSION_LESS 12.8)
-    set(architectures 75-real 80-real 90)
+    ramet_keep_known_architectures(architectures)
   else()
-    set(architectures 75-real 80-real 90-real 100-real 120)
+    set(architectures 75 80 90 100 120)
+    ramet_keep_known_architectures(architectures)
+    list(JOIN architectures "-real;" architectures)
   endif()
   set(${result} "${architectures}" PARENT_SCOPE)
 endfunction()
@@ -67,26 +70,21 @@ if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE)
 endif()
 
 set(cuda_major ${CUDAToolkit_VERSION_MAJOR})
-ramet_find_nvidia_library(cuBLASLt cublasLt.h "cu${cuda_major};cublas" cublasLt libcublasLt.so.${cuda_major})
-ramet_find_nvidia_library(cuDNN cudnn_graph.h cudnn cudnn libcudnn.so.9)
-ramet_find_nvidia_library(NCCL nccl.h nccl nccl libnccl.so.2)
+ramet_find_nvidia_library(cuBLASLt HEADER cublasLt.h HEADERS cublas*.h
+                          NAMES cublasLt libcublasLt.so.${cuda_major} WHEELS cu${cuda_major} cublas)
+ramet_find_nvidia_library(cuDNN HEADER cudnn_version.h HEADERS cudnn*.h NAMES cudnn libcudnn.so.9 WHEELS cudnn)
+ramet_find_nvidia_library(NCCL HEADER nccl.h HEADERS nccl* NAMES nccl libnccl.so.2 WHEELS nccl)
 if(NOT TARGET NVIDIA::cuBLASLt)
-  ramet_do_without_cuda("cuBLASLt was not found (set cuBLASLt_ROOT)")
+  ramet_do_without_cuda("${cuBLASLt_MISSING}")
 elseif(NOT TARGET NVIDIA::cuDNN)
-  ramet_do_without_cuda("cuDNN 9 was not found (set cuDNN_ROOT)")
-endif()
-
-file(STRINGS "${cuDNN_INCLUDE_DIR}/cudnn_version.h" cudnn_numbers REGEX "^#define CUDNN_M(AJ|IN)OR ")
-string(REGEX REPLACE "[^0-9]+([0-9]+)[^0-9]+([0-9]+).*" "\\1.\\2" cudnn_version "${cudnn_numbers}")
-if(cudnn_version VERSION_LESS 9.8)
-  set(reason "the cuDNN in ${cuDNN_INCLUDE_DIR} is ${cudnn_version}, and 9.8 is needed (set cuDNN_ROOT)")
-  unset(cuDNN_INCLUDE_DIR CACHE)
-  unset(cuDNN_LIBRARY CACHE)
-  ramet_do_without_cuda("${reason}")
+  ramet_do_without_cuda("${cuDNN_MISSING}")
 endif()
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   ramet_default_cuda_architectures(architectures)
+  if(NOT architectures)
+    ramet_do_without_cuda("this machine's GPUs are too old for CUDA ${CUDAToolkit_VERSION} (set CUDAARCHS to build for others)")
+  endif()
   set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "The GPUs to compile kernels for")
 endif()
 
