@@ -12,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench bench-conditions bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-loader bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -28,6 +28,10 @@ bench: all env-bench ## Time the workloads beside the newest PyTorch (ARGS=--hel
 bench-conditions: all ## Time steps on a busy machine and on real data, and watch memory over a long run
 	scripts/fashion-mnist.sh datasets/fashion-mnist
 	python3 bench/conditions.py $(ARGS)
+
+bench-loader: configure ## Time the image loaders of one, two and eight replicas (ARGS=FOLDER for your own images)
+	$(BUILD) release --target bench_loader
+	build/bin/bench_loader $(ARGS)
 
 bench-ops: all ## Time each op of the op table (ARGS=--benchmark_filter=conv2d for some)
 	$(BUILD) release --target bench_ops

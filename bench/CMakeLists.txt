@@ -2,6 +2,11 @@ add_executable(bench_clone clone.cpp)
 ramet_configure_target(bench_clone)
 target_link_libraries(bench_clone PRIVATE ramet::ramet fmt::fmt)
 
+add_executable(bench_loader loader.cpp)
+ramet_configure_target(bench_loader)
+target_include_directories(bench_loader PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(bench_loader PRIVATE ramet::data fmt::fmt JPEG::JPEG)
+
 find_package(benchmark 1.8 CONFIG QUIET)
 if(benchmark_FOUND)
   add_executable(bench_ops ops.cpp)

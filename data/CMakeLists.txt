@@ -2,7 +2,7 @@ ramet_add_layer(data
   SOURCES
     array_dataset.cpp arrays.cpp augment.cpp batch.cpp checks.cpp column.cpp completions.cpp corpus.cpp dataset.cpp image_folder.cpp
     loader.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
-    images/listing.cpp images/transform.cpp images/verify.cpp
+    byte_inputs.cpp workers.cpp images/listing.cpp images/suggest.cpp images/transform.cpp images/verify.cpp
     table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     tokenizer/added_tokens.cpp tokenizer/bpe.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp
   HEADERS

@@ -25,6 +25,12 @@ Batch ArrayDataset::get_batch(const BatchRequest& request) const {
   return {inputs_.gather(request.indices), targets_.gather(request.indices)};
 }
 
+std::optional<ByteBatch> ArrayDataset::get_byte_batch(const BatchRequest& request) const {
+  if (!inputs_.byte_scale()) return std::nullopt;
+  return ByteBatch{{inputs_.gather_bytes(request.indices), targets_.gather(request.indices)},
+                   *inputs_.byte_scale()};
+}
+
 std::string ArrayDataset::fingerprint() const {
   io::Checksum checksum;
   inputs_.add_to(checksum);

@@ -13,6 +13,7 @@ class ArrayDataset final : public Dataset {
   int64_t size() const override { return inputs_.size(); }
   DatasetInfo info() const override;
   Batch get_batch(const BatchRequest& request) const override;
+  std::optional<ByteBatch> get_byte_batch(const BatchRequest& request) const override;
   std::string fingerprint() const override;
   void check(const Limits& limits) const override;
 

@@ -3,6 +3,7 @@
 #include <ramet/core/tensor.h>
 
 #include <string_view>
+#include <vector>
 
 namespace ramet::data {
 
@@ -40,6 +41,22 @@ class Batch {
 
  private:
   NamedTensors tensors_;
+};
+
+/// How uint8 inputs [N, C, ...] become values: (byte - offset) * factor, with each number and each step
+/// rounded to `dtype`. Each list has one entry, or one per channel.
+struct ByteScale {
+  DType dtype = kFloat32;
+  std::vector<double> offsets = {0};
+  std::vector<double> factors = {1};
+
+  friend bool operator==(const ByteScale&, const ByteScale&) = default;
+};
+
+/// A batch whose inputs are still uint8, and so a quarter of float32's size on their way to a GPU.
+struct ByteBatch {
+  Batch batch = {};
+  ByteScale scale = {};
 };
 
 }  // namespace ramet::data

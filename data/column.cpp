@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/visit_dtype.h>
+#include <ramet/data/byte_inputs.h>
 #include <ramet/data/column.h>
 #include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
@@ -121,6 +122,11 @@ Column::Column(const Tensor& stored, std::string source, const ColumnFormat& for
     scan<Stored>();
     convert_ = make_converter<Stored>(format);
   });
+  if (stored_.dtype() == kUInt8 && is_floating_point(dtype_) && !sample_shape_.empty()) {
+    byte_scale_ = data::byte_scale(format.normalize.value_or(Normalize()), format.unit, dtype_);
+    arrange_bytes_ = converter<uint8_t, uint8_t>(layout_of(sample_shape_, format.channels == Channels::Last),
+                                                 [](uint8_t value, int64_t /*index*/) { return value; });
+  }
 }
 
 template <class Stored>
@@ -168,13 +174,19 @@ Column::Converter Column::make_converter(const ColumnFormat& format) const {
   return dtype_ == kFloat32 ? values.template operator()<float>() : values.template operator()<double>();
 }
 
-Tensor Column::gather(std::span<const int64_t> samples) const {
+Tensor Column::gather(std::span<const int64_t> samples) const { return gather(samples, dtype_, convert_); }
+
+Tensor Column::gather_bytes(std::span<const int64_t> samples) const {
+  return gather(samples, kUInt8, arrange_bytes_);
+}
+
+Tensor Column::gather(std::span<const int64_t> samples, DType dtype, const Converter& convert) const {
   Dims sizes = sample_shape_;
   sizes.insert(0, std::ssize(samples));
-  Tensor batch = empty(sizes, {dtype_, kCPU},
+  Tensor batch = empty(sizes, {dtype, kCPU},
                        is_image(sample_shape_) ? MemoryFormat::ChannelsLast : MemoryFormat::Contiguous);
   const int64_t stored_bytes = sample_shape_.product() * element_size(stored_.dtype());
-  const int64_t out_bytes = sample_shape_.product() * element_size(dtype_);
+  const int64_t out_bytes = sample_shape_.product() * element_size(dtype);
   const auto* const in = static_cast<const char*>(stored_.data_ptr());
   auto* const out = static_cast<char*>(batch.data_ptr());
   for (const int64_t sample : samples) {
@@ -184,9 +196,9 @@ Tensor Column::gather(std::span<const int64_t> samples) const {
   const int64_t count = std::ssize(samples);
   const auto load = [&](int64_t i) {
     if (i + kSamplesAhead < count) prefetch(in + samples[i + kSamplesAhead] * stored_bytes, stored_bytes);
-    convert_(in + samples[i] * stored_bytes, out + i * out_bytes);
+    convert(in + samples[i] * stored_bytes, out + i * out_bytes);
   };
-  if (const int64_t threads = batch.nbytes() / kBytesPerThread; threads > 1) {
+  if (const int64_t threads = batch.numel() * element_size(dtype_) / kBytesPerThread; threads > 1) {
     Workers(static_cast<int>(std::min<int64_t>(threads, get_num_threads()))).for_each(count, load);
   } else {
     for (int64_t i = 0; i < count; ++i) load(i);

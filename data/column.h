@@ -34,6 +34,9 @@ class Column {
 
   /// Runs on the calling thread alone, to leave the other cores to training, unless the batch is huge.
   Tensor gather(std::span<const int64_t> samples) const;
+  /// For values that are stored as uint8: what turns `gather_bytes` into `gather`.
+  const std::optional<ByteScale>& byte_scale() const { return byte_scale_; }
+  Tensor gather_bytes(std::span<const int64_t> samples) const;
   void check_labels(const Limits& limits) const;
   void check_ids(const Limits& limits) const;
   void add_to(io::Checksum& checksum) const;
@@ -46,6 +49,7 @@ class Column {
   void scan();
   template <class Stored>
   Converter make_converter(const ColumnFormat& format) const;
+  Tensor gather(std::span<const int64_t> samples, DType dtype, const Converter& convert) const;
   void check_indices(std::string_view noun, int64_t count, std::optional<int64_t> ignored,
                      std::string_view counted) const;
   std::string place(int64_t element) const;
@@ -58,6 +62,8 @@ class Column {
   int64_t smallest_ = 0;
   int64_t largest_ = -1;
   Converter convert_;
+  std::optional<ByteScale> byte_scale_;
+  Converter arrange_bytes_;
 };
 
 }  // namespace ramet::data

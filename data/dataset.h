@@ -51,9 +51,11 @@ class Dataset {
   virtual std::string fingerprint() const = 0;
   /// Throws an `InputError` that names the first sample outside `limits`. The default reads every sample.
   virtual void check(const Limits& limits) const;
-  /// The `sample_key` of each of these samples, by which a run finds those that it held out after the data has
-  /// changed. The default gives none, and such a change is then refused.
+  /// The `sample_key` of each of these samples, by which a run finds those that it held out after the data
+  /// has changed. The default gives none, and such a change is then refused.
   virtual std::vector<uint64_t> sample_keys(std::span<const int64_t> /*indices*/) const { return {}; }
+  /// The batch of `get_batch` with its inputs still as bytes, for a dataset that can give exactly that.
+  virtual std::optional<ByteBatch> get_byte_batch(const BatchRequest& /*request*/) const { return {}; }
 };
 
 using DatasetPtr = std::shared_ptr<const Dataset>;

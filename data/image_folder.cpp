@@ -1,12 +1,13 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/data/byte_inputs.h>
 #include <ramet/data/checks.h>
 #include <ramet/data/image_folder.h>
 #include <ramet/data/images/listing.h>
 #include <ramet/data/images/transform.h>
 #include <ramet/data/workers.h>
-#include <ramet/io/image.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace ramet::data {
@@ -23,6 +24,12 @@ void make_grey(io::Image& image) {
   }
 }
 
+/// Halves go up. Resizing keeps a value within 0..255, but for a rounding error.
+template <class Real>
+uint8_t to_byte(Real value) {
+  return static_cast<uint8_t>(value + Real(0.5));  // NOLINT(bugprone-incorrect-roundings): never negative
+}
+
 class ImageFiles final : public ImageDataset {
  public:
   ImageFiles(ImageListing listing, const ImageFolderOptions& options, std::vector<std::string>& warnings)
@@ -34,6 +41,7 @@ class ImageFiles final : public ImageDataset {
     checked_value_dtype(options.dtype);
     check_augment(options.augment);
     check_normalize(options.normalize, channels_, listing_.folder().string());
+    scale_ = byte_scale(options.normalize, kWhite, options.dtype);
     fingerprint_ = verify_images(listing_, options.skip_corrupt, warnings);
   }
 
@@ -53,22 +61,62 @@ class ImageFiles final : public ImageDataset {
   }
 
   Batch get_batch(const BatchRequest& request) const override {
+    return options_.dtype == kFloat32 ? values_batch<float>(request) : values_batch<double>(request);
+  }
+
+  std::optional<ByteBatch> get_byte_batch(const BatchRequest& request) const override {
+    if (!options_.round_pixels) return std::nullopt;
+    return ByteBatch{options_.dtype == kFloat32 ? bytes_batch<float>(request) : bytes_batch<double>(request),
+                     scale_};
+  }
+
+ private:
+  int64_t sample_size() const { return channels_ * options_.height * options_.width; }
+
+  /// Has the workers call `load(index, place)` for each sample.
+  template <class T, class Load>
+  Batch make_batch(const BatchRequest& request, const Load& load) const {
     const int64_t count = std::ssize(request.indices);
-    Tensor inputs = empty({count, channels_, options_.height, options_.width}, {options_.dtype, kCPU},
+    Tensor inputs = empty({count, channels_, options_.height, options_.width}, {dtype_of<T>(), kCPU},
                           MemoryFormat::ChannelsLast);
     Tensor targets = empty({count}, {kInt64, kCPU});
     for (int64_t i = 0; i < count; ++i)
       targets.data_ptr<int64_t>()[i] = listing_.label(checked(request.indices[i]));
-    const int64_t sample_size = channels_ * options_.height * options_.width;
-    workers_.for_each(count, [&](int64_t i) {
-      options_.dtype == kFloat32
-          ? load(request, request.indices[i], inputs.data_ptr<float>() + i * sample_size)
-          : load(request, request.indices[i], inputs.data_ptr<double>() + i * sample_size);
-    });
+    workers_.for_each(count,
+                      [&](int64_t i) { load(request.indices[i], inputs.data_ptr<T>() + i * sample_size()); });
     return {inputs, targets};
   }
 
- private:
+  template <class Real>
+  Batch values_batch(const BatchRequest& request) const {
+    // The coefficients are repeated for a whole row, so the loop vectorises.
+    const int64_t row_size = options_.width * channels_;
+    std::vector<Real> offsets(row_size);
+    std::vector<Real> factors(row_size);
+    for (int64_t i = 0; i < row_size; ++i) {
+      offsets[i] = scale_.offsets[i % scale_.offsets.size()];
+      factors[i] = scale_.factors[i % scale_.factors.size()];
+    }
+    return make_batch<Real>(request, [&](int64_t index, Real* out) {
+      resize(request, index, out);
+      Real* const end = out + sample_size();
+      if (options_.round_pixels) std::transform(out, end, out, [](Real value) { return to_byte(value); });
+      for (; out != end; out += row_size) {
+        for (int64_t i = 0; i < row_size; ++i) out[i] = (out[i] - offsets[i]) * factors[i];
+      }
+    });
+  }
+
+  template <class Real>
+  Batch bytes_batch(const BatchRequest& request) const {
+    return make_batch<uint8_t>(request, [&](int64_t index, uint8_t* out) {
+      const auto values = std::make_unique_for_overwrite<Real[]>(sample_size());
+      resize(request, index, values.get());
+      std::transform(values.get(), values.get() + sample_size(), out,
+                     [](Real value) { return to_byte(value); });
+    });
+  }
+
   int64_t checked(int64_t index) const {
     RAMET_CHECK(index >= 0 && index < size(), "{}: there is no image {}; the valid range is 0 to {}",
                 listing_.folder().string(), index, size() - 1);
@@ -83,29 +131,33 @@ class ImageFiles final : public ImageDataset {
                         static_cast<double>(std::max(options_.height, options_.width)));
   }
 
+  /// Writes a sample with values from 0 to 255.
   template <class Real>
-  void load(const BatchRequest& request, int64_t index, Real* out) const {
-    io::Image image = io::read_image(listing_.path(index), {.shortest_side = pixels_needed(request)});
-    if (options_.grayscale) make_grey(image);
-    const ImageSize stored{image.height, image.width};
+  void resize(const BatchRequest& request, int64_t index, Real* out) const {
     const ImageSize wanted{options_.height, options_.width};
+    ImageSize whole;
+    Transform transform;
+    const auto choose = [&](int64_t height, int64_t width) {
+      whole = {height, width};
+      transform = choose_transform(whole, wanted, options_.augment, request, index);
+      return source_region(transform, whole, wanted);
+    };
+    io::ImagePart part;
+    read_verified(listing_, index, [&](std::string_view bytes) {
+      part = io::decode_image_part(bytes, listing_.path(index).string(), {pixels_needed(request)}, choose);
+    });
+    auto& [image, top, left] = part;
+    if (options_.grayscale) make_grey(image);
     constexpr std::array<double, io::Image::kChannels> kBlack{};
-    apply_transform<uint8_t, Real>(choose_transform(stored, wanted, options_.augment, request, index),
-                                   {image.pixels.data(), stored, channels_}, {out, wanted, channels_},
-                                   std::span(kBlack).first(channels_));
-    const auto& [means, deviations] = options_.normalize;
-    for (int64_t channel = 0; channel < channels_; ++channel) {
-      const Real offset = means[channel % means.size()] * kWhite;
-      const Real scale = 1 / (deviations[channel % deviations.size()] * kWhite);
-      for (int64_t i = channel; i < wanted.height * wanted.width * channels_; i += channels_) {
-        out[i] = (out[i] - offset) * scale;
-      }
-    }
+    apply_transform<uint8_t, Real>(
+        transform, {image.pixels.data(), whole, channels_, {top, left, image.height, image.width}},
+        {out, wanted, channels_}, std::span(kBlack).first(channels_));
   }
 
   ImageListing listing_;
   ImageFolderOptions options_;
   int64_t channels_;
+  ByteScale scale_;
   std::string fingerprint_;
   mutable Workers workers_;
 };

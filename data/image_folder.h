@@ -2,7 +2,7 @@
 
 // Datasets over JPEG and PNG files, which are decoded for each batch on threads of their own. Opening one
 // checks every file, unless the cache has seen the same names, sizes and times before. Whatever is left out
-// is added to `warnings`.
+// is added to `warnings`. A batch with a file that has gone or changed since is an `Error` that names it.
 
 #include <ramet/data/augment.h>
 
@@ -20,6 +20,8 @@ struct ImageFolderOptions {
   /// Leaves out the images that cannot be decoded, which otherwise are an `InputError`.
   bool skip_corrupt = false;
   DType dtype = kFloat32;
+  /// Rounds the resized pixels to 8 bits, so that they can go to a GPU as bytes.
+  bool round_pixels = false;
 };
 
 class ImageDataset : public Dataset {

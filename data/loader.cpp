@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/data/byte_inputs.h>
 #include <ramet/data/loader.h>
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include <deque>
 #include <mutex>
 #include <thread>
+#include <variant>
 
 namespace ramet::data {
 
@@ -17,6 +19,7 @@ class Loader::Worker {
       : dataset_(std::move(dataset)),
         sampler_(sampler),
         options_(std::move(options)),
+        upload_(options_.device),
         thread_([this] { run(); }) {}
 
   ~Worker() {
@@ -35,17 +38,26 @@ class Loader::Worker {
       if (error_) std::rethrow_exception(error_);
       return std::nullopt;
     }
-    Batch batch = std::move(queue_.front());
+    Loaded loaded = std::move(queue_.front());
     queue_.pop_front();
     const bool refill = is_low();
     lock.unlock();
     if (refill) has_room_.notify_one();
-    return batch;
+    // The caller's thread uploads, so that the work is on the stream that will use it.
+    if (const auto* bytes = std::get_if<ByteBatch>(&loaded)) return upload_(*bytes);
+    return std::get<Batch>(std::move(loaded));
   }
 
  private:
+  using Loaded = std::variant<Batch, ByteBatch>;
+
   static constexpr int64_t kFewestBatches = 2;
   static constexpr int64_t kMostBatches = 256;
+
+  static const Batch& batch_in(const Loaded& loaded) {
+    const auto* bytes = std::get_if<ByteBatch>(&loaded);
+    return bytes != nullptr ? bytes->batch : std::get<Batch>(loaded);
+  }
 
   bool is_low() const { return std::ssize(queue_) <= capacity_ / 2; }
 
@@ -72,24 +84,27 @@ class Loader::Worker {
     return indices;
   }
 
-  Batch load(int64_t step) const {
+  Loaded load(int64_t step) const {
     const std::vector<int64_t> indices = indices_of(step);
     BatchRequest request{.indices = indices};
     if (options_.training) request.random_key = sampler_.random_key(step);
-    Batch batch = dataset_->get_batch(request);
-    RAMET_CHECK(batch.size() == std::ssize(indices), "Loader: the dataset gave {} samples when asked for {}",
-                batch.size(), indices.size());
-    return batch;
+    std::optional<ByteBatch> bytes;
+    if (!options_.device.is_cpu()) bytes = dataset_->get_byte_batch(request);
+    Loaded loaded = bytes ? Loaded(*std::move(bytes)) : Loaded(dataset_->get_batch(request));
+    const int64_t size = batch_in(loaded).size();
+    RAMET_CHECK(size == std::ssize(indices), "Loader: the dataset gave {} samples when asked for {}", size,
+                indices.size());
+    return loaded;
   }
 
   /// Queues the batch and waits until there is room for more. Returns whether to go on.
-  bool deliver(Batch batch) {
+  bool deliver(Loaded loaded) {
     int64_t bytes = 0;
-    for (const auto& [name, tensor] : batch.tensors()) bytes += tensor.nbytes();
+    for (const auto& [name, tensor] : batch_in(loaded).tensors()) bytes += tensor.nbytes();
 
     std::unique_lock lock(mutex_);
     if (bytes > 0) capacity_ = std::min(capacity_, std::max(options_.prefetch_bytes / bytes, kFewestBatches));
-    queue_.push_back(std::move(batch));
+    queue_.push_back(std::move(loaded));
     has_news_.notify_one();
     if (std::ssize(queue_) >= capacity_) has_room_.wait(lock, [&] { return stopping_ || is_low(); });
     return !stopping_;
@@ -98,11 +113,12 @@ class Loader::Worker {
   const DatasetPtr dataset_;
   const Sampler sampler_;
   const LoaderOptions options_;
+  ByteUploader upload_;
 
   std::mutex mutex_;
   std::condition_variable has_room_;
   std::condition_variable has_news_;
-  std::deque<Batch> queue_;
+  std::deque<Loaded> queue_;
   int64_t capacity_ = kMostBatches;  ///< Set by the largest batch so far.
   std::exception_ptr error_;
   bool finished_ = false;

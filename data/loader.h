@@ -15,6 +15,9 @@ struct LoaderOptions {
   std::function<std::vector<Range>(int64_t batch_size)> share = {};
   /// Roughly how much to load ahead. Two batches always are, whatever their size.
   int64_t prefetch_bytes = int64_t{4} << 20;
+  /// Where the batches will be used. If that is not a CPU, inputs that the dataset has as bytes are sent as
+  /// bytes, and `next` delivers them normalised on that device. `Batch::to` moves whatever else there is.
+  Device device = kCPU;
 };
 
 /// Delivers the batches of consecutive steps, which a background thread loads ahead.

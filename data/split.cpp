@@ -29,12 +29,10 @@ class Subset final : public Dataset {
   void check(const Limits& limits) const override { whole_->check(limits); }
 
   Batch get_batch(const BatchRequest& request) const override {
-    check_indices(request.indices, size());
-    std::vector<int64_t> in_whole(request.indices.size());
-    std::ranges::transform(request.indices, in_whole.begin(), [&](int64_t index) { return indices_[index]; });
-    BatchRequest passed_on = request;
-    passed_on.indices = in_whole;
-    return whole_->get_batch(passed_on);
+    return pass_on(&Dataset::get_batch, request);
+  }
+  std::optional<ByteBatch> get_byte_batch(const BatchRequest& request) const override {
+    return pass_on(&Dataset::get_byte_batch, request);
   }
 
   std::string fingerprint() const override {
@@ -45,6 +43,15 @@ class Subset final : public Dataset {
   }
 
  private:
+  template <class Result>
+  Result pass_on(Result (Dataset::*get)(const BatchRequest&) const, BatchRequest request) const {
+    check_indices(request.indices, size());
+    std::vector<int64_t> in_whole(request.indices.size());
+    std::ranges::transform(request.indices, in_whole.begin(), [&](int64_t index) { return indices_[index]; });
+    request.indices = in_whole;
+    return (*whole_.*get)(request);
+  }
+
   DatasetPtr whole_;
   std::vector<int64_t> indices_;
 };

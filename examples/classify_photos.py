@@ -12,15 +12,29 @@ import onnxruntime
 from PIL import Image, ImageOps
 
 
+def read(file: str, side: int, grayscale: bool) -> Any:
+    """[height, width, channels] from 0 to 255. A large JPEG is decoded at a fraction, as Ramet does it."""
+    photo = Image.open(file)
+    photo.draft(None, (2 * side, 2 * side))
+    upright = ImageOps.exif_transpose(photo)
+    if upright.mode == "I;16":  # Pillow would clip these values to 8 bits, and not scale them.
+        upright = Image.fromarray(np.round(np.asarray(upright) / 257).astype(np.uint8))
+    on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+    colours = np.asarray(on_white)[..., :3]
+    return (colours @ [[299], [587], [114]] + 500) // 1000 if grayscale else colours
+
+
 def prepare(file: str, height: int, width: int, settings: dict[str, Any]) -> Any:
-    """The photo as training saw it: [channels, height, width] in float32."""
-    upright = ImageOps.exif_transpose(Image.open(file)).convert("RGBA")
-    on_white = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright)
-    bands = on_white.convert("L" if settings["grayscale"] else "RGB").split()
-    middles = [ImageOps.fit(band.convert("F"), (width, height), Image.Resampling.BILINEAR) for band in bands]
+    """The photo as `ramet predict` sees it: [channels, height, width] in float32."""
+    planes = read(file, max(height, width), settings["grayscale"]).transpose(2, 0, 1).astype(np.float32)
+    middles = [
+        ImageOps.fit(Image.fromarray(each), (width, height), Image.Resampling.BILINEAR) for each in planes
+    ]
+    pixels = np.stack(middles, axis=-1)
+    if settings.get("round_pixels"):
+        pixels = np.floor(pixels + 0.5)
     normalize = settings.get("normalize", {"mean": 0, "std": 1})
-    pixels = (np.stack(middles, axis=-1) / 255 - normalize["mean"]) / normalize["std"]
-    return pixels.transpose(2, 0, 1).astype(np.float32)
+    return ((pixels / 255 - normalize["mean"]) / normalize["std"]).transpose(2, 0, 1).astype(np.float32)
 
 
 def main(model: str, *files: str) -> None:

@@ -26,20 +26,42 @@ int orientation_in(std::string_view tiff) {
   return kUpright;
 }
 
-Image turned(Image stored, int orientation) {
-  if (orientation == kUpright) return stored;
-  const bool transposed = orientation >= 5;
-  const bool from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
-  const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Image upright{transposed ? stored.width : stored.height, transposed ? stored.height : stored.width,
-                std::vector<uint8_t>(stored.pixels.size())};
+/// How an upright image lies in the stored one.
+struct Turn {
+  bool transposed = false;
+  bool from_right = false;
+  bool from_bottom = false;
+};
+
+Turn turn_of(int orientation) {
+  return {.transposed = orientation >= 5,
+          .from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8,
+          .from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7};
+}
+
+/// `region` with its rows and columns swapped, if `turn` does that.
+ImageRegion transposed(const ImageRegion& region, Turn turn) {
+  return turn.transposed ? ImageRegion{region.left, region.top, region.width, region.height} : region;
+}
+
+/// `region` mirrored within `whole`, as `turn` does it.
+ImageRegion mirrored(ImageRegion region, const ImageRegion& whole, Turn turn) {
+  if (turn.from_bottom) region.top = whole.height - region.top - region.height;
+  if (turn.from_right) region.left = whole.width - region.left - region.width;
+  return region;
+}
+
+Image turned(Image stored, Turn turn) {
+  if (!turn.transposed && !turn.from_right && !turn.from_bottom) return stored;
+  Image upright{turn.transposed ? stored.width : stored.height,
+                turn.transposed ? stored.height : stored.width, std::vector<uint8_t>(stored.pixels.size())};
   uint8_t* out = upright.pixels.data();
   for (int64_t y = 0; y < upright.height; ++y) {
     for (int64_t x = 0; x < upright.width; ++x) {
-      int64_t row = transposed ? x : y;
-      int64_t column = transposed ? y : x;
-      if (from_bottom) row = stored.height - 1 - row;
-      if (from_right) column = stored.width - 1 - column;
+      int64_t row = turn.transposed ? x : y;
+      int64_t column = turn.transposed ? y : x;
+      if (turn.from_bottom) row = stored.height - 1 - row;
+      if (turn.from_right) column = stored.width - 1 - column;
       out = std::copy_n(&stored.pixels[(row * stored.width + column) * Image::kChannels], Image::kChannels,
                         out);
     }
@@ -47,9 +69,10 @@ Image turned(Image stored, int orientation) {
   return upright;
 }
 
-StoredImage decode_stored(std::string_view bytes, const ImageOptions& options) {
-  if (bytes.starts_with("\xFF\xD8")) return decode_jpeg(bytes, options);
-  if (bytes.starts_with("\x89PNG")) return decode_png(bytes);
+ImagePart decode_stored(std::string_view bytes, const ImageOptions& options,
+                        const ChooseStoredRegion& choose) {
+  if (bytes.starts_with("\xFF\xD8")) return decode_jpeg(bytes, options, choose);
+  if (bytes.starts_with("\x89PNG")) return decode_png(bytes, choose);
   if (bytes.empty()) fail<InputError>("the file is empty");
   const std::string_view start = bytes.substr(0, 16);
   for (const auto& [mark, format] : {std::pair{"WEBP", "WebP"}, {"GIF8", "GIF"}, {"ftyp", "HEIC or AVIF"}}) {
@@ -67,13 +90,29 @@ void check_image_size(int64_t height, int64_t width) {
   }
 }
 
-Image decode_image(std::string_view bytes, const std::string& name, const ImageOptions& options) {
+ImagePart decode_image_part(std::string_view bytes, const std::string& name, const ImageOptions& options,
+                            const ChooseRegion& choose) {
+  Turn turn;
+  ImageRegion whole;
+  const auto choose_stored = [&](const StoredImage& stored) {
+    turn = turn_of(orientation_in(stored.exif));
+    whole = {.height = stored.height, .width = stored.width};
+    const ImageRegion upright = transposed(whole, turn);
+    return mirrored(transposed(choose(upright.height, upright.width), turn), whole, turn);
+  };
   try {
-    StoredImage stored = decode_stored(bytes, options);
-    return turned(std::move(stored.image), orientation_in(stored.exif));
+    ImagePart part = decode_stored(bytes, options, choose_stored);
+    const ImageRegion place =
+        transposed(mirrored({part.top, part.left, part.image.height, part.image.width}, whole, turn), turn);
+    return {turned(std::move(part.image), turn), place.top, place.left};
   } catch (const InputError& error) {
     fail<InputError>("{}: {}", name, error.what());
   }
+}
+
+Image decode_image(std::string_view bytes, const std::string& name, const ImageOptions& options) {
+  const auto all = [](int64_t height, int64_t width) { return ImageRegion{0, 0, height, width}; };
+  return decode_image_part(bytes, name, options, all).image;
 }
 
 Image read_image(const std::filesystem::path& path, const ImageOptions& options) {

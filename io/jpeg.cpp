@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/io/image_formats.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -19,6 +20,8 @@ constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr std::string_view kExifStart = "Exif\0\0"sv;
 /// Each scan of a progressive JPEG passes over the whole image. Ordinary files have about ten.
 constexpr int kMostScans = 500;
+/// libjpeg interpolates colour as if the image ended where a crop does, which changes the outermost columns.
+constexpr int64_t kCropMargin = 8;
 
 class JpegReader {
  public:
@@ -35,7 +38,7 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  StoredImage read(std::string_view bytes, const ImageOptions& options) {
+  ImagePart read(std::string_view bytes, const ImageOptions& options, const ChooseStoredRegion& choose) {
     call([&] {
       jpeg_mem_src(&jpeg_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
       jpeg_save_markers(&jpeg_, kExifMarker, UINT16_MAX);
@@ -51,20 +54,38 @@ class JpegReader {
     }
     call([&] { jpeg_start_decompress(&jpeg_); });
 
-    Image image{jpeg_.output_height, jpeg_.output_width};
+    const ImageRegion wanted = choose({jpeg_.output_height, jpeg_.output_width, exif()});
+    const JDIMENSION left = can_skip() ? skip_to(wanted) : 0;
+    const int64_t top = jpeg_.output_scanline;
+    Image image{wanted.top + wanted.height - top, jpeg_.output_width};
     const int64_t row_size = image.width * jpeg_.output_components;
     image.pixels.resize(image.height * row_size);
     call([&] {
-      while (jpeg_.output_scanline < jpeg_.output_height) {
-        JSAMPROW row = &image.pixels[jpeg_.output_scanline * row_size];
+      while (jpeg_.output_scanline < top + image.height) {
+        JSAMPROW row = &image.pixels[(jpeg_.output_scanline - top) * row_size];
         jpeg_read_scanlines(&jpeg_, &row, 1);
       }
     });
     if (inks) inks_to_rgb(image.pixels);
-    return {std::move(image), exif()};
+    return {std::move(image), top, left};
   }
 
  private:
+  /// Only in sequential files. A progressive one may be smoothed across blocks, which a crop would change,
+  /// and libjpeg cannot crop a lossless one, where `Ss` names a predictor.
+  bool can_skip() const { return jpeg_.progressive_mode == FALSE && jpeg_.Ss == 0; }
+
+  /// Skips the rows above `wanted`, and narrows the others. Returns the column at which they now start.
+  JDIMENSION skip_to(const ImageRegion& wanted) {
+    JDIMENSION left = std::max<int64_t>(wanted.left - kCropMargin, 0);
+    JDIMENSION width = std::min<int64_t>(wanted.left + wanted.width + kCropMargin, jpeg_.output_width) - left;
+    call([&] {
+      jpeg_crop_scanline(&jpeg_, &left, &width);
+      jpeg_skip_scanlines(&jpeg_, wanted.top);
+    });
+    return left;
+  }
+
   template <class Calls>
   void call(const Calls& calls) {
     if (completes(landing_, calls)) return;
@@ -118,8 +139,8 @@ class JpegReader {
 
 }  // namespace
 
-StoredImage decode_jpeg(std::string_view bytes, const ImageOptions& options) {
-  return JpegReader().read(bytes, options);
+ImagePart decode_jpeg(std::string_view bytes, const ImageOptions& options, const ChooseStoredRegion& choose) {
+  return JpegReader().read(bytes, options, choose);
 }
 
 }  // namespace ramet::io

@@ -33,7 +33,7 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  StoredImage read() {
+  ImagePart read(const ChooseStoredRegion& choose) {
     RAMET_CHECK(info_ != nullptr, "libpng does not start");
     call([&] {
       png_set_read_fn(png_, this, supply);
@@ -62,7 +62,9 @@ class PngReader {
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
     png_get_eXIf_1(png_, info_, &size, &exif);
-    return {std::move(image), std::string(exif, exif + size)};
+    // EXIF data may follow the pixels, so all of them are decoded before the region is known.
+    choose({image.height, image.width, std::string(exif, exif + size)});
+    return {std::move(image)};
   }
 
  private:
@@ -93,6 +95,8 @@ class PngReader {
 
 }  // namespace
 
-StoredImage decode_png(std::string_view bytes) { return PngReader(bytes).read(); }
+ImagePart decode_png(std::string_view bytes, const ChooseStoredRegion& choose) {
+  return PngReader(bytes).read(choose);
+}
 
 }  // namespace ramet::io

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace ramet::data {
 
@@ -37,6 +38,18 @@ Transform random_part(ImageSize image, const RandomResizedCrop& crop, Generator&
   return central_part(image, std::min(std::max(width / height, crop.ratio[0]), crop.ratio[1]));
 }
 
+/// How far the filter reaches, in source pixels. A wider triangle for a smaller sample prevents aliasing.
+double filter_radius(Extent part, int64_t size) {
+  return std::max(part.length / static_cast<double>(size), 1.0);
+}
+
+Range reach(Extent part, int64_t source_size, int64_t size) {
+  const double radius = filter_radius(part, size);
+  const auto first = std::max<int64_t>(0, static_cast<int64_t>(std::floor(part.start - radius)));
+  const auto end = std::min(source_size, static_cast<int64_t>(std::ceil(part.start + part.length + radius)));
+  return {first, end - first};
+}
+
 /// The source pixels along one axis that make up one pixel of the sample. Padding has none.
 template <class Real>
 struct Taps {
@@ -50,7 +63,7 @@ class AxisFilter {
  public:
   AxisFilter(Extent part, int64_t source_size, int64_t size, int64_t shift, bool mirror) : taps_(size) {
     const double step = part.length / static_cast<double>(size);
-    const double radius = std::max(step, 1.0);  // A wider triangle for a smaller sample prevents aliasing.
+    const double radius = filter_radius(part, size);
     const auto most_taps = static_cast<int64_t>(2 * radius) + 2;
     weights_.resize(size * most_taps);
     for (int64_t i = std::max<int64_t>(0, -shift); i < std::min(size, size - shift); ++i) {
@@ -80,6 +93,30 @@ class AxisFilter {
   int64_t end_ = 0;
 };
 
+/// Writes one pixel, the weighted sum of those from `in` on. It may read one value past them.
+template <class Real>
+Real* blend_pixels(const Real* in, std::span<const Real> weights, int64_t channels, Real* out) {
+  if (channels == io::Image::kChannels) {
+    // With a fourth lane that is dropped, a colour is one vector.
+    using Lanes [[gnu::vector_size(4 * sizeof(Real))]] = Real;
+    Lanes sums = {};
+    for (const Real weight : weights) {
+      Lanes pixel;
+      std::memcpy(&pixel, in, sizeof(pixel));
+      sums += weight * pixel;
+      in += io::Image::kChannels;
+    }
+    std::memcpy(out, &sums, io::Image::kChannels * sizeof(Real));
+    return out + io::Image::kChannels;
+  }
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    Real sum = 0;
+    for (size_t x = 0; x < weights.size(); ++x) sum += weights[x] * in[x * channels + channel];
+    *out++ = sum;
+  }
+  return out;
+}
+
 }  // namespace
 
 Transform choose_transform(ImageSize image, ImageSize sample, const Augment& augment,
@@ -97,6 +134,12 @@ Transform choose_transform(ImageSize image, ImageSize sample, const Augment& aug
   return transform;
 }
 
+io::ImageRegion source_region(const Transform& transform, ImageSize image, ImageSize sample) {
+  const Range rows = reach(transform.rows, image.height, sample.height);
+  const Range columns = reach(transform.columns, image.width, sample.width);
+  return {rows.first, columns.first, rows.count, columns.count};
+}
+
 // Rows are blended first: that pass has the most to do, and it vectorises.
 template <class In, class Real>
 void apply_transform(const Transform& transform, ImageView<const In> image, ImageView<Real> sample,
@@ -107,12 +150,13 @@ void apply_transform(const Transform& transform, ImageView<const In> image, Imag
                                  transform.mirror_columns);
   const int64_t channels = image.channels;
   const Range used = columns.used();
-  std::vector<Real> line(used.count * channels);
+  const int64_t left = used.count == 0 ? 0 : used.first - image.held.left;
+  std::vector<Real> line(used.count * channels + 1);
   Real* out = sample.pixels;
   for (const Taps<Real>& row : rows.taps()) {
     std::ranges::fill(line, 0);
-    for (int64_t y = row.first; const Real weight : row.weights) {
-      const In* __restrict in = image.pixels + (y++ * image.size.width + used.first) * channels;
+    for (int64_t y = row.first - image.held.top; const Real weight : row.weights) {
+      const In* __restrict in = image.pixels + (y++ * image.held.width + left) * channels;
       Real* __restrict sums = line.data();
       for (int64_t i = 0; i < used.count * channels; ++i) sums[i] += weight * in[i];
     }
@@ -121,13 +165,7 @@ void apply_transform(const Transform& transform, ImageView<const In> image, Imag
         out = std::ranges::copy(padding, out).out;
         continue;
       }
-      const Real* in = &line[(column.first - used.first) * channels];
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        Real sum = 0;
-        for (size_t x = 0; x < column.weights.size(); ++x)
-          sum += column.weights[x] * in[x * channels + channel];
-        *out++ = sum;
-      }
+      out = blend_pixels(&line[(column.first - used.first) * channels], column.weights, channels, out);
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ramet/data/augment.h>
+#include <ramet/io/image_part.h>
 
 namespace ramet::data {
 
@@ -15,6 +16,8 @@ struct ImageView {
   T* pixels;
   ImageSize size;
   int64_t channels;
+  /// The part of the image that `pixels` has.
+  io::ImageRegion held = {0, 0, size.height, size.width};
 };
 
 /// A stretch of an image's rows or columns. It may start and end inside a pixel.
@@ -37,6 +40,9 @@ struct Transform {
 /// the sample `index` is one for training.
 Transform choose_transform(ImageSize image, ImageSize sample, const Augment& augment,
                            const BatchRequest& request, int64_t index);
+
+/// Covers the pixels of the image that `apply_transform` reads.
+io::ImageRegion source_region(const Transform& transform, ImageSize image, ImageSize sample);
 
 /// Resizes bilinearly, with antialiasing, as Pillow does. `padding` has a value for each channel. `In` is
 /// uint8_t or `Real`, which is float or double.

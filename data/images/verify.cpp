@@ -4,7 +4,10 @@
 #include <ramet/io/checksum.h>
 #include <ramet/io/image.h>
 #include <ramet/io/input_file.h>
+#include <ramet/io/mapped_file.h>
 #include <sys/stat.h>
+
+#include <algorithm>
 
 namespace ramet::data {
 
@@ -14,6 +17,7 @@ namespace {
 constexpr int kCacheVersion = 1;
 /// A cache entry has a verdict for each file: its checksum, or this.
 constexpr std::string_view kCorrupt = "----------------";
+static_assert(kCorrupt.size() == ImageListing::kChecksumSize);
 constexpr size_t kMostNamed = 10;
 
 struct Verdict {
@@ -64,18 +68,23 @@ std::string verify_images(ImageListing& listing, bool skip_corrupt, std::vector<
   io::Checksum fingerprint;
   std::vector<int64_t> corrupt;
   std::string problems;
+  std::string checksums;
   for (int64_t i = 0; i < listing.size(); ++i) {
     Verdict verdict{std::string(verdicts.bytes.substr(i * kCorrupt.size(), kCorrupt.size()))};
     if (verdict.checksum == kCorrupt) verdict = judge(listing.path(i));  // The fault may have passed.
     if (verdict.problem.empty()) {
       fingerprint.update(fmt::format("{} {}\n", verdict.checksum, listing.label(i)));
+      checksums += verdict.checksum;
       continue;
     }
     if (corrupt.size() <= kMostNamed)
       problems += "\n  " + (corrupt.size() < kMostNamed ? verdict.problem : "...");
     corrupt.push_back(i);
   }
-  if (corrupt.empty()) return fingerprint.str();
+  if (corrupt.empty()) {
+    listing.set_checksums(std::move(checksums));
+    return fingerprint.str();
+  }
 
   const std::string count =
       fmt::format("{} of {} image{}", corrupt.size(), listing.size(), listing.size() == 1 ? "" : "s");
@@ -87,8 +96,23 @@ std::string verify_images(ImageListing& listing, bool skip_corrupt, std::vector<
   for (int64_t i = 0; i < listing.size(); ++i) {
     if (!std::ranges::binary_search(corrupt, i)) intact.add(listing.name(i), listing.label(i));
   }
+  intact.set_checksums(std::move(checksums));
   listing = std::move(intact);
   return fingerprint.str();
+}
+
+void read_verified(const ImageListing& listing, int64_t index,
+                   const std::function<void(std::string_view)>& read) {
+  try {
+    const io::InputFile file(listing.path(index));
+    io::read_unchanged(file.bytes().data(), [&] {
+      RAMET_CHECK(io::checksum(file.bytes()) == listing.checksum(index),
+                  "{}: the image has changed since its folder was opened", file.path().string());
+      read(file.bytes());
+    });
+  } catch (const InputError& error) {
+    fail("{}; it could be read when its folder was opened", error.what());
+  }
 }
 
 }  // namespace ramet::data

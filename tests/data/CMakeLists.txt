@@ -1,6 +1,7 @@
 ramet_add_tests(data
   SOURCES arrays_test.cpp augment_test.cpp dataset_test.cpp loader_test.cpp sampler_test.cpp
-  LIBRARIES ramet::data)
+          images_test.cpp workers_test.cpp
+  LIBRARIES ramet::data JPEG::JPEG)
 
 # For tests/python/test_tokenizer.py.
 ramet_add_test_program(tokenize SOURCES tokenize.cpp LIBRARIES ramet::data)

@@ -3,13 +3,17 @@
 import io
 import json
 import random
+import runpy
 import shutil
+import subprocess
 
 import numpy as np
+import onnxruntime
 import pytest
 from PIL import Image, ImageOps
 
-from runs import assert_mentions
+from conftest import ROOT, needs_simulator, simulated
+from runs import assert_mentions, conv2d
 from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
 
 DATA = {"type": "image_folder", "train": "photos", "size": 8}
@@ -65,6 +69,16 @@ def test_resizing_is_pillows_antialiased_fit(seen):
             ImageOps.fit(plane.convert("F"), (20, 12), Image.Resampling.BILINEAR) for plane in image.split()
         ]
         np.testing.assert_allclose(actual, np.stack(planes, -1), atol=0.01)
+
+
+def test_rounded_pixels_are_the_nearest_bytes(seen):
+    image = noise(97, 31)
+    (actual,) = seen([encoded(image, "png")], (20, 12), round_pixels=True)
+    planes = [
+        ImageOps.fit(plane.convert("F"), (20, 12), Image.Resampling.BILINEAR) for plane in image.split()
+    ]
+    np.testing.assert_allclose(actual, np.stack(planes, -1), atol=0.501)
+    np.testing.assert_allclose(actual, actual.round(), atol=1e-3)
 
 
 def test_a_large_jpeg_decoded_at_a_fraction_looks_the_same(seen):
@@ -210,6 +224,110 @@ def test_init_fits_a_config_to_the_folder(ramet, tmp_path, side, size):
     write_classes(tmp_path / "photos" / "train", side=side)
     write_classes(tmp_path / "photos" / "val", "ac", side=side)
     config = ramet.json("init", "image", "--data", "photos")
+    assert config["data"]["round_pixels"] and "skip_corrupt" not in config["data"]
     assert config["data"]["size"] == size and config["data"]["validation"].endswith("photos/val")
     (tmp_path / "net.json").write_text(json.dumps(config))
     assert ramet.json("train", "net.json", "--set", "train.steps=2")["metrics"]["validation"]["samples"] == 8
+
+
+def test_init_counts_only_the_images_that_training_takes(ramet, tmp_path):
+    write_classes(tmp_path / "photos" / "train")
+    write_classes(tmp_path / "photos" / "val", "ac")
+    (tmp_path / "photos/train/a/web.gif").write_bytes(encoded(noise(8, 8), "gif"))
+    (tmp_path / "photos/val/c/cut.jpg").write_bytes(encoded(noise(64, 64), "jpeg")[:-900])
+    done = ramet("init", "image", "--data", "photos")
+    assert_mentions(done.stderr, "12 images in 3 classes", "a/web.gif", "c/cut.jpg", "skip_corrupt")
+    (tmp_path / "net.json").write_text(done.stdout)
+    assert ramet.json("check", "net.json")["train_samples"] == 12
+
+    shutil.copytree(tmp_path / "photos/val/a", tmp_path / "photos/val/d")
+    assert_mentions(ramet("init", "image", "--data", "photos", status=2).stderr, "val/d", "no class")
+    (tmp_path / "photos/train/d").mkdir()
+    (tmp_path / "photos/train/a/web.gif").rename(tmp_path / "photos/train/d/web.gif")
+    assert_mentions(ramet("init", "image", "--data", "photos", status=2).stderr, "train/d: no image", "GIF")
+
+
+@pytest.mark.parametrize("replacement", [None, encoded(noise(12, 12), "png")], ids=["deleted", "replaced"])
+def test_an_image_that_changes_during_training_is_named(ramet, tmp_path, replacement):
+    write_classes(tmp_path / "photos")
+    write_net(tmp_path, DATA, classifier(3), train={"batch_size": 8, "steps": 10**7, "log_every": 1})
+    command = ramet.command("train", "net.json")
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("step"))
+            if replacement:
+                (tmp_path / "photos/b/2.png").write_bytes(replacement)
+            else:
+                (tmp_path / "photos/b/2.png").unlink()
+            message = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 1
+    assert_mentions(message, "b/2.png", "has changed" if replacement else "No such file")
+
+
+@pytest.mark.parametrize("options", [{}, {"grayscale": True}, {"round_pixels": True}], ids=str)
+def test_the_onnx_recipe_gives_the_model_what_predict_does(ramet, seen, tmp_path, options):
+    sideways = Image.Exif()
+    sideways[ORIENTATION] = 6
+    # Around each size at which a JPEG is decoded at a smaller fraction.
+    files = [encoded(noise(side + 37, side), "jpeg") for side in (47, 48, 95, 96, 191, 192, 421)]
+    files += [encoded(noise(203, 301), "jpeg", exif=sideways, progressive=True)]
+    files += [encoded(noise(131, 101).convert(mode), "jpeg") for mode in ("L", "CMYK")]
+    files += [
+        encoded(Image.merge("RGBA", [*noise(131, 101).split(), noise(131, 101, 1).convert("L")]), "png")
+    ]
+    files += [encoded(Image.fromarray(np.array(noise(31, 23), np.uint16)[..., 0] * 251), "png")]
+    expected = seen(files, (10, 12), **options).transpose(0, 3, 1, 2).reshape(len(files), -1)
+    ramet("export", "run", "--format", "onnx", "-o", "model.onnx")
+
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    settings = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
+    prepare = runpy.run_path(str(ROOT / "examples" / "classify_photos.py"))["prepare"]
+    batch = np.stack([prepare(file, 12, 10, settings) for file in sorted((tmp_path / "new").iterdir())])
+    differences = abs(session.run(None, {"input": batch})[0] * 255 - expected)
+    # A value that lies halfway between two bytes may be rounded to either.
+    assert differences.max() < 1.01 and (differences > 0.01).mean() <= (
+        0.002 if "round_pixels" in options else 0
+    )
+
+
+@needs_simulator
+@pytest.mark.parametrize("kind", ["image_folder", "npy"])
+def test_bytes_normalised_on_a_gpu_give_the_bits_of_floats_from_the_host(ramet, tmp_path, kind):
+    pixels = np.stack([noise(8, 8, seed) for seed in range(12)])
+    labels = np.arange(12) // 4
+    for i, (image, label) in enumerate(zip(pixels, labels, strict=True)):
+        (tmp_path / "photos" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(tmp_path / "photos" / str(label) / f"{i:02}.png")
+    np.save(tmp_path / "x.npy", pixels)
+    np.save(tmp_path / "y.npy", labels)
+    # These images need no resizing, so the floats of `DATA` are whole bytes too.
+    as_bytes, source = DATA | {"round_pixels": True}, "photos"
+    if kind == "npy":
+        as_bytes, source = {"type": "npy", "train": {"inputs": "x.npy", "targets": "y.npy"}}, "x.npy"
+
+    def outcomes(data: dict, source: str, run: str, devices: str) -> tuple[list, list[int]]:
+        launches = []
+
+        def on_gpu(*arguments) -> str:
+            done = ramet(*arguments, f"--devices={devices}", env=simulated(calls=tmp_path / "calls.json"))
+            calls = json.loads((tmp_path / "calls.json").read_text())
+            assert calls.get("cudaGraphLaunch") or arguments[0] != "train" or devices != "cuda:0"
+            launches.append(calls["cudaLaunchKernelEx"])
+            return done.stdout
+
+        shared = {"validation": 0.34, "normalize": {"mean": [0.485, 0.456, 0.406], "std": [0.23, 0.22, 0.21]}}
+        write_net(tmp_path, data | shared, [conv2d(2), *classifier(3)], train={"batch_size": 2, "steps": 4})
+        on_gpu("train", "net.json", "--output", run)
+        results = [weights(tmp_path / run), json.loads(on_gpu("eval", run, "--json"))["loss"]]
+        if devices == "cuda:0":
+            on_gpu("predict", run, source, "-o", "out.npy")
+            results.append((tmp_path / "out.npy").read_bytes())
+        return results, launches
+
+    for i, devices in enumerate(["cuda:0", "cuda:0,cuda:1"]):
+        expected, plain_launches = outcomes(DATA, "photos", f"floats{i}", devices)
+        actual, launches = outcomes(as_bytes, source, f"bytes{i}", devices)
+        assert actual == expected
+        assert all(np.greater(launches, plain_launches)), "the GPU did not normalise"
