@@ -1,4 +1,5 @@
 #include <fmt/ranges.h>
+#include <ramet/core/message_text.h>
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/data/table/cells.h>
@@ -25,15 +26,17 @@ std::string counted_names(std::vector<std::string> names, size_t most) {
 
 std::string statistics(const Json& column) {
   const std::string& unit = column["unit"].string();
-  return fmt::format("mean {:.6g}, std {:.6g}{}", column["mean"].number(), column["std"].number(),
-                     unit.empty() ? "" : ", in " + unit);
+  const double mean = column["mean"].number();
+  return (column.has("constant") ? fmt::format("always {:.6g}", mean)
+                                 : fmt::format("mean {:.6g}, std {:.6g}", mean, column["std"].number())) +
+         (unit.empty() ? "" : ", in " + unit);
 }
 
 std::string columns_text(const Json& fitted) {
   Rows rows{{"Column", "Kind", "In the training rows", "Missing"}};
   for (const Json& column : fitted["features"].elements()) {
     const Json* categories = column.find("categories");
-    rows.push_back({column["name"].string(), categories ? "categories" : "number",
+    rows.push_back({column["name"].string(), categories ? "categories" : column.has("missing_indicator") ? "number, indicator" : "number",
                     categories ? counted_names(categories->strings(), 4) : statistics(column),
                     with_commas(column["missing"].integer())});
   }
@@ -41,7 +44,7 @@ std::string columns_text(const Json& fitted) {
   const Json& target = fitted["target"];
   return fmt::format("{}\nFile:       {}, separated by {}, {} a header\nTarget:     {}{}\n", table_text(rows),
                      file["encoding"].string(), file["separator"].dump(),
-                     file["header"].boolean() ? "with" : "without", target["name"].string(),
+                     file["header"].boolean() ? "with" : "without", printable_name(target["name"].string()),
                      target.has("mean") ? ", a number with " + statistics(target) : "");
 }
 

@@ -1,3 +1,4 @@
+#include <ramet/data/table/cells.h>
 #include <ramet/cli/templates.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
@@ -109,13 +110,17 @@ Json text_config(const Json& data, int64_t tokens) {
 
 }  // namespace
 
-Json table_template(const DataPath& file, const std::optional<std::string>& target) {
+Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header) {
   if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
-  io::Table table = io::read_csv(*file, {.known_column = target.value_or("")});
+  io::Table table = io::read_csv(
+      *file, {.header = has_header ? std::optional(true) : std::nullopt, .known_column = target.value_or("")});
+  if (!table.source().has_header) {
+    report(fmt::format("Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n", table.line(0)));
+  }
   std::vector<std::string> remarks;
   const data::TableOptions options = data::suggest_options(table, target, remarks);
   if (!target)
-    report(fmt::format("The target is the column \"{}\"; --target picks another.\n", options.target));
+    report(fmt::format("The target is the column {}; --target picks another.\n", data::in_quotes(options.target)));
   for (const std::string& remark : remarks) report(remark + '\n');
 
   const int64_t all_rows = table.size();
@@ -124,14 +129,17 @@ Json table_template(const DataPath& file, const std::optional<std::string>& targ
   std::vector<int64_t> rows(table.size());
   std::iota(rows.begin(), rows.end(), 0);
   std::vector<std::string> for_training_to_say;
-  const data::ColumnEncoding fitted = data::fit_table(table, rows, options, for_training_to_say).target;
+  const data::TableEncoding encoding = data::fit_table(table, rows, options, for_training_to_say);
+  const data::ColumnEncoding& fitted = encoding.target;
   const int64_t outputs = fitted.is_numeric() ? 1 : std::ssize(fitted.categories);
   report(fmt::format("{} rows, with {} to predict.\n", with_commas(table.size()),
                      fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", outputs)));
 
   Json data = Json::Object{{"type", "csv"}, {"train", file->string()}, {"target", options.target}};
+  if (has_header) data.set("header", true);
   if (!options.ignore.empty()) data.set("ignore", Json::array_of(options.ignore));
   if (!options.categorical.empty()) data.set("categorical", Json::array_of(options.categorical));
+  if (data::needs_missing_indicators(encoding, table.size())) data.set("missing_indicators", true);
   if (table.size() < all_rows) data.set("skip_unlabeled", true);
   if (table.size() > 1) data.set("validation", validation_share(table.size()));
   return table_config(data, table.size(), outputs);

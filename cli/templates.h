@@ -11,7 +11,8 @@ namespace ramet::cli {
 
 using DataPath = std::optional<std::filesystem::path>;
 
-train::Json table_template(const DataPath& file, const std::optional<std::string>& target);
+/// Unless `has_header` says so, whether there is a header is worked out.
+train::Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header);
 train::Json image_template(const DataPath& folder);
 train::Json text_template(const DataPath& path);
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <ramet/core/message_text.h>
 #include <ramet/cli/text.h>
 
 #include <algorithm>
@@ -6,7 +7,9 @@
 
 namespace ramet::cli {
 
-void report(const std::string& text) { std::fputs(text.c_str(), stderr); }
+void report(const std::string& text, std::string_view terminal_codes) {
+  std::fputs((std::string(terminal_codes) + printable(text)).c_str(), stderr);
+}
 
 void warn(const std::string& problem) { report(fmt::format("warning: {}\n", problem)); }
 
@@ -48,11 +51,11 @@ std::string scores_text(const train::RunState& state) {
                             metrics_text(state.validation->metrics));
 }
 
-std::string table_text(const std::vector<std::vector<std::string>>& rows,
-                       std::optional<size_t> text_columns) {
+std::string table_text(std::vector<std::vector<std::string>> rows, std::optional<size_t> text_columns) {
   std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
+  for (auto& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = printable_name(row[i]);
       const size_t characters =
           std::ranges::count_if(row[i], [](char byte) { return (byte & 0xC0) != 0x80; });
       widths[i] = std::max(widths[i], characters);

@@ -1,6 +1,6 @@
 ramet_add_layer(core
   SOURCES
-    allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp meta.cpp op.cpp
+    allocator.cpp check.cpp cuda_loader.cpp device.cpp dims.cpp dtype.cpp guards.cpp message_text.cpp meta.cpp op.cpp
     print.cpp random.cpp rounded_copies.cpp strides.cpp tensor.cpp tensor_making.cpp tensor_methods.cpp warning.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     ops/class_rows.cpp ops/linear_class_scores.cpp cpu/cross_entropy.cpp

@@ -18,7 +18,8 @@ DatasetInfo ArrayDataset::info() const {
           .target_shape = targets_.sample_shape(),
           .target_dtype = targets_.dtype(),
           .classes = known_.classes.value_or(targets_.index_count()),
-          .vocab_size = known_.vocab_size.value_or(inputs_.index_count())};
+          .vocab_size = known_.vocab_size.value_or(inputs_.index_count()),
+          .binary_targets = targets_.is_binary()};
 }
 
 Batch ArrayDataset::get_batch(const BatchRequest& request) const {

@@ -1,3 +1,4 @@
+#include <ramet/data/checks.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/visit_dtype.h>
@@ -111,6 +112,7 @@ Column::Column(const Tensor& stored, std::string source, const ColumnFormat& for
       source_(std::move(source)),
       first_sample_(first_sample),
       dtype_(format.dtype),
+      unit_(format.unit),
       sample_shape_(stored.sizes().slice(1)) {
   if (stored_.numel() == 0) {
     fail<InputError>("{}: the array is empty; its shape is {}", source_, stored_.sizes());
@@ -152,6 +154,9 @@ void Column::scan() {
     const auto [smallest, largest] = std::minmax_element(values, values + count);
     smallest_ = static_cast<int64_t>(*smallest);
     largest_ = static_cast<int64_t>(*largest);
+    binary_ = smallest_ >= 0 && largest_ <= 1;
+  } else if (unit_ == 1) {
+    binary_ = find_refused(values, count, [](ComputeType<Stored> x) { return x == 0 || x == 1; }) == count;
   }
 }
 
@@ -208,6 +213,19 @@ Tensor Column::gather(std::span<const int64_t> samples, DType dtype, const Conve
 
 void Column::check_labels(const Limits& limits) const {
   if (limits.classes) check_indices("label", *limits.classes, limits.ignore_index, "classes");
+  check_probabilities(limits);
+}
+
+void Column::check_probabilities(const Limits& limits) const {
+  if (!limits.probability_targets) return;
+  visit_dtype(stored_.dtype(), [&]<class Stored>() {
+    const Stored* const values = stored_.data_ptr<Stored>();
+    const auto read = [&](Stored value) { return static_cast<double>(static_cast<ComputeType<Stored>>(value)) / unit_; };
+    const int64_t bad = find_refused(values, stored_.numel(), [&](Stored value) { return is_probability(read(value)); });
+    if (bad == stored_.numel()) return;
+    fail<InputError>("{} has the target {:.7g}, but the loss takes probabilities, whose valid range is 0 to 1",
+                     place(bad), read(values[bad]));
+  });
 }
 
 void Column::check_ids(const Limits& limits) const {

@@ -31,6 +31,8 @@ class Column {
   DType dtype() const { return dtype_; }
   /// One more than the largest index; 0 for values.
   int64_t index_count() const { return std::clamp<int64_t>(largest_, -1, INT64_MAX - 1) + 1; }
+  /// Whether the numbers are known to be 0 and 1 and nothing else.
+  bool is_binary() const { return binary_; }
 
   /// Runs on the calling thread alone, to leave the other cores to training, unless the batch is huge.
   Tensor gather(std::span<const int64_t> samples) const;
@@ -38,6 +40,7 @@ class Column {
   const std::optional<ByteScale>& byte_scale() const { return byte_scale_; }
   Tensor gather_bytes(std::span<const int64_t> samples) const;
   void check_labels(const Limits& limits) const;
+  void check_probabilities(const Limits& limits) const;
   void check_ids(const Limits& limits) const;
   void add_to(io::Checksum& checksum) const;
 
@@ -58,9 +61,11 @@ class Column {
   std::string source_;
   int64_t first_sample_;
   DType dtype_;
+  double unit_;
   Dims sample_shape_;
   int64_t smallest_ = 0;
   int64_t largest_ = -1;
+  bool binary_ = false;
   Converter convert_;
   std::optional<ByteScale> byte_scale_;
   Converter arrange_bytes_;

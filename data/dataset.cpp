@@ -4,7 +4,7 @@
 namespace ramet::data {
 
 void Dataset::check(const Limits& limits) const {
-  if (size() == 0 || (!limits.classes && !limits.vocab_size)) return;
+  if (size() == 0 || (!limits.classes && !limits.vocab_size && !limits.probability_targets)) return;
   constexpr int64_t kBatchSize = 256;
   const Sampler in_order(size(), {.batch_size = kBatchSize});
   for (int64_t step = 0; step < in_order.steps_per_epoch(); ++step) {
@@ -15,6 +15,8 @@ void Dataset::check(const Limits& limits) const {
     }
     if (limits.classes && !batch.targets().is_floating_point()) {
       Column(batch.targets(), "targets", {}, indices.front()).check_labels(limits);
+    } else if (limits.probability_targets) {
+      Column(batch.targets(), "targets", {.dtype = kFloat64}, indices.front()).check_probabilities(limits);
     }
   }
 }

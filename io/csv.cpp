@@ -7,6 +7,7 @@
 #include <ramet/io/unicode.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace ramet::io {
 
@@ -51,18 +52,57 @@ void check_row(const Record& row, const Record& first, const Table& table) {
   }
 }
 
+/// As in R and pandas, a row's name is no column.
+void take_row_name(Record& row, const Table& table) {
+  if (const size_t width = table.columns().size(); row.cells.size() <= width) {
+    fail<InputError>("{}: line {} has {} cell{}, but the rows above it have a name and {} more",
+                     table.source().name, row.line, row.cells.size(), row.cells.size() == 1 ? "" : "s", width);
+  }
+  row.cells.erase(row.cells.begin());
+}
+
+/// Adds the rows that `reader` has left. `first` is the header, or else the first row with a filled cell.
+void read_rows(RecordReader& reader, const Record& first, const CsvLayout& layout, bool keep_empty,
+               Table& table) {
+  const size_t width = table.columns().size();
+  const std::vector<std::string> empty_cells(width);
+  std::vector<int64_t> blank_lines;  // They are rows only if another follows, since files often end in some.
+  for (Record row; reader.next(row);) {
+    const bool empty = row.filled() == 0;
+    if (empty && !keep_empty) continue;
+    if (row.is_blank()) {
+      if (width == 1) blank_lines.push_back(row.line);
+      continue;
+    }
+    for (const int64_t line : std::exchange(blank_lines, {})) table.add_row(line, empty_cells);
+    if (empty) {
+      table.add_row(row.line, empty_cells);
+      continue;
+    }
+    if (layout.has_row_names) take_row_name(row, table);
+    check_row(row, first, table);
+    table.add_row(row.line, std::span(row.cells).first(width));
+  }
+}
+
+/// A comma too many in each row, as in decimal commas without quotes, looks just like row names.
+std::optional<std::string> doubt_of_row_names(RecordReader rows, const Table::Source& source) {
+  Record row;
+  if (source.separator != ',' || !rows.next_filled(row) || row.starts_quoted) return std::nullopt;
+  return fmt::format("{}: each row has one cell more than the header; left out the first as the row's name, "
+                     "such as {:?} in line {}", source.name, row.cells[0], row.line);
+}
+
 void leave_out_totals(Table& table) {
   const int64_t last = table.size() - 1;
   size_t column = 0;
   while (column + 1 < table.columns().size() && table.cell(last, column).empty()) ++column;
   const std::string_view label = table.cell(last, column);
-  std::string key = loose_key(label);
-  if (key.ends_with(':')) key.pop_back();
-  if (last < 2 || (key != "total" && key != "totals" && key != "grandtotal" && key != "sum")) return;
+  if (last < 2 || !is_label_of_totals(label)) return;
   for (int64_t row = 0; row < last; ++row) {
     if (table.cell(row, column) == label) return;
   }
-  table.leave_out([&](int64_t row) { return row == last; }, "of totals");
+  table.leave_out([&](int64_t row) { return row == last; }, fmt::format("that {:?} marks as totals", label));
 }
 
 }  // namespace
@@ -109,23 +149,25 @@ Table parse_csv(std::string_view bytes, const std::string& name, const CsvOption
 
   RecordReader reader(text, layout.separator, name);
   Record first;
+  RecordReader below_preamble = reader;
   for (size_t i = 0; i <= layout.preamble; ++i) {
-    if (!reader.next(first)) fail<InputError>("{}: the file is empty", name);
+    below_preamble = reader;
+    if (!reader.next_filled(first)) fail<InputError>("{}: the file is empty", name);
   }
   Table::Source source{name, decoder.encoding(), layout.separator, layout.has_header};
   if (layout.preamble > 0) {
     source.warnings.push_back(
         fmt::format("{}: the table starts in line {}; left out the text above it", name, first.line));
   }
-  Table table(std::move(source), column_names(first, layout.has_header));
-  if (!layout.has_header) table.add_row(first.line, first.cells);
-  for (Record row; reader.next(row);) {
-    check_row(row, first, table);
-    table.add_row(row.line, std::span(row.cells).first(table.columns().size()));
+  if (layout.has_row_names) {
+    if (std::optional<std::string> doubt = doubt_of_row_names(reader, source))
+      source.warnings.push_back(std::move(*doubt));
   }
+  Table table(std::move(source), column_names(first, layout.has_header));
+  read_rows(layout.has_header ? reader : below_preamble, first, layout, options.keep_empty_rows, table);
   if (table.size() == 0)
     fail<InputError>("{}: there are no rows below the header in line {}", name, first.line);
-  leave_out_totals(table);
+  if (!options.keep_totals) leave_out_totals(table);
   return table;
 }
 

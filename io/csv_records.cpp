@@ -15,18 +15,24 @@ constexpr size_t kMostCells = size_t{1} << 20;
 size_t Record::filled() const { return cells.size() - std::ranges::count_if(cells, &std::string::empty); }
 
 bool RecordReader::next(Record& record) {
-  while (!unread_.empty()) {
-    record.line = line_;
-    record.cells.clear();
-    for (bool more = true; more;) {
-      if (record.cells.size() == kMostCells) {
-        fail<InputError>("{}: line {} has more than {} cells, which is the limit", name_, line_, kMostCells);
-      }
-      read_cell(record.cells.emplace_back());
-      more = unread_.starts_with(separator_);
-      if (!unread_.empty()) unread_.remove_prefix(1);
+  if (unread_.empty()) return false;
+  record.line = line_;
+  record.cells.clear();
+  record.starts_quoted = after_padding(unread_).starts_with('"');
+  for (bool more = true; more;) {
+    if (record.cells.size() == kMostCells) {
+      fail<InputError>("{}: line {} has more than {} cells, which is the limit", name_, line_, kMostCells);
     }
-    ++line_;
+    read_cell(record.cells.emplace_back());
+    more = unread_.starts_with(separator_);
+    if (!unread_.empty()) unread_.remove_prefix(1);
+  }
+  ++line_;
+  return true;
+}
+
+bool RecordReader::next_filled(Record& record) {
+  while (next(record)) {
     if (record.filled() > 0) return true;
   }
   return false;

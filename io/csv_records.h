@@ -11,9 +11,12 @@ namespace ramet::io {
 struct Record {
   int64_t line = 0;
   std::vector<std::string> cells;
+  bool starts_quoted = false;
 
   /// The cells that are not empty.
   size_t filled() const;
+  /// Whether the line has nothing but spaces, not even a separator or a pair of quotes.
+  bool is_blank() const { return cells.size() == 1 && cells[0].empty() && !starts_quoted; }
 };
 
 /// Follows RFC 4180. It also takes spaces around cells, and quotes inside a cell that is not quoted.
@@ -23,8 +26,10 @@ class RecordReader {
   RecordReader(std::string_view text, char separator, std::string_view name)
       : unread_(text), separator_(separator), name_(name) {}
 
-  /// Skips records with no filled cell. Returns false at the end.
+  /// Returns false at the end.
   bool next(Record& record);
+  /// Skips records with no filled cell.
+  bool next_filled(Record& record);
 
  private:
   void read_cell(std::string& cell);

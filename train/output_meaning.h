@@ -30,6 +30,8 @@ class OutputMeaning {
 
   /// The name of a table's target; else empty.
   const std::string& value_name() const { return value_name_; }
+  /// What an output of 1 adds to a value.
+  double value_scale() const { return std_; }
   /// Outputs or targets in the data's own unit, as float64 [samples, values].
   Tensor values(const Tensor& standardised) const;
 

@@ -23,16 +23,18 @@ class Init final : public Command {
          "",
          {"table", "csv", "image", "images", "image_folder", "text"}},
         {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
-        {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"}};
+        {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"},
+        {"--header", &has_header_, "The table has a header, even if that looks like a row"}};
   }
 
   Result run() override {
     const bool is_table = template_ == "table" || template_ == "csv";
-    if (target_ && !(is_table && data_)) fail<InputError>("--target goes with the template table and --data");
+    if ((target_ || has_header_) && !(is_table && data_))
+      fail<InputError>("{} goes with the template table and --data", target_ ? "--target" : "--header");
     if (data_ == "") fail<InputError>("--data: the path is empty");
     // An absolute path holds wherever the config is saved.
     const DataPath path = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt;
-    const Json config = is_table              ? table_template(path, target_)
+    const Json config = is_table              ? table_template(path, target_, has_header_)
                         : template_ == "text" ? text_template(path)
                                               : image_template(path);
     return {config, config.pretty()};
@@ -42,6 +44,7 @@ class Init final : public Command {
   std::string template_;
   std::optional<std::string> data_;
   std::optional<std::string> target_;
+  bool has_header_ = false;
 };
 
 }  // namespace

@@ -20,8 +20,9 @@ std::string column_list(const io::Table& table) {
   std::vector<std::string> shown;
   for (size_t i = 0; i < std::min(names.size(), kMostShown); ++i) shown.push_back(in_quotes(names[i]));
   if (names.size() > kMostShown) shown.push_back(fmt::format("and {} more", names.size() - kMostShown));
-  return fmt::format("{}the columns are {}", table.source().has_header ? "" : "the file has no header, so ",
-                     fmt::join(shown, ", "));
+  if (table.source().has_header) return fmt::format("the columns are {}", fmt::join(shown, ", "));
+  return fmt::format("the file has no header, so the columns are {}; if line {} is one, set data.header",
+                     fmt::join(shown, ", "), table.line(0));
 }
 
 Census take_census(const io::Table& table, size_t column) {
@@ -52,19 +53,31 @@ Census take_census(const io::Table& table, size_t column) {
 
 }  // namespace
 
-Cells::Cells(const io::Table& table, const TableOptions& options)
+Cells::Cells(const io::Table& table, const TableOptions& options, const TableEncoding* trained)
     : table_(table), decimal_(options.decimal), censuses_(table.columns().size()) {
   for (size_t i = 0; i < table.columns().size(); ++i)
     by_loose_name_.emplace(io::loose_key(table.columns()[i]), i);
+  if (trained == nullptr) return;
+  trained_separator_ = trained->separator;
+  const auto note_mark = [&](const ColumnEncoding& encoding) {
+    const std::vector<size_t> found = columns_named(encoding.name);
+    if (encoding.decimal && found.size() == 1) trained_marks_[found[0]] = *encoding.decimal;
+  };
+  std::ranges::for_each(trained->features, note_mark);
+  note_mark(trained->target);
 }
 
-size_t Cells::find(const std::string& name) const {
+std::vector<size_t> Cells::columns_named(const std::string& name) const {
   std::vector<size_t> exact;
   std::vector<size_t> loose;
   for (auto [entry, end] = by_loose_name_.equal_range(io::loose_key(name)); entry != end; ++entry) {
     (table_.columns()[entry->second] == name ? exact : loose).push_back(entry->second);
   }
-  std::vector<size_t>& found = exact.empty() ? loose : exact;
+  return exact.empty() ? loose : exact;
+}
+
+size_t Cells::find(const std::string& name) const {
+  std::vector<size_t> found = columns_named(name);
   if (found.size() == 1) return found[0];
   const std::string& file = table_.source().name;
   if (found.empty())
@@ -85,35 +98,61 @@ const Census& Cells::census(size_t column) const {
   return *censuses_[column];
 }
 
-/// The column's own cells decide, else the other columns, else the separator.
-char Cells::decimal_mark(size_t column) const {
-  if (decimal_) return *decimal_;
+bool Cells::contradicts_training() const {
+  if (!contradicts_training_) {
+    contradicts_training_ = std::ranges::any_of(trained_marks_, [&](const auto& entry) {
+      return census(entry.first).needed_mark().value_or(entry.second) != entry.second;
+    });
+  }
+  return *contradicts_training_;
+}
+
+/// Training's mark for the column, unless this file is plainly written another way.
+std::optional<char> Cells::trained_mark(size_t column) const {
+  const auto found = trained_marks_.find(column);
+  return found == trained_marks_.end() || contradicts_training() ? std::nullopt : std::optional(found->second);
+}
+
+/// The column's own cells decide, else training, else the other columns, else the separator.
+std::optional<char> Cells::decimal_mark(size_t column) const {
+  if (decimal_) return decimal_;
   const Census& own = census(column);
   if (own.needs_point && own.needs_comma) {
     reject(*own.needs_comma, column,
            fmt::format("has a decimal comma, but {} in line {} has a point",
                        in_quotes(table_.cell(*own.needs_point, column)), table_.line(*own.needs_point)));
   }
-  if (own.needs_comma) return ',';
-  if (own.needs_point || !own.ambiguous) return '.';
+  if (own.needed_mark()) return own.needed_mark();
 
-  bool points = false;
-  bool commas = false;
-  for (size_t other = 0; other < censuses_.size(); ++other) {
-    points |= census(other).is_numeric() && census(other).needs_point;
-    commas |= census(other).is_numeric() && census(other).needs_comma;
-  }
-  if (points != commas) return points ? '.' : ',';
-  // Semicolons come with decimal commas, though not always; commas come with decimal points.
   const char separator = table_.source().separator;
+  const std::optional<char> trained = trained_mark(column);
+  // Semicolons come with decimal commas, though not always; commas come with decimal points.
+  const bool suits_separator = separator == trained_separator_ || separator != (trained == '.' ? ';' : ',');
+  if (trained && suits_separator) return trained;
+  const auto [points, commas] = marks_needed();
+  if (points != commas) return points ? '.' : ',';
+  if (!own.ambiguous) return std::nullopt;
   const bool has_comma = table_.cell(*own.ambiguous, column).find(',') != std::string_view::npos;
-  if (!commas && (separator == ',' || (separator != ';' && !has_comma))) return '.';
+  if (!trained && !commas && (separator == ',' || (separator != ';' && !has_comma))) return '.';
   reject(*own.ambiguous, column,
          fmt::format("may have a decimal mark or a thousands mark; {}", kStateDecimal));
 }
 
+Cells::Marks Cells::marks_needed() const {
+  if (!marks_needed_) {
+    Marks& marks = marks_needed_.emplace();
+    for (size_t column = 0; column < censuses_.size(); ++column) {
+      marks.points |= census(column).is_numeric() && census(column).needs_point;
+      marks.commas |= census(column).is_numeric() && census(column).needs_comma;
+    }
+  }
+  return *marks_needed_;
+}
+
 Numbers Cells::numbers(size_t column) const {
-  const char decimal = decimal_mark(column);
+  // Finding the mark may take a look at every column, which whole numbers can do without.
+  const bool needs_no_mark = !decimal_ && !census(column).has_marks();
+  const char decimal = needs_no_mark ? '.' : decimal_mark(column).value_or('.');
   Numbers result{std::vector<double>(table_.size(), std::numeric_limits<double>::quiet_NaN()), ""};
   std::optional<int64_t> first;
   for (int64_t row = 0; row < table_.size(); ++row) {
@@ -162,6 +201,15 @@ std::string category_name(std::string_view cell) {
     name.replace(at, kNoBreakSpace.size(), 1, ' ');
   }
   return name;
+}
+
+std::vector<std::string> missing_words(const io::Table& table, size_t column) {
+  std::vector<std::string> words;
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    if (!cell.empty() && io::is_missing(cell) && std::ranges::count(words, cell) == 0) words.emplace_back(cell);
+  }
+  return words;
 }
 
 std::string in_quotes(std::string_view text) {

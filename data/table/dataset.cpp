@@ -16,12 +16,17 @@ namespace ramet::data {
 namespace {
 
 constexpr int64_t kUnknown = -1;
+constexpr size_t kMostListed = 10;
+/// In standard deviations. It takes 100 million training rows for one of them to lie this far out.
+constexpr double kFarOut = 1e4;
 
 /// A column as standardised numbers, or as indices of categories.
 struct Encoded {
   std::vector<double> values;
   std::vector<int64_t> missing_rows = {};
+  /// Those with a new category, or with another number than a constant column had.
   std::vector<int64_t> unknown_rows = {};
+  std::vector<int64_t> far_rows = {};
 };
 
 Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
@@ -38,7 +43,9 @@ Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& 
                    "differs from the training data, whose numbers have " +
                        (encoding.unit.empty() ? "no unit" : "the unit " + encoding.unit));
     }
-    value = (value - encoding.mean) / encoding.std;
+    if (encoding.constant && !is_rounding(value - encoding.mean, encoding.mean)) encoded.unknown_rows.push_back(row);
+    value = encoding.constant ? 0 : (value - encoding.mean) / encoding.std;
+    if (std::abs(value) > kFarOut) encoded.far_rows.push_back(row);
     if (std::abs(value) > std::numeric_limits<float>::max()) {
       cells.reject(row, column, "is too far from the training data for float32");
     }
@@ -72,7 +79,7 @@ Encoded encode_categories(const Cells& cells, size_t column, const ColumnEncodin
       index = look_up(loose, io::loose_key(name));
       if (index == kUnknown) encoded.unknown_rows.push_back(row);
     }
-    encoded.values[row] = static_cast<double>(index);
+    encoded.values[row] = encoding.constant ? 0 : static_cast<double>(index);
   }
   return encoded;
 }
@@ -87,10 +94,17 @@ Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const 
   const size_t column = cells.find(options.target);
   const Encoded encoded = encode(cells, column, encoding);
   if (!encoded.missing_rows.empty()) {
+    const bool may_be_class = !encoding.is_numeric() && !table.cell(encoded.missing_rows[0], column).empty();
     cells.reject(encoded.missing_rows[0], column,
                  fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
-                             "data.skip_unlabeled to leave them out",
-                             encoded.missing_rows.size()));
+                             "data.skip_unlabeled to leave them out{}",
+                             encoded.missing_rows.size(),
+                             may_be_class ? ", or list the column in data.categorical to make it a class" : ""));
+  }
+  if (options.probability_targets && encoding.is_numeric()) {
+    const std::vector<double> values = cells.numbers(column).values;
+    if (const auto bad = std::ranges::find_if_not(values, is_probability); bad != values.end())
+      cells.reject(bad - values.begin(), column, "is no probability; the loss takes targets from 0 to 1");
   }
   if (!encoded.unknown_rows.empty()) {
     cells.reject(encoded.unknown_rows[0], column, "is not a class of the training data");
@@ -111,6 +125,9 @@ class TableDataset final : public Dataset {
     for (const ColumnEncoding& feature : encoding.features) {
       categories_.push_back(std::ssize(feature.categories));
       width_ += std::max<int64_t>(categories_.back(), 1);
+      if (!feature.missing_indicator) continue;
+      categories_.push_back(0);
+      ++width_;
     }
   }
 
@@ -135,7 +152,10 @@ class TableDataset final : public Dataset {
     return checksum.str();
   }
 
-  void check(const Limits& limits) const override { check_class_count(targets_.source(), classes_, limits); }
+  void check(const Limits& limits) const override {
+    check_class_count(targets_.source(), classes_, limits);
+    targets_.check_probabilities(limits);
+  }
 
  private:
   template <class Real>
@@ -159,41 +179,81 @@ class TableDataset final : public Dataset {
   Column targets_;
   int64_t classes_;
   DType dtype_;
-  std::vector<int64_t> categories_;  ///< Of each feature; 0 for a number.
+  std::vector<int64_t> categories_;  ///< Of each cell of a row; 0 for a number or an indicator.
   int64_t width_ = 0;
 };
+
+std::string rows_text(const Cells& cells, size_t column, const std::vector<int64_t>& rows) {
+  return fmt::format("{} row{}, first {} in line {}", rows.size(), rows.size() == 1 ? "" : "s",
+                     in_quotes(cells.table().cell(rows[0], column)), cells.table().line(rows[0]));
+}
+
+/// Cells of one kind in many columns, which share a warning.
+class Tally {
+ public:
+  void add(size_t cells, const std::string& column) {
+    total_ += cells;
+    if (cells == 0 || columns_.size() > kMostListed) return;
+    columns_.push_back(columns_.size() < kMostListed ? fmt::format("{} in {}", cells, in_quotes(column)) : "...");
+  }
+
+  bool empty() const { return total_ == 0; }
+  /// "3 <noun>s<rest>: 1 in "a", 2 in "b""
+  std::string str(std::string_view noun, std::string_view rest = "") const {
+    return fmt::format("{} {}{}{}: {}", total_, noun, total_ == 1 ? "" : "s", rest, fmt::join(columns_, ", "));
+  }
+
+ private:
+  size_t total_ = 0;
+  std::vector<std::string> columns_;
+};
+
+/// Row by row, a number for each feature and each indicator.
+std::vector<double> encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features,
+                                    std::vector<std::string>& warnings) {
+  const io::Table& table = cells.table();
+  const size_t width = features.size() + std::ranges::count(features, true, &ColumnEncoding::missing_indicator);
+  std::vector<double> values(table.size() * width);
+  Tally filled;
+  Tally ignored;
+  for (size_t at = 0; const ColumnEncoding& feature : features) {
+    const size_t column = cells.find(feature.name);
+    const Encoded encoded = encode(cells, column, feature);
+    for (int64_t row = 0; row < table.size(); ++row) values[row * width + at] = encoded.values[row];
+    ++at;
+    if (feature.missing_indicator) {
+      for (const int64_t row : encoded.missing_rows) values[row * width + at] = 1;
+      ++at;
+    } else {
+      filled.add(encoded.missing_rows.size(), table.columns()[column]);
+    }
+    if (feature.is_numeric()) {
+      ignored.add(encoded.unknown_rows.size(), table.columns()[column]);
+    } else if (!encoded.unknown_rows.empty()) {
+      warnings.push_back(fmt::format("{} has a category that training did not have in {}", cells.place(column),
+                                     rows_text(cells, column, encoded.unknown_rows)));
+    }
+    if (!encoded.far_rows.empty()) {
+      warnings.push_back(fmt::format("{} is far outside the training data, whose mean is {:g} and deviation {:g}, in {}",
+                                     cells.place(column), feature.mean, feature.std,
+                                     rows_text(cells, column, encoded.far_rows)));
+    }
+  }
+  const std::string& file = table.source().name;
+  if (!filled.empty()) warnings.push_back(fmt::format("{}: filled in {}", file, filled.str("missing cell")));
+  if (!ignored.empty()) {
+    warnings.push_back(fmt::format("{}: the model ignores {}", file,
+                                   ignored.str("new number", " where the training rows had only one")));
+  }
+  return values;
+}
 
 }  // namespace
 
 DatasetPtr table_dataset(const io::Table& table, const TableEncoding& encoding, const TableOptions& options,
                          std::vector<std::string>& warnings) {
-  constexpr size_t kMostListed = 10;
-  const Cells cells(table, options);
-  const size_t features = encoding.features.size();
-  std::vector<double> values(table.size() * features);
-  std::vector<std::string> gaps;
-  size_t missing = 0;
-  for (size_t i = 0; i < features; ++i) {
-    const size_t column = cells.find(encoding.features[i].name);
-    const Encoded encoded = encode(cells, column, encoding.features[i]);
-    for (int64_t row = 0; row < table.size(); ++row) values[row * features + i] = encoded.values[row];
-    missing += encoded.missing_rows.size();
-    if (!encoded.missing_rows.empty() && gaps.size() <= kMostListed) {
-      const std::string name = in_quotes(table.columns()[column]);
-      gaps.push_back(gaps.size() < kMostListed ? fmt::format("{} in {}", encoded.missing_rows.size(), name)
-                                               : "...");
-    }
-    if (const std::vector<int64_t>& rows = encoded.unknown_rows; !rows.empty()) {
-      warnings.push_back(
-          fmt::format("{} has a category that training did not have in {} row{}, first {} in line {}",
-                      cells.place(column), rows.size(), rows.size() == 1 ? "" : "s",
-                      in_quotes(table.cell(rows[0], column)), table.line(rows[0])));
-    }
-  }
-  if (missing > 0) {
-    warnings.push_back(fmt::format("{}: filled in {} missing cell{}: {}", table.source().name, missing,
-                                   missing == 1 ? "" : "s", fmt::join(gaps, ", ")));
-  }
+  const Cells cells(table, options, &encoding);
+  std::vector<double> values = encode_features(cells, encoding.features, warnings);
   return std::make_shared<TableDataset>(std::move(values), encoding,
                                         encode_targets(cells, encoding.target, options),
                                         checked_value_dtype(options.dtype));

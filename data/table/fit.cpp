@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/number_text.h>
@@ -49,10 +50,10 @@ class Fitter {
 
   TableEncoding fit() {
     const size_t target = cells_.find(options_.target);
-    TableEncoding encoding;
+    TableEncoding encoding{.separator = table_.source().separator};
     for (const size_t column : feature_columns(target)) {
       const bool numeric = !contains(categorical_, column) && cells_.census(column).is_numeric();
-      ColumnEncoding feature = numeric ? fit_numbers(column) : fit_categories(column);
+      ColumnEncoding feature = numeric ? fit_numeric_feature(column) : fit_categories(column);
       if (feature.missing < std::ssize(train_rows_)) {
         encoding.features.push_back(std::move(feature));
       } else {
@@ -62,7 +63,7 @@ class Fitter {
     if (encoding.features.empty()) {
       fail<InputError>("{}: there is no column to learn from, beside the target", table_.source().name);
     }
-    encoding.target = has_classes(target) ? fit_classes(target) : fit_numbers(target);
+    encoding.target = has_classes(target) ? fit_classes(target) : fit_numeric_target(target);
     return encoding;
   }
 
@@ -82,10 +83,11 @@ class Fitter {
 
   ColumnEncoding fit_numbers(size_t column) const {
     const Numbers numbers = cells_.numbers(column);
-    ColumnEncoding encoding{.name = table_.columns()[column], .unit = numbers.unit};
+    ColumnEncoding encoding{
+        .name = table_.columns()[column], .unit = numbers.unit, .decimal = cells_.decimal_mark(column)};
     double count = 0;
     double squares = 0;
-    for (const int64_t row : train_rows_) {  // Welford's method, which gives a constant column exactly 0.
+    for (const int64_t row : train_rows_) {  // Welford's method.
       const double value = numbers.values[row];
       if (std::isnan(value)) {
         ++encoding.missing;
@@ -95,7 +97,31 @@ class Fitter {
       encoding.mean += deviation / ++count;
       squares += deviation * (value - encoding.mean);
     }
-    if (squares > 0) encoding.std = std::sqrt(squares / count);
+    const double spread = squares > 0 ? std::sqrt(squares / count) : 0;
+    encoding.constant = is_rounding(spread, encoding.mean);
+    if (!encoding.constant) encoding.std = spread;
+    return encoding;
+  }
+
+  ColumnEncoding fit_numeric_feature(size_t column) {
+    ColumnEncoding encoding = fit_numbers(column);
+    const bool partly_missing = encoding.missing > 0 && encoding.missing < std::ssize(train_rows_);
+    encoding.missing_indicator = partly_missing && options_.missing_indicators;
+    if (partly_missing && encoding.constant && !encoding.missing_indicator) {
+      warn(column, fmt::format("is {:g} or missing, and a missing cell becomes {:g} too; set "
+                               "data.missing_indicators for the model to tell them apart",
+                               encoding.mean, encoding.mean));
+    }
+    return encoding;
+  }
+
+  ColumnEncoding fit_numeric_target(size_t column) const {
+    ColumnEncoding encoding = fit_numbers(column);
+    encoding.constant = false;  // Other targets are still to be scored as they are.
+    if (options_.probability_targets) {
+      encoding.mean = 0;
+      encoding.std = 1;
+    }
     return encoding;
   }
 
@@ -124,7 +150,7 @@ class Fitter {
       warn(column, "has another text in most rows, as names, ids and dates do; consider data.ignore");
     }
     warn_of_lookalikes(column, counts);
-    return {.name = table_.columns()[column], .categories = sorted_names(counts), .missing = missing};
+    return {.name = table_.columns()[column], .categories = sorted_names(counts), .missing = missing, .constant = distinct == 1};
   }
 
   bool has_classes(size_t column) const {
@@ -199,11 +225,13 @@ void leave_out_unlabeled(io::Table& table, const TableOptions& options) {
   const bool as_written = std::ranges::any_of(options.categorical, [&](const std::string& name) {
     return io::loose_key(name) == io::loose_key(options.target);
   });
+  const std::vector<std::string> words = as_written ? std::vector<std::string>() : missing_words(table, target);
   table.leave_out(
       [&](int64_t row) {
         return as_written ? table.cell(row, target).empty() : io::is_missing(table.cell(row, target));
       },
-      "without a target");
+      words.empty() ? "without a target"
+                    : fmt::format("without a target (\"{}\" counts as missing)", fmt::join(words, R"(" or ")")));
   if (table.size() == 0) fail<InputError>("{} has no values", cells.place(target));
 }
 

@@ -1,8 +1,10 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
+#include <ramet/io/number_text.h>
 #include <ramet/io/unicode.h>
 
+#include <algorithm>
 #include <unordered_set>
 #include <utility>
 
@@ -41,6 +43,22 @@ bool is_mixed(const Census& census) {
   return census.is_numeric() && census.texts > 2 && 20 * census.texts > census.numbers;
 }
 
+/// Whether a word for a missing cell is more likely one of the column's texts: "None" beside "Mild", "-"
+/// beside "+", or "NA" beside other codes of two capitals.
+bool has_missing_word_as_text(const io::Table& table, size_t column, const std::vector<std::string>& words) {
+  bool has_plus = false;
+  bool all_codes = true;
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    if (io::is_missing(cell)) continue;
+    has_plus |= cell.starts_with('+');
+    all_codes &= cell.size() == 2 && std::ranges::all_of(cell, [](char c) { return c >= 'A' && c <= 'Z'; });
+  }
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    return word == "None" || (word == "-" && has_plus) || (word == "NA" && all_codes);
+  });
+}
+
 }  // namespace
 
 TableOptions suggest_options(const io::Table& table, const std::optional<std::string>& target,
@@ -64,9 +82,21 @@ TableOptions suggest_options(const io::Table& table, const std::optional<std::st
       options.categorical.push_back(name);
       remarks.push_back(
           fmt::format("The column {} mixes numbers and text, and is read as categories.", in_quotes(name)));
+    } else if (const std::vector<std::string> words = missing_words(table, column);
+               is_text && census.texts > 0 && has_missing_word_as_text(table, column, words)) {
+      options.categorical.push_back(name);
+      remarks.push_back(fmt::format(R"(In the column {}, "{}" is read as {}; without data.categorical it would count as missing.)",
+                                    in_quotes(name), fmt::join(words, R"(" or ")"),
+                                    column == target_column ? "a class" : "a category"));
     }
   }
   return options;
+}
+
+bool needs_missing_indicators(const TableEncoding& encoding, int64_t rows) {
+  return std::ranges::any_of(encoding.features, [&](const ColumnEncoding& feature) {
+    return feature.is_numeric() && feature.missing > 0 && (feature.constant || 20 * feature.missing >= rows);
+  });
 }
 
 }  // namespace ramet::data

@@ -54,11 +54,50 @@ TEST(Csv, AHeaderIsToldFromARow) {
   EXPECT_EQ(read("a,b\nc,d\n", {.header = false}), "column_1|column_2 / a|b / c|d");
 }
 
+TEST(Csv, RowNamesWithoutACellInTheHeaderAreNoColumn) {
+  for (const char* text : {"\"x\" \"y z\"\n\"1\" 0.5 \"a, b\"\n\"2\" NA \"c, d\"\n",
+                           "\"x\",\"y z\"\n\"1\",0.5,\"a, b\"\n\"2\",NA,\"c, d\"\n",
+                           "x\ty z\nFiat 128\t0.5\ta, b\nValiant\tNA\tc, d\n"}) {
+    for (const char* known : {"", "y z"}) {
+      const Table table = parse_csv(text, "t.csv", {.known_column = known});
+      EXPECT_EQ(shown(table), "x|y z / 0.5|a, b / NA|c, d") << text;
+      EXPECT_THAT(table.source().warnings, ElementsAre()) << text;
+    }
+  }
+  EXPECT_EQ(read("a;b;c\nr;1;2;3\ns;4;5;6\n"), "a|b|c / 1|2|3 / 4|5|6");
+  // Commas without quotes may be decimal commas as well.
+  EXPECT_THAT(parse_csv("x,y\n1,5,a\n2,5,b\n", "t.csv").source().warnings,
+              ElementsAre(HasSubstr("one cell more than the header")));
+  EXPECT_INPUT_ERROR(read("x,y\n1,5,a\n1,7,b\n", {.known_column = "y"}), "line 2 has 3 cells");
+  EXPECT_EQ(read("a,b\n1,2,\n3,4,\n", {.known_column = "a"}), "a|b / 1|2 / 3|4");
+  EXPECT_EQ(read("Made;today\na;b;c\nx;1;2\ny;3;4\n"), "a|b|c / x|1|2 / y|3|4");
+}
+
+TEST(Csv, TheExpectedFormSettlesWhatAFileLeavesOpen) {
+  const CsvOptions spectrum{.expected = CsvForm{',', true, {"400", "402"}}};
+  EXPECT_EQ(read("402,400,404\n1,2,3\n", spectrum), "402|400|404 / 1|2|3");
+  EXPECT_EQ(read("400;402\n1,5;2\n", spectrum), "400|402 / 1,5|2");
+  EXPECT_EQ(read("litres\n6,5\n7,5\n", {.known_column = "litres", .expected = CsvForm{';', true, {"litres"}}}),
+            "litres / 6,5 / 7,5");
+
+  const CsvOptions headless{.expected = CsvForm{';', false, {"column_1", "column_2"}}};
+  EXPECT_EQ(read("e;x\np;y\n", headless), "column_1|column_2 / e|x / p|y");
+  EXPECT_EQ(read("1,2,3\n", headless), "column_1|column_2|column_3 / 1|2|3");
+  EXPECT_EQ(read("column_1;column_2\n1;2\n", headless), "column_1|column_2 / 1|2");
+}
+
+TEST(Csv, EmptyRowsAreKeptOnRequest) {
+  const CsvOptions keep{.keep_empty_rows = true};
+  EXPECT_EQ(read(",\na,b\n,\n1,2\n\n\"\",\"\"\n", keep), "a|b / | / 1|2 / |");
+  EXPECT_EQ(read("a\n1\n\n2\n\"\"\n\n\n", keep), "a / 1 /  / 2 / ");
+  EXPECT_EQ(read(",\n1,2\n3,4\n", keep), "column_1|column_2 / | / 1|2 / 3|4");
+}
+
 TEST(Csv, WhatIsLeftOutIsReported) {
   const Table table = parse_csv("Report,,\nMade,today,\n\na,b,c\nx,1,2\n,,\ny,3,4\nTotal,4,6\n", "t.csv");
   EXPECT_EQ(shown(table), "a|b|c / x|1|2 / y|3|4");
   EXPECT_THAT(table.source().warnings,
-              ElementsAre(HasSubstr("starts in line 4"), HasSubstr("totals, in line 8")));
+              ElementsAre(HasSubstr("starts in line 4"), HasSubstr("\"Total\" marks as totals, in line 8")));
   EXPECT_EQ(read("a,b\nsum,1\nmax,2\nsum,3\n"), "a|b / sum|1 / max|2 / sum|3");
 }
 
@@ -81,7 +120,9 @@ TEST(Csv, RandomTextIsATableOrAnInputError) {
     std::string bytes(random.below(24), ' ');
     for (char& byte : bytes) byte = kAlphabet[random.below(kAlphabet.size())];
     try {
-      tables += read(bytes, {.known_column = i % 2 == 0 ? "a" : ""}).empty() ? 0 : 1;
+      CsvOptions options{.known_column = i % 2 == 0 ? "a" : "", .keep_empty_rows = i % 5 == 0};
+      if (i % 3 == 0) options.expected = CsvForm{';', i % 4 < 2, {"a", "1"}};
+      tables += read(bytes, options).empty() ? 0 : 1;
     } catch (const InputError& error) {
       EXPECT_THAT(error.what(), HasSubstr("t.csv: "));
     }

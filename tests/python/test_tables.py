@@ -3,12 +3,14 @@
 import csv
 import io
 import json
+import re
+import runpy
 import unicodedata
 
 import numpy as np
 import pytest
 
-from runs import assert_mentions, linear
+from runs import ROOT, assert_mentions, linear
 from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
 
 HEADER = ["length", "mass", "town", "kind"]
@@ -54,6 +56,9 @@ SAVED_AS = {
     ),
     "title and empty rows": "Survey 2024,,,\n\n" + table([*ROWS[:5], [], *ROWS[5:], [""] * 4]),
     "spaces and a last empty column": table([[*(f" {c} " for c in r), ""] for r in ROWS], [*HEADER, ""]),
+    "r's write.table": '"length" "mass" "town" "kind"\n'
+    + "".join(f'"{i + 1}" {a} {b} "{c}" "{d}"\n' for i, (a, b, c, d) in enumerate(ROWS)),
+    "row names between tabs": table([[f"gene{i}", *row] for i, row in enumerate(ROWS)], delimiter="\t"),
     "other case and separate accents": unicodedata.normalize(
         "NFD", table(header=[n.title() for n in HEADER])
     ),
@@ -228,3 +233,189 @@ def test_init_fits_a_config_to_the_table(ramet, tmp_path):
 
     config = ramet.json("init", "table", "--data", "t.csv", "--target", "mass")
     assert config["model"]["layers"][-1]["out_features"] == 1
+
+
+def inputs_for(ramet, content: str, *arguments) -> np.ndarray:
+    """What the model of `train_mirror` is given for a new file."""
+    (ramet.folder / "new.csv").write_text(content)
+    return raw_outputs(ramet, "new.csv", *arguments)
+
+
+def init_and_train(ramet, *arguments) -> tuple[dict, str]:
+    """The final metrics, and what `init` and `train` said."""
+    done = ramet("init", "table", "--data", "t.csv", *arguments)
+    (ramet.folder / "net.json").write_text(done.stdout)
+    trained = ramet("train", "net.json", "--output", "run", "--set", "train.epochs=20", "--json")
+    return json.loads(trained.stdout)["metrics"], done.stderr + trained.stderr
+
+
+def test_a_column_with_one_value_in_training_cannot_sway_a_prediction(ramet, tmp_path):
+    stamps = 1_700_000_000 + np.arange(60)  # These differ little too, but by more than rounding.
+    rows = [[[0.3, 0.1 + 0.2][i % 2], 7, "here", stamps[i], kind] for i, kind in enumerate(KINDS)]
+    (tmp_path / "t.csv").write_text(table(rows, ["nearly", "exactly", "place", "stamp", "kind"]))
+    train_mirror(ramet, DATA)
+    checked = ramet("check", "net.json")
+    assert "always 0.3" in checked.stdout
+    assert not checked.stderr
+
+    new = "nearly,exactly,place,stamp\n0.3,7,here,1700000000\n0.3001,900,there,1700000000\n,,,1700000000\n"
+    expected = [0, 0, 1, (stamps[0] - stamps.mean()) / stamps.std()]
+    np.testing.assert_allclose(inputs_for(ramet, new), [expected] * 3, atol=1e-6)
+    warnings = ramet("predict", "run", "new.csv", "-o", "o.csv").stderr
+    assert_mentions(warnings, "ignores 2 new numbers", '1 in "nearly"', '"there" in line 3')
+
+
+@pytest.mark.parametrize(("value", "gap"), [("1", ""), ("0", "NA"), ("2.5", "-nan")])
+def test_a_column_of_one_number_and_gaps_is_learnt(ramet, tmp_path, value, gap):
+    rows = [[value if i % 3 else gap, LENGTHS[i], "yes" if i % 3 else "no"] for i in range(60)]
+    (tmp_path / "t.csv").write_text(table(rows, ["flag", "noise", "kind"]))
+    metrics, said = init_and_train(ramet)
+    assert metrics["validation"]["accuracy"] == 1
+    assert "warning" not in said
+    without = ramet("check", "net.json", "--set", "data.missing_indicators=false").stderr
+    assert_mentions(without, f'"flag" is {value} or missing', "data.missing_indicators")
+
+
+def test_an_indicator_follows_each_number_that_training_saw_missing(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,kind\n1,10,x\n3,30,y\n,20,x\n")
+    train_mirror(ramet, DATA | {"missing_indicators": True})
+    np.testing.assert_allclose(inputs_for(ramet, "a,b\n3,\n?,20\n"), [[1, 0, 0], [0, 1, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize("names", [["Mild", "None", "Severe"], ["AS", "EU", "NA"], ["+", "++", "-"]])
+def test_init_keeps_a_class_or_category_that_reads_like_a_missing_cell(ramet, tmp_path, names):
+    rows = [[names[i % 3], names[(i + 1) % 3]] for i in range(60)]
+    (tmp_path / "t.csv").write_text(table(rows, ["before", "kind"]))
+    metrics, said = init_and_train(ramet)
+    assert metrics["validation"]["accuracy"] == 1
+    assert_mentions(said, "60 rows", "3 classes", "is read as a class", "is read as a category")
+    assert "warning" not in said
+    assert ramet.json("check", "net.json")["preprocessing"]["classes"] == names
+    refusal = ramet("check", "net.json", "--set", "data.categorical=[]", status=2).stderr
+    assert_mentions(refusal, "counts as missing", "data.categorical")
+
+
+def test_init_quotes_what_makes_it_leave_rows_out(ramet, tmp_path):
+    rows = [*with_cell(7, 3, "N/A"), ["Total", "1", "", "long"]]
+    rows[9][3] = "?"
+    (tmp_path / "t.csv").write_text(table(rows))
+    said = ramet("init", "table", "--data", "t.csv").stderr
+    assert_mentions(said, '2 rows without a target ("N/A" or "?"', '"Total" marks as totals', "58 rows")
+
+
+def test_numbers_are_read_as_training_settled_them(ramet, tmp_path):
+    distances = 1000 + 661 * np.arange(60)
+    rows = [[f"{km:,}".replace(",", "."), f"{4 + i % 5},5", KINDS[i]] for i, km in enumerate(distances)]
+    (tmp_path / "t.csv").write_text(table(rows, ["km", "litres", "kind"], delimiter="\t"))
+    train_mirror(ramet, DATA)
+    expected = [[(15_000 - distances.mean()) / distances.std(), -0.5 / 2**0.5]]
+    for new in ["km\tlitres\n15.000\t6", "km;litres\n15.000;6", 'km,litres\n"15,000",6.0']:
+        np.testing.assert_allclose(inputs_for(ramet, new), expected, atol=1e-6, err_msg=new)
+    # Another separator hints at another way to write numbers.
+    (tmp_path / "new.csv").write_text("km,litres\n15.000,6\n")
+    assert_mentions(ramet("predict", "run", "new.csv", "-o", "o.csv", status=2).stderr, "data.decimal")
+
+    for name, km in [("marked", "15.000"), ("plain", "15000")]:
+        (tmp_path / f"{name}.csv").write_text(f"km\tlitres\tkind\n{km}\t6\tlong\n")
+    write_net(tmp_path, DATA, classifier(3), output="scored")
+    ramet("train", "net.json")
+    marked, plain = (
+        ramet.json("eval", "scored", "--set", f"data.validation={name}.csv") for name in ["marked", "plain"]
+    )
+    assert marked["loss"] == plain["loss"]
+
+
+def test_a_header_of_numbers_is_found_again(ramet, tmp_path):
+    rows = [[*row[:2], row[0], i % 2] for i, row in enumerate(ROWS)]
+    (tmp_path / "t.csv").write_text(table(rows, [400, 402, 404, "kind"]))
+    train_mirror(ramet, DATA)
+    expected = raw_outputs(ramet, "t.csv")[:2]
+    np.testing.assert_array_equal(inputs_for(ramet, table([r[:3] for r in rows[:2]], [400, 402, 404])), expected)
+
+    (tmp_path / "t.csv").write_text(table(rows, [400, 402, 404, 406]))
+    assert_mentions(ramet("init", "table", "--data", "t.csv").stderr, "Line 1", "--header", "61 rows")
+    done = ramet("init", "table", "--data", "t.csv", "--header", "--target", "406")
+    assert_mentions(done.stderr, "60 rows", "2 classes")
+    assert json.loads(done.stdout)["data"]["header"] is True
+
+
+def test_columns_without_a_header_keep_their_places(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text("0,e,x,7\n1,p,y,8\n0,e,y,9\n")
+    train_mirror(ramet, DATA | {"target": "column_1", "ignore": "column_4"})
+    np.testing.assert_allclose(inputs_for(ramet, ",p,x,\n,e,y,\n"), [[0, 1, 1, 0], [1, 0, 0, 1]], atol=1e-6)
+    (tmp_path / "new.csv").write_text("p,x,7\n")
+    assert_mentions(ramet("predict", "run", "new.csv", "-o", "o.csv", status=2).stderr, "by position")
+
+
+def test_every_row_of_the_input_is_predicted_under_its_own_number(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text("op,x,kind\nsum,1,a\nmax,3,b\n")
+    train_mirror(ramet, DATA)
+    given = inputs_for(ramet, "op,x\nmax,1\n,\n\nNA,-nan\nsum,3\n\n")
+    np.testing.assert_allclose(given, [[1, 0, -1], [0, 0, 0], [0, 0, 0], [0, 1, 1]], atol=1e-6)
+    assert [row["row"] for row in predicted_rows(ramet, "new.csv")] == ["1", "2", "3", "4"]
+
+
+def test_written_values_tell_all_outputs_apart(ramet, tmp_path):
+    stamps = 1_700_000_000 + np.arange(60)
+    set_up(tmp_path, table(list(enumerate(stamps)), ["x", "kind"]), 1)
+    ramet("train", "net.json")
+    outputs = raw_outputs(ramet, "t.csv")[:, 0]
+    written = np.array([float(row["kind"]) for row in predicted_rows(ramet, "t.csv")])
+    assert len(set(written)) == 60
+    np.testing.assert_allclose((written - stamps.mean()) / stamps.std(), outputs, atol=1e-7)
+
+
+def test_a_number_far_from_the_training_data_is_reported(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text(table())
+    train_mirror(ramet, DATA)
+    (tmp_path / "new.csv").write_text(table(with_cell(2, 0, "1e9")))
+    warnings = ramet("predict", "run", "new.csv", "-o", "o.csv").stderr
+    assert_mentions(warnings, '"length" is far outside the training data', '"1e9" in line 4')
+
+
+def test_probabilities_are_a_target_as_they_stand(ramet, tmp_path):
+    sections = {
+        "loss": {"type": "bce_with_logits"},
+        "optimizer": {"type": "sgd", "lr": 2},
+        "train": {"batch_size": 4, "steps": 200},
+    }
+    set_up(tmp_path, "x,kind\n0,0.2\n1,0.7\n0,0.2\n1,0.7\n", 1, sections)
+    ramet("train", "net.json")
+    written = [float(row["probability_1"]) for row in predicted_rows(ramet, "t.csv")]
+    np.testing.assert_allclose(written, [0.2, 0.7] * 2, atol=1e-4)
+    set_up(tmp_path, "x,kind\n0,0.2\n1,1.7\n2,0.4\n", 1, sections)
+    assert_mentions(ramet("check", "net.json", status=2).stderr, 'line 3, column "kind": "1.7"', "0 to 1")
+
+
+@pytest.mark.parametrize(("separator", "marks"), [(",", ".,"), (";", ",.")])
+def test_the_documented_onnx_recipe_gives_what_predict_does(ramet, tmp_path, monkeypatch, separator, marks):
+    def written(rows: list, header: list) -> str:
+        local = str.maketrans(".,", marks)
+        rows = [[*(cell.translate(local) for cell in row[:3]), *row[3:]] for row in rows]
+        return table(rows, header, delimiter=separator)
+
+    header = ["length", "price", "fixed", "town", "code", "site", "kind"]
+    rows = [
+        [row[0], f"${mass:,.2f}", "1.5", row[2], ["NA", "3", "a-b"][i % 3], "here", str(i)]
+        for i, (row, mass) in enumerate(zip(with_cell(3, 0, "NA"), MASSES, strict=True))
+    ]
+    rows[5][3] = "?"
+    set_up(tmp_path, written(rows, header), 1, categorical="code", missing_indicators=True)
+    ramet("train", "net.json")
+    ramet("export", "run", "--format", "onnx", "-o", "model.onnx")
+
+    words = ["", "?", "-", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-NaN", "-nan", "-NAN"]
+    new = [[word] * 6 for word in [*words, "-nan(ind)", "NULL", "null", "None", "\\N"]] + [
+        [" 1.5e-1 ", "$1,200", "9", " Oslo ", "3.0", "there"],
+        ["(2)", "-$1 200.50", "1.5", unicodedata.normalize("NFD", "Zürich"), "A_B", "here"],
+        ["\u22123", "$.5", "1.5", "paris,\u00a0tx", "4", ""],
+        ["4-", "$\uff11\uff12", "1.5", "Lima", "a b.", "HERE"],
+        *(row[:6] for row in rows),
+    ]
+    (tmp_path / "new.csv").write_text(written(new, [" Length", *header[1:6]]))
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text().split("## Tables")[1].split("\n## ")[0], re.S)
+    (tmp_path / "recipe.py").write_text(block)
+    monkeypatch.chdir(tmp_path)
+    theirs = runpy.run_path("recipe.py")["outputs"]
+    ours = [[float(row["kind"])] for row in predicted_rows(ramet, "new.csv")]
+    np.testing.assert_allclose(theirs, ours, atol=1e-4)

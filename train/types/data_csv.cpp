@@ -1,6 +1,9 @@
-#include <ramet/data/table.h>
+#include <ramet/core/check.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/csv_layout.h>
 #include <ramet/train/types/data.h>
 
+#include <algorithm>
 #include <numeric>
 
 namespace ramet::train {
@@ -31,28 +34,48 @@ Json column_json(const data::ColumnEncoding& column) {
   } else {
     json.set("categories", Json::array_of(column.categories));
   }
+  if (column.decimal) json.set("decimal", std::string(1, *column.decimal));
+  if (column.constant) json.set("constant", true);
+  if (column.missing_indicator) json.set("missing_indicator", true);
   return json;
 }
 
-data::ColumnEncoding column_from(const Json& json) {
-  if (json.has("categories")) return {json["name"].string(), json["categories"].strings()};
-  return {json["name"].string(), {}, json["mean"].number(), json["std"].number(), json["unit"].string()};
+char character(const Json& text) {
+  if (text.string().size() != 1) text.reject_as_not("one character");
+  return text.string().front();
 }
 
-Json encoding_json(const data::TableEncoding& encoding, const io::Table::Source& source) {
+data::ColumnEncoding column_from(const Json& json) {
+  const auto flag = [&](const char* key) { return json.has(key) && json[key].boolean(); };
+  data::ColumnEncoding column{.name = json["name"].string(), .constant = flag("constant")};
+  if (json.has("categories")) {
+    column.categories = json["categories"].strings();
+    return column;
+  }
+  column.mean = json["mean"].number();
+  column.std = json["std"].number();
+  column.unit = json["unit"].string();
+  if (json.has("decimal")) column.decimal = character(json["decimal"]);
+  column.missing_indicator = flag("missing_indicator");
+  return column;
+}
+
+Json encoding_json(const data::TableEncoding& encoding, const io::Table& table) {
   Json::Array features;
   for (const data::ColumnEncoding& feature : encoding.features) features.push_back(column_json(feature));
-  Json json = Json::Object{{"file", Json::Object{{"encoding", source.encoding},
-                                                 {"separator", std::string(1, source.separator)},
-                                                 {"header", source.has_header}}},
-                           {"features", features},
-                           {"target", column_json(encoding.target)}};
+  const io::Table::Source& source = table.source();
+  Json file = Json::Object{{"encoding", source.encoding},
+                           {"separator", std::string(1, source.separator)},
+                           {"header", source.has_header}};
+  if (!source.has_header) file.set("columns", table.columns().size());
+  Json json = Json::Object{{"file", file}, {"features", features}, {"target", column_json(encoding.target)}};
   if (!encoding.target.is_numeric()) json.set("classes", Json::array_of(encoding.target.categories));
   return json;
 }
 
 data::TableEncoding encoding_from(const Json& json) {
-  data::TableEncoding encoding{.target = column_from(json["target"])};
+  data::TableEncoding encoding{.target = column_from(json["target"]),
+                               .separator = character(json["file"]["separator"])};
   for (const Json& feature : json["features"].elements()) encoding.features.push_back(column_from(feature));
   if (encoding.features.empty()) json["features"].reject_as_not("a list of 1 or more");
   return encoding;
@@ -63,16 +86,28 @@ data::TableOptions table_options(const Json& section, const DataContext& context
                              .ignore = section["ignore"].strings(),
                              .categorical = section["categorical"].strings(),
                              .targets = context.targets,
-                             .dtype = context.dtype};
+                             .dtype = context.dtype,
+                             .missing_indicators = section["missing_indicators"].boolean(),
+                             .probability_targets = context.probability_targets};
   if (section.has("features")) options.features = section["features"].strings();
   if (section.has("decimal")) options.decimal = section["decimal"].string().front();
   return options;
 }
 
-io::CsvOptions csv_options(const Json& section, const std::string& known_column) {
-  io::CsvOptions options{.known_column = known_column};
+/// `fitted` is empty for the file that it is yet to be fitted to. It gives any other file its form.
+io::CsvOptions csv_options(const Json& section, const std::string& target, const Json& fitted) {
+  io::CsvOptions options{.known_column = target};
   if (section.has("separator")) options.separator = section["separator"].string().front();
   if (section.has("header")) options.header = section["header"].boolean();
+  if (!fitted.has("file")) return options;
+  io::CsvForm& form = options.expected.emplace(
+      io::CsvForm{character(fitted["file"]["separator"]), fitted["file"]["header"].boolean()});
+  for (const Json& feature : fitted["features"].elements()) form.columns.push_back(feature["name"].string());
+  if (target.empty()) {
+    options.known_column = form.columns.front();
+  } else {
+    form.columns.push_back(target);
+  }
   return options;
 }
 
@@ -94,7 +129,7 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   if (context.trained != nullptr) fitted = context.trained->values;
 
   const auto read = [&](const Json& file) {
-    io::Table table = io::read_csv(file.string(), csv_options(section, options.target));
+    io::Table table = io::read_csv(file.string(), csv_options(section, options.target, fitted));
     if (section["skip_unlabeled"].boolean()) data::leave_out_unlabeled(table, options);
     warnings.insert(warnings.end(), table.source().warnings.begin(), table.source().warnings.end());
     return table;
@@ -103,7 +138,7 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
     const io::Table table = read(section["train"]);
     const data::SplitIndices rows = split_rows(table, section, context);
     if (context.trained == nullptr) {
-      fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table.source());
+      fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table);
     }
     const data::DatasetPtr all = data::table_dataset(table, encoding_from(fitted), options, warnings);
     loaded.train = data::subset(all, rows.train);
@@ -119,6 +154,32 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   return loaded;
 }
 
+/// Older runs did not mark such columns, and resume as they were; only their predictions get the mark.
+void mark_constant_features(data::TableEncoding& encoding) {
+  for (data::ColumnEncoding& feature : encoding.features) {
+    feature.constant |= feature.is_numeric() ? data::is_rounding(feature.std, feature.mean) : feature.categories.size() == 1;
+  }
+}
+
+bool has_category_like_totals(const data::TableEncoding& encoding) {
+  return std::ranges::any_of(encoding.features, [](const data::ColumnEncoding& feature) {
+    return std::ranges::any_of(feature.categories, io::is_label_of_totals);
+  });
+}
+
+/// Without a header, a file that lacks the target's column has other features in the places after it.
+void check_positions(const io::Table& table, const data::TableEncoding& encoding, const Json& trained_file) {
+  if (table.source().has_header || !trained_file.has("columns")) return;
+  const int64_t trained_width = trained_file["columns"].integer();
+  const auto position = [](const data::ColumnEncoding& column) { return std::pair(column.name.size(), column.name); };
+  const auto follows_target = [&](const auto& feature) { return position(feature) > position(encoding.target); };
+  if (std::ssize(table.columns()) >= trained_width || std::ranges::none_of(encoding.features, follows_target)) return;
+  fail<InputError>(
+      "{}: it has {} columns, but the training file had {}; without a header they go by position, so keep a "
+      "cell for the target, {}, even if it is empty",
+      table.source().name, table.columns().size(), trained_width, encoding.target.name);
+}
+
 }  // namespace
 
 void add_csv_data(DataRegistry& types) {
@@ -132,6 +193,8 @@ void add_csv_data(DataRegistry& types) {
               {"ignore", names, Json::Array(), "Columns not to learn from."},
               {"categorical", names, Json::Array(),
                "Columns that are categories even if they look like numbers."},
+              {"missing_indicators", boolean(), false,
+               "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."},
               {"separator", std::make_shared<SeparatorType>(), kUnset,
                "By default a comma, a semicolon, a tab or a bar, whichever fits."},
@@ -144,8 +207,14 @@ void add_csv_data(DataRegistry& types) {
 
 PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path) {
-  const data::TableEncoding encoding = encoding_from(context.trained->values);
-  const io::Table table = io::read_csv(path, csv_options(section, encoding.features.front().name));
+  const Json& fitted = context.trained->values;
+  data::TableEncoding encoding = encoding_from(fitted);
+  mark_constant_features(encoding);
+  io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
+  reading.keep_empty_rows = true;
+  reading.keep_totals = has_category_like_totals(encoding);
+  const io::Table table = io::read_csv(path, reading);
+  check_positions(table, encoding, fitted["file"]);
   data::TableOptions options = table_options(section, context);
   options.target.clear();
   PredictionInputs inputs{.key_name = "row",

@@ -108,7 +108,7 @@ class CrossEntropy final : public Loss {
   }
 
   data::Limits limits() const override {
-    if (probabilities_) return {};
+    if (probabilities_) return {.probability_targets = true};
     return {.classes = classes_, .ignore_index = options_.ignore_index};
   }
 
@@ -164,7 +164,7 @@ class BinaryCrossEntropy final : public Pointwise {
   Hits hits(const Tensor& outputs, const Tensor& targets) const override {
     return {((outputs > 0) == (targets.reshape(outputs.sizes()) > 0.5)).sum(), weight(targets)};
   }
-  data::Limits limits() const override { return labels_ ? data::Limits{.classes = 2} : data::Limits(); }
+  data::Limits limits() const override { return labels_ ? data::Limits{.classes = 2} : data::Limits{.probability_targets = true}; }
 
  private:
   static Sum summed(const Json& loss, const LossContext& context) {
