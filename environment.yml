@@ -15,7 +15,7 @@ dependencies:
   - zlib >=1.3,<2
   - xxhash >=0.8,<0.9
   - fast_float >=7,<9
-  - pcre2 >=10.42,<11
+  - oniguruma >=6.9.9,<7
   - libcrc32c >=1.1,<2
   - libutf8proc >=2.9,<3
   - libjpeg-turbo >=3,<4

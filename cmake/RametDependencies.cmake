@@ -9,9 +9,15 @@ find_package(Crc32c CONFIG REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG 1.6.32 REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
-find_package(pcre2 10.42 CONFIG REQUIRED COMPONENTS 8BIT)
 find_package(utf8proc CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Oniguruma comes with no CMake package.
+find_path(ONIGURUMA_INCLUDE_DIR oniguruma.h REQUIRED)
+find_library(ONIGURUMA_LIBRARY onig REQUIRED)
+add_library(ramet_oniguruma UNKNOWN IMPORTED)
+set_target_properties(ramet_oniguruma PROPERTIES IMPORTED_LOCATION "${ONIGURUMA_LIBRARY}"
+                                                 INTERFACE_INCLUDE_DIRECTORIES "${ONIGURUMA_INCLUDE_DIR}")
 
 # iconv is part of the C library, but where GNU libiconv is installed its header hides that one.
 find_library(ICONV_LIBRARY iconv)

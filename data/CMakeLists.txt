@@ -4,9 +4,10 @@ ramet_add_layer(data
     loader.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
     byte_inputs.cpp workers.cpp images/listing.cpp images/suggest.cpp images/transform.cpp images/verify.cpp
     table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
-    tokenizer/added_tokens.cpp tokenizer/bpe.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp
+    tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
+    tokenizer/pattern.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp
   HEADERS
     arrays.h augment.h batch.h completions.h dataset.h image_folder.h loader.h sampler.h split.h synthetic.h table.h text.h
     tokenizer.h
   USES core io
-  LIBRARIES nlohmann_json::nlohmann_json PCRE2::8BIT Threads::Threads)
+  LIBRARIES nlohmann_json::nlohmann_json ramet_oniguruma Threads::Threads)

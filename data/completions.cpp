@@ -3,6 +3,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/completions.h>
 #include <ramet/data/token_limits.h>
+#include <ramet/data/tokenizer/parts.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/files.h>
 #include <ramet/io/text.h>
@@ -42,15 +43,17 @@ const std::string& text_at(const Json& object, const std::string& key, std::stri
 Completions::Sample read_sample(std::string_view line, const Tokenizer& tokenizer,
                                 const CompletionOptions& options) {
   const Json object = parse_line(line);
-  std::vector<int32_t> ids;
-  const auto append = [&](const std::vector<int64_t>& more) {
-    for (const int64_t id : more) ids.push_back(static_cast<int32_t>(id));
-  };
-  append(tokenizer.prefix());
-  append(tokenizer.encode(text_at(object, options.prompt_key, "prompt_key"), /*add_special_tokens=*/false));
+  const TokenizerParts& parts = TokenizerParts::of(tokenizer);
+  const TokenIds prompt = parts.encode(text_at(object, options.prompt_key, "prompt_key"));
+  const bool continues = !prompt.empty() && !parts.added_ids.contains(prompt.back());
+  const TokenIds completion = parts.encode(text_at(object, options.completion_key, "completion_key"), continues);
+
+  TokenIds ids = parts.missing_prefix(prompt.empty() ? completion : prompt);
+  ids.insert(ids.end(), prompt.begin(), prompt.end());
   const int64_t prompt_size = std::ssize(ids);
-  append(tokenizer.encode(text_at(object, options.completion_key, "completion_key"), false));
-  if (options.end_token) append({*options.end_token});
+  ids.insert(ids.end(), completion.begin(), completion.end());
+  if (options.end_token && !parts.ends_with(completion, *options.end_token))
+    ids.push_back(static_cast<int32_t>(*options.end_token));
   return {std::move(ids), prompt_size};
 }
 

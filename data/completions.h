@@ -15,7 +15,7 @@ struct CompletionOptions {
   std::string completion_key = "completion";
   /// The most positions of a sample. A longer one loses its end.
   int64_t context = 1024;
-  /// Follows each completion, so that the model learns to stop.
+  /// Follows each completion that does not end with it, so that the model learns to stop.
   std::optional<int64_t> end_token = {};
 };
 

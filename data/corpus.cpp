@@ -2,11 +2,14 @@
 #include <ramet/core/cpu/parallel.h>
 #include <ramet/core/threads.h>
 #include <ramet/data/text.h>
+#include <ramet/data/tokenizer/parts.h>
 #include <ramet/io/cache.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/input_file.h>
 #include <ramet/io/text.h>
 #include <ramet/io/walk.h>
+
+#include <utility>
 
 namespace ramet::data {
 
@@ -14,8 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Part of each cache entry's name. Raise it when the same text would give other ids.
-constexpr int kCacheVersion = 1;
 constexpr size_t kLongestPiece = size_t{16} << 20;
 
 /// Calls `visit<T>()` with the narrowest type that holds the ids.
@@ -26,8 +27,8 @@ auto with_id_type(int64_t vocab_size, const Visit& visit) {
   return visit.template operator()<uint32_t>();
 }
 
-/// The last place where the text can be cut without changing its tokens, or 0. Tokenizers start a word at a
-/// space after a letter. Text without spaces has to do with the end of a line.
+/// The last place where a word seems to start, or 0. Most tokenizers start one at a space after a letter. Text
+/// without spaces has to do with the end of a line.
 size_t last_word_boundary(std::string_view text) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
   const auto is_visible = [](unsigned char c) { return c > ' '; };
@@ -41,60 +42,104 @@ size_t last_word_boundary(std::string_view text) {
   return line_start;
 }
 
+/// A late place where the text can be cut without changing its tokens, or 0. Each place is tried on the text
+/// around it, since a tokenizer may have any pattern.
+size_t last_safe_cut(std::string_view text, const TokenizerParts& tokenizer) {
+  if (tokenizer.revision == 1) return last_word_boundary(text);
+  constexpr size_t kAround = 256;
+  constexpr int kTries = 8;
+  const auto character_start = [&](size_t at) {
+    while (at > 0 && at < text.size() && (text[at] & 0xC0) == 0x80) --at;
+    return at;
+  };
+  size_t cut = text.size() - std::min(text.size(), kAround);
+  for (int tries = 0; tries < kTries; ++tries) {
+    cut = last_word_boundary(text.substr(0, cut));
+    if (cut == 0) break;
+    const size_t first = character_start(cut - std::min(cut, kAround));
+    const size_t end = character_start(cut + kAround);
+    TokenIds apart = tokenizer.encode(text.substr(first, cut - first));
+    const TokenIds rest = tokenizer.encode(text.substr(cut, end - cut), /*continues=*/true);
+    apart.insert(apart.end(), rest.begin(), rest.end());
+    if (apart == tokenizer.encode(text.substr(first, end - first))) return cut;
+  }
+  return 0;
+}
+
 /// Tokenises a few pieces at a time on the CPU's threads, so memory does not grow with the text.
 class TokenWriter {
  public:
   TokenWriter(const Tokenizer& tokenizer, const io::Append& append)
-      : tokenizer_(tokenizer), append_(append) {}
-
-  void add_ids(const std::vector<int64_t>& ids) { pieces_.back().after += stored(ids); }
+      : tokenizer_(TokenizerParts::of(tokenizer)), append_(append) {}
 
   void add_file(const fs::path& path) {
-    add_ids(tokenizer_.prefix());
     const io::InputFile file(path);
     io::TextDecoder decoder(file.bytes(), path.string());
     std::string text;
-    while (decoder.read(text)) {
-      const bool anywhere = tokenizer_.json().empty() || text.size() > kLongestPiece;
-      const size_t cut = anywhere ? text.size() : last_word_boundary(text);
-      add_text(text.substr(0, cut));
-      text.erase(0, cut);
+    bool starts_file = true;
+    for (size_t searched = 0; decoder.read(text); searched = text.size()) {
+      if (tokenizer_.bpe && text.size() <= kLongestPiece) {
+        const size_t from = tokenizer_.revision == 1 ? 0 : searched;
+        const size_t cut = last_safe_cut(std::string_view(text).substr(from), tokenizer_);
+        if (cut == 0) continue;
+        add({.text = text.substr(0, from + cut), .starts_file = std::exchange(starts_file, false)});
+        text.erase(0, from + cut);
+      } else {
+        add({.text = std::exchange(text, {}), .starts_file = std::exchange(starts_file, false)});
+      }
     }
-    add_text(std::move(text));
-    add_ids(tokenizer_.suffix());
+    add({.text = std::move(text), .starts_file = starts_file, .ends_file = true});
   }
 
   void flush() {
     cpu::parallel_for_each(kCPU, std::ssize(pieces_), cpu::kMinTaskCost, [&](int64_t i) {
       Piece& piece = pieces_[i];
-      piece.after.insert(0, stored(tokenizer_.encode(piece.text, /*add_special_tokens=*/false)));
+      piece.ids = tokenizer_.encode(std::exchange(piece.text, {}), /*continues=*/!piece.starts_file);
     });
-    for (const Piece& piece : pieces_) append_(piece.after);
+    for (const Piece& piece : pieces_) write(piece);
     pieces_.clear();
   }
 
  private:
   struct Piece {
-    std::string text = {};
-    std::string after = {};  ///< Stored ids that follow those of the text.
+    std::string text;
+    bool starts_file;
+    bool ends_file = false;
+    TokenIds ids = {};
   };
 
-  void add_text(std::string text) {
+  void add(Piece piece) {
     if (std::ssize(pieces_) >= get_num_threads()) flush();
-    pieces_.push_back({std::move(text)});
+    pieces_.push_back(std::move(piece));
   }
 
-  std::string stored(const std::vector<int64_t>& ids) const {
-    return with_id_type(tokenizer_.vocab_size(), [&]<class Id>() {
-      const std::vector<Id> narrow(ids.begin(), ids.end());
-      const auto* bytes = reinterpret_cast<const char*>(narrow.data());
-      return std::string(bytes, bytes + narrow.size() * sizeof(Id));
+  void write(const Piece& piece) {
+    if (piece.starts_file) {
+      if (separator_ && !tokenizer_.starts_with(piece.ids, *separator_)) store(TokenIds(1, *separator_));
+      store(tokenizer_.missing_prefix(piece.ids));
+    }
+    store(piece.ids);
+    if (!piece.ends_file) return;
+    store(tokenizer_.missing_suffix(piece.ids));
+    separator_ = tokenizer_.end_of_text;
+    if (separator_ && tokenizer_.ends_with(piece.ids, *separator_)) separator_.reset();
+  }
+
+  void store(std::span<const int32_t> ids) const {
+    constexpr size_t kAtOnce = 1 << 20;
+    with_id_type(std::ssize(tokenizer_.tokens), [&]<class Id>() {
+      for (size_t done = 0; done < ids.size(); done += kAtOnce) {
+        const std::vector<Id> narrow(ids.begin() + done, ids.begin() + std::min(ids.size(), done + kAtOnce));
+        append_({reinterpret_cast<const char*>(narrow.data()), narrow.size() * sizeof(Id)});
+      }
     });
   }
 
-  const Tokenizer& tokenizer_;
+  const TokenizerParts& tokenizer_;
   const io::Append& append_;
-  std::vector<Piece> pieces_{1};
+  std::vector<Piece> pieces_;
+  /// What is due between the last file and another.
+  std::optional<int32_t> separator_;
 };
 
 std::vector<std::string> files_of(const fs::path& path) {
@@ -118,12 +163,9 @@ Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer) : vocab_size_(t
   for (const std::string& file : files) key.update(io::file_checksum(file));
 
   const io::CacheEntry entry =
-      io::cached(fmt::format("tokens-v{}-{}", kCacheVersion, key.str()), [&](const io::Append& append) {
+      io::cached(fmt::format("tokens-v{}-{}", tokenizer.revision(), key.str()), [&](const io::Append& append) {
         TokenWriter writer(tokenizer, append);
-        for (const std::string& file : files) {
-          if (&file != files.data() && tokenizer.end_of_text()) writer.add_ids({*tokenizer.end_of_text()});
-          writer.add_file(file);
-        }
+        for (const std::string& file : files) writer.add_file(file);
         writer.flush();
       });
   stored_ = {entry.owner, std::data(entry.bytes)};

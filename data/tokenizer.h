@@ -16,6 +16,10 @@ struct TokenizerParts;
 /// Turns text into ids and back. Copies are cheap, and threads may share one.
 class Tokenizer {
  public:
+  /// Rises when a mend makes the same file and text give other ids. In revision 1, patterns have Perl's
+  /// meaning, and datasets add their special tokens and spaces whatever the text already has.
+  static constexpr int kRevision = 2;
+
   /// Each byte is its own id.
   static Tokenizer bytes();
   /// Byte-level BPE from a Hugging Face `tokenizer.json`. A setting that is not implemented is an
@@ -23,6 +27,8 @@ class Tokenizer {
   static Tokenizer load(const std::filesystem::path& file);
   /// The same from the content of such a file, which messages call `name`.
   static Tokenizer parse(std::string json, std::string_view name = "tokenizer.json");
+  /// The same as an earlier revision read it, for a run that was begun then.
+  static Tokenizer parse(std::string json, std::string_view name, int revision);
 
   /// One more than the largest id.
   int64_t vocab_size() const;
@@ -30,10 +36,13 @@ class Tokenizer {
   std::optional<int64_t> end_of_text() const;
   /// What `parse` was given; empty for `bytes`.
   const std::string& json() const;
+  int revision() const;
 
   /// With `add_special_tokens`, the ids are framed as the file says, for example by one that begins a text.
   /// BPE takes valid UTF-8 only.
   std::vector<int64_t> encode(std::string_view text, bool add_special_tokens = true) const;
+  /// For a text that a model is to continue: with `prefix`, unless the text starts with that, and no `suffix`.
+  std::vector<int64_t> encode_prompt(std::string_view text) const;
   /// Always valid UTF-8, with U+FFFD for bytes that are not. Special tokens are written out.
   std::string decode(std::span<const int64_t> ids) const;
   /// These may be a part of a character. An id outside the vocabulary, as a padded model has, has none.
@@ -44,6 +53,8 @@ class Tokenizer {
   const std::vector<int64_t>& suffix() const;
 
  private:
+  friend struct TokenizerParts;
+
   explicit Tokenizer(std::shared_ptr<const TokenizerParts> parts) : parts_(std::move(parts)) {}
 
   std::shared_ptr<const TokenizerParts> parts_;

@@ -8,7 +8,7 @@ void AddedTokens::add(AddedToken token) {
   alike.push_back(std::move(token));
 }
 
-void AddedTokens::split(std::string_view text, std::vector<int64_t>& ids,
+void AddedTokens::split(std::string_view text, std::vector<int32_t>& ids,
                         const std::function<void(std::string_view)>& between) const {
   for (size_t at = 0; at < text.size();) {
     const AddedToken* longest = nullptr;
@@ -16,8 +16,8 @@ void AddedTokens::split(std::string_view text, std::vector<int64_t>& ids,
       const bool longer = longest == nullptr || token.text.size() > longest->text.size();
       if (longer && text.substr(at).starts_with(token.text)) longest = &token;
     }
-    if (longest == nullptr) {
-      ++at;
+    if (longest == nullptr || longest->is_split) {
+      at += longest == nullptr ? 1 : longest->text.size();
       continue;
     }
     std::string_view before = text.substr(0, at);

@@ -1,5 +1,8 @@
+#include <ramet/core/check.h>
 #include <ramet/data/tokenizer/bpe.h>
 
+#include <deque>
+#include <limits>
 #include <queue>
 
 namespace ramet::data {
@@ -8,12 +11,10 @@ namespace {
 
 uint64_t pair_key(uint32_t left, uint32_t right) { return uint64_t{left} << 32 | right; }
 
-/// A token in a doubly linked list. One that was merged into its left neighbour has the id `kNone`.
-struct Symbol {
-  int32_t id;
-  int64_t previous;
-  int64_t next;
-};
+/// The bytes of a long word that are merged at a time, few enough for the processor's cache.
+constexpr size_t kWindow = 1024;
+/// How many tokens back a window may have to reach.
+constexpr size_t kLongestReach = 1 << 16;
 
 }  // namespace
 
@@ -34,50 +35,89 @@ void Bpe::add_merge(int32_t left, int32_t right, int32_t result) {
   merges_[pair_key(left, right)] = {next_rank_++, result};
 }
 
-const Bpe::Merge* Bpe::find_merge(int32_t left, int32_t right) const {
-  const auto found = merges_.find(pair_key(left, right));
-  return found == merges_.end() ? nullptr : &found->second;
+std::vector<Bpe::Symbol> Bpe::merge(std::string_view bytes) const {
+  if (bytes.size() > std::numeric_limits<int32_t>::max())
+    fail<InputError>("the text has a word of {} bytes, which is too long to tokenise", bytes.size());
+  constexpr Merge kNoMerge{kNone, kNone};
+  std::vector<Symbol> symbols;
+  symbols.reserve(bytes.size());
+  for (uint32_t start = 0; start < bytes.size(); ++start) {
+    const int32_t id = byte_ids_[static_cast<uint8_t>(bytes[start])];
+    const auto position = static_cast<int32_t>(symbols.size());
+    if (id != kNone) symbols.push_back({id, position - 1, position + 1, start, kNoMerge});
+  }
+  const auto count = static_cast<int32_t>(symbols.size());
+
+  // A candidate is a rank and a position in one number.
+  std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> candidates;
+  const auto consider = [&](int32_t position) {
+    if (position < 0) return;
+    Symbol& left = symbols[position];
+    const auto found = left.next == count ? merges_.end() : merges_.find(pair_key(left.id, symbols[left.next].id));
+    left.with_next = found == merges_.end() ? kNoMerge : found->second;
+    if (found != merges_.end()) candidates.push(pair_key(left.with_next.rank, position));
+  };
+  for (int32_t position = 0; position < count; ++position) consider(position);
+
+  while (!candidates.empty()) {
+    const auto rank = static_cast<int32_t>(candidates.top() >> 32);
+    const auto position = static_cast<int32_t>(candidates.top());
+    candidates.pop();
+    Symbol& left = symbols[position];
+    if (left.id == kNone || left.with_next.rank != rank) continue;  // One of the two has changed since.
+    Symbol& right = symbols[left.next];
+    left.id = left.with_next.result;
+    left.next = right.next;
+    right.id = kNone;
+    if (left.next < count) symbols[left.next].previous = position;
+    consider(left.previous);
+    consider(position);
+  }
+  std::erase_if(symbols, [](const Symbol& symbol) { return symbol.id == kNone; });
+  return symbols;
 }
 
-void Bpe::encode(std::string_view word, std::vector<int64_t>& ids) const {
+// Tokens are the encoding of their text exactly if each two neighbours are the encoding of theirs. So the next
+// window is merged together with the last few tokens, and if the first of those comes out unchanged, all
+// before it stands as well.
+bool Bpe::encode_by_windows(std::string_view word, std::vector<int32_t>& ids) const {
+  const size_t first_id = ids.size();
+  std::deque<size_t> starts;  // Of the last tokens.
+  size_t reach = 8;
+  for (size_t done = 0; done < word.size();) {
+    const size_t count = ids.size() - first_id;
+    const size_t reopened = std::min(reach, count);
+    if (reopened > starts.size()) return false;
+    const size_t from = reopened == count ? 0 : starts[starts.size() - reopened];
+    const size_t end = std::min(word.size(), done + std::max(kWindow, done - from));
+    const std::vector<Symbol> tokens = merge(word.substr(from, end - from));
+    const bool holds = reopened == count || (tokens.size() > 1 && tokens[0].id == ids[ids.size() - reopened] &&
+                                             from + tokens[1].start == starts[starts.size() - reopened + 1]);
+    if (!holds) {
+      reach *= 2;
+      continue;
+    }
+    ids.resize(ids.size() - reopened);
+    starts.resize(starts.size() - reopened);
+    for (const Symbol& token : tokens) {
+      ids.push_back(token.id);
+      starts.push_back(from + token.start);
+    }
+    while (starts.size() > kLongestReach) starts.pop_front();
+    done = end;
+  }
+  return true;
+}
+
+void Bpe::encode(std::string_view word, std::vector<int32_t>& ids) const {
   if (const int32_t whole = options_.whole_words ? find(std::string(word)) : kNone; whole != kNone) {
     ids.push_back(whole);
     return;
   }
-  std::vector<Symbol> symbols;
-  symbols.reserve(word.size());
-  for (const unsigned char byte : word) {
-    const int64_t position = std::ssize(symbols);
-    if (byte_ids_[byte] != kNone) symbols.push_back({byte_ids_[byte], position - 1, position + 1});
-  }
-  const auto merge_at = [&](int64_t left) -> const Merge* {
-    if (left < 0 || symbols[left].next == std::ssize(symbols)) return nullptr;
-    return find_merge(symbols[left].id, symbols[symbols[left].next].id);
-  };
-
-  using Candidate = std::pair<int32_t, int64_t>;  // A rank and a position.
-  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
-  const auto consider = [&](int64_t left) {
-    if (const Merge* merge = merge_at(left)) candidates.emplace(merge->rank, left);
-  };
-  for (int64_t left = 0; left < std::ssize(symbols); ++left) consider(left);
-
-  while (!candidates.empty()) {
-    const auto [rank, position] = candidates.top();
-    candidates.pop();
-    const Merge* merge = merge_at(position);
-    if (merge == nullptr || merge->rank != rank) continue;  // One of the two has changed since.
-    Symbol& left = symbols[position];
-    Symbol& right = symbols[left.next];
-    left = {merge->result, left.previous, right.next};
-    right.id = kNone;
-    if (left.next < std::ssize(symbols)) symbols[left.next].previous = position;
-    consider(left.previous);
-    consider(position);
-  }
-  for (const Symbol& symbol : symbols) {
-    if (symbol.id != kNone) ids.push_back(symbol.id);
-  }
+  const size_t first_id = ids.size();
+  if (word.size() > kWindow && encode_by_windows(word, ids)) return;
+  ids.resize(first_id);
+  for (const Symbol& token : merge(word)) ids.push_back(token.id);
 }
 
 }  // namespace ramet::data

@@ -28,15 +28,26 @@ class Bpe {
   int32_t find(const std::string& bytes) const;
   /// Earlier merges apply first.
   void add_merge(int32_t left, int32_t right, int32_t result);
-  /// Appends the word's ids, in time O(n log n).
-  void encode(std::string_view word, std::vector<int64_t>& ids) const;
+  /// Appends the word's ids, in linear time and with little memory beyond them.
+  void encode(std::string_view word, std::vector<int32_t>& ids) const;
 
  private:
   struct Merge {
     int32_t rank;
     int32_t result;
   };
-  const Merge* find_merge(int32_t left, int32_t right) const;
+  /// A token in a doubly linked list. One that was merged into its left neighbour has the id `kNone`.
+  struct Symbol {
+    int32_t id;
+    int32_t previous;
+    int32_t next;
+    uint32_t start;  ///< The position of its first byte.
+    Merge with_next;
+  };
+  /// The tokens of `bytes`, in time O(n log n).
+  std::vector<Symbol> merge(std::string_view bytes) const;
+  /// Returns false, with some ids appended, if merges reach too far back for it.
+  bool encode_by_windows(std::string_view word, std::vector<int32_t>& ids) const;
 
   std::unordered_map<std::string, int32_t> vocabulary_;
   Options options_;

@@ -1,24 +1,21 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string_view>
+#include <ramet/data/tokenizer/pattern.h>
 
 namespace ramet::data {
 
-/// Cuts text into the matches of a regular expression and the stretches between them.
-class Splitter {
- public:
-  /// `pattern` is in the dialect of `tokenizer.json`; an empty one cuts nothing. With `add_prefix_space`, a
-  /// text that does not start with a space gets one. A wrong pattern is an `InputError`.
-  explicit Splitter(std::string_view pattern, bool add_prefix_space = false);
+/// Cuts text at the matches of a pattern, as the pre-tokenizer "Split" of `tokenizers` does.
+struct Splitter {
+  /// What becomes of a match.
+  enum class Behavior : uint8_t { Isolated, Removed, Contiguous, MergedWithPrevious, MergedWithNext };
 
-  /// `text` is valid UTF-8. No piece is empty, and each lasts only for the call.
+  Pattern pattern;
+  Behavior behavior = Behavior::Isolated;
+  /// Whether the stretches between the matches count as the matches.
+  bool invert = false;
+
+  /// `text` is valid UTF-8. No piece is empty.
   void split(std::string_view text, const std::function<void(std::string_view)>& take) const;
-
- private:
-  std::shared_ptr<void> code_;
-  bool add_prefix_space_;
 };
 
 }  // namespace ramet::data

@@ -3,31 +3,26 @@
 
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/byte_spellings.h>
+#include <ramet/data/tokenizer/file_json.h>
 #include <ramet/data/tokenizer/parts.h>
-
-#include <nlohmann/json.hpp>
+#include <ramet/io/json_limits.h>
 
 namespace ramet::data {
 
 namespace {
 
-using Json = nlohmann::json;
+using namespace tokenizer_file;
 
-constexpr int64_t kMostTokens = int64_t{1} << 22;
 constexpr size_t kMostSteps = 64;
 constexpr size_t kMostFramingIds = 1000;
 constexpr std::string_view kGpt2Words =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+/// ASCII's, which has symbols such as $ among it, and Unicode's.
+constexpr std::string_view kPunctuation = R"([!-/:-@\[-`{-~\p{P}])";
 
 [[noreturn]] void refuse(std::string_view setting, const Json& value) {
   fail<InputError>("{} is {}, which is not supported; Ramet reads byte-level BPE tokenizers", setting,
                    value.is_primitive() ? value.dump() : value.type_name());
-}
-
-/// Null if it is absent.
-const Json& member(const Json& object, const char* key) {
-  static const Json null;
-  return object.contains(key) ? object[key] : null;
 }
 
 void require_off(const Json& object, std::string_view place, const char* key) {
@@ -54,30 +49,6 @@ std::vector<const Json*> steps_of(const Json& stage, const char* key) {
   return steps;
 }
 
-/// Nothing for a token with characters that spell no byte.
-std::optional<std::string> spelled_bytes(std::string_view token) {
-  static const std::unordered_map<std::string, char> bytes_by_spelling = [] {
-    std::unordered_map<std::string, char> table;
-    for (int byte = 0; byte < 0x100; ++byte) table[byte_spellings()[byte]] = static_cast<char>(byte);
-    return table;
-  }();
-  std::string bytes;
-  while (!token.empty()) {
-    const auto found = bytes_by_spelling.find(std::string(token.substr(0, io::first_character(token).size)));
-    if (found == bytes_by_spelling.end()) return std::nullopt;
-    bytes += found->second;
-    token.remove_prefix(found->first.size());
-  }
-  return bytes;
-}
-
-int32_t id_of(const Json& id) {
-  if (!id.is_number_unsigned() || id.get<uint64_t>() >= kMostTokens) {
-    fail<InputError>("a token's id is not a whole number below {}", kMostTokens);
-  }
-  return id.get<int32_t>();
-}
-
 void set_token(TokenizerParts& parts, size_t id, const std::string& bytes) {
   if (id >= parts.tokens.size()) parts.tokens.resize(id + 1);
   parts.tokens[id] = bytes;
@@ -92,28 +63,47 @@ void read_normalizer(const Json& stage, TokenizerParts& parts) {
   }
 }
 
-Splitter read_splitter(const Json& step) {
+Splitter::Behavior behavior_of(const Json& step) {
+  using enum Splitter::Behavior;
+  const Json& name = member(step, "behavior");
+  if (name.is_null() || name == "Isolated") return Isolated;
+  if (name == "Removed") return Removed;
+  if (name == "Contiguous") return Contiguous;
+  if (name == "MergedWithPrevious") return MergedWithPrevious;
+  if (name == "MergedWithNext") return MergedWithNext;
+  fail<InputError>("pre_tokenizer.behavior is {}, which `tokenizers` does not have", name.dump());
+}
+
+Splitter read_splitter(const Json& step, int revision) {
   const Json& type = step.at("type");
-  if (type == "ByteLevel") {
-    return Splitter(step.value("use_regex", true) ? kGpt2Words : "", step.value("add_prefix_space", true));
-  }
-  if (type == "Digits") return Splitter(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)");
+  if (type == "Digits") return {Pattern(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
+  if (type == "Punctuation") return {Pattern(kPunctuation), behavior_of(step)};
   if (type != "Split") refuse("pre_tokenizer.type", type);
-  if (step.at("behavior") != "Isolated") refuse("pre_tokenizer.behavior", step["behavior"]);
+  const Splitter::Behavior behavior = behavior_of(step);
   const Json& pattern = step.at("pattern");
-  if (!pattern.contains("Regex")) refuse("pre_tokenizer.pattern.String", pattern.at("String"));
-  return Splitter(pattern["Regex"].get<std::string>());
+  const bool is_regex = pattern.contains("Regex");
+  using enum Pattern::Syntax;
+  return {Pattern(pattern.at(is_regex ? "Regex" : "String").get<std::string>(), !is_regex       ? Literal
+                                                                               : revision == 1 ? Perl
+                                                                                               : Oniguruma),
+          behavior, step.value("invert", false)};
 }
 
 void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
   const std::vector<const Json*> steps = steps_of(stage, "pretokenizers");
   if (steps.empty()) refuse("pre_tokenizer", stage);
+  int byte_levels = 0;
   for (const Json* step : steps) {
-    parts.splitters.push_back(read_splitter(*step));
-    if ((step->at("type") == "ByteLevel") != (step == steps.back())) {
-      fail<InputError>(R"(pre_tokenizer is supported only if its last step, and no other, is "ByteLevel")");
+    if (step->at("type") == "ByteLevel") {
+      ++byte_levels;
+      parts.add_prefix_space = step->value("add_prefix_space", true);
+      if (step->value("use_regex", true)) parts.words = Splitter{Pattern(kGpt2Words)};
+    } else {
+      (byte_levels == 0 ? parts.splitters : parts.spelled_splitters).push_back(read_splitter(*step, parts.revision));
     }
   }
+  if (byte_levels != 1)
+    fail<InputError>(R"(pre_tokenizer has {} steps "ByteLevel"; Ramet reads those with one)", byte_levels);
 }
 
 void check_model(const Json& model) {
@@ -164,10 +154,11 @@ void read_added_token(const Json& entry, TokenizerParts& parts) {
   if (content.empty()) return;
   const int32_t id = id_of(entry.at("id"));
   set_token(parts, id, content);
+  parts.added_ids.insert(id);
   const bool normalized = entry.value("normalized", false);
   (normalized ? parts.normalized_tokens : parts.verbatim_tokens)
       .add({normalized ? parts.normalize(content) : content, id, entry.value("lstrip", false),
-            entry.value("rstrip", false)});
+            entry.value("rstrip", false), entry.value(kSplitKey, false)});
   const bool ends_text = content == "<|endoftext|>" || content == "<|end_of_text|>" || content == "</s>";
   if (ends_text && !parts.end_of_text) parts.end_of_text = id;
 }
@@ -202,13 +193,16 @@ void read_post_processor(const Json& step, TokenizerParts& parts) {
 }
 
 // "truncation" and "padding" shape batches, not ids, and are left to the caller, as Transformers leaves them.
-TokenizerParts read_parts(const Json& file) {
+TokenizerParts read_parts(const Json& file, int revision) {
   TokenizerParts parts;
+  parts.revision = revision;
   check_model(file.at("model"));
   read_normalizer(member(file, "normalizer"), parts);
   read_pre_tokenizer(member(file, "pre_tokenizer"), parts);
   read_model(file["model"], parts);
-  for (const Json& entry : member(file, "added_tokens")) read_added_token(entry, parts);
+  const Json& stated = member(file, "added_tokens");
+  const Json added = revision == 1 ? stated : numbered_tokens(stated, file["model"]["vocab"]);
+  for (const Json& entry : added) read_added_token(entry, parts);
   for (const Json* step : steps_of(member(file, "post_processor"), "processors")) {
     read_post_processor(*step, parts);
   }
@@ -220,17 +214,16 @@ TokenizerParts read_parts(const Json& file) {
 
 }  // namespace
 
-TokenizerParts parse_tokenizer_json(std::string json, std::string_view name) {
-  try {
-    TokenizerParts parts = read_parts(Json::parse(json));
-    parts.json = std::move(json);
-    return parts;
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // It starts with "[json.exception...] ".
-    fail<InputError>("{}: not a tokenizer.json: {}", name, message.substr(message.find(' ') + 1));
-  } catch (const InputError& error) {
-    fail<InputError>("{}: {}", name, error.what());
-  }
+void check_tokenizer_limits(std::string_view json, std::string_view name) {
+  constexpr io::JsonLimits kLimits{.bytes = kLargestTokenizerFile, .values = 8'000'000};
+  if (const std::optional<std::string> problem = io::exceeded_limit(json, kLimits))
+    fail<InputError>("{}: {}", name, *problem);
+}
+
+TokenizerParts parse_tokenizer_json(std::string json, std::string_view name, int revision) {
+  TokenizerParts parts = naming_file(name, "tokenizer.json", [&] { return read_parts(Json::parse(json), revision); });
+  parts.json = std::move(json);
+  return parts;
 }
 
 }  // namespace ramet::data

@@ -1,6 +1,7 @@
 // Lets other programs judge the tokenizer. Each result is a line.
 //   tokenize encode TOKENIZER FILE...   the ids of each file's bytes
 //   tokenize corpus TOKENIZER PATH      the ids of a corpus
+//   tokenize count TOKENIZER PATH       the number of those
 //   tokenize decode TOKENIZER ID...     the text, then the pieces of a stream, in hexadecimal
 
 #include <fmt/ranges.h>
@@ -41,6 +42,10 @@ int main(int argc, char** argv) {
     const auto tokenizer = data::Tokenizer::load(argv[2]);
     if (mode == "decode") {
       decode(tokenizer, rest);
+      return 0;
+    }
+    if (mode == "count") {
+      fmt::print("{}\n", data::Corpus(rest.front(), tokenizer).size());
       return 0;
     }
     for (const char* path : rest) {

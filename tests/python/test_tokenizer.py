@@ -2,6 +2,8 @@
 
 import json
 import random
+import resource
+import string
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
@@ -85,6 +87,98 @@ def test_ids_are_equal(tokenize, tmp_path, style):
         assert ids(line) == tokenizer.encode(text).ids, repr(text)
 
 
+BEHAVIORS = ["isolated", "removed", "contiguous", "merged_with_previous", "merged_with_next"]
+PATTERNS = [
+    *(Regex(each) for each in [r"\p{N}{1,3}+", r"[\p{L}&&[^a-f]]+", r"\h+", r"e*", r"(?=\p{Lu})", r"^.|.$"]),
+    *(Regex(each) for each in [r"\w+|\s+\S?", r"\p{L}+s|[a-z]*\d*", r"(\p{L}+|\d)e|[]a]+|\p{L}+?", ""]),
+    Regex(LLAMA_3_WORDS),
+    " ",
+    ".",
+]
+PLAIN_BYTES = pre.ByteLevel(add_prefix_space=False, use_regex=False)
+
+
+def pre_tokenizers():
+    for pattern in PATTERNS:
+        yield [pre.Split(pattern, "isolated"), PLAIN_BYTES]
+    for behavior in BEHAVIORS:
+        yield [pre.Punctuation(behavior), pre.ByteLevel(add_prefix_space=True)]
+        for pattern in [Regex(r"[aeiou]|\d*"), Regex(r"\p{L}+|\s"), " "]:
+            yield from ([pre.Split(pattern, behavior, invert), PLAIN_BYTES] for invert in [False, True])
+    # As in Falcon, where the later steps take the spelling of some bytes for digits.
+    yield [pre.Punctuation("contiguous"), pre.ByteLevel(), pre.Digits(), pre.Split(Regex("[0-9]{3}"), "isolated")]
+
+
+def test_every_pattern_and_behavior_splits_alike(tokenize, tmp_path):
+    text = "".join(TEXTS[1:-1]) + string.punctuation + " 12345678 «abcdef» ¿SomeCamelCase?? 1.5e3"
+    (tmp_path / "text").write_bytes(text.encode())
+    # Trained without any split, it has merges across each place where one could be missed.
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = PLAIN_BYTES
+    pairs = [text[i : i + 2] for i in range(len(text))]
+    trainer = trainers.BpeTrainer(initial_alphabet=pre.ByteLevel.alphabet(), show_progress=False)
+    tokenizer.train_from_iterator(pairs, trainer)
+    for steps in pre_tokenizers():
+        tokenizer.pre_tokenizer = pre.Sequence(steps)
+        assert ids(tokenize(tokenizer, "encode", "text")[0]) == tokenizer.encode(text).ids, steps
+
+
+def test_added_tokens_are_numbered_whatever_ids_they_state(tokenize, tmp_path):
+    file = json.loads(train("gpt2").to_str())
+    file["added_tokens"][-1]["id"] += 50
+    file["added_tokens"][0]["id"] = 7
+    (tmp_path / "text").write_text(TEXTS[7])
+    expected = Tokenizer.from_str(json.dumps(file)).encode(TEXTS[7]).ids
+    assert ids(tokenize(file, "encode", "text")[0]) == expected
+
+
+def merging(merges: list[tuple[str, str]]) -> Tokenizer:
+    tokens = dict.fromkeys([*"abc", *(token for pair in merges for token in [*pair, "".join(pair)])])
+    tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges))
+    tokenizer.pre_tokenizer = pre.ByteLevel(add_prefix_space=False)
+    return tokenizer
+
+
+def test_a_long_word_has_the_same_ids_whatever_the_order_of_merges(tokenize, tmp_path):
+    rng = random.Random(0)
+    for _ in range(10):
+        tokens, merges = list("abc"), []
+        while len(merges) < 60:
+            pair = rng.choice(tokens[:12]), rng.choice(tokens)
+            if "".join(pair) not in tokens:
+                tokens.append("".join(pair))
+                merges.append(pair)
+        rng.shuffle(merges)
+        word = "".join(rng.choices([*tokens, "x"], k=5000)) + "a" * 3001 + "x" * 3000 + "ab" * 2000
+        (tmp_path / "word").write_text(word)
+        assert ids(tokenize(merging(merges), "encode", "word")[0]) == merging(merges).encode(word).ids
+
+
+def test_a_merge_may_depend_on_a_letter_far_ahead(tokenize, tmp_path):
+    """Each merge takes in the run from its end, so no part of the word is settled before the last letter."""
+    tokenizer = merging([("a", "a" * count + "b") for count in range(1500)])
+    word = "c" * 2000 + "a" * 1600 + "b"
+    (tmp_path / "word").write_text(word)
+    assert ids(tokenize(tokenizer, "encode", "word")[0]) == tokenizer.encode(word).ids
+
+
+@pytest.mark.parametrize("style", ["gpt2", "llama3"])
+def test_ten_megabytes_without_a_space_need_little_memory(test_program, tmp_path, style):
+    tokenizer = train(style)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    unit = "".join(random.Random(0).choices(string.ascii_lowercase, k=1000))
+    (tmp_path / "corpus").write_text(unit * 10_000)
+    cap = 150 << 20
+    done = test_program("tokenize")(
+        "count",
+        "tokenizer.json",
+        "corpus",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
+    )
+    two, three = (len(tokenizer.encode(unit * count)) for count in [2, 3])
+    assert int(done.stdout) == two + 9998 * (three - two)
+
+
 def test_merges_in_the_older_spelling(tokenize, tmp_path):
     tokenizer = train("gpt2")
     older = json.loads(tokenizer.to_str())
@@ -104,8 +198,13 @@ def test_a_stream_gives_whole_characters_that_add_up_to_the_text(tokenize):
 
 @pytest.mark.parametrize(
     ("style", "line"),
-    [("gpt2", "\n".join(TEXTS[1:6]).replace("\r", "")), ("llama3", "日本語のテキスト。\n\n中文字符、\n")],
-    ids=["words", "no spaces"],
+    [
+        ("gpt2", "\n".join(TEXTS[1:6]).replace("\r", "")),
+        ("llama3", "日本語のテキスト。\n\n中文字符、\n"),
+        ("roberta", "日本語のテキスト。\n中文字符、\n"),
+        ("roberta", "日本語のテキスト中文字符日本語のテキスト中文字符<mask>\nx\n。a<|end y"),
+    ],
+    ids=["words", "no spaces", "a space before the text", "added tokens at the cuts"],
 )
 def test_a_corpus_read_in_pieces_has_the_ids_of_the_whole(tokenize, tmp_path, style, line):
     tokenizer = train(style)
@@ -124,6 +223,20 @@ def test_a_folder_is_its_visible_files_in_order_however_they_were_saved(tokenize
     (folder / ".DS_Store").write_bytes(bytes(8))
     first, second, third = (tokenizer.encode(text).ids for text in ["déjà\nvu\n", "naïve €", "last"])
     assert ids(tokenize(tokenizer, "corpus", folder)[0]) == [*first, 0, *second, 0, *third]
+
+
+def test_a_corpus_gets_no_special_token_that_it_has(tokenize, tmp_path):
+    (tmp_path / "books").mkdir()
+    texts = ["<s>one<|endoftext|>\n", "two", "<|endoftext|>three"]
+    for index, text in enumerate(texts):
+        (tmp_path / "books" / str(index)).write_text(text)
+    for style, joined in [
+        ("gpt2", "<s>one<|endoftext|>\ntwo<|endoftext|>three"),
+        ("llama3", "<s>one<|endoftext|>\n<s>two<s><|endoftext|>three"),
+        ("roberta", "<s>one<|endoftext|>\n<s>two<|endoftext|><s><|endoftext|>three<|endoftext|>"),
+    ]:
+        expected = train(style).encode(joined, add_special_tokens=False).ids
+        assert ids(tokenize(train(style), "corpus", "books")[0]) == expected, style
 
 
 def test_the_cache_is_reused_and_mended(tokenize, tmp_path, cache):
@@ -160,7 +273,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tokenize, tmp_path, monk
         ("normalizer", {"type": "Lowercase"}, 'normalizer.type is "Lowercase"'),
         ("pre_tokenizer", {"type": "Metaspace"}, 'pre_tokenizer.type is "Metaspace"'),
         ("pre_tokenizer", {"type": "Digits"}, "ByteLevel"),
-        ("pre_tokenizer", {"type": "Split", "behavior": "Removed"}, "pre_tokenizer.behavior"),
+        ("pre_tokenizer", {"type": "Split", "behavior": "Halved"}, "pre_tokenizer.behavior"),
         ("pre_tokenizer", {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "("}}, "pattern"),
         ("post_processor", {"type": "BertProcessing"}, "post_processor.type"),
         ("decoder", {"type": "WordPiece"}, "decoder.type"),

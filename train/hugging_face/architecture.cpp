@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
-#include <ramet/core/glob.h>
+#include <ramet/core/warning.h>
 #include <ramet/train/hugging_face/architecture.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/files.h>
 #include <ramet/train/types.h>
 
 #include <algorithm>
@@ -11,40 +11,41 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Patterns of the keys that leave a language model's logits and gradients as they are.
-constexpr std::string_view kWithoutEffect[] = {
-    // Where the file comes from, and how to run it
-    "_*", "*_version", "architectures", "exported_by", "is_llama_config", "transformers.js_config",
-    "unsloth_*", "dtype", "torch_dtype", "use_bfloat16", "use_cache", "torchscript", "gradient_checkpointing",
-    "pretraining_tp", "reorder_and_upcast_attn", "chunk_size_feed_forward", "output_*", "return_dict*",
-    "tf_legacy_loss", "is_decoder", "n_ctx", "initializer_range",
-    // Other heads
-    "summary_*", "id2label", "label2id", "num_labels", "problem_type", "finetuning_task",
-    // Tokens and generating
-    "*_token_id", "*_token_ids", "tokenizer_class", "task_specific_params", "do_sample", "temperature",
-    "top_k", "top_p", "typical_p", "*_penalty", "max_length", "min_length", "early_stopping", "num_beam*",
-    "num_return_sequences", "*no_repeat_ngram_size", "remove_invalid_values"};
+/// The keys that Transformers heeds in any model, and that change its outputs in ways that Ramet lacks.
+constexpr const char* kUnimplemented[] = {"quantization_config", "auto_map",       "per_layer_config",
+                                          "kv_sharing_modes",    "sliding_window", "attention_chunk_size"};
 
 constexpr const char* kGpt2Dropouts[] = {"embd_pdrop", "attn_pdrop", "resid_pdrop"};
+/// Transformers takes the first of each in place of the second.
+constexpr std::pair<const char*, const char*> kGpt2Aliases[] = {{"hidden_size", "n_embd"},
+                                                                {"max_position_embeddings", "n_positions"},
+                                                                {"num_attention_heads", "n_head"},
+                                                                {"num_hidden_layers", "n_layer"}};
 
 /// The settings of an object that nobody has looked at yet. A null one counts as absent.
 class Settings {
  public:
-  explicit Settings(Json object) : unread_(std::move(object)) {
-    std::erase_if(unread_.members(), [](const Json::Member& member) { return member.value.is_null(); });
-  }
+  /// A `lenient` one refuses nothing.
+  explicit Settings(Json object, bool lenient = false) : unread_(std::move(object)), lenient_(lenient) {}
+
+  const Json& unread() const { return unread_; }
+  bool is_lenient() const { return lenient_; }
 
   Json take(std::string_view key, Json fallback = {}) {
-    if (!unread_.has(key)) return fallback.relocate(unread_.origin().member(key));
-    Json value = unread_[key];
+    const Json* stated = unread_.find(key);
+    Json value = stated == nullptr || stated->is_null() ? fallback.relocate(unread_.origin().member(key)) : *stated;
     unread_.erase(key);
     return value;
   }
 
   void move_to(Json& options, std::initializer_list<const char*> keys) {
     for (const char* key : keys) {
-      if (unread_.has(key)) options.set(key, take(key));
+      if (const Json value = take(key); !value.is_null()) options.set(key, value);
     }
+  }
+
+  void refuse(const Json& value, std::string_view problem) const {
+    if (!lenient_) value.reject(problem);
   }
 
   /// Refuses `key` if it is stated as anything else.
@@ -52,76 +53,128 @@ class Settings {
     const Json value = take(key, implemented.front());
     if (std::ranges::count(implemented, value) > 0) return;
     const Json choices = implemented.size() == 1 ? implemented.front() : Json(implemented);
-    value.reject(fmt::format("{} is not supported; Ramet implements {}", value.dump(), choices.dump()));
-  }
-
-  void refuse_the_rest() const {
-    for (const Json::Member& member : unread_.members()) {
-      if (std::ranges::any_of(kWithoutEffect, [&](auto pattern) { return glob_match(pattern, member.key); }))
-        continue;
-      member.value.reject(
-          "this setting is not supported; if the model's outputs do not depend on it, remove it");
-    }
+    refuse(value, fmt::format("{} is not supported; Ramet implements {}", value.dump(), choices.dump()));
   }
 
  private:
   Json unread_;
+  bool lenient_;
 };
 
 void read_gpt2(Settings& file, const Json& pretrained, Json& model) {
   file.move_to(model, {"n_layer", "n_head", "n_embd", "n_inner", "layer_norm_epsilon"});
   model.set("n_positions", file.take("n_positions", 1024));
   model.set("vocab_size", file.take("vocab_size", 50257));
+  for (const auto& [alias, key] : kGpt2Aliases) {
+    if (const Json value = file.take(alias); !value.is_null()) model.set(key, value);
+  }
   file.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
   file.require("scale_attn_weights", {true});
   file.require("scale_attn_by_inverse_layer_idx", {false});
   file.require("tie_word_embeddings", {true});
+  file.require("add_cross_attention", {false});
   for (const char* key : kGpt2Dropouts) {
     const Json rate = file.take(key, 0.1);
     if (!model.has("dropout")) model.set("dropout", rate);
     if (rate != model["dropout"] && !pretrained.has("dropout"))
-      rate.reject(
-          "Ramet has one rate for embd_pdrop, attn_pdrop and resid_pdrop; choose it with model.dropout");
+      file.refuse(rate, "Ramet has one rate for embd_pdrop, attn_pdrop and resid_pdrop; choose it with model.dropout");
   }
   if (pretrained.has("dropout")) model.set("dropout", pretrained["dropout"]);
 }
 
 /// Transformers 5 puts in "rope_parameters" what earlier versions have in "rope_theta" and "rope_scaling".
-void read_rope(const Json& parameters, Json& model) {
-  if (parameters.is_null()) return;
+void read_rope(Settings& file, Json& model) {
+  const Json none = Json::Object();
+  const Json older = file.take("rope_scaling", none);
+  const Json newer = file.take("rope_parameters", none);
+  const Json& parameters = older == none ? newer : older;
+  const Json original_context = file.take("original_max_position_embeddings");
+  file.move_to(model, {"rope_theta"});
+  file.require("partial_rotary_factor", {1});
+  if (file.is_lenient()) return;
+
   Settings rope(parameters);
   rope.move_to(model, {"rope_theta"});
   rope.require("partial_rotary_factor", {1});
   const Json type = rope.take("rope_type", rope.take("type"));
-  if (!type.is_null() && type != "default") {
-    Json& scaling = model.set("rope_scaling", parameters.replaced_by(Json::Object{{"rope_type", type}}));
-    if (type != "linear" && type != "llama3")
-      type.reject(fmt::format(R"({} is not supported; Ramet implements "linear" and "llama3")", type.dump()));
-    rope.move_to(scaling,
-                 {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"});
-  }
-  rope.refuse_the_rest();
+  if (type.is_null() || type == "default") return;
+  if (type != "linear" && type != "llama3")
+    type.reject(fmt::format(R"({} is not supported; Ramet implements "linear" and "llama3")", type.dump()));
+  Json scaling = parameters.replaced_by(Json::Object{{"rope_type", type}});
+  if (type == "llama3") scaling.set("original_max_position_embeddings", model["max_position_embeddings"]);
+  rope.move_to(scaling, {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"});
+  if (type == "llama3" && !original_context.is_null())
+    scaling.set("original_max_position_embeddings", original_context);
+  model.set("rope_scaling", scaling);
 }
 
 void read_llama(Settings& file, const Json& pretrained, Json& model) {
   file.move_to(model, {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads",
-                       "num_key_value_heads", "head_dim", "hidden_act", "rms_norm_eps", "rope_theta",
-                       "attention_bias", "mlp_bias", "attention_dropout", "tie_word_embeddings"});
+                       "num_key_value_heads", "head_dim", "hidden_act", "rms_norm_eps", "attention_bias",
+                       "mlp_bias", "attention_dropout", "tie_word_embeddings"});
   model.set("max_position_embeddings", file.take("max_position_embeddings", 2048));
   model.set("vocab_size", file.take("vocab_size", 32000));
-  if (const Json pad = file.take("pad_token_id", -1); pad.integer() >= 0) model.set("pad_token_id", pad);
-  file.require("rope_interleaved", {false});
-  file.require("partial_rotary_factor", {1});
-  read_rope(file.take("rope_parameters"), model);
-  read_rope(file.take("rope_scaling"), model);
+  read_rope(file, model);
+  if (const Json* pad = file.unread().find("pad_token_id"); pad != nullptr && !pad->is_null() && pad->integer() >= 0)
+    model.set("pad_token_id", *pad);
   if (pretrained.has("dropout")) model.set("attention_dropout", pretrained["dropout"]);
+}
+
+/// Takes from `file` every key that bears on the outputs of a model of this `type`.
+Json read_model(Settings& file, const Json& type, const Json& pretrained) {
+  Json model = file.unread().replaced_by(Json::Object{{"type", type}});
+  file.require("model_type", {"gpt2", "llama"});
+  (type == "gpt2" ? read_gpt2 : read_llama)(file, pretrained, model);
+  file.require("is_encoder_decoder", {false});
+  file.require("is_causal", {true});
+  file.require("pruned_heads", {Json(Json::Object())});
+  file.require("transformers_weights", {kWeightsFile, kIndexFile});
+  for (const Json& kind : file.take("layer_types", Json::Array()).as_list()) {
+    if (kind != "full_attention")
+      file.refuse(kind, fmt::format(R"({} is not supported; Ramet implements "full_attention")", kind.dump()));
+  }
+  for (const char* key : kUnimplemented) {
+    if (const Json value = file.take(key); !value.is_null())
+      file.refuse(value, "this setting is not supported; if the model's outputs do not depend on it, remove it");
+  }
+  return model;
+}
+
+/// The config.json of a resolved model, with only the keys that bear on its outputs.
+Json own_description(const Json& model) {
+  Json file = Json::Object{{"model_type", model["type"]}};
+  for (const auto& [key, value] : model.members()) {
+    if (key != "type" && key != "dropout" && key != "activation_checkpointing") file.set(key, value);
+  }
+  if (model["type"] == "gpt2") {
+    for (const char* key : kGpt2Dropouts) file.set(key, model["dropout"]);
+    file.set("activation_function", "gelu_new");
+  }
+  return file;
+}
+
+/// Whether a config.json describes the resolved `model`, but for its dropout and how it was initialised.
+bool describes(const Json& contents, const Json& model) {
+  if (!contents.has("model_type") || contents["model_type"] != model["type"]) return false;
+  try {
+    Settings file(contents);
+    const Json dropout = model[model["type"] == "gpt2" ? "dropout" : "attention_dropout"];
+    Json stated = read_model(file, model["type"], Json::Object{{"dropout", dropout}});
+    for (const char* key : {"activation_checkpointing", "initializer_range"}) {
+      if (model.has(key)) stated.set(key, model[key]);
+    }
+    return value::one_of(model_types())->resolve(stated) == model;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 Json load_config_file(const Json& path) {
   const fs::path folder = path.string();
   if (std::error_code error; !fs::is_directory(folder, error)) {
     path.reject(
-        fmt::format("{} is not a folder; get a model's folder with `hf download NAME --local-dir FOLDER`",
+        fmt::format("{} is not a folder; get a model's folder with `hf download NAME --local-dir FOLDER`, "
+                    "or to resume a run without it, give the run's own config.json",
                     folder.string()));
   }
   Json file = blame(path, [&] { return Json::load(folder / kConfigFile); });
@@ -141,14 +194,11 @@ void default_to(const Json& folder, Json& section, std::string_view key) {
 
 Json read_architecture(const Json& pretrained) {
   const Json contents = load_config_file(pretrained["path"]);
-  Json model = contents.replaced_by(Json::Object{{"type", contents["model_type"]}});
   Settings file(contents);
-  file.require("model_type", {"gpt2", "llama"});
-  (model["type"] == "gpt2" ? read_gpt2 : read_llama)(file, pretrained, model);
-  for (const char* key : {"add_cross_attention", "is_encoder_decoder", "tie_encoder_decoder"})
-    file.require(key, {false});
-  file.require("pruned_heads", {Json(Json::Object())});
-  file.refuse_the_rest();
+  Json model = read_model(file, contents["model_type"], pretrained);
+  if (const Json interleaved = file.take("rope_interleaved"); model["type"] == "llama" && interleaved == true) {
+    warn_once("rope_interleaved", interleaved.origin().str() + ": this has no effect, here as in Transformers");
+  }
   model.set("activation_checkpointing", pretrained["activation_checkpointing"]);
   return value::one_of(model_types())->resolve(model);
 }
@@ -171,21 +221,27 @@ void expand_pretrained(Json& config) {
   }
 }
 
-Json describe_architecture(const Json& model) {
+Json describe_architecture(const Json& model, const Json& source) {
   const std::string& type = model["type"].string();
   if (type != "gpt2" && type != "llama")
     fail<InputError>("the format hf takes a gpt2, llama or pretrained model, and this run has a {} one",
                      type);
-  Json file =
-      Json::Object{{"architectures", Json::Array{type == "gpt2" ? "GPT2LMHeadModel" : "LlamaForCausalLM"}},
-                   {"model_type", type}};
-  for (const auto& [key, value] : model.members()) {
-    if (key != "type" && key != "dropout" && key != "activation_checkpointing") file.set(key, value);
+  const Json own = own_description(model);
+  Json file = source;
+  if (describes(source, model)) {
+    for (const auto& [key, value] : own.members()) {
+      if (key.ends_with("_pdrop") || key == "attention_dropout") file.set(key, value);
+    }
+  } else {
+    Settings others(source, /*lenient=*/true);
+    read_model(others, model["type"], Json::Object());
+    file = others.unread();
+    for (const auto& [key, value] : own.members()) {
+      if (key != "initializer_range" || !file.has(key)) file.set(key, value);
+    }
   }
-  if (type == "gpt2") {
-    for (const char* key : kGpt2Dropouts) file.set(key, model["dropout"]);
-    file.set("activation_function", "gelu_new");
-  }
+  file.set("architectures", Json::Array{type == "gpt2" ? "GPT2LMHeadModel" : "LlamaForCausalLM"});
+  file.erase("transformers_weights");
   return file;
 }
 

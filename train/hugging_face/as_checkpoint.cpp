@@ -1,5 +1,6 @@
 #include <ramet/train/hugging_face/as_checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/run_config.h>
 
 namespace ramet::train::hugging_face {
@@ -15,7 +16,7 @@ Checkpoint as_checkpoint(const std::filesystem::path& folder) {
                                  {"target_shape", shape},
                                  {"vocab_size", model["vocab_size"]},
                                  {"classes", model["vocab_size"]}};
-  keep_tokenizer(folder, checkpoint.preprocessing);
+  keep_tokenizer(folder, /*model_folder=*/folder, checkpoint.preprocessing);
   checkpoint.model = read_tensors(folder);
   return checkpoint;
 }

@@ -1,5 +1,4 @@
 #include <ramet/core/check.h>
-#include <ramet/io/files.h>
 #include <ramet/io/safetensors.h>
 #include <ramet/train/checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
@@ -12,27 +11,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kIndexFile = "model.safetensors.index.json";
 constexpr const char* kPickleFiles[] = {"pytorch_model.bin", "pytorch_model.bin.index.json"};
-
-bool is_there(const fs::path& path) {
-  std::error_code error;
-  return fs::exists(path, error);
-}
-
-fs::path real_folder_of(const fs::path& file) {
-  std::error_code error;
-  return fs::weakly_canonical(file, error).parent_path();
-}
 
 fs::path shard_path(const fs::path& index, const Json& name) {
   const fs::path file = name.string();
   if (file != file.filename() || name.string().find('\0') != std::string::npos)
     name.reject_as_not("the name of a file in the index's own folder");
   fs::path shard = index.parent_path() / file;
-  // In the hub's cache, the index and the shards are all links into one other folder.
-  const fs::path home = real_folder_of(shard);
-  if (is_there(shard) && home != real_folder_of(index) && home != fs::canonical(index.parent_path()))
+  if (is_there(shard) && !stays_with(shard, index))
     name.reject(fmt::format("{} leads out of the index's folder", name.dump()));
   return shard;
 }
@@ -71,27 +57,6 @@ fs::path weights_in(const fs::path& folder) {
   fail<InputError>("{}: the folder has neither {} nor {}", folder.string(), kWeightsFile, kIndexFile);
 }
 
-Json object_in(const fs::path& file) { return is_there(file) ? Json::load(file) : Json(Json::Object()); }
-
-void keep_tokenizer_settings(const fs::path& folder, Preprocessing& preprocessing) {
-  Json tokenizer = object_in(folder / kTokenizerConfigFile);
-  const Json special_tokens = object_in(folder / "special_tokens_map.json");
-  for (const auto& [role, token] : special_tokens.members()) {
-    if (!tokenizer.has(role)) tokenizer.set(role, token.is_object() ? token["content"] : token);
-  }
-  tokenizer.erase("added_tokens_decoder");  // A long copy of what tokenizer.json says.
-  if (const fs::path file = folder / "chat_template.jinja"; is_there(file))
-    tokenizer.set("chat_template", io::read_file(file));
-  preprocessing.values.set(kTokenizerConfigKey, tokenizer);
-
-  Json generation = object_in(folder / kGenerationFile);
-  const Json model = object_in(folder / kConfigFile);
-  for (const char* key : {"bos_token_id", "eos_token_id"}) {
-    if (!generation.has(key) && model.has(key)) generation.set(key, model[key]);
-  }
-  preprocessing.values.set(kGenerationKey, generation);
-}
-
 }  // namespace
 
 bool is_model_folder(const fs::path& path) {
@@ -107,33 +72,11 @@ NamedTensors read_tensors(const fs::path& source) {
   return file.extension() == ".json" ? read_shards(file) : io::read_safetensors(file).tensors;
 }
 
-data::Tokenizer keep_tokenizer(const fs::path& source, Preprocessing& preprocessing) {
+fs::path folder_of_weights(const fs::path& source) {
   std::error_code error;
-  const bool is_folder = fs::is_directory(source, error);
-  data::Tokenizer tokenizer = data::Tokenizer::load(is_folder ? source / kTokenizerFile : source);
-  if (is_folder) keep_tokenizer_settings(source, preprocessing);
-  preprocessing.set_tokenizer(tokenizer);
-  return tokenizer;
-}
-
-std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
-  const auto setting = [&](const char* file, const char* key) {
-    const Json* settings = preprocessing.values.find(file);
-    return settings != nullptr && settings->has(key) ? (*settings)[key] : Json();
-  };
-  std::vector<int64_t> ids;
-  const auto add = [&](int64_t id) {
-    if (id >= 0 && id < tokenizer.vocab_size() && std::ranges::count(ids, id) == 0) ids.push_back(id);
-  };
-  if (const Json token = setting(kTokenizerConfigKey, "eos_token"); !token.is_null()) {
-    const std::vector<int64_t> spelled = tokenizer.encode(
-        (token.is_object() ? token["content"] : token).string(), /*add_special_tokens=*/false);
-    if (spelled.size() == 1) add(spelled.front());
-  }
-  if (const Json listed = setting(kGenerationKey, "eos_token_id"); !listed.is_null())
-    std::ranges::for_each(listed.integers(), add);
-  if (ids.empty()) add(tokenizer.end_of_text().value_or(-1));
-  return ids;
+  const bool is_own_file = source.filename() == kWeightsFile || source.filename() == kIndexFile;
+  const fs::path folder = fs::is_directory(source, error) ? source : is_own_file ? source.parent_path() : fs::path();
+  return !folder.empty() && is_model_folder(folder) ? folder : fs::path();
 }
 
 }  // namespace ramet::train::hugging_face

@@ -1,9 +1,11 @@
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/byte_spellings.h>
 #include <ramet/io/atomic.h>
+#include <ramet/io/checksum.h>
 #include <ramet/io/safetensors.h>
 #include <ramet/train/hugging_face/architecture.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/hugging_face/writer.h>
 
 #include <algorithm>
@@ -15,17 +17,30 @@ namespace fs = std::filesystem;
 
 constexpr const char* kAuthorKey = "exported_by";
 constexpr const char* kAuthor = "ramet";
-constexpr std::string_view kFiles[] = {kConfigFile, kGenerationFile, kWeightsFile, kTokenizerFile,
-                                       kTokenizerConfigFile};
+/// The files that any export has, or may have.
+constexpr std::string_view kOwnFiles[] = {kConfigFile, kGenerationFile, kWeightsFile, kTokenizerFile,
+                                          kTokenizerConfigFile};
+/// In the metadata of the weights: the checksum of each other file. Unlike config.json, that metadata does not
+/// pass into a folder that Transformers saves later.
+constexpr const char* kCopiesKey = "copied_files";
 
+/// Whether all in `folder` is what an export wrote, so that nobody's work is lost with it.
 bool is_export(const fs::path& folder) {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (std::ranges::count(kFiles, entry.path().filename().string()) == 0) return false;
-  }
-  if (!fs::exists(folder / kConfigFile, error)) return false;
+  if (!is_there(folder / kConfigFile)) return false;
   const Json config = Json::load(folder / kConfigFile);
-  return config.is_object() && config.has(kAuthorKey) && config[kAuthorKey] == kAuthor;
+  if (!config.is_object() || !config.has(kAuthorKey) || config[kAuthorKey] != kAuthor) return false;
+  std::optional<Json> copies;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    const std::string name = entry.path().lexically_relative(folder).generic_string();
+    if (std::ranges::count(kOwnFiles, name) > 0 || fs::is_directory(entry.symlink_status())) continue;
+    if (!entry.is_regular_file() || !is_there(folder / kWeightsFile)) return false;
+    if (!copies) {
+      io::Metadata metadata = io::read_safetensors(folder / kWeightsFile).metadata;
+      copies = Json::parse(metadata.emplace(kCopiesKey, "{}").first->second, {.file = folder / kWeightsFile});
+    }
+    if (!copies->has(name) || (*copies)[name] != io::file_checksum(entry.path())) return false;
+  }
+  return true;
 }
 
 void check_replaceable(const fs::path& path) {
@@ -34,7 +49,7 @@ void check_replaceable(const fs::path& path) {
   if (!fs::is_directory(path))
     fail<InputError>("{}: this is a file, and the export is a folder", path.string());
   if (!fs::is_empty(path, error) && !is_export(path))
-    fail<InputError>("{}: the export would replace this folder, which holds other files", path.string());
+    fail<InputError>("{}: the export would replace this folder, which holds other files or changed ones", path.string());
 }
 
 /// The tokenizer `bytes`, as byte-level BPE with no merges.
@@ -58,21 +73,22 @@ Json kept_settings(const Preprocessing& preprocessing, const char* key) {
 
 Json generation_config(const Preprocessing& preprocessing, const std::optional<data::Tokenizer>& tokenizer) {
   Json config = kept_settings(preprocessing, kGenerationKey);
-  config.erase("_from_model_config");
-  // Left out, these would default to the ids of the published model.
+  // Without its source's files, a run does not tell which end token it was trained with, so all count.
+  const bool is_stated = config.has("eos_token_id") && !config["eos_token_id"].is_null();
+  if (is_stated && (!tokenizer || !preprocessing.source_files.empty())) return config;
   const std::vector<int64_t> ends =
       tokenizer ? end_tokens(preprocessing, *tokenizer) : std::vector<int64_t>();
+  config.erase("_from_model_config");
   config.set("eos_token_id", ends.empty() ? Json() : ends.size() == 1 ? Json(ends[0]) : Json::array_of(ends));
-  if (!config.has("bos_token_id")) config.set("bos_token_id", nullptr);
   return config;
 }
 
+/// For a tokenizer.json that is to be read as it stands.
 Json tokenizer_config(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
   Json config = kept_settings(preprocessing, kTokenizerConfigKey);
   // The class of a particular model would put its own rules in place of those in tokenizer.json.
-  config.set("tokenizer_class", "PreTrainedTokenizerFast");
-  config.erase("add_bos_token");
-  config.erase("add_eos_token");
+  config.set(kClassKey, "PreTrainedTokenizerFast");
+  for (const char* key : {"add_bos_token", "add_eos_token", "split_special_tokens", "auto_map"}) config.erase(key);
   config.set("model_input_names", Json::Array{"input_ids", "attention_mask"});
   config.set("clean_up_tokenization_spaces", false);
   // Naming an ordinary token here would make it a special one, which splits text differently.
@@ -81,34 +97,58 @@ Json tokenizer_config(const Preprocessing& preprocessing, const data::Tokenizer&
   return config;
 }
 
+/// Leaves the source's files of the tokenizer in `files` if they give the run's ids, and else writes new ones.
+void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
+  if (has_vocabulary(files) && !tokenizer.json().empty()) {
+    // A source that names no class has that of its model's type, and this model may be of another.
+    const Json kept = kept_settings(preprocessing, kTokenizerConfigKey);
+    if (kept.has(kClassKey) && TokenizerSettings(files, {}).values()[kClassKey] != kept[kClassKey]) {
+      Json config = object_in(files, kTokenizerConfigFile, {});
+      config.set(kClassKey, kept[kClassKey]);
+      files[kTokenizerConfigFile] = config.pretty();
+    }
+    if (TokenizerSettings(files, {}).tokenizer_json() == tokenizer.json()) return;
+  }
+  std::erase_if(files, [](const auto& file) { return kind_of_file(file.first) == FileKind::Tokenizer; });
+  files[kTokenizerFile] = tokenizer.json().empty() ? byte_tokenizer().pretty() : tokenizer.json();
+  files[kTokenizerConfigFile] = tokenizer_config(preprocessing, tokenizer).pretty();
+}
+
 }  // namespace
 
 NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensors weights,
                           const Preprocessing& preprocessing) {
-  Json config = describe_architecture(model);
+  Files files = preprocessing.source_files;
+  Json config = describe_architecture(model, object_in(files, kConfigFile, {}));
   check_replaceable(folder);
   // Transformers ties the head again when it loads.
-  if (!config.has("tie_word_embeddings") || config["tie_word_embeddings"].boolean())
+  if (!model.has("tie_word_embeddings") || model["tie_word_embeddings"].boolean())
     std::erase_if(weights, [](const NamedTensor& entry) { return entry.name == "lm_head.weight"; });
 
   const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer();
   const Json generation = generation_config(preprocessing, tokenizer);
-  for (const char* key : {"bos_token_id", "eos_token_id"}) config.set(key, generation[key]);
+  if (!files.contains(kGenerationFile) || object_in(files, kGenerationFile, {}) != generation)
+    files[kGenerationFile] = generation.pretty();
+  // Left out, these would default to the ids of the published model.
+  for (const char* key : {"bos_token_id", "eos_token_id"}) {
+    if (!config.has(key) || config[key].is_null()) config.set(key, generation.has(key) ? generation[key] : Json());
+  }
   // Transformers 5 reads the first, and earlier versions the second.
   for (const char* key : {"dtype", "torch_dtype"})
     config.set(key, dtype_name(weights.front().tensor.dtype()));
   config.set(kAuthorKey, kAuthor);
+  files[kConfigFile] = config.pretty();
+  if (tokenizer) settle_tokenizer(files, preprocessing, *tokenizer);
 
   io::AtomicFolder atomic(folder);
-  const fs::path& staging = atomic.staging();
-  io::write_file(staging / kConfigFile, config.pretty());
-  io::write_file(staging / kGenerationFile, generation.pretty());
-  io::write_safetensors(staging / kWeightsFile, weights, {{"format", "pt"}});
-  if (tokenizer) {
-    io::write_file(staging / kTokenizerFile,
-                   tokenizer->json().empty() ? byte_tokenizer().pretty() : tokenizer->json());
-    io::write_file(staging / kTokenizerConfigFile, tokenizer_config(preprocessing, *tokenizer).pretty());
+  Json copies = Json::Object();
+  for (const auto& [name, content] : files) {
+    io::write_file(atomic.staging() / name, content);
+    if (std::ranges::count(kOwnFiles, name) == 0) copies.set(name, io::checksum(content));
   }
+  io::Metadata metadata{{"format", "pt"}};
+  if (!copies.members().empty()) metadata[kCopiesKey] = copies.dump();
+  io::write_safetensors(atomic.staging() / kWeightsFile, weights, metadata);
   atomic.commit();
   return weights;
 }

@@ -10,6 +10,7 @@ set(sources
   io/csv io/csv_layout io/csv_records io/float8 io/gzip io/idx io/input_file io/json_limits io/npy io/npy_header
   io/number_text io/safetensors io/safetensors_header io/stored_array io/text io/unicode
   data/table/cells data/table/dataset data/table/fit data/tokenizer data/tokenizer/added_tokens data/tokenizer/bpe
+  data/tokenizer/assembly data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer_json
   train/checkpoint train/config/container_types train/config/json train/config/json_text train/config/registry
   train/config/scalar_types train/config/sources train/experiment
@@ -31,7 +32,7 @@ foreach(layer train data onnx models optim nn io core)
   target_include_directories(fuzzer PRIVATE "${root}build/include/${layer}")
   target_link_libraries(fuzzer PRIVATE ramet_${layer})
 endforeach()
-target_link_libraries(fuzzer PRIVATE fmt iconv pcre2-8 utf8proc z)
+target_link_libraries(fuzzer PRIVATE fmt iconv onig utf8proc z)
 
 # Optimising instrumented JSON code takes several times as long as compiling it.
 list(FILTER sources INCLUDE REGEX "/(data/tokenizer|train/|tests/)")

@@ -1,0 +1,207 @@
+#include <ramet/data/tokenizer/assembly.h>
+#include <ramet/data/tokenizer/file_json.h>
+#include <ramet/data/tokenizer/parts.h>
+#include <ramet/io/text.h>
+
+namespace ramet::data {
+
+namespace {
+
+using namespace tokenizer_file;
+
+constexpr size_t kMostMerges = 1'000'000;
+
+Json byte_level(bool add_prefix_space, bool use_regex) {
+  return {{"type", "ByteLevel"},
+          {"add_prefix_space", add_prefix_space},
+          {"trim_offsets", true},
+          {"use_regex", use_regex}};
+}
+
+Json read_merges(std::string_view bytes, std::string_view name, const Json& vocab) {
+  if (bytes.size() > kLargestTokenizerFile)
+    fail<InputError>("{}: it has {} bytes; the limit is {} MiB", name, bytes.size(), kLargestTokenizerFile >> 20);
+  const std::string text = io::TextDecoder(bytes, std::string(name)).read_all();
+  Json merges = Json::array();
+  for (size_t start = 0, number = 1; start < text.size(); ++number) {
+    const std::string line = text.substr(start, text.find('\n', start) - start);
+    start += line.size() + 1;
+    if (line.empty() || line.starts_with("#version")) continue;
+    const size_t space = line.find(' ');
+    if (space == std::string::npos || space != line.rfind(' '))
+      fail<InputError>("{}:{}: expected two tokens with one space between them", name, number);
+    const std::string left = line.substr(0, space);
+    const std::string right = line.substr(space + 1);
+    for (const std::string& token : {left, right, left + right}) {
+      if (!vocab.contains(token))
+        fail<InputError>("{}:{}: the token {:?} is not in the vocabulary", name, number, token);
+    }
+    if (merges.size() == kMostMerges)
+      fail<InputError>("{}: there are more than {} merges, which is the limit", name, kMostMerges);
+    merges.push_back(line);
+  }
+  return merges;
+}
+
+Json entry_of(const TokenizerChanges::Token& token) {
+  return {{"content", token.content}, {"single_word", token.single_word}, {"lstrip", token.lstrip},
+          {"rstrip", token.rstrip},   {"normalized", token.normalized},   {"special", token.special}};
+}
+
+/// Changes a file, and notes whether that can change any id.
+class Editor {
+ public:
+  explicit Editor(Json file) : file_(std::move(file)), vocab_(file_.at("model").at("vocab")) {}
+
+  std::optional<std::string> result() const { return changed_ ? std::optional(file_.dump()) : std::nullopt; }
+
+  /// Stages for bytes make no sense of another vocabulary, so that stays as it is, for its reader to refuse.
+  bool is_byte_level() const {
+    return vocab_.is_object() && member(file_, "pre_tokenizer").dump().find(R"("ByteLevel")") != std::string::npos;
+  }
+
+  void set_stages(const TokenizerChanges::Stages& stages) {
+    set(file_, "normalizer", stages.nfc ? Json{{"type", "NFC"}} : Json());
+    Json steps = byte_level(stages.add_prefix_space, /*use_regex=*/stages.words.empty());
+    if (!stages.words.empty()) {
+      const Json words{{"type", "Split"}, {"pattern", {{"Regex", stages.words}}}, {"behavior", "Isolated"}, {"invert", false}};
+      steps = {{"type", "Sequence"}, {"pretokenizers", Json::array({words, steps})}};
+    }
+    if (essence_of(member(file_, "pre_tokenizer")) != essence_of(steps)) set(file_, "pre_tokenizer", steps);
+    Json& model = file_["model"];
+    for (const char* key : {"unk_token", "dropout"}) set(model, key, nullptr);
+    if (model.value("ignore_merges", false)) set(model, "ignore_merges", false);
+  }
+
+  void add_tokens(const TokenizerChanges& changes) {
+    const Json own = numbered_tokens(member(file_, "added_tokens"), vocab_);
+    std::map<int64_t, Json> by_id;
+    for (const auto& [id, token] : changes.added) by_id[id] = entry_of(token);
+    if (changes.adds_own_tokens) {
+      for (const Json& token : member(file_, "added_tokens")) by_id[id_of(token.at("id"))] = token;
+    }
+    Json tokens = changes.stages ? Json::array() : own;
+    for (const auto& [id, token] : by_id) tokens.push_back(token);
+    std::unordered_set<std::string> contents;
+    std::unordered_set<std::string> special;
+    for (const Json& token : tokens) contents.insert(token.at("content").get<std::string>());
+    for (const TokenizerChanges::Token& token : changes.special) {
+      special.insert(token.content);
+      if (contents.insert(token.content).second) tokens.push_back(entry_of(token));
+    }
+
+    size_t limit = std::max<size_t>(changes.embeddings.value_or(kMostTokens), vocab_.size());
+    for (const Json& token : own) limit = std::max(limit, token["id"].get<size_t>() + 1);
+    Json kept = Json::array();
+    for (Json& token : numbered_tokens(tokens, vocab_)) {
+      const bool is_special = token.value("special", false) || special.contains(token["content"].get<std::string>());
+      if (changes.split_special_tokens && is_special) token[kSplitKey] = true;
+      if (token["id"].get<size_t>() < limit) kept.push_back(std::move(token));
+    }
+    if (effects_of(kept) != effects_of(own)) set(file_, "added_tokens", kept);
+    added_ = std::move(kept);
+  }
+
+  void set_frame(const TokenizerChanges::Frame& frame) {
+    const Json& stated = member(file_, "post_processor");
+    const Json& type = member(stated, "type");
+    if (!frame.start && !frame.end) {
+      if (type != "ByteLevel") set(file_, "post_processor", nullptr);
+      return;
+    }
+    if (type == "RobertaProcessing" && frame.start && frame.end && stated.at("cls").at(1) == id_for(*frame.start) &&
+        stated.at("sep").at(1) == id_for(*frame.end)) {
+      return;
+    }
+    Json processor{{"type", "TemplateProcessing"}};
+    const auto add_special = [&](const std::optional<std::string>& token, const char* form) {
+      if (!token) return;
+      processor[form].push_back({{"SpecialToken", {{"id", *token}, {"type_id", 0}}}});
+      processor["special_tokens"][*token] = {
+          {"id", *token}, {"ids", Json::array({id_for(*token)})}, {"tokens", Json::array({*token})}};
+    };
+    for (const auto& [form, sequence] : {std::pair{"single", "A"}, {"pair", "A"}, {"pair", "B"}}) {
+      add_special(frame.start, form);
+      processor[form].push_back({{"Sequence", {{"id", sequence}, {"type_id", 0}}}});
+      add_special(frame.end, form);
+    }
+    set(file_, "post_processor", processor);
+  }
+
+ private:
+  void set(Json& object, const char* key, const Json& value) {
+    if (member(object, key) == value) return;
+    object[key] = value;
+    changed_ = true;
+  }
+
+  Json id_for(const std::string& content) const {
+    for (const Json& token : added_) {
+      if (token["content"] == content) return token["id"];
+    }
+    fail<InputError>("the token {:?} is to frame each text, but the model has no embedding for it", content);
+  }
+
+  /// A pre-tokenizer with its defaults, and without what bears only on offsets.
+  static Json essence_of(Json stage) {
+    if (member(stage, "type") == "ByteLevel")
+      return byte_level(stage.value("add_prefix_space", true), stage.value("use_regex", true));
+    if (member(stage, "type") != "Sequence") return stage;
+    for (Json& step : stage.at("pretokenizers")) step = essence_of(step);
+    return stage;
+  }
+
+  /// What each added token does to a text.
+  static std::map<std::string, Json> effects_of(const Json& tokens) {
+    std::map<std::string, Json> effects;
+    for (const Json& token : tokens) {
+      Json& effect = effects[token["content"].get<std::string>()] = Json::array({token["id"]});
+      for (const char* key : {"single_word", "lstrip", "rstrip", "normalized", kSplitKey})
+        effect.push_back(token.value(key, false));
+    }
+    return effects;
+  }
+
+  Json file_;
+  const Json& vocab_;
+  Json added_;
+  bool changed_ = false;
+};
+
+}  // namespace
+
+std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
+                                       std::string_view merges, std::string_view merges_name) {
+  check_tokenizer_limits(vocab, vocab_name);
+  const std::string text = io::TextDecoder(vocab, std::string(vocab_name)).read_all();
+  Json model{{"type", "BPE"}};
+  model["vocab"] = naming_file(vocab_name, "vocab.json", [&] {
+    Json tokens = Json::parse(text);
+    if (!tokens.is_object() || tokens.empty()) fail<InputError>("expected an object with the id of each token");
+    for (const Json& id : tokens) id_of(id);
+    return tokens;
+  });
+  model["merges"] = read_merges(merges, merges_name, model["vocab"]);
+  const Json bytes = byte_level(/*add_prefix_space=*/false, /*use_regex=*/true);
+  return Json{{"version", "1.0"},
+              {"added_tokens", Json::array()},
+              {"pre_tokenizer", bytes},
+              {"decoder", bytes},
+              {"model", std::move(model)}}
+      .dump();
+}
+
+std::string changed_tokenizer_json(std::string json, std::string_view name, const TokenizerChanges& changes) {
+  check_tokenizer_limits(json, name);
+  std::optional<std::string> changed = naming_file(name, "tokenizer.json", [&]() -> std::optional<std::string> {
+    Editor editor(Json::parse(json));
+    if (!editor.is_byte_level()) return std::nullopt;
+    if (changes.stages) editor.set_stages(*changes.stages);
+    editor.add_tokens(changes);
+    if (changes.frame) editor.set_frame(*changes.frame);
+    return editor.result();
+  });
+  return changed ? std::move(*changed) : std::move(json);
+}
+
+}  // namespace ramet::data

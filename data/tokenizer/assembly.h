@@ -1,0 +1,57 @@
+#pragma once
+
+// Makes one tokenizer.json of what a Transformers folder spreads over several files.
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ramet::data {
+
+/// A byte-level BPE with GPT-2's pre-tokenizer, from the contents of a vocab.json and a merges.txt.
+std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
+                                       std::string_view merges, std::string_view merges_name);
+
+/// How Transformers changes a tokenizer.json as it loads it.
+struct TokenizerChanges {
+  struct Token {
+    std::string content;
+    bool special = true;
+    bool normalized = false;
+    bool lstrip = false;
+    bool rstrip = false;
+    bool single_word = false;
+  };
+  /// The stages that a tokenizer class builds in place of the file's. It keeps the vocabulary and the merges.
+  struct Stages {
+    bool nfc = false;
+    /// The pattern of words; empty for GPT-2's.
+    std::string_view words = {};
+    bool add_prefix_space = false;
+  };
+  /// The tokens before and after each text.
+  struct Frame {
+    std::optional<std::string> start;
+    std::optional<std::string> end;
+  };
+
+  std::optional<Stages> stages = {};
+  std::optional<Frame> frame = {};
+  /// Tokens to add, under their stated ids, which decide only their order.
+  std::map<int64_t, Token> added = {};
+  /// Whether the file's own added tokens are among those, where they win over `added`.
+  bool adds_own_tokens = true;
+  /// These are added last, unless they are there by then.
+  std::vector<Token> special = {};
+  bool split_special_tokens = false;
+  /// No token is added from this id on, since the model could not take it.
+  std::optional<int64_t> embeddings = {};
+};
+
+/// It is `json` itself, to the byte, if no id changes.
+std::string changed_tokenizer_json(std::string json, std::string_view name, const TokenizerChanges& changes);
+
+}  // namespace ramet::data
