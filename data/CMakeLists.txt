@@ -1,8 +1,9 @@
 ramet_add_layer(data
   SOURCES
     array_dataset.cpp arrays.cpp augment.cpp batch.cpp checks.cpp column.cpp completions.cpp corpus.cpp dataset.cpp image_folder.cpp
-    loader.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
-    byte_inputs.cpp workers.cpp images/listing.cpp images/suggest.cpp images/transform.cpp images/verify.cpp
+    byte_inputs.cpp key_counts.cpp loader.cpp overlap.cpp passages.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
+    workers.cpp
+    images/listing.cpp images/suggest.cpp images/transform.cpp images/verify.cpp
     table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
     tokenizer/pattern.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp

@@ -3,6 +3,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/array_dataset.h>
+#include <ramet/data/array_format.h>
 #include <ramet/data/checks.h>
 #include <ramet/io/idx.h>
 #include <ramet/io/input_file.h>
@@ -13,13 +14,8 @@ namespace ramet::data {
 namespace {
 
 constexpr int64_t kMostColourChannels = 4;
-constexpr double kWhite = 255;
-
-struct Array {
-  Tensor tensor;
-  std::string source;
-  bool holds_images = false;  ///< Whether the format says so; uint8 says so too.
-};
+/// Images that are scaled to 0..1 stay below this, even where resampling overshoots.
+constexpr double kSmallValues = 2;
 
 void require_samples(const Array& array) {
   if (array.tensor.dim() == 0) {
@@ -27,9 +23,9 @@ void require_samples(const Array& array) {
   }
 }
 
-Channels find_channels(const Array& inputs) {
+Channels find_channels(const Array& inputs, const ArrayFormat& format) {
   const Dims& shape = inputs.tensor.sizes();
-  const bool images = inputs.holds_images || inputs.tensor.dtype() == kUInt8;
+  const bool images = inputs.holds_images || format.input_dtype.value_or(inputs.tensor.dtype()) == kUInt8;
   if (shape.size() == 3 && images) return Channels::None;
   if (shape.size() != 4) return Channels::First;
 
@@ -42,17 +38,55 @@ Channels find_channels(const Array& inputs) {
       inputs.source, shape);
 }
 
-Column input_column(const Array& inputs, const ArrayOptions& options) {
-  const DType stored = inputs.tensor.dtype();
-  const bool wide_integers = stored == kInt32 || stored == kInt64;
-  if (options.inputs == Meaning::Indices || (options.inputs == Meaning::Auto && wide_integers)) {
+Channels channels_of(const Array& inputs, const ArrayOptions& options, const ArrayFormat& format) {
+  return options.channels == Channels::Auto ? find_channels(inputs, format) : options.channels;
+}
+
+bool are_ids(const Array& inputs, const ArrayOptions& options) {
+  const bool wide_integers = inputs.tensor.dtype() == kInt32 || inputs.tensor.dtype() == kInt64;
+  return options.inputs == Meaning::Indices || (options.inputs == Meaning::Auto && wide_integers);
+}
+
+bool are_values(const Array& targets, const ArrayOptions& options) {
+  return options.targets == Meaning::Values || (options.targets == Meaning::Auto && targets.tensor.is_floating_point());
+}
+
+/// NaN counts as small, and is refused with its place later.
+bool is_small(const Tensor& values) {
+  return values.numel() == 0 || values.dtype() == kBool || !(values.max().item<double>() >= kSmallValues);
+}
+
+/// The first samples show an array's scale, without the cost of reading it all.
+Tensor first_samples(const Tensor& array) {
+  constexpr int64_t kElements = int64_t{1} << 22;
+  return array.numel() <= kElements ? array : array.narrow(0, 0, 1 + kElements / (array.numel() / array.size(0) + 1));
+}
+
+/// The stored value that is read as 1, where training had the type `trained`.
+double unit_of(const Array& array, DType trained, bool trained_small, std::vector<std::string>& warnings) {
+  const DType stored = array.tensor.dtype();
+  if ((stored == kUInt8) == (trained == kUInt8)) return stored == kUInt8 ? kWhitePixel : 1;
+  const std::string types = fmt::format("{}: the array is {}, but the model was trained on {}", array.source, stored, trained);
+  const bool is_integer = !array.tensor.is_floating_point() && stored != kBool;
+  const bool scaled = trained == kUInt8 ? is_integer || !is_small(array.tensor) : trained_small && !is_small(array.tensor);
+  if (scaled && array.tensor.numel() > 0 &&
+      (array.tensor.min().item<double>() < 0 || array.tensor.max().item<double>() > kWhitePixel)) {
+    fail<InputError>("{}, and its values are neither 0 to 255 nor scaled to 0..1", types);
+  }
+  warnings.push_back(fmt::format("{}; its values are {}", types, scaled ? "divided by 255" : "taken as they are"));
+  return scaled ? kWhitePixel : 1;
+}
+
+Column input_column(const Array& inputs, const ArrayOptions& options, const ArrayFormat& format,
+                    std::vector<std::string>& warnings) {
+  if (are_ids(inputs, options)) {
     if (options.normalize) {
       fail<InputError>("{}: the inputs are ids, which cannot be normalized", inputs.source);
     }
     return {inputs.tensor, inputs.source, {}};
   }
 
-  Channels channels = options.channels == Channels::Auto ? find_channels(inputs) : options.channels;
+  Channels channels = channels_of(inputs, options, format);
   Tensor tensor = inputs.tensor;
   if (channels == Channels::None || tensor.dim() == 1) {
     tensor = tensor.unsqueeze(1);
@@ -65,25 +99,34 @@ Column input_column(const Array& inputs, const ArrayOptions& options) {
           inputs.source,
           {.dtype = options.dtype,
            .channels = channels,
-           .unit = stored == kUInt8 ? kWhite : 1,
+           .unit = unit_of(inputs, format.input_dtype.value_or(inputs.tensor.dtype()), format.small_inputs, warnings),
            .normalize = options.normalize}};
 }
 
-Column target_column(const Array& targets, const ArrayOptions& options) {
+Column target_column(const Array& targets, const ArrayOptions& options, const ArrayFormat& format,
+                     std::vector<std::string>& warnings) {
   const Tensor& tensor = targets.tensor;
-  if (options.targets == Meaning::Values ||
-      (options.targets == Meaning::Auto && tensor.is_floating_point())) {
-    return {tensor, targets.source, {.dtype = options.dtype}};
+  if (are_values(targets, options)) {
+    const bool channels_last = format.targets_channels_last && tensor.dim() > 2;
+    return {tensor, targets.source,
+            {.dtype = options.dtype,
+             .channels = channels_last ? Channels::Last : Channels::First,
+             .unit = format.scales_targets ? unit_of(targets, kUInt8, false, warnings) : 1}};
   }
   return {tensor.dim() == 2 && tensor.size(1) == 1 ? tensor.squeeze(1) : tensor, targets.source, {}};
 }
 
-DatasetPtr array_dataset(const Array& inputs, const Array& targets, const ArrayOptions& options) {
-  checked_value_dtype(options.dtype);
-  require_samples(inputs);
-  require_samples(targets);
-  Column first = input_column(inputs, options);
-  return std::make_shared<ArrayDataset>(std::move(first), target_column(targets, options));
+bool has_channels_last(const Array& targets, const Array& inputs, Channels input_channels) {
+  const Dims& shape = targets.tensor.sizes();
+  if (shape.size() < 3 || shape.back() == 1) return false;
+  if (input_channels == Channels::Last && shape.size() == inputs.tensor.sizes().size()) return true;
+  return shape.size() == 4 && shape[3] <= kMostColourChannels && shape[1] > kMostColourChannels;
+}
+
+/// Each array's own type decides how it is read.
+DatasetPtr plain_dataset(const Array& inputs, const Array* targets, const ArrayOptions& options) {
+  std::vector<std::string> none;
+  return array_dataset(inputs, targets, options, {}, none);
 }
 
 bool may_be_idx(const std::filesystem::path& path) {
@@ -95,27 +138,61 @@ bool may_be_idx(const std::filesystem::path& path) {
 
 }  // namespace
 
+Array npy_array(const std::filesystem::path& file) { return {io::read_npy(file), file.string()}; }
+
+Array idx_array(const std::filesystem::path& file) {
+  return {.tensor = io::read_idx(file), .source = file.string(), .holds_images = true};
+}
+
+Array any_array(const std::filesystem::path& file) { return may_be_idx(file) ? idx_array(file) : npy_array(file); }
+
+ArrayFormat fit_array_format(const Array& inputs, const Array* targets, const ArrayOptions& options) {
+  require_samples(inputs);
+  if (are_ids(inputs, options)) return {};
+  const DType dtype = inputs.tensor.dtype();
+  ArrayFormat format{.input_dtype = dtype, .small_inputs = dtype != kUInt8 && is_small(first_samples(inputs.tensor))};
+  if (targets == nullptr || !are_values(*targets, options)) return format;
+  const Tensor& stored = targets->tensor;
+  const bool like_inputs = stored.dim() > 2 || (stored.dim() == 2 && stored.sizes() == inputs.tensor.sizes());
+  // A mask of zeros and ones has its scale already.
+  format.scales_targets = dtype == kUInt8 && stored.dtype() == kUInt8 && like_inputs && !is_small(stored);
+  format.targets_channels_last = has_channels_last(*targets, inputs, channels_of(inputs, options, format));
+  return format;
+}
+
+DatasetPtr array_dataset(const Array& inputs, const Array* targets, const ArrayOptions& options,
+                         const ArrayFormat& format, std::vector<std::string>& warnings) {
+  checked_value_dtype(options.dtype);
+  require_samples(inputs);
+  if (targets != nullptr) require_samples(*targets);
+  Column first = input_column(inputs, options, format, warnings);
+  Column second = targets != nullptr
+                      ? target_column(*targets, options, format, warnings)
+                      : target_column({zeros({first.size()}, {kUInt8, kCPU}), "targets"}, options, {}, warnings);
+  return std::make_shared<ArrayDataset>(std::move(first), std::move(second));
+}
+
 DatasetPtr tensor_dataset(const Tensor& inputs, const Tensor& targets, const ArrayOptions& options) {
-  return array_dataset({inputs, "inputs"}, {targets, "targets"}, options);
+  const Array labels{targets, "targets"};
+  return plain_dataset({inputs, "inputs"}, &labels, options);
 }
 
 DatasetPtr idx_dataset(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                        const ArrayOptions& options) {
-  const Array images{.tensor = io::read_idx(inputs), .source = inputs.string(), .holds_images = true};
-  return array_dataset(images, {io::read_idx(targets), targets.string()}, options);
+  const Array samples = idx_array(inputs);
+  const Array labels = idx_array(targets);
+  return plain_dataset(samples, &labels, options);
 }
 
 DatasetPtr npy_dataset(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                        const ArrayOptions& options) {
-  const Array samples{io::read_npy(inputs), inputs.string()};
-  return array_dataset(samples, {io::read_npy(targets), targets.string()}, options);
+  const Array samples = npy_array(inputs);
+  const Array labels = npy_array(targets);
+  return plain_dataset(samples, &labels, options);
 }
 
 DatasetPtr unlabeled_dataset(const std::filesystem::path& inputs, const ArrayOptions& options) {
-  const bool idx = may_be_idx(inputs);
-  const Array samples{idx ? io::read_idx(inputs) : io::read_npy(inputs), inputs.string(), idx};
-  require_samples(samples);
-  return array_dataset(samples, {zeros({samples.tensor.size(0)}, {kUInt8, kCPU}), "targets"}, options);
+  return plain_dataset(any_array(inputs), nullptr, options);
 }
 
 }  // namespace ramet::data

@@ -170,7 +170,7 @@ Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer) : vocab_size_(t
       });
   stored_ = {entry.owner, std::data(entry.bytes)};
   checksum_ = entry.checksum;
-  range_.count = entry.bytes.size() / with_id_type(vocab_size_, []<class Id>() { return sizeof(Id); });
+  stored_ids_ = range_.count = entry.bytes.size() / with_id_type(vocab_size_, []<class Id>() { return sizeof(Id); });
 }
 
 Corpus Corpus::slice(Range ids) const {
@@ -179,6 +179,12 @@ Corpus Corpus::slice(Range ids) const {
   Corpus part = *this;
   part.range_ = {range_.first + ids.first, ids.count};
   return part;
+}
+
+Corpus Corpus::whole() const {
+  Corpus all = *this;
+  all.range_ = {0, stored_ids_};
+  return all;
 }
 
 void Corpus::copy(Range ids, int64_t* destination) const {

@@ -1,6 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/random.h>
-#include <ramet/data/split.h>
+#include <ramet/data/subset.h>
 #include <ramet/io/checksum.h>
 
 #include <algorithm>
@@ -42,13 +42,24 @@ class Subset final : public Dataset {
     return checksum.str();
   }
 
+  std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
+    return whole_->sample_keys(in_whole(indices));
+  }
+
+  const DatasetPtr& whole() const { return whole_; }
+
  private:
+  std::vector<int64_t> in_whole(std::span<const int64_t> indices) const {
+    check_indices(indices, size());
+    std::vector<int64_t> mapped(indices.size());
+    std::ranges::transform(indices, mapped.begin(), [&](int64_t index) { return indices_[index]; });
+    return mapped;
+  }
+
   template <class Result>
   Result pass_on(Result (Dataset::*get)(const BatchRequest&) const, BatchRequest request) const {
-    check_indices(request.indices, size());
-    std::vector<int64_t> in_whole(request.indices.size());
-    std::ranges::transform(request.indices, in_whole.begin(), [&](int64_t index) { return indices_[index]; });
-    request.indices = in_whole;
+    const std::vector<int64_t> indices = in_whole(request.indices);
+    request.indices = indices;
     return (*whole_.*get)(request);
   }
 
@@ -86,6 +97,20 @@ Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
   RAMET_CHECK(dataset != nullptr, "hold_out: the dataset is null");
   auto [train, validation] = hold_out_indices(dataset->size(), fraction, seed);
   return {subset(dataset, std::move(train)), subset(dataset, std::move(validation))};
+}
+
+DatasetPtr whole_of(const Split& split) {
+  const auto* train = dynamic_cast<const Subset*>(split.train.get());
+  const auto* validation = dynamic_cast<const Subset*>(split.validation.get());
+  const bool complementary = train != nullptr && validation != nullptr && train->whole() == validation->whole() &&
+                             train->size() + validation->size() == train->whole()->size();
+  return complementary ? train->whole() : nullptr;
+}
+
+Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {
+  SplitIndices sides;
+  for (int64_t i = 0; i < std::ssize(held_out); ++i) (held_out[i] ? sides.validation : sides.train).push_back(i);
+  return {subset(whole, std::move(sides.train)), subset(whole, std::move(sides.validation))};
 }
 
 }  // namespace ramet::data

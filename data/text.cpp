@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/random.h>
-#include <ramet/data/text.h>
+#include <ramet/data/passages.h>
 #include <ramet/data/token_limits.h>
 
 namespace ramet::data {
@@ -46,6 +46,8 @@ class TextDataset final : public Dataset {
 
   void check(const Limits& limits) const override { require_room_for_tokens(corpus_.vocab_size(), limits); }
 
+  const Corpus& corpus() const { return corpus_; }
+
  private:
   Corpus corpus_;
   int64_t context_;
@@ -61,6 +63,11 @@ DatasetPtr text_dataset(const Corpus& corpus, const TextOptions& options) {
                      options.context);
   }
   return std::make_shared<TextDataset>(corpus, options);
+}
+
+const Corpus* corpus_of(const DatasetPtr& dataset) {
+  const auto* text = dynamic_cast<const TextDataset*>(dataset.get());
+  return text == nullptr ? nullptr : &text->corpus();
 }
 
 }  // namespace ramet::data

@@ -28,6 +28,8 @@ std::string checksum(std::string_view bytes) {
   return sum.str();
 }
 
+uint64_t hash(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
 std::string file_checksum(const std::filesystem::path& path) {
   return streamed_checksum(InputFile(path).bytes());
 }

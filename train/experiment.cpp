@@ -4,9 +4,14 @@
 #include <ramet/nn/module.h>
 #include <ramet/train/devices.h>
 #include <ramet/train/experiment.h>
+#include <ramet/train/freeze.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/lora.h>
 #include <ramet/train/machine_memory.h>
+#include <ramet/train/resume.h>
+#include <ramet/train/run_config.h>
+#include <ramet/train/types/data.h>
+#include <ramet/train/warm_start.h>
 #include <ramet/train/weights.h>
 
 #include <algorithm>
@@ -38,6 +43,13 @@ data::DatasetInfo stored_info(const Json& described, DType real) {
           .vocab_size = vocab_size};
 }
 
+/// The data may lack the last ids or labels of those that the weights have, which `described` counts.
+void keep_counts(const Json& described, bool labels, data::DatasetInfo& info) {
+  const data::DatasetInfo stored = stored_info(described, kFloat32);
+  if (info.vocab_size > 0) info.vocab_size = std::max(info.vocab_size, stored.vocab_size);
+  if (labels && info.classes > 0) info.classes = std::max(info.classes, stored.classes);
+}
+
 /// With such a loss, even targets that are all whole numbers are quantities.
 bool has_distance_loss(const Json& config) {
   if (!config.has("loss")) return false;
@@ -62,27 +74,66 @@ Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
   return empty(shape, {dtype, kMeta});
 }
 
-}  // namespace
-
-Experiment::Experiment(Json config) : Experiment(std::move(config), nullptr, /*with_data=*/true) {}
-Experiment::Experiment(Json config, const Checkpoint& trained)
-    : Experiment(std::move(config), &trained, /*with_data=*/true) {}
-Experiment Experiment::without_data(Json config, const Checkpoint& trained) {
-  return {std::move(config), &trained, /*with_data=*/false};
+/// The record of `checkpoint`. Where it has none, its data can give one if that is unchanged, at its old path
+/// or at the one that the data `section` names.
+SampleRecordPtr record_of(const Checkpoint& checkpoint, const Json& section) {
+  if (checkpoint.samples) return checkpoint.samples;
+  std::vector<Json> sections{checkpoint.config["data"]};
+  if (section["type"] == sections[0]["type"] && section.has("train") && sections[0].has("train") && section["train"] != sections[0]["train"])
+    sections.emplace_back(checkpoint.config["data"]).set("train", section["train"]);
+  for (Json& data : sections) {
+    if (validation_source(data) != nullptr) data.erase("validation");
+    Checkpoint trained{.config = checkpoint.config, .data = checkpoint.data, .preprocessing = checkpoint.preprocessing};
+    trained.config.set("data", data);
+    try {
+      const Experiment run = Experiment::resuming(resolve_config(trained.config, {"train.devices=cpu"}), trained);
+      if (is_same_dataset(checkpoint, "train", run.data().train)) return run.samples();
+    } catch (const InputError&) {
+      continue;  // The data is gone, or no longer fits.
+    }
+  }
+  return nullptr;
 }
 
-Experiment::Experiment(Json config, const Checkpoint* trained, bool with_data)
+}  // namespace
+
+Experiment::Experiment(Json config) : Experiment(std::move(config), Purpose::Start, nullptr) {}
+Experiment::Experiment(Json config, const Checkpoint& trained) : Experiment(std::move(config), Purpose::Evaluate, &trained) {}
+
+Experiment Experiment::resuming(Json config, const Checkpoint& saved) {
+  restore_data_options(config, saved);
+  // The checkpoint's preprocessing need not fit other options, which `check_same_run` is about to list.
+  if (!has_same_data_options(saved, config)) {
+    config.erase("init");
+    return Experiment(std::move(config));
+  }
+  return {std::move(config), Purpose::Resume, &saved};
+}
+
+Experiment Experiment::without_data(Json config, const Checkpoint& trained) {
+  return {std::move(config), Purpose::Serve, &trained};
+}
+
+Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoint)
     : config_(std::move(config)),
       devices_(configured_devices(config_["train"]["devices"])),
       recipe_(model_types().make(config_["model"])) {
   if (precision() == "auto") {
     config_["train"].set("precision", std::ranges::all_of(devices_, has_fast_bfloat16) ? "bf16" : "fp32");
   }
-  if (with_data) {
-    load_data(has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto, trained);
+  std::vector<std::string> warnings;
+  std::optional<WarmStart> warm_start;
+  if (purpose == Purpose::Start) {
+    warm_start = find_warm_start(config_, warnings);
+    inherit_data_options(config_, warm_start, warnings);
+  }
+  const WarmStart* start = warm_start ? &*warm_start : nullptr;
+  DataContext context = loading_context(purpose, checkpoint, start);
+  if (purpose == Purpose::Serve) {
+    info_ = stored_info(checkpoint->data, dtype());
+    data_.preprocessing = checkpoint->preprocessing;
   } else {
-    info_ = stored_info(trained->data, dtype());
-    data_.preprocessing = trained->preprocessing;
+    load_data(context, checkpoint);
   }
   try {
     build_model(kMeta, &facts_);
@@ -90,17 +141,27 @@ Experiment::Experiment(Json config, const Checkpoint* trained, bool with_data)
     config_["model"].reject(error.what());
   }
   for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
+  if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) &&
+      facts_.output_shape.slice(1) != info_.target_shape) {
+    context.targets_as_stored = true;
+    load_data(context, checkpoint);
+  }
   if (!config_.has("loss")) {
     Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
     config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
   }
-  if (!with_data) return;
+  if (purpose == Purpose::Serve) return;
   // Labels that were saved as floats show as labels only now.
   if (make_loss(kMeta)->limits().classes && is_floating_point(info_.target_dtype)) {
-    load_data(data::Meaning::Indices, trained);
+    context.targets = data::Meaning::Indices;
+    load_data(context, checkpoint);
   }
+  if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() && holds_all_statistics(*make_model(kMeta)))
+    facts_.needs_two_samples.reset();
+  if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices) adopt_tokenizer(config_, data_);
+  data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
+  settle_held_out(purpose, checkpoint, start);
   check_samples();
-  if (trained == nullptr && recipe_.inputs == data::Meaning::Indices) adopt_tokenizer(config_, data_);
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
 }
 
@@ -112,14 +173,25 @@ DataContext Experiment::data_context() const {
           .trained = &preprocessing()};
 }
 
-void Experiment::load_data(data::Meaning targets, const Checkpoint* trained) {
-  const Json& section = config_["data"];
+DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) const {
   DataContext context = data_context();
-  context.targets = targets;
-  context.needs_train = trained == nullptr;
-  context.trained = trained == nullptr ? nullptr : &trained->preprocessing;
+  context.targets = has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto;
+  context.needs_train = purpose != Purpose::Evaluate;
+  context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
+  context.warm_start = start;
+  if (start != nullptr && start->keeps_all_of(config_["data"])) context.trained = &start->source.preprocessing;
+  // The seed that split the data is the run's own.
+  if (purpose == Purpose::Evaluate && checkpoint->config.has("seed")) context.seed = checkpoint->config["seed"].integer();
+  return context;
+}
+
+void Experiment::load_data(const DataContext& context, const Checkpoint* checkpoint) {
+  const Json& section = config_["data"];
   data_ = {};
   data_ = data_types().make(section, context);
+  // A run's preprocessing never changes, and a data type need not hand back what it was given.
+  if (checkpoint != nullptr || (context.trained != nullptr && data_.preprocessing.values.members().empty()))
+    data_.preprocessing = *context.trained;
   info_ = (data_.train ? data_.train : data_.validation)->info();
   if (data_.validation) {
     const data::DatasetInfo other = data_.validation->info();
@@ -130,11 +202,40 @@ void Experiment::load_data(data::Meaning targets, const Checkpoint* trained) {
     }
     info_.vocab_size = std::max(info_.vocab_size, other.vocab_size);
   }
-  if (trained != nullptr) {
-    const data::DatasetInfo stored = stored_info(trained->data, dtype());
+  if (!context.needs_train) {
+    const data::DatasetInfo stored = stored_info(checkpoint->data, dtype());
     info_.vocab_size = stored.vocab_size;
     if (stored.classes > 0) info_.classes = stored.classes;
+  } else if (checkpoint != nullptr) {
+    keep_counts(checkpoint->data, /*labels=*/true, info_);
+  } else if (const WarmStart* start = context.warm_start; start != nullptr && data_.preprocessing.classes().empty() && !start->new_inputs) {
+    keep_counts(start->source.data, /*labels=*/!start->new_outputs, info_);
   }
+}
+
+void Experiment::settle_held_out(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) {
+  const Json& section = config_["data"];
+  if (purpose == Purpose::Evaluate)
+    return restore_validation(data_, config_, *checkpoint, [&] { return record_of(*checkpoint, section); });
+  const Json& train = config_["train"];
+  const bool takes_steps = train[train.has("steps") ? "steps" : "epochs"].integer() > 0;
+  if (checkpoint != nullptr && checkpoint->samples) {
+    samples_ = resume_sample_record(data_, *checkpoint, takes_steps);
+    return;
+  }
+  const bool was_trained = start != nullptr && may_be_trained(start->source);
+  const SampleRecordPtr earlier = was_trained ? record_of(start->source, section) : nullptr;
+  samples_ = start_sample_record(data_, config_, earlier, takes_steps);
+  if (was_trained && held_out_share(section) > 0 && section["type"] == start->source.config["data"]["type"] &&
+      !(earlier && start->encodes_inputs_as(data_.preprocessing)) &&
+      !is_same_dataset(start->source, "validation", data_.validation)) {
+    data_.warnings.emplace_back(
+        "cannot tell which samples init.weights was trained on; if some are now held out, the score is too good");
+  }
+}
+
+int64_t Experiment::checkpoint_format() const {
+  return samples_ && !samples_->chosen.empty() ? std::max<int64_t>(data_.checkpoint_format, 2) : data_.checkpoint_format;
 }
 
 void Experiment::check_samples() const {
@@ -190,8 +291,7 @@ ModulePtr Experiment::make_model(Device device) const {
   ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);
   if (const Json* lora = config_.find("lora")) apply_lora(*lora, *model);
   model->to(device, dtype());
-  for (const Json& pattern : config_["freeze"].as_list())
-    blame(pattern, [&] { model->freeze(pattern.string()); });
+  apply_freeze(config_["freeze"], *model);
   return model;
 }
 

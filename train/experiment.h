@@ -2,6 +2,7 @@
 
 #include <ramet/data/loader.h>
 #include <ramet/train/checkpoint.h>
+#include <ramet/train/held_out.h>
 #include <ramet/train/sharing.h>
 #include <ramet/train/types.h>
 
@@ -15,6 +16,9 @@ class Experiment {
   explicit Experiment(Json config);
   /// To evaluate what `trained` holds: the training data need not be there any more.
   Experiment(Json config, const Checkpoint& trained);
+  /// To go on from `saved`, with the preprocessing and the held-out samples that it holds. `check_same_run`
+  /// says whether the run is the same.
+  static Experiment resuming(Json config, const Checkpoint& saved);
   /// To run what `trained` holds on other inputs: no data is read, and there are no loaders.
   static Experiment without_data(Json config, const Checkpoint& trained);
 
@@ -41,6 +45,10 @@ class Experiment {
   const ModelFacts& model_facts() const { return facts_; }
   /// For `Checkpoint::data`. It reads all the data.
   Json describe_data() const;
+  /// For `Checkpoint::samples`.
+  const SampleRecordPtr& samples() const { return samples_; }
+  /// The oldest checkpoint format whose readers prepare and split the data as this run does.
+  int64_t checkpoint_format() const;
 
   /// The model as the seed initialises it, with `freeze` applied.
   ModulePtr make_model(Device device) const;
@@ -56,8 +64,14 @@ class Experiment {
   data::Batch example_batch() const;
 
  private:
-  Experiment(Json config, const Checkpoint* trained, bool with_data);
-  void load_data(data::Meaning targets, const Checkpoint* trained);
+  enum class Purpose : uint8_t { Start, Resume, Evaluate, Serve };
+
+  /// Only a start has no `checkpoint`.
+  Experiment(Json config, Purpose purpose, const Checkpoint* checkpoint);
+  /// `checkpoint` is the run's own, and `start` that of its initial weights; at most one is set.
+  DataContext loading_context(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) const;
+  void load_data(const DataContext& context, const Checkpoint* checkpoint);
+  void settle_held_out(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start);
   ModulePtr build_model(Device device, ModelFacts* facts) const;
   data::Sampler sampler(const data::Dataset& dataset, bool shuffle) const;
   void check_samples() const;
@@ -68,6 +82,7 @@ class Experiment {
   LoadedData data_;
   data::DatasetInfo info_;
   ModelFacts facts_;
+  SampleRecordPtr samples_;
   int64_t steps_per_epoch_ = 0;
 };
 

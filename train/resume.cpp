@@ -56,6 +56,10 @@ std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& con
       saved.state.step, fmt::join(refused, "\n  "));
 }
 
+bool has_same_data_options(const Checkpoint& saved, const Json& config) {
+  return comparable(resolve_config(saved.config))["data"] == comparable(config)["data"];
+}
+
 void check_same_in_all_processes(const Json& config, const Json& data) {
   if (processes::count() == 1) return;
   const Json own = Json::Object{{"config", comparable(config)}, {"data", data}};

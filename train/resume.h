@@ -11,6 +11,9 @@ Json portable_config(Json config);
 /// run. Returns the other differences that change how training goes on, such as a new learning rate.
 std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& config, const Json& data);
 
+/// Whether the data's options are those of `saved`, whatever the paths.
+bool has_same_data_options(const Checkpoint& saved, const Json& config);
+
 /// Refuses processes whose configs or data differ. Every process calls it.
 void check_same_in_all_processes(const Json& config, const Json& data);
 

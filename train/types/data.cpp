@@ -12,47 +12,6 @@ constexpr int64_t kSyntheticBatches = 8;
 ValueTypePtr fraction() { return number({.min = 0, .max = 1, .max_excluded = true}); }
 Option shuffle() { return {"shuffle", boolean(), true, "Takes the samples in a new order each epoch."}; }
 
-Options array_declarations() {
-  const ValueTypePtr files = object({{"inputs", input_path(), kRequired, "An array `[N, ...]`."},
-                                     {"targets", input_path(), kRequired, "Labels or values, `[N, ...]`."}});
-  return source_declarations(files, "The training files.",
-                             "A share of the training samples to hold out, or files.") +
-         image_declarations() +
-         Options{{"channels", choice({"auto", "first", "last", "none"}), "auto",
-                  "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
-}
-
-data::Channels channels(const std::string& name) {
-  if (name == "first") return data::Channels::First;
-  if (name == "last") return data::Channels::Last;
-  return name == "none" ? data::Channels::None : data::Channels::Auto;
-}
-
-data::ArrayOptions array_options(const Json& section, const DataContext& context) {
-  return {.dtype = context.dtype,
-          .normalize = read_normalize(section),
-          .channels = section.has("channels") ? channels(section["channels"].string()) : data::Channels::Auto,
-          .inputs = context.inputs,
-          .targets = context.targets};
-}
-
-template <auto kOpen>
-data::Split load_arrays(const Json& section, const DataContext& context) {
-  const data::ArrayOptions options = array_options(section, context);
-  const auto open = [&](const Json& files) {
-    data::DatasetPtr stored =
-        blame(files, [&] { return kOpen(files["inputs"].string(), files["targets"].string(), options); });
-    const Json* augment = section.find("augment");
-    if (augment == nullptr) return stored;
-    return blame(*augment, [&] {
-      return data::augmented(stored, read_augment(section), options.normalize.value_or(data::Normalize()));
-    });
-  };
-  const Json* validation = validation_source(section);
-  if (validation == nullptr) return hold_out_share(open(section["train"]), section, context);
-  return {.train = context.needs_train ? open(section["train"]) : nullptr, .validation = open(*validation)};
-}
-
 Options synthetic_declarations() {
   return {{"shape", list(integer(kAtLeastOne), {.min = 1, .max = 8}), kUnset, "Of one input.", "context"},
           {"classes", integer(kAtLeastOne), kUnset, "The number of labels.", "vocab_size"},
@@ -82,9 +41,7 @@ data::Split make_synthetic(const Json& section, const DataContext& context) {
 }
 
 void add_built_in_data(DataRegistry& types) {
-  types.add({"npy", "Arrays saved by `numpy.save`.", array_declarations()}, load_arrays<data::npy_dataset>);
-  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_declarations()},
-            load_arrays<data::idx_dataset>);
+  add_array_data(types);
   add_csv_data(types);
   add_image_folder_data(types);
   add_text_data(types);
@@ -129,9 +86,7 @@ PredictionInputs open_prediction_inputs(const Json& section, const DataContext& 
     fail<InputError>("{}: a language model predicts from an .npy file of ids; for text, use `ramet generate`",
                      path.string());
   }
-  return {.dataset = data::unlabeled_dataset(path, array_options(section, context)),
-          .key_name = "sample",
-          .key = [](int64_t sample) { return std::to_string(sample); }};
+  return open_array_inputs(section, context, path);
 }
 
 DataRegistry& data_types() {

@@ -7,6 +7,7 @@
 
 namespace ramet::train {
 
+void add_array_data(DataRegistry& types);
 void add_csv_data(DataRegistry& types);
 void add_image_folder_data(DataRegistry& types);
 void add_jsonl_data(DataRegistry& types);
@@ -21,11 +22,16 @@ data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, con
 /// What `validation` names, or null if it is a share or absent.
 const Json* validation_source(const Json& section);
 
+/// Marks in `Preprocessing::values` that the targets' channels were moved to the front.
+inline constexpr const char* kTargetChannelsKey = "target_channels";
+
+/// The default of `tokenizer`.
+inline constexpr const char* kByteTokenizer = "bytes";
 /// `tokenizer`.
 Option tokenizer_declaration();
-/// The tokenizer of a data type that gives ids. It joins `preprocessing`, with the settings that lie beside
-/// it.
-data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, Preprocessing& preprocessing);
+/// The tokenizer of a data type that gives ids: that of the weights, if they have one. It joins the
+/// preprocessing of `loaded`, with the settings that lie beside it.
+data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, LoadedData& loaded);
 
 /// `normalize` and `augment`.
 Options image_declarations();
@@ -44,6 +50,7 @@ struct PredictionInputs {
 /// `path` is of the kind that the data type of `section` reads; for any other type, it is an array.
 PredictionInputs open_prediction_inputs(const Json& section, const DataContext& context,
                                         const std::filesystem::path& path);
+PredictionInputs open_array_inputs(const Json& section, const DataContext& context, const std::filesystem::path& path);
 PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path);
 PredictionInputs open_image_inputs(const Json& section, const DataContext& context,

@@ -1,6 +1,8 @@
 #include <ramet/data/checks.h>
 #include <ramet/data/image_folder.h>
+#include <ramet/data/images/listing.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/warm_start.h>
 
 namespace ramet::train {
 namespace {
@@ -41,11 +43,26 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
           .dtype = context.dtype};
 }
 
+/// The classes of the model's weights; none if the training folder is to define them.
+std::vector<std::string> known_classes(const Json& section, const DataContext& context, std::vector<std::string>& warnings) {
+  const WarmStart* start = context.warm_start;
+  if (start == nullptr) return context.trained != nullptr ? context.trained->classes() : std::vector<std::string>();
+  std::vector<std::string> known = start->source.preprocessing.classes();
+  if (start->new_outputs || known.empty()) return {};
+  std::vector<std::string> found;
+  try {
+    std::vector<std::string> unused;
+    found = data::list_classes(section["train"].string(), {}, unused).classes();
+  } catch (const InputError&) {
+    return known;  // A folder that could not define classes, such as one with a single class, may suit these.
+  }
+  return blame(section["train"], [&] { return warm_start_classes(known, found, warnings); });
+}
+
 LoadedData load_image_folder(const Json& section, const DataContext& context) {
   const data::ImageFolderOptions options = folder_options(section, context);
-  std::vector<std::string> classes =
-      context.trained ? context.trained->classes() : std::vector<std::string>();
   std::vector<std::string> warnings;
+  std::vector<std::string> classes = known_classes(section, context, warnings);
   const auto open = [&](const Json& folder) {
     auto images = blame(
         folder, [&] { return data::image_folder_dataset(folder.string(), options, warnings, classes); });

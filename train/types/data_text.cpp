@@ -1,18 +1,17 @@
 #include <ramet/data/text.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/warm_start.h>
 
 #include <cmath>
 
 namespace ramet::train {
 namespace {
 
-constexpr const char* kBytes = "bytes";
-
 class TokenizerType final : public ValueType {
  public:
   bool fits_kind(const Json& value) const override { return path_->fits_kind(value); }
-  Json resolve(const Json& value) const override { return value == kBytes ? value : path_->resolve(value); }
+  Json resolve(const Json& value) const override { return value == kByteTokenizer ? value : path_->resolve(value); }
   Json json_schema(const SchemaContext& context) const override { return path_->json_schema(context); }
   std::string description() const override { return R"("bytes", or a path)"; }
 
@@ -20,9 +19,46 @@ class TokenizerType final : public ValueType {
   ValueTypePtr path_ = value::input_path();
 };
 
+data::Tokenizer open_stated_tokenizer(const Json& option, Preprocessing& preprocessing) {
+  if (option != kByteTokenizer)
+    return blame(option, [&] { return hugging_face::keep_tokenizer(option.string(), preprocessing); });
+  preprocessing.set_tokenizer(data::Tokenizer::bytes());
+  return data::Tokenizer::bytes();
+}
+
+/// The run's tokenizer, unless the config names another.
+data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, LoadedData& loaded) {
+  const Preprocessing& kept = start.source.preprocessing;
+  if (option != start.path) {
+    data::Tokenizer stated = open_stated_tokenizer(option, loaded.preprocessing);
+    const bool differs = stated.json() != kept.tokenizer_json;
+    if (differs && !start.new_inputs) {
+      loaded.warnings.push_back(fmt::format(
+          "data.tokenizer: {} is not the tokenizer that init.weights was trained with; leave it out to keep that one",
+          option.string()));
+    }
+    // A bare file says nothing of end tokens, which the run may know.
+    if (differs || std::filesystem::exists(std::filesystem::path(option.string()) / hugging_face::kTokenizerConfigFile))
+      return stated;
+  }
+  loaded.preprocessing = kept;
+  return *kept.tokenizer();
+}
+
+void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
+  Preprocessing stated;
+  try {
+    open_stated_tokenizer(option, stated);
+  } catch (const InputError&) {
+    return;  // A resume does not need the file.
+  }
+  if (stated.tokenizer_json == resumed.preprocessing.tokenizer_json) return;
+  resumed.warnings.push_back(fmt::format("data.tokenizer: resuming with the checkpoint's tokenizer, which is not that of {}", option.string()));
+}
+
 LoadedData load_text(const Json& section, const DataContext& context) {
   LoadedData loaded;
-  const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded.preprocessing);
+  const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded);
   const data::TextOptions options{section["context"].integer(), section["shuffle"].boolean()};
   const auto read = [&](const Json& path) {
     return blame(path, [&] { return data::Corpus(path.string(), tokenizer); });
@@ -51,25 +87,24 @@ LoadedData load_text(const Json& section, const DataContext& context) {
 
 Option tokenizer_declaration() {
   return {
-      "tokenizer", std::make_shared<TokenizerType>(), kBytes,
+      "tokenizer", std::make_shared<TokenizerType>(), kByteTokenizer,
       "One token a byte, or byte-level BPE from a `tokenizer.json` or a folder that has one. A `pretrained` "
-      "model makes its own folder the default."};
+      "model makes its own folder the default, and `init.weights` its tokenizer."};
 }
 
-data::Tokenizer open_tokenizer(const Json& section, const DataContext& context,
-                               Preprocessing& preprocessing) {
+data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, LoadedData& loaded) {
   if (context.inputs == data::Meaning::Values) {
     section["type"].reject("text gives ids, so the model must start with an embedding");
   }
-  if (context.trained != nullptr) {
-    preprocessing = *context.trained;
-    if (const std::optional<data::Tokenizer> stored = preprocessing.tokenizer()) return *stored;
-  }
   const Json& option = section["tokenizer"];
-  if (option != kBytes)
-    return blame(option, [&] { return hugging_face::keep_tokenizer(option.string(), preprocessing); });
-  preprocessing.set_tokenizer(data::Tokenizer::bytes());
-  return data::Tokenizer::bytes();
+  if (const WarmStart* start = context.warm_start) {
+    if (start->source.preprocessing.values.has("tokenizer")) return open_for_warm_start(option, *start, loaded);
+  } else if (context.trained != nullptr) {
+    loaded.preprocessing = *context.trained;
+    if (context.needs_train) warn_of_other_tokenizer(option, loaded);
+    if (const std::optional<data::Tokenizer> stored = loaded.preprocessing.tokenizer()) return *stored;
+  }
+  return open_stated_tokenizer(option, loaded.preprocessing);
 }
 
 void add_text_data(DataRegistry& types) {

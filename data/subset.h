@@ -1,0 +1,13 @@
+#pragma once
+
+#include <ramet/data/split.h>
+
+namespace ramet::data {
+
+/// The dataset of which the two sides are complementary `subset`s, or null.
+DatasetPtr whole_of(const Split& split);
+
+/// Validates on the samples that `held_out` marks, and trains on the others.
+Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out);
+
+}  // namespace ramet::data

@@ -1,0 +1,291 @@
+"""A validation score is of samples that the weights were not trained on, or a message says otherwise."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import load_file
+
+from runs import ROOT, assert_mentions, last, layer, linear, normal, write_config
+from user_data import classifier, weights, write_net
+
+TABLE = {"type": "csv", "train": "t.csv", "target": "y", "validation": 0.2}
+BIGRAMS = [layer("embedding", embedding_dim=4), linear(256)]
+
+
+def table_rows(count: int, seed=0) -> list[str]:
+    labels = np.random.default_rng(seed).choice(["a", "b"], count)
+    return [f"{p:.3f},{q:.3f},{r:.3f},{y}" for (p, q, r), y in zip(normal(count, 3, seed=seed), labels, strict=True)]
+
+
+def write_table(file, rows) -> None:
+    file.write_text("\n".join(["p,q,r,y", *rows]) + "\n")
+
+
+def words(count: int, seed=0) -> list[str]:
+    letters = np.random.default_rng(seed).integers(ord("a"), ord("z"), (count, 12), dtype=np.uint8)
+    return [row.tobytes().decode() for row in letters]
+
+
+# Each of these writes the samples with these numbers, in this order, and returns the config's data and layers.
+
+
+def as_table(folder, numbers):
+    rows = table_rows(200)
+    write_table(folder / "t.csv", [rows[i] for i in numbers])
+    return TABLE, classifier(2)
+
+
+def as_arrays(folder, numbers):
+    np.save(folder / "x.npy", normal(200, 5)[numbers])
+    np.save(folder / "y.npy", np.array(numbers) % 2)
+    return {"type": "npy", "train": {"inputs": "x.npy", "targets": "y.npy"}, "validation": 0.2}, classifier(2)
+
+
+def as_images(folder, numbers):
+    shutil.rmtree(folder / "photos", ignore_errors=True)
+    for place, i in enumerate(numbers):
+        file = folder / "photos" / "ab"[i % 2] / f"{place:03}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.random.default_rng(i).integers(256, size=(4, 4, 3), dtype=np.uint8)).save(file)
+    data = {"type": "image_folder", "train": "photos", "size": 4, "validation": 0.2}
+    return data | {"augment": {"horizontal_flip": True}}, classifier(2)
+
+
+def as_jsonl(folder, numbers):
+    texts = words(200)
+    lines = [json.dumps({"prompt": texts[i][:6], "completion": texts[i][6:] * (1 + i // 50)}) for i in numbers]
+    (folder / "t.jsonl").write_text("\n".join(lines))
+    return {"type": "jsonl", "train": "t.jsonl", "validation": 0.2}, BIGRAMS
+
+
+each_type = pytest.mark.parametrize("write", [as_table, as_arrays, as_images, as_jsonl])
+FIFTY = list(range(50))
+
+
+def train(ramet, *settings, output="run") -> tuple[dict, str]:
+    """The last validation score, and the warnings."""
+    done = ramet("train", "net.json", "--json", "-o", output, *(f"--set={each}" for each in settings))
+    warnings = "".join(line for line in done.stderr.splitlines(True) if line.startswith("warning"))
+    return json.loads(done.stdout)["metrics"].get("validation"), warnings
+
+
+def evaluate(ramet, *settings, run="run") -> tuple[dict, str]:
+    done = ramet("eval", run, "--json", *(f"--set={each}" for each in settings))
+    return json.loads(done.stdout), done.stderr
+
+
+def assert_same_score(score: dict, expected: dict) -> None:
+    assert (score["samples"], score["loss"]) == (expected["samples"], pytest.approx(expected["loss"], rel=1e-5))
+
+
+@each_type
+def test_eval_finds_the_held_out_samples_again(ramet, tmp_path, write):
+    write_net(tmp_path, *write(tmp_path, FIFTY))
+    own, warnings = train(ramet)
+    assert warnings == ""
+    score, warnings = evaluate(ramet, "seed=1")
+    assert (score["loss"], warnings) == (own["loss"], "")
+
+    for numbers in [[*FIFTY, 50], FIFTY[::-1], list(range(120))[::-1]]:
+        write(tmp_path, numbers)
+        score, warnings = evaluate(ramet)
+        assert_same_score(score, own)
+        assert_mentions(warnings, "has changed", "the 10 samples")
+
+    write(tmp_path, FIFTY[:30])
+    score, warnings = evaluate(ramet)
+    assert 0 < score["samples"] < 10
+    assert_mentions(warnings, f"the {score['samples']} that can be found of the 10")
+    write(tmp_path, list(range(50, 100)))
+    assert_mentions(ramet("eval", "run", status=2).stderr, "data.validation", "has none of the samples")
+
+
+@each_type
+def test_held_out_samples_stay_so_through_warm_starts(ramet, tmp_path, write):
+    write_net(tmp_path, *write(tmp_path, FIFTY))
+    own, _ = train(ramet)
+    still = "optimizer.lr=0"
+    write(tmp_path, FIFTY[::-1])
+    for source, output, seed in [("run", "second", 1), ("second", "third", 2)]:
+        score, warnings = train(ramet, f"init.weights={source}", f"seed={seed}", still, output=output)
+        assert warnings == ""
+        assert_same_score(score, own)
+        assert evaluate(ramet, run=output)[0]["loss"] == score["loss"]
+
+    # A run on other data in between forgets neither what was held out nor what was trained on.
+    write(tmp_path, list(range(100, 150)))
+    assert train(ramet, "init.weights=third", still, output="other")[1] == ""
+    write(tmp_path, FIFTY)
+    assert_same_score(train(ramet, "init.weights=other", "seed=3", still, output="back")[0], own)
+
+    train(ramet, "init.weights=back", "data.validation=null", output="all")
+    warnings = train(ramet, "init.weights=all", output="spoilt")[1]
+    assert_mentions(warnings, "10 of the 10 validation samples were trained on")
+    assert evaluate(ramet, run="spoilt")[1] == warnings
+    assert train(ramet, "init.weights=spoilt", output="again")[1] == warnings
+
+
+def test_a_warm_start_holds_out_only_rows_that_were_never_trained_on(ramet, tmp_path):
+    # With a class for each row, the classes that `eval` lists show which rows it scored.
+    def write(count):
+        np.save(tmp_path / "x.npy", normal(80, 4)[:count])
+        np.save(tmp_path / "y.npy", np.arange(count))
+
+    def scored(run):
+        return {int(each["name"]) for each in evaluate(ramet, run=run)[0]["classes"] if each["samples"]}
+
+    write_config(tmp_path, [linear(80)], data={"validation": 0.2})
+    write(50)
+    train(ramet)
+    first = scored("run")
+    write(80)
+    assert train(ramet, "init.weights=run", output="more")[1] == ""
+    assert len(scored("more")) == 16
+    assert {row for row in scored("more") if row < 50} == first
+
+    write(50)
+    warnings = train(ramet, "init.weights=run", "data.validation=0.3", output="larger")[1]
+    assert_mentions(warnings, "10 samples, not 15")
+    train(ramet, "init.weights=run", "data.validation=0.1", output="smaller")
+    assert len(scored("smaller")) == 5
+    assert scored("smaller") < first == scored("larger")
+
+
+def test_a_warm_start_resumes_with_its_own_split(ramet, tmp_path):
+    write_net(tmp_path, *as_table(tmp_path, FIFTY))
+    train(ramet)
+    as_table(tmp_path, list(range(70)))
+    warm = ["train", "net.json", "--set", "init.weights=run", "-o"]
+    ramet(*warm, "whole")
+    ramet(*warm, "parts", "--stop-after", 0)
+    shutil.rmtree(tmp_path / "run")
+    ramet(*warm, "parts", "--resume", "--stop-after", 5)
+    ramet(*warm, "parts", "--resume")
+    state = last(tmp_path / "whole", "state.json").read_text()
+    assert last(tmp_path / "parts", "state.json").read_text() == state
+    assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
+    assert json.loads(state)["format_version"] == 2  # A reader of version 1 would take the seed's split.
+
+
+def test_a_corrected_label_and_a_table_saved_in_another_form_are_recognised(ramet, tmp_path):
+    write_net(tmp_path, *as_table(tmp_path, FIFTY))
+    own, _ = train(ramet)
+    cells = [row.split(",") for row in table_rows(200)[:50]]
+    lines = [f"{y};{r}0;{q};{p}".replace(".", ",") for p, q, r, y in sorted(cells)]
+    (tmp_path / "t.csv").write_text("\r\n".join(["y;r;q;p", *lines]))
+    assert_same_score(evaluate(ramet)[0], own)
+    write_table(tmp_path / "t.csv", [f"{p},{q},{r},{'ab'[y == 'a']}" for p, q, r, y in cells])
+    assert evaluate(ramet)[0]["accuracy"] == pytest.approx(1 - own["accuracy"])
+
+
+def test_another_share_is_refused_unless_its_data_is_new(ramet, tmp_path):
+    write_net(tmp_path, *as_table(tmp_path, FIFTY))
+    train(ramet)
+    assert_mentions(ramet("eval", "run", "--set", "data.validation=0.5", status=2).stderr, "held out 0.2")
+    write_table(tmp_path / "new.csv", table_rows(40, seed=5))
+    score, warnings = evaluate(ramet, "data.validation=0.5", "data.train=new.csv")
+    assert (score["samples"], warnings) == (20, "")
+
+
+def test_a_validation_file_that_changed_or_holds_training_rows_is_reported(ramet, tmp_path):
+    rows = table_rows(80)
+    write_table(tmp_path / "t.csv", rows[:50])
+    write_table(tmp_path / "v.csv", rows[50:70])
+    write_net(tmp_path, TABLE | {"validation": "v.csv"}, classifier(2))
+    assert train(ramet)[1] == evaluate(ramet)[1] == ""
+    (tmp_path / "t.csv").unlink()
+    write_table(tmp_path / "test.csv", rows[70:])
+    assert evaluate(ramet, "data.validation=test.csv")[1] == ""
+    write_table(tmp_path / "v.csv", rows[43:70])
+    assert_mentions(evaluate(ramet)[1], "has changed", "7 of the 27 validation samples were trained on")
+
+
+@each_type
+def test_duplicates_on_both_sides_are_counted(ramet, tmp_path, write):
+    write_net(tmp_path, *write(tmp_path, list(range(20)) * 5))
+    warnings = train(ramet)[1]
+    assert_mentions(warnings, "20 of the 20 validation samples have duplicates")
+    assert evaluate(ramet)[1] == warnings
+
+
+@pytest.mark.parametrize(
+    ("values", "columns", "rows", "noise"), [(2, 2, 40, 0), (3, 3, 300, 0), (2, 8, 500, 0), (30, 1, 200, 0), (8, 3, 400, 0.3)]
+)
+@pytest.mark.parametrize("spelling", ["{}", "kind {}"])
+def test_a_table_with_few_possible_rows_raises_no_alarm(ramet, tmp_path, values, columns, rows, noise, spelling):
+    random = np.random.default_rng(0)
+    for name in ["t.csv", "v.csv"]:
+        cells = random.integers(values, size=(rows, columns))
+        if noise:
+            cells[:, 1:] = cells[:, :1]  # Columns that follow from one another, such as a town and its code.
+        labels = (cells.sum(1) + (random.random(rows) < noise)) % 2
+        lines = [",".join([*map(spelling.format, row), "ab"[y]]) for row, y in zip(cells, labels, strict=True)]
+        (tmp_path / name).write_text("\n".join([",".join([*"cdefghij"[:columns], "y"]), *lines]))
+    write_net(tmp_path, TABLE, classifier(2))
+    assert "validation samples" not in train(ramet)[1]
+    assert "validation samples" not in evaluate(ramet, "data.validation=v.csv")[1]
+    assert "validation samples" not in train(ramet, "init.weights=run", "data.train=v.csv", output="next")[1]
+
+
+def test_the_record_of_large_data_is_bounded(ramet, tmp_path):
+    inputs = normal(1_000_000, 2)
+    inputs[::10] = inputs[1::10]
+    targets = np.zeros(len(inputs), np.uint8)
+    write_config(tmp_path, [linear(2)], inputs, targets, data={"validation": 0.2}, train={"batch_size": 50_000, "steps": 1})
+    warning = train(ramet)[1].split()
+    # A fifth of the samples has a twin, which is on the other side four times in five.
+    assert (warning[1], int(warning[2])) == ("about", pytest.approx(200_000 * 0.2 * 0.8, rel=0.05))
+    assert last(tmp_path / "run", "samples.safetensors").stat().st_size < 4.3e6
+    np.save(tmp_path / "x.npy", inputs[::-1])
+    assert 131_000 < evaluate(ramet)[0]["samples"] < 200_000
+
+
+def test_held_out_text_is_found_again(ramet, tmp_path):
+    text, more = " ".join(words(400)), " ".join(words(300, seed=1))
+    (tmp_path / "t.txt").write_text(text)
+    write_net(tmp_path, {"type": "text", "train": "t.txt", "validation": 0.2, "context": 16}, BIGRAMS)
+    own, warnings = train(ramet)
+    assert warnings == ""
+    for changed in [text + more, more + text, text[1001:]]:
+        (tmp_path / "t.txt").write_text(changed)
+        assert_same_score(evaluate(ramet)[0], own)
+
+    (tmp_path / "t.txt").write_text(text + more)
+    assert train(ramet, "init.weights=run", output="longer")[1] == ""
+    (tmp_path / "t.txt").write_text(text[:3001])
+    assert_mentions(ramet("eval", "run", status=2).stderr, "has none of the samples")
+    assert_mentions(train(ramet, "init.weights=run", output="cut")[1], "of the 37 validation samples were trained on")
+    assert_mentions(evaluate(ramet, "data.validation=t.txt")[1], "were trained on")
+    (tmp_path / "t.txt").write_text(more + "x" + more)
+    assert_mentions(train(ramet, output="twice")[1], "have duplicates")
+
+
+@pytest.fixture
+def release(tmp_path):
+    """tests/fixtures/warm-start has a README that says what its runs are."""
+    shutil.copytree(ROOT / "tests/fixtures/warm-start", tmp_path, symlinks=True, dirs_exist_ok=True)
+    return json.loads(last(tmp_path / "first", "state.json").read_text())["metrics"]["validation"]
+
+
+def test_a_run_without_a_record_keeps_its_seed_or_is_refused(ramet, tmp_path, release):
+    moved = "data.train=t.csv"
+    assert_same_score(evaluate(ramet, moved, "seed=1", run="first")[0], release)
+    score, warnings = train(ramet, "init.weights=first", "seed=1", "train.steps=0")
+    assert warnings == ""
+    assert_same_score(score, release)
+
+    with (tmp_path / "t.csv").open("a") as file:
+        file.write("1,2,red,a\n")
+    assert_mentions(ramet("eval", "first", "--set", moved, status=2).stderr, "does not say what was held out")
+    assert_mentions(train(ramet, "init.weights=first", output="unsure")[1], "cannot tell")
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_stored_warm_starts_resume_to_the_end_of_the_unbroken_run(ramet, tmp_path, release, name):
+    ramet("train", "net.json", "--resume", "-o", name, "--set", "init.weights=first", "--set", "data.train=more.csv")
+    ours = load_file(last(tmp_path / name))
+    for key, expected in load_file(tmp_path / f"{name}.safetensors").items():
+        np.testing.assert_allclose(ours[key], expected, rtol=1e-4, atol=1e-6)

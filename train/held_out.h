@@ -1,0 +1,34 @@
+#pragma once
+
+// Keeps validation honest. The seed splits the samples by their places, which any change to the files or the
+// seed upsets. These functions correct a data type's split by what the samples hold, and add to its warnings
+// where they cannot.
+
+#include <ramet/train/checkpoint.h>
+#include <ramet/train/sample_record.h>
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+
+/// Null where the data type has no sample keys, and in checkpoints of Ramet 0.1.
+using SampleRecordPtr = std::shared_ptr<const SampleRecord>;
+
+/// For a run that starts. `earlier` is the record of its initial weights. A run that takes no step has no
+/// `training_steps`.
+SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const SampleRecordPtr& earlier,
+                                    bool training_steps);
+
+/// For a run that goes on from `saved`, which has a record. Whether the data is the same is not checked.
+SampleRecordPtr resume_sample_record(LoadedData& data, const Checkpoint& saved, bool training_steps);
+
+/// For scoring `trained` under `config`. A share becomes the samples that the run held out, or is refused.
+/// `record` may be slow, and is called only if the data has changed.
+void restore_validation(LoadedData& data, const Json& config, const Checkpoint& trained,
+                        const std::function<SampleRecordPtr()>& record);
+
+/// Whether `dataset` is the one that the checkpoint describes under `key`.
+bool is_same_dataset(const Checkpoint& checkpoint, const char* key, const data::DatasetPtr& dataset);
+/// Whether any step, of this run or before it, may have shaped the weights.
+bool may_be_trained(const Checkpoint& checkpoint);
+
+}  // namespace ramet::train

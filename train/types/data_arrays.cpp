@@ -1,0 +1,138 @@
+#include <ramet/core/check.h>
+#include <ramet/data/array_format.h>
+#include <ramet/train/types/data.h>
+#include <ramet/train/warm_start.h>
+
+namespace ramet::train {
+namespace {
+
+using namespace value;
+
+Options array_declarations() {
+  const ValueTypePtr files = object({{"inputs", input_path(), kRequired, "An array `[N, ...]`."},
+                                     {"targets", input_path(), kRequired, "Labels or values, `[N, ...]`."}});
+  return source_declarations(files, "The training files.",
+                             "A share of the training samples to hold out, or files.") +
+         image_declarations() +
+         Options{{"channels", choice({"auto", "first", "last", "none"}), "auto",
+                  "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
+}
+
+data::Channels channels(const std::string& name) {
+  if (name == "first") return data::Channels::First;
+  if (name == "last") return data::Channels::Last;
+  return name == "none" ? data::Channels::None : data::Channels::Auto;
+}
+
+data::ArrayOptions array_options(const Json& section, const DataContext& context) {
+  return {.dtype = context.dtype,
+          .normalize = read_normalize(section),
+          .channels = section.has("channels") ? channels(section["channels"].string()) : data::Channels::Auto,
+          .inputs = context.inputs,
+          .targets = context.targets};
+}
+
+bool is_array_type(const Json& section) { return section["type"] == "npy" || section["type"] == "idx"; }
+
+void store_format(const data::ArrayFormat& format, Json& fitted) {
+  if (format.input_dtype) {
+    Json& inputs = fitted.set("inputs", Json::Object{{"dtype", dtype_name(*format.input_dtype)}});
+    if (format.input_dtype != kUInt8) inputs.set("small", format.small_inputs);
+  }
+  // In the form of a table's target, so that predictions and errors are given in the stored unit.
+  if (format.scales_targets) fitted.set("target", Json::Object{{"name", ""}, {"mean", 0}, {"std", data::kWhitePixel}});
+  if (format.targets_channels_last) fitted.set(kTargetChannelsKey, "last");
+}
+
+data::ArrayFormat stored_format(const Json& fitted) {
+  data::ArrayFormat format{.scales_targets = fitted.has("target"), .targets_channels_last = fitted.has(kTargetChannelsKey)};
+  if (const Json* inputs = fitted.find("inputs")) {
+    format.input_dtype = blame(*inputs, [&] { return parse_dtype((*inputs)["dtype"].string()); });
+    format.small_inputs = inputs->has("small") && (*inputs)["small"].boolean();
+  }
+  return format;
+}
+
+/// Ramet 0.1 stored no type, but the training file that `section` names may still be there to show it.
+data::ArrayFormat trained_format(const Json& fitted, const Json& section, const data::ArrayOptions& options) {
+  const data::ArrayFormat stored = stored_format(fitted);
+  if (stored.input_dtype) return stored;
+  try {
+    const std::filesystem::path file = section["train"]["inputs"].string();
+    if (std::error_code error; !std::filesystem::is_regular_file(file, error)) return stored;
+    return data::fit_array_format(data::any_array(file), nullptr, options);
+  } catch (const InputError&) {
+    return stored;
+  }
+}
+
+data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& targets, const data::ArrayOptions& options,
+                                  const DataContext& context) {
+  const WarmStart* start = context.warm_start;
+  if (start == nullptr && context.trained != nullptr) return stored_format(context.trained->values);
+  data::ArrayFormat format = data::fit_array_format(inputs, &targets, options);
+  if (context.targets_as_stored) format.targets_channels_last = false;
+  if (start == nullptr || !is_array_type(start->source.config["data"])) return format;
+  const data::ArrayFormat kept = trained_format(start->source.preprocessing.values, start->source.config["data"], options);
+  if (kept.input_dtype && !start->new_inputs) {
+    format.input_dtype = kept.input_dtype;
+    format.small_inputs = kept.small_inputs;
+  }
+  if (!start->new_outputs) format.scales_targets = kept.scales_targets;
+  return format;
+}
+
+template <data::Array (*kRead)(const std::filesystem::path&)>
+LoadedData load_arrays(const Json& section, const DataContext& context) {
+  const data::ArrayOptions options = array_options(section, context);
+  LoadedData loaded;
+  std::optional<data::ArrayFormat> format;
+  if (!context.needs_train && context.trained != nullptr) format = trained_format(context.trained->values, section, options);
+
+  const auto read = [&](const Json& files) {
+    const data::Array inputs = kRead(files["inputs"].string());
+    const data::Array targets = kRead(files["targets"].string());
+    if (!format) format = format_to_train(inputs, targets, options, context);
+    const bool rescaled = format->input_dtype && (format->input_dtype == kUInt8) != (inputs.tensor.dtype() == kUInt8);
+    if (rescaled || format->scales_targets || format->targets_channels_last) loaded.checkpoint_format = 2;
+    return data::array_dataset(inputs, &targets, options, *format, loaded.warnings);
+  };
+  const auto open = [&](const Json& files) {
+    data::DatasetPtr stored = blame(files, [&] { return read(files); });
+    const Json* augment = section.find("augment");
+    if (augment == nullptr) return stored;
+    return blame(*augment, [&] {
+      return data::augmented(stored, read_augment(section), options.normalize.value_or(data::Normalize()));
+    });
+  };
+  if (const Json* validation = validation_source(section)) {
+    if (context.needs_train) loaded.train = open(section["train"]);
+    loaded.validation = open(*validation);
+  } else {
+    static_cast<data::Split&>(loaded) = hold_out_share(open(section["train"]), section, context);
+  }
+  // Ids have no tokenizer of their own, but keep that of the run that they go on from.
+  const WarmStart* start = context.warm_start;
+  if (start != nullptr && !start->new_inputs && context.inputs == data::Meaning::Indices)
+    loaded.preprocessing = start->source.preprocessing;
+  store_format(*format, loaded.preprocessing.values);
+  return loaded;
+}
+
+}  // namespace
+
+void add_array_data(DataRegistry& types) {
+  types.add({"npy", "Arrays saved by `numpy.save`.", array_declarations()}, load_arrays<data::npy_array>);
+  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_declarations()}, load_arrays<data::idx_array>);
+}
+
+PredictionInputs open_array_inputs(const Json& section, const DataContext& context, const std::filesystem::path& path) {
+  const data::ArrayOptions options = array_options(section, context);
+  const data::ArrayFormat format =
+      is_array_type(section) ? trained_format(context.trained->values, section, options) : data::ArrayFormat();
+  PredictionInputs inputs{.key_name = "sample", .key = [](int64_t sample) { return std::to_string(sample); }};
+  inputs.dataset = data::array_dataset(data::any_array(path), nullptr, options, format, inputs.warnings);
+  return inputs;
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,97 @@
+#include <ramet/core/check.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/unicode.h>
+#include <ramet/train/types/table_warm_start.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+using data::ColumnEncoding;
+using data::in_quotes;
+
+constexpr const char* kNewFirstLayer = "to train a new first layer, name its tensors in init.skip";
+
+/// The entry of `names` that a table would take `name` for.
+const std::string* find_name(const std::vector<std::string>& names, const std::string& name) {
+  auto found = std::ranges::find(names, name);
+  if (found == names.end()) found = std::ranges::find(names, io::loose_key(name), io::loose_key);
+  return found == names.end() ? nullptr : &*found;
+}
+
+void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<ColumnEncoding>& fitted,
+                    const io::Table& table, const data::TableOptions& options, std::vector<std::string>& warnings) {
+  std::vector<std::string> names;
+  for (const ColumnEncoding& feature : kept) {
+    const std::string& name = names.emplace_back(feature.name);
+    const char* lack = nullptr;
+    if (find_name(options.ignore, name) || (!options.features.empty() && !find_name(options.features, name)))
+      lack = "the config leaves out";
+    if (find_name({options.target}, name)) lack = "is now the target";
+    if (!find_name(table.columns(), name)) lack = "the file does not have";
+    if (lack != nullptr) {
+      fail<InputError>("{}: init.weights needs the column {}, which {}; {}", table.source().name, in_quotes(name), lack,
+                       kNewFirstLayer);
+    }
+    if (feature.is_numeric() && find_name(options.categorical, name)) {
+      fail<InputError>("{}: init.weights takes the column {} as a number, not as categories; {}", table.source().name,
+                       in_quotes(name), kNewFirstLayer);
+    }
+  }
+  std::vector<std::string> unused;
+  for (const ColumnEncoding& feature : fitted) {
+    const std::string* name = find_name(names, feature.name);
+    // The weights have learnt nothing of a column that had one value.
+    if (name == nullptr || (kept[name - names.data()].constant && !feature.constant)) unused.push_back(feature.name);
+  }
+  if (unused.empty()) return;
+  warnings.push_back(fmt::format("{}: init.weights has no input for the column {}{}, so it is left out; {}",
+                                 table.source().name, in_quotes(unused.front()),
+                                 unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "", kNewFirstLayer));
+}
+
+ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, const io::Table& table,
+                           const data::TableOptions& options, std::vector<std::string>& warnings) {
+  if (options.targets == (kept.is_numeric() ? data::Meaning::Indices : data::Meaning::Values)) {
+    fail<InputError>("init.weights predicts {}, which does not suit the loss; to train a new last layer, name its tensors in init.skip",
+                     kept.is_numeric() ? "a number" : "classes");
+  }
+  if (!find_name({kept.name}, options.target)) {
+    warnings.push_back(fmt::format("{}: the target is {}, but init.weights was trained on {}, whose {} kept", table.source().name,
+                                   in_quotes(options.target), in_quotes(kept.name), kept.is_numeric() ? "scale is" : "classes are"));
+    kept.name = options.target;
+  }
+  if (kept.is_numeric()) return options.probability_targets && fitted.is_numeric() ? fitted : kept;
+  std::vector<std::string> found = fitted.categories;
+  for (std::string& name : found) {
+    if (const std::string* known = find_name(kept.categories, name)) name = *known;
+  }
+  kept.categories = warm_start_classes(kept.categories, found, warnings);
+  return kept;
+}
+
+}  // namespace
+
+data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncoding kept, const io::Table& table,
+                                        std::span<const int64_t> train_rows, const data::TableOptions& options,
+                                        std::vector<std::string>& warnings) {
+  data::TableEncoding fitted;
+  if (start.new_inputs || start.new_outputs) {
+    fitted = data::fit_table(table, train_rows, options, warnings);
+  } else {
+    try {
+      std::vector<std::string> unused;
+      fitted = data::fit_table(table, train_rows, options, unused);
+    } catch (const InputError&) {
+      // A table that cannot be fitted, such as one of a single class, may still suit the kept encoding.
+      fitted = kept;
+    }
+  }
+  if (!start.new_inputs) check_features(kept.features, fitted.features, table, options, warnings);
+  kept.target = start.new_outputs ? fitted.target : kept_target(kept.target, fitted.target, table, options, warnings);
+  if (start.new_inputs) kept.features = fitted.features;
+  return kept;
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,131 @@
+#include <ramet/core/check.h>
+#include <ramet/core/glob.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run_folder.h>
+#include <ramet/train/types/data.h>
+#include <ramet/train/warm_start.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool declares(const Json& section, std::string_view option) {
+  const Options& options = data_types().types()[data_types().index_of(section["type"])].options;
+  return std::ranges::count(options, option, &Option::name) > 0;
+}
+
+bool has_default_tokenizer(const Json& section) {
+  return section.has("tokenizer") && section["tokenizer"] == kByteTokenizer;
+}
+
+/// A checkpoint's file lists its tensors in the model's order, so its matrices begin and end the network.
+void find_new_layers(const NamedTensors& tensors, const std::vector<std::string>& skip, WarmStart& start) {
+  std::vector<std::string> matrices;
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.dim() >= 2 && !glob_match("*.adapter.*", name)) matrices.push_back(name);
+  }
+  for (const std::string& pattern : skip) {
+    start.new_inputs |= !matrices.empty() && glob_match(pattern, matrices.front());
+    // A pattern that fits no stored tensor is for a layer that was added on top.
+    start.new_outputs |= (!matrices.empty() && glob_match(pattern, matrices.back())) ||
+                         std::ranges::none_of(tensors, [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); });
+  }
+}
+
+void inherit_normalize(Json& section, const Json& original, std::vector<std::string>& warnings) {
+  if (!declares(section, "normalize")) return;
+  const Json before = original.has("normalize") ? original["normalize"] : Json();
+  if (!section.has("normalize")) {
+    if (!before.is_null()) section.set("normalize", before);
+  } else if (section["normalize"] != before) {
+    warnings.push_back(fmt::format("data.normalize is {}, but init.weights was trained with {}", section["normalize"].dump(),
+                                   before.is_null() ? "none" : before.dump()));
+  }
+}
+
+/// The Hugging Face folder that `init.weights` names or lies in, if it has a tokenizer.
+std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
+  std::error_code error;
+  const fs::path folder = fs::is_directory(weights, error) ? weights : weights.parent_path();
+  const bool fits = fs::exists(folder / hugging_face::kConfigFile, error) && fs::exists(folder / kTokenizerFile, error);
+  return fits ? std::optional(folder) : std::nullopt;
+}
+
+}  // namespace
+
+bool WarmStart::keeps_all_of(const Json& section) const {
+  return !new_inputs && !new_outputs && section["type"] == source.config["data"]["type"];
+}
+
+bool WarmStart::encodes_inputs_as(const Preprocessing& preprocessing) const {
+  const Json* before = source.preprocessing.values.find("features");
+  const Json* now = preprocessing.values.find("features");
+  return (before == nullptr || now == nullptr || *before == *now) && source.preprocessing.tokenizer_json == preprocessing.tokenizer_json;
+}
+
+std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::string>& warnings) {
+  const Json* init = config.find("init");
+  if (init == nullptr) return std::nullopt;
+  WarmStart start{.path = (*init)["weights"].string()};
+  std::error_code error;
+  const bool is_folder = fs::is_directory(start.path, error);
+  if (is_folder ? hugging_face::is_model_folder(start.path) : !is_checkpoint_file(start.path)) return std::nullopt;
+  try {
+    const fs::path folder = is_folder ? find_checkpoint(start.path) : fs::canonical(start.path).parent_path();
+    start.source = read_checkpoint_state(folder);
+    if (const std::vector<std::string> skip = (*init)["skip"].strings(); !skip.empty()) {
+      const fs::path file = is_folder ? folder / hugging_face::kWeightsFile : fs::path(start.path);
+      find_new_layers(io::read_safetensors(file).tensors, skip, start);
+    }
+    return start;
+  } catch (const InputError& problem) {
+    if (is_folder) (*init)["weights"].reject(problem.what());
+    warnings.push_back(fmt::format("init.weights: fitting the data anew, because {}", problem.what()));
+    return std::nullopt;
+  }
+}
+
+void inherit_data_options(Json& config, const std::optional<WarmStart>& start, std::vector<std::string>& warnings) {
+  if (!config.has("init") || (start && start->new_inputs)) return;
+  Json& section = config["data"];
+  const Json& init = config["init"];
+  if (start) inherit_normalize(section, start->source.config["data"], warnings);
+  if (!has_default_tokenizer(section)) return;
+  if (start) {
+    if (!start->source.preprocessing.tokenizer_json.empty()) section.set("tokenizer", init["weights"]);
+  } else if (const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"].string());
+             folder && init["skip"].strings().empty()) {
+    section.set("tokenizer", init["weights"].replaced_by(folder->string()));
+  }
+}
+
+void restore_data_options(Json& config, const Checkpoint& saved) {
+  const Json& original = saved.config["data"];
+  Json& section = config["data"];
+  if (!saved.config.has("init") || section["type"] != original["type"]) return;
+  if (!section.has("normalize") && original.has("normalize")) section.set("normalize", original["normalize"]);
+  if (has_default_tokenizer(section) && original.has("tokenizer")) section.set("tokenizer", original["tokenizer"]);
+}
+
+std::vector<std::string> warm_start_classes(const std::vector<std::string>& known, const std::vector<std::string>& found,
+                                            std::vector<std::string>& warnings) {
+  std::vector<std::string> added;
+  std::ranges::copy_if(found, std::back_inserter(added), [&](const std::string& name) { return std::ranges::count(known, name) == 0; });
+  if (added.empty()) return known;
+  if (added.size() == found.size() && found.size() == known.size()) {
+    warnings.push_back(fmt::format(
+        "all classes are new, such as {}, so the last layer of init.weights starts with the wrong meaning; init.skip can leave it out",
+        data::in_quotes(added.front())));
+    return found;
+  }
+  fail<InputError>(
+      "init.weights has no output for the class {}{}; to train a new last layer, name its tensors in init.skip",
+      data::in_quotes(added.front()), added.size() > 1 ? fmt::format(" and {} more", added.size() - 1) : "");
+}
+
+}  // namespace ramet::train
