@@ -25,6 +25,7 @@ ramet_add_layer(
           report/log_lines.cpp
           report/page.cpp
           run.cpp
+          run_argument.cpp
           signals.cpp
           templates.cpp
           text.cpp

@@ -1,5 +1,6 @@
 #include <ramet/cli/command.h>
 #include <ramet/cli/run.h>
+#include <ramet/cli/signals.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
@@ -50,8 +51,10 @@ void declare(CLI::App& app, const Argument& argument, T& destination) {
 int print(const Result& result, bool as_json) {
   if (processes::rank() != 0) return result.status;
   const std::string text = as_json ? result.json.dump() + '\n' : result.text;
-  RAMET_CHECK(std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0,
-              "cannot write to standard output: {}", std::generic_category().message(errno));
+  const bool is_printed = std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+  // The signal that stopped a command may have come from its terminal's closing.
+  RAMET_CHECK(is_printed || result.status > kSignalStatusBase, "cannot write to standard output: {}",
+              std::generic_category().message(errno));
   return result.status;
 }
 
@@ -108,6 +111,7 @@ int report_error(std::string_view message, int status) {
 
 int run(int argc, const char* const* argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then makes a write fail, as a full disk does.
+  clean_up_on_stop_signals();
   try {
     return parse_and_run(argc, argv);
   } catch (const InputError& error) {

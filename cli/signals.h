@@ -1,12 +1,21 @@
 #pragma once
 
+// The signals that end a process unless it catches them, other than those of its own faults. One that is
+// ignored, as SIGHUP is under `nohup`, or that the program has a handler for, is left alone.
+
 namespace ramet::cli {
 
-/// From now on SIGINT and SIGTERM are noted instead of ending the process. Another SIGINT, a second or more
-/// after the first signal, ends it at once.
+/// A shell reports this plus the signal's number as the status.
+inline constexpr int kSignalStatusBase = 128;
+
+/// From now on such a signal ends the process only after its unfinished files have been removed.
+void clean_up_on_stop_signals();
+
+/// From then on they are only noted. SIGINT or SIGQUIT, a second or more after the first signal, still ends
+/// the process.
 void catch_stop_signals();
 
-/// The first of them that arrived, or 0.
+/// The first that was noted, or 0.
 int stop_signal();
 
 }  // namespace ramet::cli

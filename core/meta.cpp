@@ -2,10 +2,13 @@
 
 #include <ramet/core/allocator.h>
 #include <ramet/core/kernels/factories.h>
+#include <ramet/core/meta.h>
 #include <ramet/core/tensor_making.h>
 
 namespace ramet {
 namespace {
+
+constinit thread_local Device stood_in_for = kMeta;
 
 class MetaAllocator final : public Allocator {
  public:
@@ -26,4 +29,9 @@ RAMET_REGISTER_KERNEL(empty, Meta, allocate_dense);
 RAMET_REGISTER_KERNEL(empty, SparseMeta, allocate_sparse);
 
 }  // namespace
+
+MetaStandInGuard::MetaStandInGuard(Device device) : ScopedValue(stood_in_for, device) {}
+
+Device planned_device(Device device) { return device.is_meta() ? stood_in_for : device; }
+
 }  // namespace ramet

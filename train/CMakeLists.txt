@@ -10,13 +10,24 @@ ramet_add_layer(
           config/scalar_types.cpp
           config/sources.cpp
           config_reference.cpp
+          device_check/device_check.cpp
+          device_check/ops.cpp
+          device_check/training.cpp
+          device_check/transfers.cpp
           devices.cpp
+          ema.cpp
           experiment.cpp
           export.cpp
+          freeze.cpp
+          held_out.cpp
           hugging_face/architecture.cpp
           hugging_face/as_checkpoint.cpp
+          hugging_face/files.cpp
           hugging_face/folder.cpp
+          hugging_face/kept.cpp
+          hugging_face/tokenizer_settings.cpp
           hugging_face/writer.cpp
+          loading.cpp
           lora.cpp
           machine_memory.cpp
           metrics.cpp
@@ -33,11 +44,14 @@ ramet_add_layer(
           run_config.cpp
           run_folder.cpp
           run_log.cpp
+          sample_record.cpp
+          saved_checkpoints.cpp
           step_graph.cpp
           team.cpp
           trained_model.cpp
           trainer.cpp
           types/data.cpp
+          types/data_arrays.cpp
           types/data_csv.cpp
           types/data_images.cpp
           types/data_jsonl.cpp
@@ -50,6 +64,8 @@ ramet_add_layer(
           types/optimizers.cpp
           types/schedules.cpp
           types/spatial_layers.cpp
+          types/table_warm_start.cpp
+          warm_start.cpp
           weights.cpp
   HEADERS config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
   USES core nn optim models io onnx data

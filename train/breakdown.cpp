@@ -25,8 +25,9 @@ double share(int64_t part, int64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-bool predicts_tokens(const data::DatasetInfo& info) {
-  return info.vocab_size > 0 && info.classes >= info.vocab_size && info.target_shape == info.input_shape;
+bool predicts_tokens(const data::DatasetInfo& info, const OutputMeaning& meaning) {
+  return info.vocab_size > 0 && std::ssize(meaning.class_names()) >= info.vocab_size &&
+         info.target_shape == info.input_shape;
 }
 
 }  // namespace
@@ -37,7 +38,7 @@ double ClassResult::f1() const { return share(2 * correct, samples + predicted);
 
 Breakdown::Breakdown(const Experiment& experiment)
     : meaning_(experiment),
-      predicts_tokens_(predicts_tokens(experiment.data_info())),
+      predicts_tokens_(predicts_tokens(experiment.data_info(), meaning_)),
       ignored_label_(experiment.make_loss(kMeta)->limits().ignore_index) {}
 
 void Breakdown::add(const Tensor& outputs, const Tensor& targets) {

@@ -32,6 +32,8 @@ class Breakdown {
 
   explicit Breakdown(const Experiment& experiment);
 
+  /// A model of tokens has too many outputs to hold at once, and `add` would not look at them.
+  bool needs_outputs() const { return !predicts_tokens_; }
   void add(const Tensor& outputs, const Tensor& targets);
   /// What has been added, as a message for the `add_packed` of another replica.
   std::string pack() const;

@@ -1,11 +1,12 @@
 #include <ramet/core/check.h>
-#include <ramet/io/atomic.h>
+#include <ramet/io/array_views.h>
+#include <ramet/io/buffered_folder.h>
 #include <ramet/io/checksum.h>
-#include <ramet/io/files.h>
-#include <ramet/io/safetensors.h>
+#include <ramet/io/mapped_file.h>
 #include <ramet/train/checkpoint.h>
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 namespace ramet::train {
@@ -62,28 +63,36 @@ void verify(const fs::path& file, const Json& state, const std::string& actual) 
   }
 }
 
-NamedTensors read_verified(const fs::path& file, const Json& state) {
-  verify(file, state, io::file_checksum(file));
-  return io::read_safetensors(file).tensors;
+/// All files are opened before any is read. A trainer that then prunes the checkpoint does no harm.
+std::map<std::string, io::InputFile> open_verified(const fs::path& folder, const Json& state) {
+  std::map<std::string, io::InputFile> files;
+  for (const char* name : {kModelFile, kOptimizerFile})
+    files.try_emplace(name, folder / name, io::Access::Mapped);
+  for (const char* name : {kEmaFile, kTokenizerFile}) {
+    if (state["checksums"].has(name)) files.try_emplace(name, folder / name, io::Access::Mapped);
+  }
+  for (const auto& [name, file] : files) verify(file.path(), state, io::streamed_checksum(file.bytes()));
+  return files;
 }
 
 Checkpoint read_contents(const fs::path& folder, const Json& state) {
   verify(folder / kStateFile, state, state_checksum(state));
+  const std::map<std::string, io::InputFile> files = open_verified(folder, state);
+  const auto tensors_in = [&](const char* name) { return io::view_safetensors(files.at(name)).tensors; };
   Checkpoint checkpoint{.state = RunState::from_json(state),
                         .config = state["config"],
                         .data = state["data"],
-                        .model = read_verified(folder / kModelFile, state),
-                        .optimizer = read_verified(folder / kOptimizerFile, state)};
+                        .model = tensors_in(kModelFile),
+                        .optimizer = tensors_in(kOptimizerFile),
+                        .folder = folder};
   restore_aliases(state["aliases"], checkpoint.model);
-  if (state["checksums"].has(kEmaFile)) {
-    checkpoint.ema = read_verified(folder / kEmaFile, state);
+  if (files.contains(kEmaFile)) {
+    checkpoint.ema = tensors_in(kEmaFile);
     restore_aliases(state["aliases"], checkpoint.ema);
   }
   if (state.has("preprocessing")) checkpoint.preprocessing.values = state["preprocessing"];
-  if (state["checksums"].has(kTokenizerFile)) {
-    checkpoint.preprocessing.tokenizer_json = io::read_file(folder / kTokenizerFile);
-    verify(folder / kTokenizerFile, state, io::checksum(checkpoint.preprocessing.tokenizer_json));
-  }
+  if (files.contains(kTokenizerFile))
+    checkpoint.preprocessing.tokenizer_json = files.at(kTokenizerFile).bytes();
   return checkpoint;
 }
 
@@ -118,11 +127,20 @@ const NamedTensors& Checkpoint::weights(const Json& settings) const {
 }
 
 void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
-  io::AtomicFolder atomic(folder);
+  io::BufferedFolder files(folder);
+  add_checkpoint_files(files, checkpoint);
+  files.commit();
+}
+
+void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoint) {
   Json checksums = Json::Object();
+  const auto write_text = [&](const char* name, std::string_view text) {
+    return folder.add_file(name, [&](const io::ByteSink& sink) { sink(text); });
+  };
   const auto write_tensors = [&](const char* name, const NamedTensors& tensors) {
-    io::write_safetensors(atomic.staging() / name, tensors, {{"format", "pt"}});
-    checksums.set(name, io::file_checksum(atomic.staging() / name));
+    checksums.set(name, folder.add_file(name, [&](const io::ByteSink& sink) {
+      io::stream_safetensors(sink, name, tensors, {{"format", "pt"}});
+    }));
   };
   NamedTensors distinct = checkpoint.model;
   const Json aliases = extract_aliases(distinct);
@@ -133,10 +151,8 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
     extract_aliases(distinct);
     write_tensors(kEmaFile, distinct);
   }
-  if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty()) {
-    io::write_file(atomic.staging() / kTokenizerFile, tokenizer);
-    checksums.set(kTokenizerFile, io::checksum(tokenizer));
-  }
+  if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
+    checksums.set(kTokenizerFile, write_text(kTokenizerFile, tokenizer));
 
   Json state = checkpoint.state.to_json();
   state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
@@ -146,8 +162,7 @@ void write_checkpoint(const fs::path& folder, const Checkpoint& checkpoint) {
   state.set("aliases", aliases);
   state.set("checksums", checksums);
   state["checksums"].set(kStateFile, state_checksum(state));
-  io::write_file(atomic.staging() / kStateFile, state.pretty());
-  atomic.commit();
+  write_text(kStateFile, state.pretty());
 }
 
 Checkpoint read_checkpoint(const fs::path& folder) {
@@ -161,6 +176,16 @@ Checkpoint read_checkpoint(const fs::path& folder) {
   }
   fail<InputError>("{}: the checkpoint has format version {}, and this Ramet reads up to {}; use a newer one",
                    folder.string(), format, kCheckpointFormat);
+}
+
+std::optional<RunState> peek_state(const fs::path& folder) {
+  try {
+    const Json state = Json::load(folder / kStateFile);
+    verify(folder / kStateFile, state, state_checksum(state));
+    return RunState::from_json(state);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
 }
 
 bool is_checkpoint(const fs::path& folder) {

@@ -6,6 +6,10 @@
 #include <ramet/train/metrics.h>
 #include <ramet/train/preprocessing.h>
 
+namespace ramet::io {
+class BufferedFolder;
+}
+
 namespace ramet::train {
 
 inline constexpr int64_t kCheckpointFormat = 1;
@@ -38,6 +42,8 @@ struct RunState {
   std::optional<Validation> best = {};
   std::optional<Plateau> plateau = {};
 
+  /// Whether `validation` is of this very step.
+  bool is_validated() const { return validation && validation->step == step; }
   Json to_json() const;
   static RunState from_json(const Json& json);
 };
@@ -53,6 +59,8 @@ struct Checkpoint {
   /// The moving average of `model`; empty if the run keeps none.
   NamedTensors ema = {};
   Preprocessing preprocessing = {};
+  /// Where it was read from.
+  std::filesystem::path folder = {};
 
   /// The weights to use: those that validation scores under `settings`, by default the run's own config.
   const NamedTensors& weights(const Json& settings) const;
@@ -61,8 +69,12 @@ struct Checkpoint {
 
 /// Writes the folder atomically.
 void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& checkpoint);
-/// Verifies every checksum.
+/// The same up to the folder's `commit`, which no longer needs the tensors.
+void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoint);
+/// Verifies every checksum. The tensors map the files read-only, and take no memory until they are read.
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
+/// Only the state, verified. It is absent if that cannot be read.
+std::optional<RunState> peek_state(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
 /// Whether `file` is one of those in a checkpoint.
 bool is_checkpoint_file(const std::filesystem::path& file);

@@ -1,9 +1,9 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/io/safetensors.h>
+#include <ramet/io/tensor_pieces.h>
 #include <ramet/train/export.h>
 #include <ramet/train/hugging_face/writer.h>
-#include <ramet/train/run_folder.h>
 #include <ramet/train/weights.h>
 
 namespace ramet::train {
@@ -14,10 +14,12 @@ namespace fs = std::filesystem;
 NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> dtype) {
   NamedTensors weights = plain_weights(checkpoint);
   for (auto& [name, tensor] : weights) {
-    if (!dtype || !tensor.is_floating_point()) continue;
-    tensor = tensor.to(*dtype);
-    if (!isfinite(tensor).all().item<bool>()) {
-      fail<InputError>("{} has values too large for {}; export with a wider --dtype", name, *dtype);
+    if (!dtype || !tensor.is_floating_point() || tensor.dtype() == dtype) continue;
+    const Tensor source = std::exchange(tensor, empty(tensor.sizes(), {*dtype, kCPU}));
+    io::copy_in_pieces(tensor, source);
+    for (const Tensor& piece : io::pieces_of(tensor)) {
+      if (!isfinite(piece).all().item<bool>())
+        fail<InputError>("{} has values too large for {}; export with a wider --dtype", name, *dtype);
     }
   }
   return weights;
@@ -25,13 +27,12 @@ NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> 
 
 }  // namespace
 
-Checkpoint read_for_export(const fs::path& run, std::optional<bool> averaged) {
-  Checkpoint checkpoint = read_checkpoint(find_checkpoint(run));
-  if (averaged == true && checkpoint.ema.empty())
+void choose_weights(Checkpoint& checkpoint, bool averaged) {
+  if (averaged && checkpoint.ema.empty()) {
     fail<InputError>("{}: the run keeps no average of its weights, since its config has no \"ema\"",
-                     run.string());
-  if (averaged && checkpoint.config.has("ema")) checkpoint.config["ema"].set("evaluate", *averaged);
-  return checkpoint;
+                     checkpoint.folder.string());
+  }
+  if (checkpoint.config.has("ema")) checkpoint.config["ema"].set("evaluate", averaged);
 }
 
 NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& file,

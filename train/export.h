@@ -6,9 +6,9 @@
 
 namespace ramet::train {
 
-/// The checkpoint of a run or a checkpoint folder. `averaged` chooses between the moving average and the
-/// weights as trained; by default it is those that validation scored.
-Checkpoint read_for_export(const std::filesystem::path& run, std::optional<bool> averaged = {});
+/// Makes the checkpoint stand for the moving average, or for the weights as trained.
+/// Otherwise it stands for those that validation scored.
+void choose_weights(Checkpoint& checkpoint, bool averaged);
 
 // These return the tensors that they wrote. `dtype` applies to floating-point ones.
 

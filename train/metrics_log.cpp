@@ -9,9 +9,11 @@
 namespace ramet::train {
 namespace {
 
-bool is_up_to(const std::string& line, int64_t last_step) {
+bool is_up_to(const std::string& text, int64_t last_step, bool was_validated) {
   try {
-    return Json::parse(line)["step"].integer() <= last_step;
+    const Json line = Json::parse(text);
+    const int64_t step = line["step"].integer();
+    return step < last_step || (step == last_step && (was_validated || line["split"] != "validation"));
   } catch (const InputError&) {
     return false;  // A crash cut it off.
   }
@@ -19,11 +21,12 @@ bool is_up_to(const std::string& line, int64_t last_step) {
 
 }  // namespace
 
-MetricsLog::MetricsLog(std::filesystem::path file, int64_t last_step) : file_(std::move(file)) {
+MetricsLog::MetricsLog(std::filesystem::path file, int64_t last_step, bool was_validated)
+    : file_(std::move(file)) {
   std::string kept;
   std::ifstream earlier(file_);
   for (std::string line; std::getline(earlier, line);) {
-    if (is_up_to(line, last_step)) kept += line + '\n';
+    if (is_up_to(line, last_step, was_validated)) kept += line + '\n';
   }
   io::write_file(file_, kept);
   stream_.reset(std::fopen(file_.c_str(), "ae"));

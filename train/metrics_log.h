@@ -10,8 +10,9 @@ namespace ramet::train {
 /// A file of one JSON object a line, each with a "step".
 class MetricsLog {
  public:
-  /// Keeps the lines up to `last_step`. Later ones come from steps that will run again.
-  MetricsLog(std::filesystem::path file, int64_t last_step);
+  /// Keeps the lines up to `last_step`. Later ones come from steps that will run again, and so does that
+  /// step's validation unless it `was_validated`.
+  MetricsLog(std::filesystem::path file, int64_t last_step, bool was_validated = true);
 
   void append(const Json& line);
   /// Puts the lines on the disk, so that no checkpoint outlives them in a crash.

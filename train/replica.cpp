@@ -1,8 +1,12 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/memory.h>
+#include <ramet/core/meta.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/processes.h>
 #include <ramet/models/language_model.h>
 #include <ramet/nn/moving_average.h>
+#include <ramet/train/ema.h>
+#include <ramet/train/loading.h>
 #include <ramet/train/replica.h>
 
 #include <algorithm>
@@ -82,11 +86,9 @@ Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, C
 }
 
 void Replica::keep_average(const NamedTensors& saved) {
-  const Json* settings = experiment_.config().find("ema");
-  if (settings == nullptr) return;
-  average_decay_ = (*settings)["decay"].number();
+  if (!experiment_.config().has("ema")) return;
   average_ = model_->clone();
-  if (!saved.empty()) average_->load_state_dict(saved);
+  if (!saved.empty()) load_in_pieces(*average_, saved);
   random_sites_.merge(nn::random_sites(*average_));
 }
 
@@ -101,8 +103,7 @@ void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t s
   meter_.count_batch(batch_size);
   optimizer_->step(schedule_, step);
   optimizer_->zero_grad();
-  // As in PyTorch, the first update is a copy, so the random initial weights leave no trace.
-  if (average_) nn::update_moving_average(*average_, *model_, step == 0 ? 0 : average_decay_);
+  if (average_) nn::update_moving_average(*average_, *model_, ema_decay(experiment_.config()["ema"], step));
 }
 
 void Replica::compute_gradients(const data::Batch& share, int64_t batch_size, int64_t step) {
@@ -140,7 +141,7 @@ Tensor Replica::batch_weight(const data::Batch& share) {
   return total.to(experiment_.dtype());
 }
 
-Metrics Replica::evaluate(const EvaluationObserver& observer) {
+Metrics Replica::evaluate(const EvaluationOptions& options) {
   nn::Module& model = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : *model_;
   // Checkpoints hold the first replica's running statistics, so those are the ones to score.
   if (group_ != nullptr) nn::broadcast_buffers(model, *group_);
@@ -151,12 +152,12 @@ Metrics Replica::evaluate(const EvaluationObserver& observer) {
   Meter meter(device_);
   const data::Sampler sampler = experiment_.validation_sampler();
   data::Loader loader = experiment_.validation_loader(sharing_);
-  for (int64_t step = 0; const std::optional<data::Batch> share = loader.next(); ++step) {
+  for (int64_t step = 0; const std::optional<data::Batch> share = options.next_share(loader); ++step) {
     Slicer slicer(*share, device_);
     for (const data::Range& place : sharing_(sampler.batch_size(step))) {
       const data::Batch part = slicer.next(place.count);
-      const Tensor outputs = forward(model, part, place, step, meter).outputs;
-      if (observer && place.count > 0) observer(outputs, part.targets());
+      const Tensor outputs = forward(model, part, place, step, meter, options.needs_outputs).outputs;
+      if (options.observer && outputs.defined() && place.count > 0) options.observer(outputs, part.targets());
     }
     meter.end_batch(loss_->weight(share->targets().to(device_)));
     meter.count_batch(share->size());
@@ -173,7 +174,7 @@ MetricSums Replica::add_up_over_group(const MetricSums& own) {
 }
 
 Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step,
-                                 Meter& meter) {
+                                 Meter& meter, bool needs_outputs) {
   const KeyedRandomGuard random({.seed = seed_,
                                  .step = static_cast<uint64_t>(step),
                                  .first_sample = place.first,
@@ -181,9 +182,8 @@ Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, dat
                                  .sites = &random_sites_});
   const AutocastGuard autocast(autocast_);
   std::optional<models::LanguageModel::HeadInput> before_head;
-  // Only evaluation looks at the outputs.
   if (const auto* language_model = dynamic_cast<models::LanguageModel*>(&model);
-      language_model && is_grad_enabled()) {
+      language_model && !needs_outputs) {
     const RandomSiteGuard site(&model);
     before_head = language_model->forward_to_head(part.inputs());
   }
@@ -202,6 +202,8 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   if (config.has("early_stopping") && !experiment.data().validation) {
     config["early_stopping"].reject("this needs validation scores, and the config has no data.validation");
   }
+  const MetaStandInGuard stand_in(experiment.device());
+  empty_cache(kMeta);
   const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
   Replica replica(experiment, kMeta);
   if (with_init) experiment.load_initial_weights(replica.model());
@@ -212,14 +214,18 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
   footprint.trainable_parameters = count_elements(parameters);
 
+  empty_cache(kMeta);
   reset_peak_memory_stats(kMeta);
   if (!parameters.empty()) {
     const Sharing among_devices{.fewest_samples = fewest_samples(experiment),
                                 .replicas = static_cast<int>(experiment.devices().size())};
-    // The optimizer's state exists from the second step on.
-    for (const int64_t step : {0, 1}) {
-      const data::Batch batch = experiment.example_batch();
-      const data::Batch share = batch.slice(among_devices(batch.size()).front());
+    const data::Batch batch = experiment.example_batch();
+    const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
+    // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.
+    for (const int64_t step : {0, 1, 2}) {
+      if (step == 2 && (last_size >= batch.size() || experiment.total_steps() < experiment.steps_per_epoch()))
+        break;
+      const data::Batch share = batch.slice(among_devices(step == 2 ? last_size : batch.size()).front());
       blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
     }
   } else if (experiment.total_steps() > 0) {
@@ -227,6 +233,9 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
     config["freeze"].reject("this leaves no parameter to train");
   }
   footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
+  footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
+  if (experiment.devices().size() > 1 || processes::count() > 1)
+    footprint.reserved_bytes += footprint.trainable_parameters * element_size(experiment.dtype());
   return footprint;
 }
 

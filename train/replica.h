@@ -11,6 +11,15 @@ namespace ramet::train {
 /// Sees each slice that evaluation scores, on the thread of the replica that has it.
 using EvaluationObserver = std::function<void(const Tensor& outputs, const Tensor& targets)>;
 
+struct EvaluationOptions {
+  EvaluationObserver observer = {};
+  /// If false, a language model's head is joined with the loss as in training, and the observer is not
+  /// called.
+  bool needs_outputs = true;
+  /// Takes the place of `loader.next()`, and may end this replica's share early.
+  std::function<std::optional<data::Batch>(data::Loader& loader)> next_share = &data::Loader::next;
+};
+
 /// A model on one device, with all that its training step needs. Training, timing and the memory estimate
 /// all run this step. It belongs to the thread that made it, and `experiment` must outlive it.
 class Replica {
@@ -26,7 +35,7 @@ class Replica {
   /// For a lone replica, whose share is all of the batch.
   void train_step(const data::Batch& batch, int64_t step) { train_step(batch, batch.size(), step); }
   /// On all the validation data.
-  Metrics evaluate(const EvaluationObserver& observer = {});
+  Metrics evaluate(const EvaluationOptions& options = {});
 
   /// From now on keeps a moving average of the weights, if the config asks for one. It starts from `saved`,
   /// or if that is empty from the model.
@@ -54,7 +63,8 @@ class Replica {
   /// Forward and backward over all slices.
   void compute_gradients(const data::Batch& share, int64_t batch_size, int64_t step);
   /// `part` holds the samples `place` of the step's batch. Adds their loss to `meter`.
-  Scored forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step, Meter& meter);
+  Scored forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step, Meter& meter,
+                 bool needs_outputs = false);
   Tensor batch_weight(const data::Batch& share);
   MetricSums add_up_over_group(const MetricSums& own);
 
@@ -75,7 +85,6 @@ class Replica {
   std::optional<StepGraph> graph_;
   uint64_t seed_;
   double base_lr_;
-  double average_decay_ = 0;
   bool autocast_;
 };
 
@@ -86,6 +95,10 @@ struct Footprint {
   /// In the tensors of one device: weights, gradients, optimizer state and its share of a batch's
   /// activations.
   int64_t peak_bytes = 0;
+  /// What the device holds for the whole run: also the freed blocks that wait for the next step, those of an
+  /// epoch's last batch, and the buffers through which replicas sum their gradients. Validating and saving
+  /// take no more.
+  int64_t reserved_bytes = 0;
 };
 
 /// Trains on `meta`, which finds what is wrong with `init`, `freeze` and the optimizer, and allocates

@@ -11,10 +11,7 @@ void RunClaim::claim(bool create) {
   const bool leads = processes::rank() == 0;
   if (leads && !folder_ && (create || fs::exists(output_, error))) open_folder();
   const std::string chosen =
-      processes::exchange(leads && checkpoint_
-                              ? fs::absolute(folder_->checkpoint_folder(checkpoint_->state.step)).string()
-                              : "")
-          .front();
+      processes::exchange(leads && checkpoint_ ? fs::absolute(checkpoint_->folder).string() : "").front();
   if (chosen.empty() || checkpoint_) return;
   if (!fs::exists(chosen, error)) {
     fail<InputError>("{}: not found on this machine; to resume, every machine must see the run folder",

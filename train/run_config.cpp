@@ -50,16 +50,23 @@ Options train_options() {
 }
 
 Options checkpoint_options() {
-  return {{"every_steps", integer(kAtLeastOne), 1000,
-           "Steps between checkpoints. One is also saved at each best validation score and at the end."},
-          {"every_minutes", number(kAboveZero), kUnset,
-           "Also saves when this long has passed since the last one."},
-          {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."}};
+  return {
+      {"every_steps", integer(kAtLeastOne), 1000,
+       "Steps between checkpoints. One is also saved at each best validation score and at the end."},
+      {"every_minutes", number(kAboveZero), kUnset,
+       "Also saves when this long has passed since the last one."},
+      {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."},
+      {"use", choice({"last", "best"}), "last",
+       "The checkpoint that the run folder stands for, in a command or in `init.weights`. A run without a "
+       "validation score stands for its last, and `--resume` always takes that."}};
 }
 
 Options ema_options() {
   return {{"decay", number({.min = 0, .max = 1, .max_excluded = true}), 0.999,
            "The share of the average that each step keeps."},
+          {"warmup", boolean(), false,
+           "Keeps at most `(1 + n) / (10 + n)` after n earlier steps, so that the average soon forgets the "
+           "first."},
           {"evaluate", boolean(), true,
            "Validation, and every command that uses the trained model, takes the average in place of the "
            "weights."}};

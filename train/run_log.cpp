@@ -28,14 +28,14 @@ Scalars scalars_of(const Json& line, const Json& timing) {
 
 }  // namespace
 
-RunLog::RunLog(const std::filesystem::path& folder, int64_t last_step, int64_t earlier_samples)
+RunLog::RunLog(const std::filesystem::path& folder, const RunState& resumed)
     : confusion_file_(folder / kConfusionFile),
-      metrics_(folder / kMetricsFile, last_step),
-      timing_(folder / kTimingFile, last_step),
-      events_(std::make_unique<io::EventLog>(folder, last_step)),
-      earlier_samples_(earlier_samples),
+      metrics_(folder / kMetricsFile, resumed.step, resumed.is_validated()),
+      timing_(folder / kTimingFile, resumed.step, resumed.is_validated()),
+      events_(std::make_unique<io::EventLog>(folder, resumed.step)),
+      earlier_samples_(resumed.unlogged.samples),
       lap_start_(Clock::now()) {
-  if (last_step < 0) std::filesystem::remove(confusion_file_);
+  if (resumed.step < 0) std::filesystem::remove(confusion_file_);
 }
 
 RunLog::~RunLog() = default;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/train/checkpoint.h>
 #include <ramet/train/metrics_log.h>
 
 #include <chrono>
@@ -19,9 +20,8 @@ inline constexpr const char* kConfusionFile = "confusion.json";
 /// TensorBoard, so that metrics.jsonl is the same for every run of a config.
 class RunLog {
  public:
-  /// Keeps what was logged up to `last_step`, which is -1 for a new run. The next training line will count
-  /// `earlier_samples` that were not trained on in this process.
-  RunLog(const std::filesystem::path& folder, int64_t last_step, int64_t earlier_samples);
+  /// Keeps what was logged up to the state `resumed`, whose step is -1 for a new run.
+  RunLog(const std::filesystem::path& folder, const RunState& resumed);
   ~RunLog();
   RunLog(const RunLog&) = delete;
   RunLog& operator=(const RunLog&) = delete;
@@ -46,7 +46,7 @@ class RunLog {
   MetricsLog metrics_;
   MetricsLog timing_;
   std::unique_ptr<io::EventLog> events_;
-  int64_t earlier_samples_;
+  int64_t earlier_samples_;      // The next training line counts them, but another process trained on them.
   double training_seconds_ = 0;  // Since the last training line and before the current lap.
   Clock::time_point lap_start_;
 };

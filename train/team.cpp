@@ -5,6 +5,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/threads.h>
+#include <ramet/train/loading.h>
 #include <ramet/train/team.h>
 
 #include <algorithm>
@@ -39,6 +40,15 @@ class ThreadSplit {
   int total_;
   std::vector<Setting> before_;
 };
+
+std::optional<data::Batch> next_or_note_failure(data::Loader& loader, std::string& failure) {
+  try {
+    return loader.next();
+  } catch (const std::exception& error) {
+    failure = *error.what() != '\0' ? error.what() : "the data cannot be loaded";
+    return std::nullopt;
+  }
+}
 
 }  // namespace
 
@@ -91,13 +101,21 @@ Team::Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model
 }
 
 void Team::train_step() {
+  load_own_share();
   pass_on(Order::Train);
+  throw_if_data_failed();
   train_own_share();
 }
 
-Evaluation Team::evaluate() {
+std::optional<Evaluation> Team::evaluate() {
   pass_on(Order::Evaluate);
-  return evaluate_own_share();
+  std::optional<Evaluation> evaluation = evaluate_own_share();
+  if (!evaluation) throw_if_data_failed();
+  return evaluation;
+}
+
+void Team::throw_if_data_failed() const {
+  if (!data_failure_.empty()) throw DataFailure(data_failure_);
 }
 
 MetricSums Team::read_training_sums() {
@@ -119,10 +137,11 @@ Team::Order Team::pass_on(Order order) {
   if (communicator_.size() == 1) return order;
   using distributed::pack;
   using distributed::unpack;
-  const std::vector<std::string> messages =
-      communicator_.exchange(pack(static_cast<int>(order)) + pack(stop_request()), "the next step");
+  const std::vector<std::string> messages = communicator_.exchange(
+      pack(static_cast<int>(order)) + pack(stop_request()) + data_failure_, "the next step");
   for (const std::string& message : messages) {
     if (stop_request_ == 0) stop_request_ = unpack<int>(message, 1);
+    if (data_failure_.empty()) data_failure_ = message.substr(2 * sizeof(int));
   }
   return static_cast<Order>(unpack<int>(messages.front()));
 }
@@ -130,7 +149,9 @@ Team::Order Team::pass_on(Order order) {
 void Team::follow() {
   for (Order order = pass_on({}); order != Order::Finish; order = pass_on({})) {
     if (order == Order::Train) {
-      train_own_share();
+      if (data_failure_.empty()) train_own_share();
+      // A failure to load must be known before the others begin the next step, which they could not finish.
+      load_own_share();
     } else if (order == Order::Evaluate) {
       evaluate_own_share();
     } else {
@@ -139,33 +160,61 @@ void Team::follow() {
   }
 }
 
-void Team::train_own_share() {
+void Team::load_own_share() {
+  if (next_share_ || !data_failure_.empty()) return;
   if (!loader_) {
     sampler_ = experiment_.train_sampler();
     loader_.emplace(experiment_.train_loader(step_, replica_.sharing()));
   }
-  replica_.train_step(*loader_->next(), sampler_->batch_size(step_), step_);
+  next_share_ = next_or_note_failure(*loader_, data_failure_);
+}
+
+void Team::train_own_share() {
+  // Only before its first step can a follower lack its share, and then there is no progress to save.
+  load_own_share();
+  throw_if_data_failed();
+  replica_.train_step(*std::exchange(next_share_, {}), sampler_->batch_size(step_), step_);
   ++step_;
 }
 
-Evaluation Team::evaluate_own_share() {
+std::optional<Evaluation> Team::evaluate_own_share() {
   Breakdown breakdown(experiment_);
+  bool is_cut_short = false;
+  const auto next_share = [&](data::Loader& loader) {
+    if (stop_request_ == 0 && setup_.stop_request) stop_request_ = setup_.stop_request();
+    std::optional<data::Batch> share = next_or_note_failure(loader, data_failure_);
+    is_cut_short = !data_failure_.empty() || (share && stop_request_ != 0);
+    return is_cut_short ? std::nullopt : share;
+  };
+  // Training and validation free blocks of different sizes, and the CPU has no limit that would make the
+  // allocator return those of the one before it takes those of the other.
+  if (device().is_cpu()) empty_cache(device());
   const Metrics metrics = replica_.evaluate(
-      [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); });
+      {.observer = [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); },
+       .needs_outputs = breakdown.needs_outputs(),
+       .next_share = next_share});
+  if (device().is_cpu()) empty_cache(device());
+  if (communicator_.size() > 1) {
+    const std::vector<std::string> cuts =
+        communicator_.exchange(is_cut_short ? "cut" : "", "the end of validation");
+    is_cut_short = std::ranges::count(cuts, "cut") > 0;
+    if (is_cut_short) pass_on({});
+  }
+  if (is_cut_short) return std::nullopt;
   if (communicator_.size() > 1) {
     const std::vector<std::string> shares = communicator_.exchange(breakdown.pack(), "the results by class");
     for (size_t i = 1; communicator_.rank() == 0 && i < shares.size(); ++i) breakdown.add_packed(shares[i]);
   }
-  return {metrics, std::move(breakdown)};
+  return Evaluation{metrics, std::move(breakdown)};
 }
 
 Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights) {
   const auto load = [&](nn::Module& model) {
     blame(
-        experiment.config()["model"], [&] { model.load_state_dict(weights); }, "with this data and config, ");
+        experiment.config()["model"], [&] { load_in_pieces(model, weights); }, "with this data and config, ");
   };
   Evaluation evaluation{{}, Breakdown(experiment)};
-  Team::run(experiment, {.load_weights = load}, [&](Team& team) { evaluation = team.evaluate(); });
+  Team::run(experiment, {.load_weights = load}, [&](Team& team) { evaluation = *team.evaluate(); });
   return evaluation;
 }
 

@@ -23,7 +23,8 @@ struct TeamSetup {
   /// Called for each replica, on its thread.
   std::function<void(Replica&)> prepare = {};
   int64_t first_step = 0;
-  /// Asked once a step in each process. Anything but 0 is a request to stop.
+  /// Asked once a step in each process, and by each replica during validation. Anything but 0 is a request to
+  /// stop.
   std::function<int()> stop_request = {};
 };
 
@@ -31,6 +32,13 @@ struct TeamSetup {
 struct Evaluation {
   Metrics metrics;
   Breakdown breakdown;
+};
+
+/// A replica could not load its share of a batch. The team is whole, and its weights are those of the last
+/// step.
+class DataFailure : public Error {
+ public:
+  using Error::Error;
 };
 
 /// The replicas of a run in all processes, as the first of them directs them. The others decide nothing: they
@@ -42,9 +50,12 @@ class Team {
   static void run(const Experiment& experiment, const TeamSetup& setup,
                   const std::function<void(Team&)>& direct);
 
+  // These two may throw a `DataFailure`.
+
   /// On the next batch.
   void train_step();
-  Evaluation evaluate();
+  /// It is absent if a request to stop has cut it short.
+  std::optional<Evaluation> evaluate();
   /// The first request to stop that any process has made, or 0. That of another process shows a step later.
   int stop_request();
 
@@ -62,12 +73,15 @@ class Team {
 
   Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
        Placement placement);
-  /// Every replica calls it, and learns the first one's order.
+  /// Every replica calls it, and learns the first one's order, and of any request to stop or failure to load.
   Order pass_on(Order order);
   void follow();
+  /// Loads the share of the next step, or notes why it cannot.
+  void load_own_share();
+  void throw_if_data_failed() const;
   void train_own_share();
   /// The breakdown is complete in the first replica only.
-  Evaluation evaluate_own_share();
+  std::optional<Evaluation> evaluate_own_share();
 
   const Experiment& experiment_;
   const TeamSetup& setup_;
@@ -76,6 +90,8 @@ class Team {
   Replica replica_;
   std::optional<data::Sampler> sampler_;
   std::optional<data::Loader> loader_;
+  std::optional<data::Batch> next_share_;
+  std::string data_failure_;
   int64_t step_;
   int stop_request_ = 0;
 };

@@ -6,7 +6,7 @@
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/machine_memory.h>
 #include <ramet/train/run_config.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/saved_checkpoints.h>
 #include <ramet/train/trained_model.h>
 #include <ramet/train/weights.h>
 
@@ -31,7 +31,7 @@ ModulePtr model_to_load(const Experiment& experiment) {
 
 TrainedModel::TrainedModel(const std::filesystem::path& run, const std::vector<std::string>& assignments)
     : TrainedModel(hugging_face::is_model_folder(run) ? hugging_face::as_checkpoint(run)
-                                                      : read_checkpoint(find_checkpoint(run)),
+                                                      : open_checkpoint(run, {.assignments = assignments}),
                    assignments) {}
 
 TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments)

@@ -2,6 +2,8 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/processes.h>
+#include <ramet/train/ema.h>
+#include <ramet/train/loading.h>
 #include <ramet/train/machine_memory.h>
 #include <ramet/train/resume.h>
 #include <ramet/train/run_claim.h>
@@ -53,14 +55,54 @@ class Trainer {
   }
 
   TrainResult run(int64_t stop_after) {
+    try {
+      train_and_save(stop_after);
+    } catch (const RunFolderLost& error) {
+      const std::string rescued = folder_.rescue(config_, current_checkpoint()).string();
+      fail("{}\nStep {} is saved in {}; go on with --resume --output {}", error.what(), state_.step, rescued,
+           rescued);
+    }
+    const bool stopped_early = is_out_of_patience() && state_.step < total_steps_;
+    return {.state = state_,
+            .total_steps = total_steps_,
+            .checkpoint = folder_.checkpoint_folder(state_.step),
+            .finished = stopped_early || (state_.step == total_steps_ && !owes_validation()),
+            .stopped_early = stopped_early,
+            .stop_request = team_.stop_request()};
+  }
+
+ private:
+  enum class Verdict : uint8_t { Best, NotBest, CutShort };
+
+  void train_and_save(int64_t stop_after) {
+    std::optional<std::string> data_failure;
+    try {
+      take_steps(stop_after);
+    } catch (const DataFailure& error) {
+      if (state_.step == 0) throw;
+      data_failure = error.what();
+    }
+    if (saved_step_ != state_.step) save();
+    folder_.finish_saving();
+    if (data_failure) {
+      fail("{}\nStep {} is saved in {}; restore the data, and --resume goes on", *data_failure, state_.step,
+           folder_.checkpoint_folder(state_.step).string());
+    }
+  }
+
+  void take_steps(int64_t stop_after) {
     const std::function<double()> recent_loss = [this] {
       // Reading the meter would stall a GPU.
       if (team_.device().is_cuda() && state_.train) return state_.train->loss;
       const MetricSums sums = read_finite_sums();
       return sums.batches == 0 && state_.train ? state_.train->loss : sums.means().loss;
     };
-    // With no step left to take, the end of the run may still be unrecorded.
-    if (state_.step == total_steps_) record();
+    // The end of the run may still be unrecorded, and a stop may have cut a validation short.
+    if (state_.step == total_steps_) {
+      record();
+    } else if (state_.step > 0 && owes_validation() && validate() != Verdict::CutShort) {
+      save();
+    }
     while (state_.step < std::min(total_steps_, stop_after) && !is_out_of_patience() &&
            team_.stop_request() == 0) {
       team_.train_step();
@@ -68,16 +110,12 @@ class Trainer {
       record();
       listener_.on_step(state_.step, recent_loss);
     }
-    if (saved_step_ != state_.step) save();
-    folder_.finish_saving();
-    return {.state = state_,
-            .total_steps = total_steps_,
-            .checkpoint = folder_.checkpoint_folder(state_.step),
-            .stopped_early = is_out_of_patience() && state_.step < total_steps_,
-            .stop_request = team_.stop_request()};
   }
 
- private:
+  bool owes_validation() const {
+    return experiment_.data().validation && is_due(eval_every_) && !state_.is_validated();
+  }
+
   bool is_due(int64_t interval) const { return state_.step % interval == 0 || state_.step == total_steps_; }
 
   bool is_time_to_save() const {
@@ -95,15 +133,13 @@ class Trainer {
     folder_.report_failed_save();
     bool must_save = (is_due(save_every_) || is_time_to_save()) && saved_step_ != state_.step;
     if (is_due(log_every_)) must_save |= log_training() && state_.step == total_steps_;
-    const bool validated = state_.validation && state_.validation->step == state_.step;
-    if (experiment_.data().validation && is_due(eval_every_) && !validated) {
-      must_save |= validate() || state_.step == total_steps_;
-    }
+    if (owes_validation()) must_save |= validate() == Verdict::Best || state_.step == total_steps_;
     if (must_save) save();
   }
 
   /// Returns whether there was anything to log.
   bool log_training() {
+    folder_.check_held();
     const MetricSums sums = read_finite_sums();
     if (sums.batches == 0) return false;
     state_.train = sums.means();
@@ -113,11 +149,13 @@ class Trainer {
     return true;
   }
 
-  /// Returns whether the score is the best so far.
-  bool validate() {
+  Verdict validate() {
     read_finite_sums();
     folder_.log().start_validation();
-    const auto [metrics, breakdown] = team_.evaluate();
+    const std::optional<Evaluation> evaluation = team_.evaluate();
+    if (!evaluation) return Verdict::CutShort;
+    folder_.check_held();
+    const auto& [metrics, breakdown] = *evaluation;
     if (!std::isfinite(metrics.loss)) stop_diverged("the validation loss", metrics.loss, state_.step);
     const bool is_best = !state_.best || metrics.is_better_than(state_.best->metrics);
     state_.validation = Validation{state_.step, metrics};
@@ -127,7 +165,7 @@ class Trainer {
       folder_.log().set_confusion(state_.step, breakdown.confusions_json());
     write_line("validation", metrics);
     listener_.on_validation(state_.step, metrics, is_best);
-    return is_best;
+    return is_best ? Verdict::Best : Verdict::NotBest;
   }
 
   void track_plateau(const Metrics& metrics) {
@@ -151,7 +189,8 @@ class Trainer {
     folder_.log().append(line);
   }
 
-  void save() {
+  /// Its tensors are the live ones.
+  Checkpoint current_checkpoint() {
     state_.unlogged = read_finite_sums();
     Checkpoint checkpoint{.state = state_,
                           .config = portable_config(config_),
@@ -162,7 +201,11 @@ class Trainer {
                           .preprocessing = experiment_.preprocessing()};
     require_finite(checkpoint.model);
     require_finite(checkpoint.optimizer);
-    folder_.start_saving(std::move(checkpoint), config_["checkpoint"]["keep"].integer());
+    return checkpoint;
+  }
+
+  void save() {
+    folder_.start_saving(current_checkpoint(), config_["checkpoint"]["keep"].integer());
     saved_step_ = state_.step;
     saved_at_ = Clock::now();
   }
@@ -229,6 +272,7 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
 
   const Experiment experiment(std::move(config));
   std::ranges::for_each(experiment.warnings(), warn);
+  if (const auto problem = short_ema_warning(experiment.config(), experiment.total_steps())) warn(*problem);
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);
   if (experiment.total_steps() > 0)
     require_room_for_steps(experiment.config()["model"], footprint.peak_bytes, experiment.devices());
@@ -247,12 +291,12 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
   const TeamSetup setup{.load_weights =
                             [&](nn::Module& model) {
                               if (!saved) return experiment.load_initial_weights(model);
-                              model.load_state_dict(saved->model);
+                              load_in_pieces(model, saved->model);
                             },
                         .prepare =
                             [&](Replica& replica) {
                               if (!saved) return replica.keep_average();
-                              replica.optimizer().load_state_dict(saved->optimizer);
+                              load_in_pieces(replica.optimizer(), saved->optimizer);
                               replica.keep_average(saved->ema);
                             },
                         .first_step = saved ? saved->state.step : 0,

@@ -17,7 +17,8 @@ class TrainListener {
   virtual void on_train_metrics(int64_t /*step*/, const Metrics& /*metrics*/, double /*lr*/) {}
   virtual void on_validation(int64_t /*step*/, const Metrics& /*metrics*/, bool /*is_best*/) {}
   virtual void on_warning(const std::string& /*message*/) {}
-  /// Asked before each step. On anything but 0, such as a signal's number, all processes save and return.
+  /// Asked before each step and each batch of validation, on any replica's thread. On anything but 0, such as
+  /// a signal's number, all processes save and return.
   virtual int stop_request() { return 0; }
 };
 
@@ -33,12 +34,15 @@ struct TrainResult {
   RunState state = {};
   int64_t total_steps = 0;
   std::filesystem::path checkpoint = {};
+  bool finished = false;       ///< Whether a resume would have nothing left to do.
   bool stopped_early = false;  ///< By `early_stopping`.
   int stop_request = 0;
 };
 
 /// Trains as the resolved `config` says, and writes the run folder. It returns with a checkpoint of the last
-/// step; a loss or a weight that is not finite is an `Error` instead. Under `mpirun` every process calls it.
+/// step; a loss or a weight that is not finite is an `Error` instead. So is data that cannot be read, or a
+/// run folder that is deleted, but only after the progress has been saved. Under `mpirun` every process calls
+/// it.
 TrainResult train(Json config, const TrainOptions& options, TrainListener& listener);
 
 }  // namespace ramet::train

@@ -1,6 +1,7 @@
 #include <ramet/core/glob.h>
 #include <ramet/train/hugging_face/folder.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/loading.h>
+#include <ramet/train/saved_checkpoints.h>
 #include <ramet/train/trained_model.h>
 #include <ramet/train/weights.h>
 
@@ -44,8 +45,8 @@ NamedTensors plain_weights(const Checkpoint& checkpoint) {
 
 NamedTensors read_weights(const fs::path& source) {
   std::error_code error;
-  if (fs::is_directory(source, error) && !hugging_face::is_model_folder(source))
-    return plain_weights(read_checkpoint(find_checkpoint(source)));
+  if (fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source))
+    return plain_weights(open_checkpoint(source));
   return hugging_face::read_tensors(source);
 }
 
@@ -62,7 +63,7 @@ void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::stri
                              [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); }))
       skip.emplace_back(pattern);
   }
-  model.load_state_dict(weights, {.skip = std::move(skip)});
+  load_in_pieces(model, std::move(weights), {.skip = std::move(skip)});
 }
 
 }  // namespace ramet::train

@@ -2,6 +2,7 @@
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/train/ema.h>
 #include <ramet/train/replica.h>
 #include <ramet/train/run_config.h>
 
@@ -16,6 +17,13 @@ Dims input_shape(const train::Experiment& experiment) {
   return shape;
 }
 
+std::vector<std::string> warnings_of(const train::Experiment& experiment) {
+  std::vector<std::string> warnings = experiment.warnings();
+  if (const auto problem = train::short_ema_warning(experiment.config(), experiment.total_steps()))
+    warnings.push_back(*problem);
+  return warnings;
+}
+
 Json summary_json(const train::Experiment& experiment, const train::Footprint& footprint) {
   Json::Array layers;
   for (const train::LayerSummary& layer : experiment.model_facts().layers) {
@@ -26,7 +34,7 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
   }
   return Json::Object{{"parameters", footprint.parameters},
                       {"trainable_parameters", footprint.trainable_parameters},
-                      {"memory_mb", megabytes(footprint.peak_bytes)},
+                      {"memory_mb", megabytes(footprint.reserved_bytes)},
                       {"train_samples", size_of(experiment.data().train)},
                       {"validation_samples", size_of(experiment.data().validation)},
                       {"steps", experiment.total_steps()},
@@ -34,7 +42,7 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
                       {"input_shape", Json::array_of(input_shape(experiment))},
                       {"layers", layers},
                       {"preprocessing", experiment.preprocessing().values},
-                      {"warnings", Json::array_of(experiment.warnings())},
+                      {"warnings", Json::array_of(warnings_of(experiment))},
                       {"config", experiment.config()}};
 }
 
@@ -58,8 +66,8 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
                       config["optimizer"]["type"].string(), config["loss"]["type"].string(),
                       experiment.precision());
-  return text +
-         fmt::format("Memory:     about {} for a step, beside the data\n", size_text(footprint.peak_bytes));
+  return text + fmt::format("Memory:     about {} for a step, beside the data\n",
+                            size_text(footprint.reserved_bytes));
 }
 
 class Check final : public Command {
@@ -73,7 +81,7 @@ class Check final : public Command {
 
   Result run() override {
     const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
-    for (const std::string& warning : experiment.warnings()) warn(warning);
+    for (const std::string& warning : warnings_of(experiment)) warn(warning);
     const train::Footprint footprint = train::dry_run(experiment);
     return {summary_json(experiment, footprint), summary_text(experiment, footprint)};
   }

@@ -1,10 +1,10 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/launch.h>
+#include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/run_config.h>
-#include <ramet/train/run_folder.h>
 #include <ramet/train/team.h>
 
 #include <algorithm>
@@ -17,8 +17,8 @@ class Eval final : public Command {
  public:
   std::string name() const override { return "eval"; }
   std::string summary() const override { return "Measure a trained model on the validation data"; }
-  std::string example() const override { return "runs/net/checkpoints/best"; }
-  Arguments arguments() override { return overrides_.after({run_argument(run_)}); }
+  std::string example() const override { return "runs/net --best"; }
+  Arguments arguments() override { return overrides_.after(run_.before({})); }
 
   Result run() override {
     return in_every_process([this] { return measure(); });
@@ -26,14 +26,14 @@ class Eval final : public Command {
 
  private:
   Result measure() {
-    const train::Checkpoint checkpoint = train::read_checkpoint(train::find_checkpoint(run_));
-    const train::Experiment experiment(train::resolve_config(checkpoint.config, overrides_.apply()),
-                                       checkpoint);
+    const std::vector<std::string> assignments = overrides_.apply();
+    const train::Checkpoint checkpoint = run_.open(assignments);
+    const train::Experiment experiment(train::resolve_config(checkpoint.config, assignments), checkpoint);
     if (!experiment.data().validation) {
       const Json* source = experiment.config()["data"].find("train");
       fail<InputError>(
           "{}: nothing was held out, since the config has no data.validation; name some data with --set {}",
-          run_,
+          run_.path(),
           source != nullptr && source->is_string()
               ? "data.validation=PATH"
               : R"('data.validation={"inputs": "FILE", "targets": "FILE"}')");
@@ -43,15 +43,14 @@ class Eval final : public Command {
     RAMET_CHECK(std::isfinite(metrics.loss), "the validation loss is not finite ({})", metrics.loss);
 
     Json json = metrics.to_json();
-    json.set("step", checkpoint.state.step);
     std::string text = fmt::format("Step {}, {} samples: {}\n", checkpoint.state.step,
                                    with_commas(metrics.samples), metrics_text(metrics));
     add_breakdown(breakdown, json);
     text += breakdown_text(breakdown);
-    return {json, text};
+    return run_.with_step({json, text});
   }
 
-  std::string run_;
+  RunArgument run_;
   Overrides overrides_;
 };
 

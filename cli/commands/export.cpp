@@ -1,6 +1,7 @@
 #include <fmt/format.h>
-#include <ramet/cli/arguments.h>
+#include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
+#include <ramet/io/unfinished.h>
 #include <ramet/train/export.h>
 #include <ramet/train/onnx_export.h>
 
@@ -26,26 +27,34 @@ class Export final : public Command {
   std::string example() const override { return "runs/net --format onnx -o net.onnx"; }
 
   Arguments arguments() override {
-    return {run_argument(run_),
-            {"--format",
-             &format_,
-             "By default safetensors; hf is a folder for Transformers",
-             "FORMAT",
-             {"safetensors", "onnx", "hf"}},
-            {"-o,--output", &output_, "The file or folder to write", "PATH"},
-            {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}},
-            {"--weights",
-             &weights_,
-             "The moving average, or the last step's; by default those that were validated",
-             "WHICH",
-             {"ema", "raw"}}};
+    return run_.before(
+        {{"--format",
+          &format_,
+          "By default safetensors; hf is a folder for Transformers",
+          "FORMAT",
+          {"safetensors", "onnx", "hf"}},
+         {"-o,--output", &output_, "The file or folder to write", "PATH"},
+         {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}},
+         {"--weights",
+          &weights_,
+          "The moving average, or the last step's; by default those that were validated",
+          "WHICH",
+          {"ema", "raw"}}});
   }
 
   Result run() override {
+    train::Checkpoint checkpoint = run_.open();
+    if (weights_) train::choose_weights(checkpoint, /*averaged=*/weights_ == "ema");
+    io::remove_abandoned_writes(output_);
+    Result result = write(checkpoint);
+    result.text.insert(0, run_.step_line());
+    return run_.with_step(result);
+  }
+
+ private:
+  Result write(const train::Checkpoint& checkpoint) const {
     std::optional<DType> dtype;
     if (dtype_) dtype = parse_dtype(*dtype_);
-    const train::Checkpoint checkpoint =
-        train::read_for_export(run_, weights_ ? std::optional(weights_ == "ema") : std::nullopt);
     if (format_ == "onnx") {
       train::TrainedModel trained(checkpoint, {"train.devices=cpu"});
       return onnx_result(train::export_onnx(trained, output_, dtype));
@@ -58,8 +67,7 @@ class Export final : public Command {
             fmt::format("Wrote {} tensors ({}) to {}\n", written.size(), size_text(bytes), output_)};
   }
 
- private:
-  std::string run_;
+  RunArgument run_;
   std::optional<std::string> format_;
   std::string output_;
   std::optional<std::string> dtype_;

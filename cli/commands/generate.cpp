@@ -1,4 +1,6 @@
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/run_argument.h>
+#include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/models/generation.h>
 #include <ramet/train/hugging_face/folder.h>
@@ -36,26 +38,26 @@ class Generate final : public Command {
   std::string example() const override { return R"(runs/gpt --prompt "Once upon" --max-tokens 100)"; }
 
   Arguments arguments() override {
-    return overrides_.after(
-        {{"RUN", &run_, "A run folder, a checkpoint folder or a Hugging Face model folder"},
-         {"--prompt", &prompt_, "The text to continue", "TEXT"},
+    return overrides_.after(run_.before(
+        {{"--prompt", &prompt_, "The text to continue", "TEXT"},
          {"--max-tokens", &max_tokens_, fmt::format("The most to add; by default {}", kDefaultMaxTokens),
           "N"},
          {"--temperature", &temperature_, "By default 1; lower is safer, and 0 takes the likeliest token",
           "T"},
          {"--top-k", &top_k_, "Draw from the K likeliest tokens only", "K"},
          {"--top-p", &top_p_, "Draw from the likeliest tokens that together have this probability", "P"},
-         {"--seed", &seed_, "Makes the text repeatable; by default a new one each time", "S"}});
+         {"--seed", &seed_, "Makes the text repeatable; by default a new one each time", "S"}}));
   }
 
   Result run() override {
     const models::SamplingOptions sampling = sampling_options();
-    train::TrainedModel trained(run_, overrides_.apply());
+    const std::vector<std::string> assignments = overrides_.apply();
+    train::TrainedModel trained(run_.open_model(assignments), assignments);
     const std::optional<data::Tokenizer> tokenizer = trained.preprocessing().tokenizer();
     if (!tokenizer) {
       fail<InputError>(
-          "{}: generating needs a model that was trained on text, and this one's data.type is {}", run_,
-          trained.experiment().config()["data"]["type"].dump());
+          "{}: generating needs a model that was trained on text, and this one's data.type is {}",
+          run_.path(), trained.experiment().config()["data"]["type"].dump());
     }
     const train::ModelFacts& facts = trained.experiment().model_facts();
     if (facts.output_shape.size() != 3 || !facts.features_last) {
@@ -63,9 +65,10 @@ class Generate final : public Command {
           "to generate, the model must give [N, T, vocabulary], as a last linear layer does");
     }
     const AutocastGuard autocast(trained.experiment().precision() == "bf16");
-    return write(
+    if (!as_json) report(run_.step_line());
+    return run_.with_step(write(
         trained.model(), *tokenizer, train::hugging_face::end_tokens(trained.preprocessing(), *tokenizer),
-        {.sampling = sampling, .context = known_context(trained), .vocab_size = tokenizer->vocab_size()});
+        {.sampling = sampling, .context = known_context(trained), .vocab_size = tokenizer->vocab_size()}));
   }
 
  private:
@@ -119,7 +122,7 @@ class Generate final : public Command {
         "cannot write to standard output: {}", std::generic_category().message(errno));
   }
 
-  std::string run_;
+  RunArgument run_;
   std::string prompt_;
   std::optional<int64_t> max_tokens_;
   double temperature_ = 1;

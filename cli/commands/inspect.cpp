@@ -2,7 +2,7 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/io/safetensors.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/saved_checkpoints.h>
 
 namespace ramet::cli {
 namespace {
@@ -24,8 +24,9 @@ Result list_tensors(const NamedTensors& tensors) {
           fmt::format("{}\n{} tensors, {}\n", table_text(rows), tensors.size(), size_text(bytes))};
 }
 
-Result inspect_checkpoint(const fs::path& folder) {
-  const train::Checkpoint checkpoint = train::read_checkpoint(folder);
+Result inspect_checkpoint(const fs::path& run) {
+  const train::Checkpoint checkpoint = train::open_checkpoint(run, {.warn = warn});
+  const fs::path& folder = checkpoint.folder;
   Result result = list_tensors(checkpoint.model);
   result.json.set("checkpoint", folder.string());
   result.json.set("step", checkpoint.state.step);
@@ -60,8 +61,8 @@ class Inspect final : public Command {
 
   Result run() override {
     std::error_code error;
-    return fs::is_directory(path_, error) ? inspect_checkpoint(train::find_checkpoint(path_))
-                                          : inspect_file(path_);
+    return fs::is_directory(train::follow_link_file(path_), error) ? inspect_checkpoint(path_)
+                                                                   : inspect_file(path_);
   }
 
  private:

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
+#include <ramet/io/unfinished.h>
 #include <ramet/train/prediction.h>
 
 namespace ramet::cli {
@@ -13,23 +15,25 @@ class Predict final : public Command {
   std::string example() const override { return "runs/penguins new.csv -o species.csv"; }
 
   Arguments arguments() override {
-    return overrides_.after(
-        {run_argument(run_),
-         {"INPUT", &input_, "Like the training data: a table, an image, a folder of images, or an array"},
+    return overrides_.after(run_.before(
+        {{"INPUT", &input_, "Like the training data: a table, an image, a folder of images, or an array"},
          {"-o,--output", &output_, "OUT.csv: labels and probabilities, or values; OUT.npy: raw outputs",
-          "OUT"}});
+          "OUT"}}));
   }
 
   Result run() override {
-    train::TrainedModel trained(run_, overrides_.apply());
+    const std::vector<std::string> assignments = overrides_.apply();
+    train::TrainedModel trained(run_.open_model(assignments), assignments);
+    io::remove_abandoned_writes(output_);
     const int64_t samples = train::predict(trained, input_, output_, warn);
-    return {
-        Json::Object{{"path", output_}, {"samples", samples}},
-        fmt::format("Wrote {} prediction{} to {}\n", with_commas(samples), samples == 1 ? "" : "s", output_)};
+    return run_.with_step(
+        {Json::Object{{"path", output_}, {"samples", samples}},
+         run_.step_line() + fmt::format("Wrote {} prediction{} to {}\n", with_commas(samples),
+                                        samples == 1 ? "" : "s", output_)});
   }
 
  private:
-  std::string run_;
+  RunArgument run_;
   std::string input_;
   std::string output_;
   Overrides overrides_;

@@ -11,8 +11,6 @@
 namespace ramet::cli {
 namespace {
 
-constexpr int kSignalStatusBase = 128;
-
 class InterruptibleProgress final : public Progress {
  public:
   int stop_request() override { return stop_signal(); }
@@ -20,7 +18,7 @@ class InterruptibleProgress final : public Progress {
 
 Result summarize(const train::TrainResult& trained) {
   const train::RunState& state = trained.state;
-  const bool finished = state.step == trained.total_steps || trained.stopped_early;
+  const bool finished = trained.finished;
   Json json = Json::Object{{"step", state.step},
                            {"total_steps", trained.total_steps},
                            {"finished", finished},

@@ -2,6 +2,7 @@
 #include <ramet/cli/report/log_lines.h>
 #include <ramet/core/check.h>
 #include <ramet/train/run_log.h>
+#include <ramet/train/saved_checkpoints.h>
 
 #include <limits>
 
@@ -112,7 +113,7 @@ std::vector<History> read_histories(const std::vector<std::string>& runs) {
   std::vector<History> histories;
   std::map<std::string, int> uses;
   for (const std::string& run : runs) {
-    histories.push_back(read_history(run));
+    histories.push_back(read_history(train::follow_link_file(run)));
     histories.back().name = short_name(run);
     ++uses[histories.back().name];
   }

@@ -23,14 +23,28 @@ class HostAllocator final : public Allocator {
   static constexpr int64_t kHugePage = int64_t{2} << 20;
 
   std::optional<void*> system_allocate(int64_t bytes) override {
-    const bool huge = bytes >= kHugePage;
-    void* block = nullptr;
-    if (posix_memalign(&block, huge ? kHugePage : kAlignment, bytes) != 0) return std::nullopt;
-    // Large tensors are streamed through, and small pages would cost a TLB miss every 4 KiB.
-    if (huge) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+    void* block = bytes < kHugePage ? std::aligned_alloc(kAlignment, bytes) : map_huge_pages(bytes);
+    return block != nullptr ? std::optional(block) : std::nullopt;
+  }
+
+  void system_free(void* block, int64_t bytes) override {
+    bytes < kHugePage ? std::free(block) : static_cast<void>(munmap(block, bytes));
+  }
+
+  /// Large tensors are streamed through, and small pages would cost a TLB miss every 4 KiB. The C library
+  /// would keep the padding that aligns each block, which a limit on data counts, and might keep a freed
+  /// block too.
+  static void* map_huge_pages(size_t bytes) {
+    size_t room = bytes + kHugePage;
+    void* const start = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) return nullptr;
+    void* block = start;
+    std::align(kHugePage, bytes, block, room);
+    if (block != start) munmap(start, bytes + kHugePage - room);
+    munmap(static_cast<char*>(block) + bytes, room - bytes);
+    madvise(block, bytes, MADV_HUGEPAGE);
     return block;
   }
-  void system_free(void* block, int64_t /*bytes*/) override { std::free(block); }
 };
 
 Allocator& host_allocator(Device device) {

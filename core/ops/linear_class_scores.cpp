@@ -1,6 +1,7 @@
 // An output head and its cross-entropy. Forward takes each chunk of rows all the way to the gradients of the
 // loss, while its logits are at hand; backward only scales those.
 
+#include <ramet/core/meta.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/factors.h>
@@ -76,8 +77,8 @@ ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Ten
 
   const int64_t count = x.numel() / x.size(-1);
   const int64_t classes = weight.size(0);
-  const int64_t width = padded_classes(classes, x.device());
-  const int64_t step = chunk_rows.value_or(default_chunk_rows(count, width, x.device()));
+  const int64_t width = padded_classes(classes, planned_device(x.device()));
+  const int64_t step = chunk_rows.value_or(default_chunk_rows(count, width, planned_device(x.device())));
   // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
   if (step >= count && width == classes) return one_by_one();
 

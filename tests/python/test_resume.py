@@ -1,15 +1,13 @@
-"""Stopping, by request, signal or fault, and going on."""
+"""Stopping, by request or fault, and going on."""
 
 import json
 import resource
 import shutil
-import signal
-import subprocess
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
+from live_runs import assert_equals_unbroken, assert_goes_on_as_unbroken, training
 from runs import (
     assert_mentions,
     conv2d,
@@ -33,7 +31,6 @@ LAYERS = [
     layer("dropout", p=0.3),
     linear(3),
 ]
-ENDLESS = ("--set", "train.steps=1e9")
 
 
 @pytest.fixture
@@ -52,28 +49,6 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-def assert_equals_unbroken(ramet, run, *arguments):
-    ramet("train", "net.json", "--output", "unbroken", *arguments)
-    unbroken = run.parent / "unbroken"
-    assert (run / "metrics.jsonl").read_text() == (unbroken / "metrics.jsonl").read_text()
-    for name in ("model.safetensors", "optimizer.safetensors", "state.json"):
-        assert last(run, name).read_bytes() == last(unbroken, name).read_bytes(), name
-
-
-@contextmanager
-def training(ramet, *arguments):
-    """A trainer that has logged some steps."""
-    command = ramet.command("train", "net.json", *ENDLESS, *arguments)
-    with subprocess.Popen(
-        command, cwd=ramet.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        try:
-            assert any(line.startswith(b"step 12/") for line in process.stderr)
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize(
     "stops", [(3, 9, 14), (6, 12, 18), (0, 1, 19)], ids=["mid-epoch", "epoch-ends", "edges"]
@@ -87,20 +62,10 @@ def test_three_stops_give_the_bits_of_an_unbroken_run(ramet, run, precision, sto
     assert_equals_unbroken(ramet, run, *settings)
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name
-)
-def test_a_signal_loses_nothing(ramet, run, number):
+def test_a_kill_loses_only_the_steps_since_the_last_checkpoint(ramet, run):
     with training(ramet) as process:
-        process.send_signal(number)
-        output, _ = process.communicate(timeout=60)
-    step = saved_steps(run)[-1]
-    if number != signal.SIGKILL:
-        assert process.returncode == 128 + number
-        assert f"Stopped at step {step} ".encode() in output
-    end = (*ENDLESS, "--stop-after", step + 7)
-    ramet("train", "net.json", "--resume", *end)
-    assert_equals_unbroken(ramet, run, *end)
+        process.kill()
+    assert_goes_on_as_unbroken(ramet, run)
 
 
 def test_a_second_trainer_is_refused(ramet, run):

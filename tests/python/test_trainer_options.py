@@ -30,6 +30,26 @@ def test_the_average_follows_its_formula_and_is_what_commands_use(ramet, tmp_pat
     assert ramet.json("eval", "run", "--set", "ema.evaluate=false")["loss"] == plain != logged
 
 
+def test_warmup_ramps_the_decay(ramet, tmp_path):
+    write_run(tmp_path, steps=6)
+    every_step = ("--set", 'checkpoint={"every_steps": 1, "keep": 9}')
+    ramet("train", "net.json", "--set", 'ema={"decay": 0.32, "warmup": true}', *every_step)
+    run = tmp_path / "run"
+    weights = [load_file(file)["0.weight"] for file in sorted(run.glob("checkpoints/step-*/model.safetensors"))]
+    expected = weights[0]
+    for decay, later in zip([2 / 11, 3 / 12, 4 / 13, 0.32, 0.32], weights[1:], strict=True):
+        expected = decay * expected + (1 - decay) * later
+    np.testing.assert_allclose(load_file(last(run, "ema.safetensors"))["0.weight"], expected, atol=1e-6)
+
+
+def test_a_run_too_short_for_its_average_gets_a_warning(ramet, tmp_path):
+    write_config(tmp_path, train={"steps": 101}, ema={"decay": 0.99})
+    for command in ("check", "train"):
+        assert_mentions(ramet(command, "net.json").stderr, "warning", "37% of the average", "ema.warmup")
+    for cure in ("ema.warmup=true", "ema.decay=0.9", "train.steps=400"):
+        assert ramet.json("check", "net.json", "--set", cure)["warnings"] == []
+
+
 @pytest.fixture
 def worsening(tmp_path):
     """The validation targets contradict the training targets, so the first score is the best."""

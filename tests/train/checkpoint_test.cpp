@@ -37,7 +37,7 @@ TEST(Checkpoint, StoresATiedTensorOnceAndExportsEveryName) {
   ASSERT_EQ(model.size(), 3);
   EXPECT_TRUE(named(model, "head").is_same(named(model, "embed")));
 
-  export_safetensors(read_for_export(folder / "saved"), folder / "out");
+  export_safetensors(open_checkpoint(folder / "saved"), folder / "out");
   const NamedTensors exported = io::read_safetensors(folder / "out").tensors;
   ASSERT_EQ(exported.size(), 3);
   EXPECT_CLOSE(named(exported, "head"), tensor({1.0, 2.0}));

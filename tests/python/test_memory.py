@@ -1,0 +1,89 @@
+"""Saving, resuming, validating and exporting take little memory beside a step, and `check` knows the sum."""
+
+import json
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from conftest import BUILD, TIMEOUT_SECONDS
+from runs import layer, linear, normal, write_config
+
+MIB = 2**20
+# A child's peak starts at its parent's size, so a small parent measures it.
+MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+pytestmark = pytest.mark.skipif(
+    b"-fsanitize" in Path(BUILD, "compile_commands.json").read_bytes(),
+    reason="sanitizers take memory of their own",
+)
+
+
+def peak_mb(ramet, *arguments, cap_mb=None) -> float:
+    def limit():
+        if cap_mb:
+            resource.setrlimit(resource.RLIMIT_DATA, (int(cap_mb * MIB),) * 2)
+
+    command = [sys.executable, "-S", "-c", MEASURE, *ramet.command(*arguments)]
+    options = {"cwd": ramet.folder, "capture_output": True, "text": True, "timeout": TIMEOUT_SECONDS}
+    done = subprocess.run(command, preexec_fn=limit, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout) / 1024
+
+
+def bench_mb(ramet) -> float:
+    return ramet.json("bench", "net.json", "--seconds", 0, "--threads", 1)["peak_memory_mb"]
+
+
+@pytest.mark.parametrize("widths", [[4900] * 2, [800] * 38], ids=["one-large-layer", "many-layers"])
+def test_a_run_fits_where_its_step_does(ramet, tmp_path, widths):
+    """24 million parameters."""
+    write_config(
+        tmp_path,
+        [*map(linear, widths), linear(3)],
+        normal(40, 6),
+        data={"validation": 0.2},
+        train={"steps": 4, "eval_every": 2, "devices": "cpu"},
+        checkpoint={"every_steps": 2, "keep": 1},
+    )
+    checked = ramet.json("check", "net.json")
+    step = bench_mb(ramet)
+    train = ("train", "net.json", "--resume", "--threads", 1)
+    for stop in (2, 4):
+        peak = peak_mb(ramet, *train, "--stop-after", stop, cap_mb=1.25 * step)
+        assert peak < 1.1 * step
+        assert checked["memory_mb"] == pytest.approx(peak, rel=0.15)
+
+    once = 1.25 * 4 * checked["parameters"] / MIB + peak_mb(ramet, "check", "net.json")
+    for command in (
+        ["eval", "run", "--threads", 1],
+        ["predict", "run", "x.npy", "-o", "out.npy", "--threads", 1],
+        ["export", "run", "-o", "out.safetensors"],
+        ["export", "run", "-o", "out.safetensors", "--dtype", "bfloat16"],
+    ):
+        assert peak_mb(ramet, *command, cap_mb=once + 50) < once, command
+
+
+def test_a_large_vocabulary_is_validated_in_the_memory_of_a_step(ramet, tmp_path):
+    """All of a batch's logits would take 780 MB. The largest id is no target, as may happen by chance."""
+    ids = np.random.default_rng(0).integers(49_999, size=(64, 129))
+    ids[0, 0] = 49_999
+    config = write_config(
+        tmp_path,
+        inputs=ids[:, :-1],
+        targets=ids[:, 1:],
+        data={"validation": 0.5},
+        train={"batch_size": 32, "steps": 2, "eval_every": 1, "devices": "cpu"},
+    )
+    config["model"] = layer("gpt2", n_layer=1, n_head=1, n_embd=8)
+    (tmp_path / "net.json").write_text(json.dumps(config))
+    alone = peak_mb(ramet, "train", "net.json", "--set", "data.validation=null", "--output", "alone")
+    peak = peak_mb(ramet, "train", "net.json")
+    assert peak < 1.05 * alone
+    assert peak_mb(ramet, "eval", "run") < alone
+    assert ramet.json("check", "net.json")["memory_mb"] == pytest.approx(peak, rel=0.15)
