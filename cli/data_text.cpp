@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
-#include <ramet/core/message_text.h>
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
+#include <ramet/core/message_text.h>
 #include <ramet/data/table/cells.h>
 
 #include <algorithm>
@@ -36,7 +36,10 @@ std::string columns_text(const Json& fitted) {
   Rows rows{{"Column", "Kind", "In the training rows", "Missing"}};
   for (const Json& column : fitted["features"].elements()) {
     const Json* categories = column.find("categories");
-    rows.push_back({column["name"].string(), categories ? "categories" : column.has("missing_indicator") ? "number, indicator" : "number",
+    rows.push_back({column["name"].string(),
+                    categories                        ? "categories"
+                    : column.has("missing_indicator") ? "number, indicator"
+                                                      : "number",
                     categories ? counted_names(categories->strings(), 4) : statistics(column),
                     with_commas(column["missing"].integer())});
   }

@@ -1,8 +1,8 @@
-#include <ramet/data/table/cells.h>
 #include <ramet/cli/templates.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/data/images/listing.h>
+#include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
 #include <ramet/data/text.h>
 #include <ramet/io/image.h>
@@ -112,15 +112,18 @@ Json text_config(const Json& data, int64_t tokens) {
 
 Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header) {
   if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
-  io::Table table = io::read_csv(
-      *file, {.header = has_header ? std::optional(true) : std::nullopt, .known_column = target.value_or("")});
+  io::Table table = io::read_csv(*file, {.header = has_header ? std::optional(true) : std::nullopt,
+                                         .known_column = target.value_or("")});
   if (!table.source().has_header) {
-    report(fmt::format("Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n", table.line(0)));
+    report(fmt::format(
+        "Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n",
+        table.line(0)));
   }
   std::vector<std::string> remarks;
   const data::TableOptions options = data::suggest_options(table, target, remarks);
   if (!target)
-    report(fmt::format("The target is the column {}; --target picks another.\n", data::in_quotes(options.target)));
+    report(fmt::format("The target is the column {}; --target picks another.\n",
+                       data::in_quotes(options.target)));
   for (const std::string& remark : remarks) report(remark + '\n');
 
   const int64_t all_rows = table.size();

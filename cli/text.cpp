@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <ramet/core/message_text.h>
 #include <ramet/cli/text.h>
+#include <ramet/core/message_text.h>
 
 #include <algorithm>
 #include <cmath>

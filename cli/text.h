@@ -6,8 +6,8 @@
 
 namespace ramet::cli {
 
-/// Writes to standard error: first `terminal_codes` as they are, then `text` in a form that no terminal obeys.
-/// A failure is ignored: losing a terminal must not end a run.
+/// Writes to standard error: first `terminal_codes` as they are, then `text` in a form that no terminal
+/// obeys. A failure is ignored: losing a terminal must not end a run.
 void report(const std::string& text, std::string_view terminal_codes = {});
 /// Reports a line that starts with "warning: ".
 void warn(const std::string& problem);
@@ -27,7 +27,6 @@ std::string scores_text(const train::RunState& state);
 
 /// Aligned columns: the first `text_columns` to the left, and the others to the right. By default that is the
 /// last.
-std::string table_text(std::vector<std::vector<std::string>> rows,
-                       std::optional<size_t> text_columns = {});
+std::string table_text(std::vector<std::vector<std::string>> rows, std::optional<size_t> text_columns = {});
 
 }  // namespace ramet::cli

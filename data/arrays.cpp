@@ -48,7 +48,8 @@ bool are_ids(const Array& inputs, const ArrayOptions& options) {
 }
 
 bool are_values(const Array& targets, const ArrayOptions& options) {
-  return options.targets == Meaning::Values || (options.targets == Meaning::Auto && targets.tensor.is_floating_point());
+  return options.targets == Meaning::Values ||
+         (options.targets == Meaning::Auto && targets.tensor.is_floating_point());
 }
 
 /// NaN counts as small, and is refused with its place later.
@@ -59,21 +60,25 @@ bool is_small(const Tensor& values) {
 /// The first samples show an array's scale, without the cost of reading it all.
 Tensor first_samples(const Tensor& array) {
   constexpr int64_t kElements = int64_t{1} << 22;
-  return array.numel() <= kElements ? array : array.narrow(0, 0, 1 + kElements / (array.numel() / array.size(0) + 1));
+  return array.numel() <= kElements ? array
+                                    : array.narrow(0, 0, 1 + kElements / (array.numel() / array.size(0) + 1));
 }
 
 /// The stored value that is read as 1, where training had the type `trained`.
 double unit_of(const Array& array, DType trained, bool trained_small, std::vector<std::string>& warnings) {
   const DType stored = array.tensor.dtype();
   if ((stored == kUInt8) == (trained == kUInt8)) return stored == kUInt8 ? kWhitePixel : 1;
-  const std::string types = fmt::format("{}: the array is {}, but the model was trained on {}", array.source, stored, trained);
+  const std::string types =
+      fmt::format("{}: the array is {}, but the model was trained on {}", array.source, stored, trained);
   const bool is_integer = !array.tensor.is_floating_point() && stored != kBool;
-  const bool scaled = trained == kUInt8 ? is_integer || !is_small(array.tensor) : trained_small && !is_small(array.tensor);
+  const bool scaled =
+      trained == kUInt8 ? is_integer || !is_small(array.tensor) : trained_small && !is_small(array.tensor);
   if (scaled && array.tensor.numel() > 0 &&
       (array.tensor.min().item<double>() < 0 || array.tensor.max().item<double>() > kWhitePixel)) {
     fail<InputError>("{}, and its values are neither 0 to 255 nor scaled to 0..1", types);
   }
-  warnings.push_back(fmt::format("{}; its values are {}", types, scaled ? "divided by 255" : "taken as they are"));
+  warnings.push_back(
+      fmt::format("{}; its values are {}", types, scaled ? "divided by 255" : "taken as they are"));
   return scaled ? kWhitePixel : 1;
 }
 
@@ -99,7 +104,8 @@ Column input_column(const Array& inputs, const ArrayOptions& options, const Arra
           inputs.source,
           {.dtype = options.dtype,
            .channels = channels,
-           .unit = unit_of(inputs, format.input_dtype.value_or(inputs.tensor.dtype()), format.small_inputs, warnings),
+           .unit = unit_of(inputs, format.input_dtype.value_or(inputs.tensor.dtype()), format.small_inputs,
+                           warnings),
            .normalize = options.normalize}};
 }
 
@@ -108,7 +114,8 @@ Column target_column(const Array& targets, const ArrayOptions& options, const Ar
   const Tensor& tensor = targets.tensor;
   if (are_values(targets, options)) {
     const bool channels_last = format.targets_channels_last && tensor.dim() > 2;
-    return {tensor, targets.source,
+    return {tensor,
+            targets.source,
             {.dtype = options.dtype,
              .channels = channels_last ? Channels::Last : Channels::First,
              .unit = format.scales_targets ? unit_of(targets, kUInt8, false, warnings) : 1}};
@@ -144,13 +151,16 @@ Array idx_array(const std::filesystem::path& file) {
   return {.tensor = io::read_idx(file), .source = file.string(), .holds_images = true};
 }
 
-Array any_array(const std::filesystem::path& file) { return may_be_idx(file) ? idx_array(file) : npy_array(file); }
+Array any_array(const std::filesystem::path& file) {
+  return may_be_idx(file) ? idx_array(file) : npy_array(file);
+}
 
 ArrayFormat fit_array_format(const Array& inputs, const Array* targets, const ArrayOptions& options) {
   require_samples(inputs);
   if (are_ids(inputs, options)) return {};
   const DType dtype = inputs.tensor.dtype();
-  ArrayFormat format{.input_dtype = dtype, .small_inputs = dtype != kUInt8 && is_small(first_samples(inputs.tensor))};
+  ArrayFormat format{.input_dtype = dtype,
+                     .small_inputs = dtype != kUInt8 && is_small(first_samples(inputs.tensor))};
   if (targets == nullptr || !are_values(*targets, options)) return format;
   const Tensor& stored = targets->tensor;
   const bool like_inputs = stored.dim() > 2 || (stored.dim() == 2 && stored.sizes() == inputs.tensor.sizes());
@@ -166,9 +176,9 @@ DatasetPtr array_dataset(const Array& inputs, const Array* targets, const ArrayO
   require_samples(inputs);
   if (targets != nullptr) require_samples(*targets);
   Column first = input_column(inputs, options, format, warnings);
-  Column second = targets != nullptr
-                      ? target_column(*targets, options, format, warnings)
-                      : target_column({zeros({first.size()}, {kUInt8, kCPU}), "targets"}, options, {}, warnings);
+  Column second = targets != nullptr ? target_column(*targets, options, format, warnings)
+                                     : target_column({zeros({first.size()}, {kUInt8, kCPU}), "targets"},
+                                                     options, {}, warnings);
   return std::make_shared<ArrayDataset>(std::move(first), std::move(second));
 }
 

@@ -1,8 +1,8 @@
-#include <ramet/data/checks.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/visit_dtype.h>
 #include <ramet/data/byte_inputs.h>
+#include <ramet/data/checks.h>
 #include <ramet/data/column.h>
 #include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
@@ -220,11 +220,15 @@ void Column::check_probabilities(const Limits& limits) const {
   if (!limits.probability_targets) return;
   visit_dtype(stored_.dtype(), [&]<class Stored>() {
     const Stored* const values = stored_.data_ptr<Stored>();
-    const auto read = [&](Stored value) { return static_cast<double>(static_cast<ComputeType<Stored>>(value)) / unit_; };
-    const int64_t bad = find_refused(values, stored_.numel(), [&](Stored value) { return is_probability(read(value)); });
+    const auto read = [&](Stored value) {
+      return static_cast<double>(static_cast<ComputeType<Stored>>(value)) / unit_;
+    };
+    const int64_t bad =
+        find_refused(values, stored_.numel(), [&](Stored value) { return is_probability(read(value)); });
     if (bad == stored_.numel()) return;
-    fail<InputError>("{} has the target {:.7g}, but the loss takes probabilities, whose valid range is 0 to 1",
-                     place(bad), read(values[bad]));
+    fail<InputError>(
+        "{} has the target {:.7g}, but the loss takes probabilities, whose valid range is 0 to 1", place(bad),
+        read(values[bad]));
   });
 }
 

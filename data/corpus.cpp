@@ -27,8 +27,8 @@ auto with_id_type(int64_t vocab_size, const Visit& visit) {
   return visit.template operator()<uint32_t>();
 }
 
-/// The last place where a word seems to start, or 0. Most tokenizers start one at a space after a letter. Text
-/// without spaces has to do with the end of a line.
+/// The last place where a word seems to start, or 0. Most tokenizers start one at a space after a letter.
+/// Text without spaces has to do with the end of a line.
 size_t last_word_boundary(std::string_view text) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
   const auto is_visible = [](unsigned char c) { return c > ' '; };
@@ -162,15 +162,16 @@ Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer) : vocab_size_(t
   key.update(io::checksum(tokenizer.json()));
   for (const std::string& file : files) key.update(io::file_checksum(file));
 
-  const io::CacheEntry entry =
-      io::cached(fmt::format("tokens-v{}-{}", tokenizer.revision(), key.str()), [&](const io::Append& append) {
-        TokenWriter writer(tokenizer, append);
-        for (const std::string& file : files) writer.add_file(file);
-        writer.flush();
-      });
+  const io::CacheEntry entry = io::cached(fmt::format("tokens-v{}-{}", tokenizer.revision(), key.str()),
+                                          [&](const io::Append& append) {
+                                            TokenWriter writer(tokenizer, append);
+                                            for (const std::string& file : files) writer.add_file(file);
+                                            writer.flush();
+                                          });
   stored_ = {entry.owner, std::data(entry.bytes)};
   checksum_ = entry.checksum;
-  stored_ids_ = range_.count = entry.bytes.size() / with_id_type(vocab_size_, []<class Id>() { return sizeof(Id); });
+  stored_ids_ = range_.count =
+      entry.bytes.size() / with_id_type(vocab_size_, []<class Id>() { return sizeof(Id); });
 }
 
 Corpus Corpus::slice(Range ids) const {

@@ -150,7 +150,8 @@ Overlap find_overlap(std::span<const uint64_t> keys, const KeyCounts& trained, c
 Overlap find_overlap_of_inputs(std::span<const uint64_t> keys, const KeyCounts& trained, const Split& data) {
   const KeyCounts inputs = trained.by_inputs();
   const Matches matches = match(keys, inputs, ~kTargetBits);
-  return exceeds_repeat_rate(matches, inputs) ? matches.among(keys.size()) : find_overlap(keys, trained, data);
+  return exceeds_repeat_rate(matches, inputs) ? matches.among(keys.size())
+                                              : find_overlap(keys, trained, data);
 }
 
 }  // namespace ramet::data

@@ -81,12 +81,13 @@ double Passages::share_of(const Corpus& text) const {
   double places = 0;
   const int64_t step = std::max(kPieceTokens, text.size() / kMostPieces);
   for (int64_t first = 0; first < text.size(); first += step) {
-    roll(text.slice({first, std::min(kPieceTokens, text.size() - first)}), kPassageTokens, [&](uint64_t hash) {
-      ++places;
-      if (!filter[hash >> (64 - kFilterBits)]) return false;
-      if (const std::optional<size_t> place = hashes.find(hash)) seen[*place] = true;
-      return false;
-    });
+    roll(text.slice({first, std::min(kPieceTokens, text.size() - first)}), kPassageTokens,
+         [&](uint64_t hash) {
+           ++places;
+           if (!filter[hash >> (64 - kFilterBits)]) return false;
+           if (const std::optional<size_t> place = hashes.find(hash)) seen[*place] = true;
+           return false;
+         });
   }
   const auto found = static_cast<double>(std::count(seen.begin(), seen.end(), true));
   // One passage of a sparse sample may be a common phrase, and says nothing of the text around it.
@@ -94,7 +95,9 @@ double Passages::share_of(const Corpus& text) const {
   return std::min(1.0, found * static_cast<double>(stride) / hashes.coverage() / places);
 }
 
-Stretch Stretch::of(const Corpus& text) { return {text.size(), hash_of(text, {0, hashed_tokens(text.size())})}; }
+Stretch Stretch::of(const Corpus& text) {
+  return {text.size(), hash_of(text, {0, hashed_tokens(text.size())})};
+}
 
 std::optional<Corpus> Stretch::find_in(const Corpus& text) const {
   if (tokens <= 0) return std::nullopt;

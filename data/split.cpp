@@ -102,14 +102,16 @@ Split hold_out(const DatasetPtr& dataset, double fraction, uint64_t seed) {
 DatasetPtr whole_of(const Split& split) {
   const auto* train = dynamic_cast<const Subset*>(split.train.get());
   const auto* validation = dynamic_cast<const Subset*>(split.validation.get());
-  const bool complementary = train != nullptr && validation != nullptr && train->whole() == validation->whole() &&
+  const bool complementary = train != nullptr && validation != nullptr &&
+                             train->whole() == validation->whole() &&
                              train->size() + validation->size() == train->whole()->size();
   return complementary ? train->whole() : nullptr;
 }
 
 Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {
   SplitIndices sides;
-  for (int64_t i = 0; i < std::ssize(held_out); ++i) (held_out[i] ? sides.validation : sides.train).push_back(i);
+  for (int64_t i = 0; i < std::ssize(held_out); ++i)
+    (held_out[i] ? sides.validation : sides.train).push_back(i);
   return {subset(whole, std::move(sides.train)), subset(whole, std::move(sides.validation))};
 }
 

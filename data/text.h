@@ -9,7 +9,8 @@ namespace ramet::data {
 class Corpus {
  public:
   /// Reads a text file, or all files under a folder in the order of their names, with the tokenizer's
-  /// `end_of_text` between them, unless the text has it there. Text that the cache knows is not tokenised again.
+  /// `end_of_text` between them, unless the text has it there. Text that the cache knows is not tokenised
+  /// again.
   Corpus(const std::filesystem::path& path, const Tokenizer& tokenizer);
 
   int64_t size() const { return range_.count; }

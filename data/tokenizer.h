@@ -41,7 +41,8 @@ class Tokenizer {
   /// With `add_special_tokens`, the ids are framed as the file says, for example by one that begins a text.
   /// BPE takes valid UTF-8 only.
   std::vector<int64_t> encode(std::string_view text, bool add_special_tokens = true) const;
-  /// For a text that a model is to continue: with `prefix`, unless the text starts with that, and no `suffix`.
+  /// For a text that a model is to continue: with `prefix`, unless the text starts with that, and no
+  /// `suffix`.
   std::vector<int64_t> encode_prompt(std::string_view text) const;
   /// Always valid UTF-8, with U+FFFD for bytes that are not. Special tokens are written out.
   std::string decode(std::span<const int64_t> ids) const;

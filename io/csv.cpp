@@ -56,7 +56,8 @@ void check_row(const Record& row, const Record& first, const Table& table) {
 void take_row_name(Record& row, const Table& table) {
   if (const size_t width = table.columns().size(); row.cells.size() <= width) {
     fail<InputError>("{}: line {} has {} cell{}, but the rows above it have a name and {} more",
-                     table.source().name, row.line, row.cells.size(), row.cells.size() == 1 ? "" : "s", width);
+                     table.source().name, row.line, row.cells.size(), row.cells.size() == 1 ? "" : "s",
+                     width);
   }
   row.cells.erase(row.cells.begin());
 }
@@ -89,8 +90,10 @@ void read_rows(RecordReader& reader, const Record& first, const CsvLayout& layou
 std::optional<std::string> doubt_of_row_names(RecordReader rows, const Table::Source& source) {
   Record row;
   if (source.separator != ',' || !rows.next_filled(row) || row.starts_quoted) return std::nullopt;
-  return fmt::format("{}: each row has one cell more than the header; left out the first as the row's name, "
-                     "such as {:?} in line {}", source.name, row.cells[0], row.line);
+  return fmt::format(
+      "{}: each row has one cell more than the header; left out the first as the row's name, "
+      "such as {:?} in line {}",
+      source.name, row.cells[0], row.line);
 }
 
 void leave_out_totals(Table& table) {

@@ -131,7 +131,8 @@ bool starts_with_header(Records records) {
 size_t count_names(const Record& record, std::span<const std::string> names) {
   std::unordered_set<std::string> keys;
   for (const std::string& cell : record.cells) keys.insert(loose_key(cell));
-  return std::ranges::count_if(names, [&](const std::string& name) { return keys.contains(loose_key(name)); });
+  return std::ranges::count_if(names,
+                               [&](const std::string& name) { return keys.contains(loose_key(name)); });
 }
 
 std::optional<size_t> find_record_with(Records records, const std::string& name, size_t likeliest) {
@@ -175,7 +176,8 @@ std::optional<size_t> find_header_above_row_names(Records records, size_t preamb
     };
     if (i < preamble && has_known_name(i + 1)) continue;
     const bool has_names = header.starts_quoted || std::ranges::none_of(header.cells, is_number);
-    const bool is_title = header.cells.size() == 1 || (i < preamble && starts_with_header(records.subspan(i + 1)));
+    const bool is_title =
+        header.cells.size() == 1 || (i < preamble && starts_with_header(records.subspan(i + 1)));
     if (has_known_name(i) || (has_names && !is_title)) return i;
   }
   return std::nullopt;
@@ -191,7 +193,8 @@ CsvLayout without_header(Records records, char separator) {
 CsvLayout guess_layout(Records records, char separator, const CsvOptions& options) {
   if (options.header == false) return without_header(records, separator);
   const size_t preamble = count_preamble(records);
-  if (const std::optional<size_t> header = find_header_above_row_names(records, preamble, options.known_column))
+  if (const std::optional<size_t> header =
+          find_header_above_row_names(records, preamble, options.known_column))
     return {.separator = separator, .preamble = *header, .has_row_names = true};
   const std::optional<size_t> named = find_record_with(records, options.known_column, preamble);
   if (named || options.header || starts_with_header(records.subspan(preamble)))
@@ -213,7 +216,8 @@ CsvLayout with_expected_header(std::string_view text, const CsvLayout& guess, si
       const size_t found = count_names(records[i], names);
       if (found <= most) continue;
       most = found;
-      best = {.separator = separator, .preamble = i, .has_row_names = has_row_names(Records(records).subspan(i))};
+      best = {
+          .separator = separator, .preamble = i, .has_row_names = has_row_names(Records(records).subspan(i))};
     }
   }
   return best;

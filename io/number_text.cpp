@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::string_view kDigits = "0123456789";
 constexpr auto kCurrencies = std::to_array<std::string_view>({"$", "€", "£", "¥", "₹"});
-constexpr auto kMissing = std::to_array<std::string_view>(
-    {"", "?", "-", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-NaN", "-nan", "-NAN", "-nan(ind)", "NULL", "null", "None", "\\N"});
+constexpr auto kMissing =
+    std::to_array<std::string_view>({"", "?", "-", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN",
+                                     "-NaN", "-nan", "-NAN", "-nan(ind)", "NULL", "null", "None", "\\N"});
 
 /// A number beyond the range of a double comes out as an infinity or as 0.
 std::optional<double> parse_plain(std::string_view text, char decimal) {

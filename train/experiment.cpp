@@ -79,14 +79,17 @@ Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
 SampleRecordPtr record_of(const Checkpoint& checkpoint, const Json& section) {
   if (checkpoint.samples) return checkpoint.samples;
   std::vector<Json> sections{checkpoint.config["data"]};
-  if (section["type"] == sections[0]["type"] && section.has("train") && sections[0].has("train") && section["train"] != sections[0]["train"])
+  if (section["type"] == sections[0]["type"] && section.has("train") && sections[0].has("train") &&
+      section["train"] != sections[0]["train"])
     sections.emplace_back(checkpoint.config["data"]).set("train", section["train"]);
   for (Json& data : sections) {
     if (validation_source(data) != nullptr) data.erase("validation");
-    Checkpoint trained{.config = checkpoint.config, .data = checkpoint.data, .preprocessing = checkpoint.preprocessing};
+    Checkpoint trained{
+        .config = checkpoint.config, .data = checkpoint.data, .preprocessing = checkpoint.preprocessing};
     trained.config.set("data", data);
     try {
-      const Experiment run = Experiment::resuming(resolve_config(trained.config, {"train.devices=cpu"}), trained);
+      const Experiment run =
+          Experiment::resuming(resolve_config(trained.config, {"train.devices=cpu"}), trained);
       if (is_same_dataset(checkpoint, "train", run.data().train)) return run.samples();
     } catch (const InputError&) {
       continue;  // The data is gone, or no longer fits.
@@ -98,7 +101,8 @@ SampleRecordPtr record_of(const Checkpoint& checkpoint, const Json& section) {
 }  // namespace
 
 Experiment::Experiment(Json config) : Experiment(std::move(config), Purpose::Start, nullptr) {}
-Experiment::Experiment(Json config, const Checkpoint& trained) : Experiment(std::move(config), Purpose::Evaluate, &trained) {}
+Experiment::Experiment(Json config, const Checkpoint& trained)
+    : Experiment(std::move(config), Purpose::Evaluate, &trained) {}
 
 Experiment Experiment::resuming(Json config, const Checkpoint& saved) {
   restore_data_options(config, saved);
@@ -156,7 +160,8 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     context.targets = data::Meaning::Indices;
     load_data(context, checkpoint);
   }
-  if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() && holds_all_statistics(*make_model(kMeta)))
+  if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() &&
+      holds_all_statistics(*make_model(kMeta)))
     facts_.needs_two_samples.reset();
   if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices) adopt_tokenizer(config_, data_);
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
@@ -173,15 +178,18 @@ DataContext Experiment::data_context() const {
           .trained = &preprocessing()};
 }
 
-DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) const {
+DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* checkpoint,
+                                        const WarmStart* start) const {
   DataContext context = data_context();
   context.targets = has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto;
   context.needs_train = purpose != Purpose::Evaluate;
   context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
   context.warm_start = start;
-  if (start != nullptr && start->keeps_all_of(config_["data"])) context.trained = &start->source.preprocessing;
+  if (start != nullptr && start->keeps_all_of(config_["data"]))
+    context.trained = &start->source.preprocessing;
   // The seed that split the data is the run's own.
-  if (purpose == Purpose::Evaluate && checkpoint->config.has("seed")) context.seed = checkpoint->config["seed"].integer();
+  if (purpose == Purpose::Evaluate && checkpoint->config.has("seed"))
+    context.seed = checkpoint->config["seed"].integer();
   return context;
 }
 
@@ -208,7 +216,8 @@ void Experiment::load_data(const DataContext& context, const Checkpoint* checkpo
     if (stored.classes > 0) info_.classes = stored.classes;
   } else if (checkpoint != nullptr) {
     keep_counts(checkpoint->data, /*labels=*/true, info_);
-  } else if (const WarmStart* start = context.warm_start; start != nullptr && data_.preprocessing.classes().empty() && !start->new_inputs) {
+  } else if (const WarmStart* start = context.warm_start;
+             start != nullptr && data_.preprocessing.classes().empty() && !start->new_inputs) {
     keep_counts(start->source.data, /*labels=*/!start->new_outputs, info_);
   }
 }
@@ -230,12 +239,14 @@ void Experiment::settle_held_out(Purpose purpose, const Checkpoint* checkpoint, 
       !(earlier && start->encodes_inputs_as(data_.preprocessing)) &&
       !is_same_dataset(start->source, "validation", data_.validation)) {
     data_.warnings.emplace_back(
-        "cannot tell which samples init.weights was trained on; if some are now held out, the score is too good");
+        "cannot tell which samples init.weights was trained on; if some are now held out, the score is too "
+        "good");
   }
 }
 
 int64_t Experiment::checkpoint_format() const {
-  return samples_ && !samples_->chosen.empty() ? std::max<int64_t>(data_.checkpoint_format, 2) : data_.checkpoint_format;
+  return samples_ && !samples_->chosen.empty() ? std::max<int64_t>(data_.checkpoint_format, 2)
+                                               : data_.checkpoint_format;
 }
 
 void Experiment::check_samples() const {

@@ -9,9 +9,10 @@ namespace ramet::train {
 namespace {
 
 bool fits_parameter(const std::string& pattern, const nn::Module& model) {
-  return std::ranges::any_of(nn::tensors_of(model, nn::Listing::EveryName), [&](const nn::MemberTensor& member) {
-    return member.role == nn::Visitor::Role::Parameter && glob_match(pattern, member.name);
-  });
+  return std::ranges::any_of(
+      nn::tensors_of(model, nn::Listing::EveryName), [&](const nn::MemberTensor& member) {
+        return member.role == nn::Visitor::Role::Parameter && glob_match(pattern, member.name);
+      });
 }
 
 /// Returns whether the pattern fits any.
@@ -21,7 +22,8 @@ bool hold_statistics(const std::string& pattern, const nn::Module& model) {
     const auto* norm = dynamic_cast<const nn::BatchNorm*>(module);
     if (norm == nullptr || !norm->running_mean.defined()) continue;
     const std::string prefix = path.empty() ? "" : path + '.';
-    if (!glob_match(pattern, prefix + "running_mean") && !glob_match(pattern, prefix + "running_var")) continue;
+    if (!glob_match(pattern, prefix + "running_mean") && !glob_match(pattern, prefix + "running_var"))
+      continue;
     module->eval();
     fits = true;
   }
@@ -40,8 +42,11 @@ void apply_freeze(const Json& patterns, nn::Module& model) {
 
 bool holds_all_statistics(nn::Module& model) {
   std::vector<nn::NamedModule> norms = model.named_modules();
-  std::erase_if(norms, [](const nn::NamedModule& each) { return dynamic_cast<nn::BatchNorm*>(each.module) == nullptr; });
-  return !norms.empty() && std::ranges::none_of(norms, [](const nn::NamedModule& each) { return each.module->is_training(); });
+  std::erase_if(norms, [](const nn::NamedModule& each) {
+    return dynamic_cast<nn::BatchNorm*>(each.module) == nullptr;
+  });
+  return !norms.empty() &&
+         std::ranges::none_of(norms, [](const nn::NamedModule& each) { return each.module->is_training(); });
 }
 
 }  // namespace ramet::train

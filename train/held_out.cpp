@@ -104,22 +104,26 @@ std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, 
   const Keys doubtful =
       keys_where(held_keys, data::find_samples(held_keys, earlier.untrained, earlier.trained), false);
   const KeyCounts trained = earlier.trained.by_inputs();
-  if (std::ranges::none_of(doubtful, [&](uint64_t key) { return trained.find(key & ~data::kTargetBits).has_value(); }))
+  if (std::ranges::none_of(doubtful,
+                           [&](uint64_t key) { return trained.find(key & ~data::kTargetBits).has_value(); }))
     return {};
 
   const Keys keys = data::all_sample_keys(whole);
   const std::vector<bool> held = data::find_samples(keys, earlier.untrained, earlier.trained);
   // Other data can match by chance. The earlier data shows by having all that was held out of it.
-  const bool has_earlier_data = !earlier.untrained.keys.empty() && count_marked(held) == earlier.untrained.total();
-  if (!has_earlier_data && data::find_overlap_of_inputs(doubtful, earlier.trained, data).samples == 0) return {};
+  const bool has_earlier_data =
+      !earlier.untrained.keys.empty() && count_marked(held) == earlier.untrained.total();
+  if (!has_earlier_data && data::find_overlap_of_inputs(doubtful, earlier.trained, data).samples == 0)
+    return {};
 
   const int64_t wanted = data.validation->size();
   std::vector<bool> chosen = choose_untrained(keys, held, earlier, wanted, seed);
   const int64_t count = count_marked(chosen);
   if (2 * count < std::min<int64_t>(wanted, KeyCounts::kCapacity)) return {};
   if (4 * count < 3 * wanted) {
-    data.warnings.push_back(fmt::format(
-        "validating on {} samples, not {}, to keep to those that init.weights was not trained on", count, wanted));
+    data.warnings.push_back(
+        fmt::format("validating on {} samples, not {}, to keep to those that init.weights was not trained on",
+                    count, wanted));
   }
   set_split(data, data::split_by(whole, chosen));
   return chosen;
@@ -128,7 +132,8 @@ std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, 
 SampleRecordPtr start_for_text(const LoadedData& data, const SampleRecord& earlier, bool is_share,
                                bool training_steps) {
   const data::Passages own = data::Passages::of(*data::corpus_of(data.train));
-  SampleRecord record{.trained_text = training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
+  SampleRecord record{.trained_text =
+                          training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
   if (const data::Corpus* held = data::corpus_of(data.validation)) {
     if (is_share) record.held_out_text = data::Stretch::of(*held);
     record.duplicates = text_overlap(own, data.validation);
@@ -152,9 +157,11 @@ SampleRecordPtr start_for_samples(LoadedData& data, const SampleRecord& earlier,
   if (is_share) record.held_out = KeyCounts::of(keys);
   if (!earlier.trained.keys.empty()) {
     const std::vector<bool> known = data::find_samples(keys, earlier.untrained, earlier.trained);
-    const Overlap before = data::find_overlap_of_inputs(keys_where(keys, known, false), earlier.trained, data);
+    const Overlap before =
+        data::find_overlap_of_inputs(keys_where(keys, known, false), earlier.trained, data);
     // A warm start on the same files has the same duplicates.
-    if (before.samples > record.duplicates.samples) record.trained_earlier = unless_stray(before, std::ssize(keys));
+    if (before.samples > record.duplicates.samples)
+      record.trained_earlier = unless_stray(before, std::ssize(keys));
     if (before.samples > 0) keys = keys_where(keys, known, true);
   }
   record.untrained = earlier.untrained.without(train_keys);
@@ -170,11 +177,14 @@ data::DatasetPtr find_held_out(const data::Split& split, const SampleRecord& rec
     return found && found->size() > context ? data::text_dataset(*found, {.context = context}) : nullptr;
   }
   const data::DatasetPtr whole = data::whole_of(split);
-  const std::vector<bool> found = data::find_samples(data::all_sample_keys(whole), record.held_out, record.trained);
+  const std::vector<bool> found =
+      data::find_samples(data::all_sample_keys(whole), record.held_out, record.trained);
   return count_marked(found) > 0 ? data::split_by(whole, found).validation : nullptr;
 }
 
-Json member_or_null(const Json& object, std::string_view key) { return object.has(key) ? object[key] : Json(); }
+Json member_or_null(const Json& object, std::string_view key) {
+  return object.has(key) ? object[key] : Json();
+}
 
 void check_validation_file(LoadedData& data, const Json& section, const Checkpoint& trained,
                            const SampleRecordPtr& record) {
@@ -196,7 +206,8 @@ bool restore_share(LoadedData& data, const Checkpoint& trained, const SampleReco
   data.warnings.push_back(
       "the data has changed since training; scoring " +
       (all ? fmt::format("the {} samples that the run held out", found->size())
-           : fmt::format("the {} that can be found of the {} samples that the run held out", found->size(), held)));
+           : fmt::format("the {} that can be found of the {} samples that the run held out", found->size(),
+                         held)));
   repeat_warnings(data, record);
   return true;
 }
@@ -209,16 +220,19 @@ bool is_same_dataset(const Checkpoint& checkpoint, const char* key, const data::
   return (*described)["fingerprint"] == dataset->fingerprint();
 }
 
-bool may_be_trained(const Checkpoint& checkpoint) { return checkpoint.state.step > 0 || checkpoint.config.has("init"); }
+bool may_be_trained(const Checkpoint& checkpoint) {
+  return checkpoint.state.step > 0 || checkpoint.config.has("init");
+}
 
 SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const SampleRecordPtr& earlier,
                                     bool training_steps) {
   const SampleRecord none;
   const SampleRecord& before = earlier ? *earlier : none;
   const bool is_share = data.validation && held_out_share(config["data"]) > 0;
-  SampleRecordPtr record = data::corpus_of(data.train)
-                               ? start_for_text(data, before, is_share, training_steps)
-                               : start_for_samples(data, before, is_share, training_steps, config["seed"].integer());
+  SampleRecordPtr record =
+      data::corpus_of(data.train)
+          ? start_for_text(data, before, is_share, training_steps)
+          : start_for_samples(data, before, is_share, training_steps, config["seed"].integer());
   if (record) repeat_warnings(data, *record);
   return record;
 }

@@ -17,7 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 using Kind = OutputMeaning::Kind;
 
-/// The digits that tell any two results of `dtype` apart, where one unit of the output is `scale` in `number`.
+/// The digits that tell any two results of `dtype` apart, where one unit of the output is `scale` in
+/// `number`.
 int digits_for(double number, double scale, DType dtype) {
   constexpr int kOfDouble = std::numeric_limits<double>::max_digits10;
   constexpr int kOfFloat = std::numeric_limits<float>::max_digits10;
@@ -47,7 +48,8 @@ class CsvPredictions {
       if (meaning_.kind() == Kind::Classes) {
         text += ',' + io::csv_cell(meaning_.class_names()[std::ranges::max_element(row) - row.begin()]);
       }
-      for (const double number : row) text += fmt::format(",{:.{}g}", number, digits_for(number, scale_of(number), dtype_));
+      for (const double number : row)
+        text += fmt::format(",{:.{}g}", number, digits_for(number, scale_of(number), dtype_));
       text += '\n';
     }
     file_.write(text);
@@ -101,15 +103,16 @@ PredictionInputs open_checked_inputs(const Experiment& experiment, const fs::pat
 }
 
 /// `outputs` are those of the samples from `first` on.
-void require_finite(const Tensor& outputs, int64_t first, const PredictionInputs& inputs, const fs::path& path) {
+void require_finite(const Tensor& outputs, int64_t first, const PredictionInputs& inputs,
+                    const fs::path& path) {
   // A sum is finite only if all its terms are, and saves a look at each.
   if (std::isfinite(outputs.sum().item<double>())) return;
   const std::vector<double> numbers = outputs.to_vector<double>();
   const auto bad = std::ranges::find_if_not(numbers, [](double number) { return std::isfinite(number); });
   if (bad == numbers.end()) return;
   const int64_t sample = first + (bad - numbers.begin()) / (outputs.numel() / outputs.size(0));
-  fail<InputError>("{}: {} {}: the model's output is {}; is the input far outside the training data?", path.string(),
-                   inputs.key_name, inputs.key(sample), std::isnan(*bad) ? "NaN" : "infinite");
+  fail<InputError>("{}: {} {}: the model's output is {}; is the input far outside the training data?",
+                   path.string(), inputs.key_name, inputs.key(sample), std::isnan(*bad) ? "NaN" : "infinite");
 }
 
 template <class Writer>

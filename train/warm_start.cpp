@@ -33,7 +33,9 @@ void find_new_layers(const NamedTensors& tensors, const std::vector<std::string>
     start.new_inputs |= !matrices.empty() && glob_match(pattern, matrices.front());
     // A pattern that fits no stored tensor is for a layer that was added on top.
     start.new_outputs |= (!matrices.empty() && glob_match(pattern, matrices.back())) ||
-                         std::ranges::none_of(tensors, [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); });
+                         std::ranges::none_of(tensors, [&](const NamedTensor& entry) {
+                           return glob_match(pattern, entry.name);
+                         });
   }
 }
 
@@ -43,8 +45,8 @@ void inherit_normalize(Json& section, const Json& original, std::vector<std::str
   if (!section.has("normalize")) {
     if (!before.is_null()) section.set("normalize", before);
   } else if (section["normalize"] != before) {
-    warnings.push_back(fmt::format("data.normalize is {}, but init.weights was trained with {}", section["normalize"].dump(),
-                                   before.is_null() ? "none" : before.dump()));
+    warnings.push_back(fmt::format("data.normalize is {}, but init.weights was trained with {}",
+                                   section["normalize"].dump(), before.is_null() ? "none" : before.dump()));
   }
 }
 
@@ -52,7 +54,8 @@ void inherit_normalize(Json& section, const Json& original, std::vector<std::str
 std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
   std::error_code error;
   const fs::path folder = fs::is_directory(weights, error) ? weights : weights.parent_path();
-  const bool fits = fs::exists(folder / hugging_face::kConfigFile, error) && fs::exists(folder / kTokenizerFile, error);
+  const bool fits =
+      fs::exists(folder / hugging_face::kConfigFile, error) && fs::exists(folder / kTokenizerFile, error);
   return fits ? std::optional(folder) : std::nullopt;
 }
 
@@ -65,7 +68,8 @@ bool WarmStart::keeps_all_of(const Json& section) const {
 bool WarmStart::encodes_inputs_as(const Preprocessing& preprocessing) const {
   const Json* before = source.preprocessing.values.find("features");
   const Json* now = preprocessing.values.find("features");
-  return (before == nullptr || now == nullptr || *before == *now) && source.preprocessing.tokenizer_json == preprocessing.tokenizer_json;
+  return (before == nullptr || now == nullptr || *before == *now) &&
+         source.preprocessing.tokenizer_json == preprocessing.tokenizer_json;
 }
 
 std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::string>& warnings) {
@@ -74,7 +78,8 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
   WarmStart start{.path = (*init)["weights"].string()};
   std::error_code error;
   const bool is_folder = fs::is_directory(start.path, error);
-  if (is_folder ? hugging_face::is_model_folder(start.path) : !is_checkpoint_file(start.path)) return std::nullopt;
+  if (is_folder ? hugging_face::is_model_folder(start.path) : !is_checkpoint_file(start.path))
+    return std::nullopt;
   try {
     const fs::path folder = is_folder ? find_checkpoint(start.path) : fs::canonical(start.path).parent_path();
     start.source = read_checkpoint_state(folder);
@@ -90,7 +95,8 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
   }
 }
 
-void inherit_data_options(Json& config, const std::optional<WarmStart>& start, std::vector<std::string>& warnings) {
+void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
+                          std::vector<std::string>& warnings) {
   if (!config.has("init") || (start && start->new_inputs)) return;
   Json& section = config["data"];
   const Json& init = config["init"];
@@ -109,22 +115,27 @@ void restore_data_options(Json& config, const Checkpoint& saved) {
   Json& section = config["data"];
   if (!saved.config.has("init") || section["type"] != original["type"]) return;
   if (!section.has("normalize") && original.has("normalize")) section.set("normalize", original["normalize"]);
-  if (has_default_tokenizer(section) && original.has("tokenizer")) section.set("tokenizer", original["tokenizer"]);
+  if (has_default_tokenizer(section) && original.has("tokenizer"))
+    section.set("tokenizer", original["tokenizer"]);
 }
 
-std::vector<std::string> warm_start_classes(const std::vector<std::string>& known, const std::vector<std::string>& found,
+std::vector<std::string> warm_start_classes(const std::vector<std::string>& known,
+                                            const std::vector<std::string>& found,
                                             std::vector<std::string>& warnings) {
   std::vector<std::string> added;
-  std::ranges::copy_if(found, std::back_inserter(added), [&](const std::string& name) { return std::ranges::count(known, name) == 0; });
+  std::ranges::copy_if(found, std::back_inserter(added),
+                       [&](const std::string& name) { return std::ranges::count(known, name) == 0; });
   if (added.empty()) return known;
   if (added.size() == found.size() && found.size() == known.size()) {
-    warnings.push_back(fmt::format(
-        "all classes are new, such as {}, so the last layer of init.weights starts with the wrong meaning; init.skip can leave it out",
-        data::in_quotes(added.front())));
+    warnings.push_back(
+        fmt::format("all classes are new, such as {}, so the last layer of init.weights starts with the "
+                    "wrong meaning; init.skip can leave it out",
+                    data::in_quotes(added.front())));
     return found;
   }
   fail<InputError>(
-      "init.weights has no output for the class {}{}; to train a new last layer, name its tensors in init.skip",
+      "init.weights has no output for the class {}{}; to train a new last layer, name its tensors in "
+      "init.skip",
       data::in_quotes(added.front()), added.size() > 1 ? fmt::format(" and {} more", added.size() - 1) : "");
 }
 

@@ -26,13 +26,15 @@ struct WarmStart {
 std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::string>& warnings);
 
 /// Gives `config` the data options that belong to its initial weights, where it does not state them.
-void inherit_data_options(Json& config, const std::optional<WarmStart>& start, std::vector<std::string>& warnings);
+void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
+                          std::vector<std::string>& warnings);
 /// Gives `config` those that the run of `saved` was given in that way.
 void restore_data_options(Json& config, const Checkpoint& saved);
 
 /// The classes that a warm start trains: the `known` ones of its weights, unless those `found` in its data
 /// replace them all. Some new ones among the known are an `InputError`.
-std::vector<std::string> warm_start_classes(const std::vector<std::string>& known, const std::vector<std::string>& found,
+std::vector<std::string> warm_start_classes(const std::vector<std::string>& known,
+                                            const std::vector<std::string>& found,
                                             std::vector<std::string>& warnings);
 
 }  // namespace ramet::train

@@ -64,9 +64,12 @@ constexpr std::string_view kRow = "{:<26} {:<5} {:<19} {:<9} {:>8} {:>8} {:>9} {
 
 std::string row_text(const train::Finding& row) {
   const auto brief = [](double number) { return number == 0 ? "0" : fmt::format("{:.1e}", number); };
-  return fmt::format(kRow, row.check, row.precision, row.size, row.device, brief(row.error), brief(row.tolerance),
-                     fmt::format("{:.{}f}", row.speed, row.speed < 100 ? 2 : 0), row.unit,
-                     row.passed() ? "ok" : row.problem.empty() ? "FAILED" : "FAILED: " + row.problem);
+  return fmt::format(kRow, row.check, row.precision, row.size, row.device, brief(row.error),
+                     brief(row.tolerance), fmt::format("{:.{}f}", row.speed, row.speed < 100 ? 2 : 0),
+                     row.unit,
+                     row.passed()          ? "ok"
+                     : row.problem.empty() ? "FAILED"
+                                           : "FAILED: " + row.problem);
 }
 
 Json row_json(const train::Finding& row) {
@@ -89,7 +92,8 @@ class Devices final : public Command {
   std::string summary() const override { return "List the devices that can compute, or check them"; }
   std::string example() const override { return "--check"; }
   Arguments arguments() override {
-    return {{"--check", &check_, "Compare each GPU with the CPU, or else the CPU with float64; status 1 if anything fails"}};
+    return {{"--check", &check_,
+             "Compare each GPU with the CPU, or else the CPU with float64; status 1 if anything fails"}};
   }
 
   Result run() override { return check_ ? check(list_devices()) : list_devices(); }
@@ -106,9 +110,11 @@ class Devices final : public Command {
     show(fmt::format("ramet {}\n{}", RAMET_VERSION, result.text));
     const WarningCollector warnings;
     const train::DeviceCheck check = train::DeviceCheck::of_this_machine();
-    show(fmt::format("\nErrors are relative to the CPU in {}. Ops run forward and backward.\n", check.reference_precision()));
+    show(fmt::format("\nErrors are relative to the CPU in {}. Ops run forward and backward.\n",
+                     check.reference_precision()));
     const bool small = check.size == train::CheckSize::Small;
-    if (small) show("The sizes are small, since a first product failed or was far too slow for a real GPU.\n");
+    if (small)
+      show("The sizes are small, since a first product failed or was far too slow for a real GPU.\n");
     show(fmt::format(kRow, "check", "", "size", "device", "error", "limit", "speed", "", "result"));
     Json::Array rows;
     int failures = 0;
@@ -120,9 +126,11 @@ class Devices final : public Command {
     const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 
     result.text = "\n";
-    for (const std::string& warning : warnings.messages()) result.text += fmt::format("warning: {}\n", warning);
-    result.text += failures == 0 ? fmt::format("All {} checks passed in {}.\n", rows.size(), duration_text(seconds))
-                                 : fmt::format("{} of {} checks FAILED.\n", failures, rows.size());
+    for (const std::string& warning : warnings.messages())
+      result.text += fmt::format("warning: {}\n", warning);
+    result.text += failures == 0
+                       ? fmt::format("All {} checks passed in {}.\n", rows.size(), duration_text(seconds))
+                       : fmt::format("{} of {} checks FAILED.\n", failures, rows.size());
     result.json.set("checks", rows);
     result.json.set("small_sizes", small);
     result.json.set("warnings", Json::array_of(warnings.messages()));

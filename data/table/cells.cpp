@@ -110,7 +110,8 @@ bool Cells::contradicts_training() const {
 /// Training's mark for the column, unless this file is plainly written another way.
 std::optional<char> Cells::trained_mark(size_t column) const {
   const auto found = trained_marks_.find(column);
-  return found == trained_marks_.end() || contradicts_training() ? std::nullopt : std::optional(found->second);
+  return found == trained_marks_.end() || contradicts_training() ? std::nullopt
+                                                                 : std::optional(found->second);
 }
 
 /// The column's own cells decide, else training, else the other columns, else the separator.
@@ -207,7 +208,8 @@ std::vector<std::string> missing_words(const io::Table& table, size_t column) {
   std::vector<std::string> words;
   for (int64_t row = 0; row < table.size(); ++row) {
     const std::string_view cell = table.cell(row, column);
-    if (!cell.empty() && io::is_missing(cell) && std::ranges::count(words, cell) == 0) words.emplace_back(cell);
+    if (!cell.empty() && io::is_missing(cell) && std::ranges::count(words, cell) == 0)
+      words.emplace_back(cell);
   }
   return words;
 }

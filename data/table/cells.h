@@ -75,14 +75,17 @@ class Cells {
 std::string category_name(std::string_view cell);
 
 /// Whether a difference is no more than a few sums leave in `number`, as between 0.3 and 0.1 + 0.2.
-inline bool is_rounding(double difference, double number) { return std::abs(difference) <= 0x1p-46 * std::abs(number); }
+inline bool is_rounding(double difference, double number) {
+  return std::abs(difference) <= 0x1p-46 * std::abs(number);
+}
 
 /// Whether so many of a column's texts differ that a model could only learn them by heart.
 inline bool looks_like_identifiers(size_t distinct, size_t cells) {
   return distinct > 20 && 2 * distinct > cells;
 }
 
-/// The words such as "NA" that make cells of the column count as missing, in the order that they first appear.
+/// The words such as "NA" that make cells of the column count as missing, in the order that they first
+/// appear.
 std::vector<std::string> missing_words(const io::Table& table, size_t column);
 
 /// Cut short if it is long.

@@ -43,7 +43,8 @@ Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& 
                    "differs from the training data, whose numbers have " +
                        (encoding.unit.empty() ? "no unit" : "the unit " + encoding.unit));
     }
-    if (encoding.constant && !is_rounding(value - encoding.mean, encoding.mean)) encoded.unknown_rows.push_back(row);
+    if (encoding.constant && !is_rounding(value - encoding.mean, encoding.mean))
+      encoded.unknown_rows.push_back(row);
     value = encoding.constant ? 0 : (value - encoding.mean) / encoding.std;
     if (std::abs(value) > kFarOut) encoded.far_rows.push_back(row);
     if (std::abs(value) > std::numeric_limits<float>::max()) {
@@ -95,11 +96,12 @@ Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const 
   const Encoded encoded = encode(cells, column, encoding);
   if (!encoded.missing_rows.empty()) {
     const bool may_be_class = !encoding.is_numeric() && !table.cell(encoded.missing_rows[0], column).empty();
-    cells.reject(encoded.missing_rows[0], column,
-                 fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
-                             "data.skip_unlabeled to leave them out{}",
-                             encoded.missing_rows.size(),
-                             may_be_class ? ", or list the column in data.categorical to make it a class" : ""));
+    cells.reject(
+        encoded.missing_rows[0], column,
+        fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
+                    "data.skip_unlabeled to leave them out{}",
+                    encoded.missing_rows.size(),
+                    may_be_class ? ", or list the column in data.categorical to make it a class" : ""));
   }
   if (options.probability_targets && encoding.is_numeric()) {
     const std::vector<double> values = cells.numbers(column).values;
@@ -194,13 +196,15 @@ class Tally {
   void add(size_t cells, const std::string& column) {
     total_ += cells;
     if (cells == 0 || columns_.size() > kMostListed) return;
-    columns_.push_back(columns_.size() < kMostListed ? fmt::format("{} in {}", cells, in_quotes(column)) : "...");
+    columns_.push_back(columns_.size() < kMostListed ? fmt::format("{} in {}", cells, in_quotes(column))
+                                                     : "...");
   }
 
   bool empty() const { return total_ == 0; }
   /// "3 <noun>s<rest>: 1 in "a", 2 in "b""
   std::string str(std::string_view noun, std::string_view rest = "") const {
-    return fmt::format("{} {}{}{}: {}", total_, noun, total_ == 1 ? "" : "s", rest, fmt::join(columns_, ", "));
+    return fmt::format("{} {}{}{}: {}", total_, noun, total_ == 1 ? "" : "s", rest,
+                       fmt::join(columns_, ", "));
   }
 
  private:
@@ -212,7 +216,8 @@ class Tally {
 std::vector<double> encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features,
                                     std::vector<std::string>& warnings) {
   const io::Table& table = cells.table();
-  const size_t width = features.size() + std::ranges::count(features, true, &ColumnEncoding::missing_indicator);
+  const size_t width =
+      features.size() + std::ranges::count(features, true, &ColumnEncoding::missing_indicator);
   std::vector<double> values(table.size() * width);
   Tally filled;
   Tally ignored;
@@ -230,13 +235,13 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
     if (feature.is_numeric()) {
       ignored.add(encoded.unknown_rows.size(), table.columns()[column]);
     } else if (!encoded.unknown_rows.empty()) {
-      warnings.push_back(fmt::format("{} has a category that training did not have in {}", cells.place(column),
-                                     rows_text(cells, column, encoded.unknown_rows)));
+      warnings.push_back(fmt::format("{} has a category that training did not have in {}",
+                                     cells.place(column), rows_text(cells, column, encoded.unknown_rows)));
     }
     if (!encoded.far_rows.empty()) {
-      warnings.push_back(fmt::format("{} is far outside the training data, whose mean is {:g} and deviation {:g}, in {}",
-                                     cells.place(column), feature.mean, feature.std,
-                                     rows_text(cells, column, encoded.far_rows)));
+      warnings.push_back(fmt::format(
+          "{} is far outside the training data, whose mean is {:g} and deviation {:g}, in {}",
+          cells.place(column), feature.mean, feature.std, rows_text(cells, column, encoded.far_rows)));
     }
   }
   const std::string& file = table.source().name;

@@ -150,7 +150,10 @@ class Fitter {
       warn(column, "has another text in most rows, as names, ids and dates do; consider data.ignore");
     }
     warn_of_lookalikes(column, counts);
-    return {.name = table_.columns()[column], .categories = sorted_names(counts), .missing = missing, .constant = distinct == 1};
+    return {.name = table_.columns()[column],
+            .categories = sorted_names(counts),
+            .missing = missing,
+            .constant = distinct == 1};
   }
 
   bool has_classes(size_t column) const {
@@ -225,13 +228,15 @@ void leave_out_unlabeled(io::Table& table, const TableOptions& options) {
   const bool as_written = std::ranges::any_of(options.categorical, [&](const std::string& name) {
     return io::loose_key(name) == io::loose_key(options.target);
   });
-  const std::vector<std::string> words = as_written ? std::vector<std::string>() : missing_words(table, target);
+  const std::vector<std::string> words =
+      as_written ? std::vector<std::string>() : missing_words(table, target);
   table.leave_out(
       [&](int64_t row) {
         return as_written ? table.cell(row, target).empty() : io::is_missing(table.cell(row, target));
       },
-      words.empty() ? "without a target"
-                    : fmt::format("without a target (\"{}\" counts as missing)", fmt::join(words, R"(" or ")")));
+      words.empty()
+          ? "without a target"
+          : fmt::format("without a target (\"{}\" counts as missing)", fmt::join(words, R"(" or ")")));
   if (table.size() == 0) fail<InputError>("{} has no values", cells.place(target));
 }
 

@@ -85,9 +85,10 @@ TableOptions suggest_options(const io::Table& table, const std::optional<std::st
     } else if (const std::vector<std::string> words = missing_words(table, column);
                is_text && census.texts > 0 && has_missing_word_as_text(table, column, words)) {
       options.categorical.push_back(name);
-      remarks.push_back(fmt::format(R"(In the column {}, "{}" is read as {}; without data.categorical it would count as missing.)",
-                                    in_quotes(name), fmt::join(words, R"(" or ")"),
-                                    column == target_column ? "a class" : "a category"));
+      remarks.push_back(fmt::format(
+          R"(In the column {}, "{}" is read as {}; without data.categorical it would count as missing.)",
+          in_quotes(name), fmt::join(words, R"(" or ")"),
+          column == target_column ? "a class" : "a category"));
     }
   }
   return options;

@@ -20,7 +20,8 @@ Json byte_level(bool add_prefix_space, bool use_regex) {
 
 Json read_merges(std::string_view bytes, std::string_view name, const Json& vocab) {
   if (bytes.size() > kLargestTokenizerFile)
-    fail<InputError>("{}: it has {} bytes; the limit is {} MiB", name, bytes.size(), kLargestTokenizerFile >> 20);
+    fail<InputError>("{}: it has {} bytes; the limit is {} MiB", name, bytes.size(),
+                     kLargestTokenizerFile >> 20);
   const std::string text = io::TextDecoder(bytes, std::string(name)).read_all();
   Json merges = Json::array();
   for (size_t start = 0, number = 1; start < text.size(); ++number) {
@@ -57,14 +58,18 @@ class Editor {
 
   /// Stages for bytes make no sense of another vocabulary, so that stays as it is, for its reader to refuse.
   bool is_byte_level() const {
-    return vocab_.is_object() && member(file_, "pre_tokenizer").dump().find(R"("ByteLevel")") != std::string::npos;
+    return vocab_.is_object() &&
+           member(file_, "pre_tokenizer").dump().find(R"("ByteLevel")") != std::string::npos;
   }
 
   void set_stages(const TokenizerChanges::Stages& stages) {
     set(file_, "normalizer", stages.nfc ? Json{{"type", "NFC"}} : Json());
     Json steps = byte_level(stages.add_prefix_space, /*use_regex=*/stages.words.empty());
     if (!stages.words.empty()) {
-      const Json words{{"type", "Split"}, {"pattern", {{"Regex", stages.words}}}, {"behavior", "Isolated"}, {"invert", false}};
+      const Json words{{"type", "Split"},
+                       {"pattern", {{"Regex", stages.words}}},
+                       {"behavior", "Isolated"},
+                       {"invert", false}};
       steps = {{"type", "Sequence"}, {"pretokenizers", Json::array({words, steps})}};
     }
     if (essence_of(member(file_, "pre_tokenizer")) != essence_of(steps)) set(file_, "pre_tokenizer", steps);
@@ -94,7 +99,8 @@ class Editor {
     for (const Json& token : own) limit = std::max(limit, token["id"].get<size_t>() + 1);
     Json kept = Json::array();
     for (Json& token : numbered_tokens(tokens, vocab_)) {
-      const bool is_special = token.value("special", false) || special.contains(token["content"].get<std::string>());
+      const bool is_special =
+          token.value("special", false) || special.contains(token["content"].get<std::string>());
       if (changes.split_special_tokens && is_special) token[kSplitKey] = true;
       if (token["id"].get<size_t>() < limit) kept.push_back(std::move(token));
     }
@@ -109,8 +115,8 @@ class Editor {
       if (type != "ByteLevel") set(file_, "post_processor", nullptr);
       return;
     }
-    if (type == "RobertaProcessing" && frame.start && frame.end && stated.at("cls").at(1) == id_for(*frame.start) &&
-        stated.at("sep").at(1) == id_for(*frame.end)) {
+    if (type == "RobertaProcessing" && frame.start && frame.end &&
+        stated.at("cls").at(1) == id_for(*frame.start) && stated.at("sep").at(1) == id_for(*frame.end)) {
       return;
     }
     Json processor{{"type", "TemplateProcessing"}};
@@ -177,7 +183,8 @@ std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view 
   Json model{{"type", "BPE"}};
   model["vocab"] = naming_file(vocab_name, "vocab.json", [&] {
     Json tokens = Json::parse(text);
-    if (!tokens.is_object() || tokens.empty()) fail<InputError>("expected an object with the id of each token");
+    if (!tokens.is_object() || tokens.empty())
+      fail<InputError>("expected an object with the id of each token");
     for (const Json& id : tokens) id_of(id);
     return tokens;
   });
@@ -193,14 +200,15 @@ std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view 
 
 std::string changed_tokenizer_json(std::string json, std::string_view name, const TokenizerChanges& changes) {
   check_tokenizer_limits(json, name);
-  std::optional<std::string> changed = naming_file(name, "tokenizer.json", [&]() -> std::optional<std::string> {
-    Editor editor(Json::parse(json));
-    if (!editor.is_byte_level()) return std::nullopt;
-    if (changes.stages) editor.set_stages(*changes.stages);
-    editor.add_tokens(changes);
-    if (changes.frame) editor.set_frame(*changes.frame);
-    return editor.result();
-  });
+  std::optional<std::string> changed =
+      naming_file(name, "tokenizer.json", [&]() -> std::optional<std::string> {
+        Editor editor(Json::parse(json));
+        if (!editor.is_byte_level()) return std::nullopt;
+        if (changes.stages) editor.set_stages(*changes.stages);
+        editor.add_tokens(changes);
+        if (changes.frame) editor.set_frame(*changes.frame);
+        return editor.result();
+      });
   return changed ? std::move(*changed) : std::move(json);
 }
 

@@ -53,7 +53,8 @@ std::vector<Bpe::Symbol> Bpe::merge(std::string_view bytes) const {
   const auto consider = [&](int32_t position) {
     if (position < 0) return;
     Symbol& left = symbols[position];
-    const auto found = left.next == count ? merges_.end() : merges_.find(pair_key(left.id, symbols[left.next].id));
+    const auto found =
+        left.next == count ? merges_.end() : merges_.find(pair_key(left.id, symbols[left.next].id));
     left.with_next = found == merges_.end() ? kNoMerge : found->second;
     if (found != merges_.end()) candidates.push(pair_key(left.with_next.rank, position));
   };
@@ -77,8 +78,8 @@ std::vector<Bpe::Symbol> Bpe::merge(std::string_view bytes) const {
   return symbols;
 }
 
-// Tokens are the encoding of their text exactly if each two neighbours are the encoding of theirs. So the next
-// window is merged together with the last few tokens, and if the first of those comes out unchanged, all
+// Tokens are the encoding of their text exactly if each two neighbours are the encoding of theirs. So the
+// next window is merged together with the last few tokens, and if the first of those comes out unchanged, all
 // before it stands as well.
 bool Bpe::encode_by_windows(std::string_view word, std::vector<int32_t>& ids) const {
   const size_t first_id = ids.size();
@@ -91,8 +92,9 @@ bool Bpe::encode_by_windows(std::string_view word, std::vector<int32_t>& ids) co
     const size_t from = reopened == count ? 0 : starts[starts.size() - reopened];
     const size_t end = std::min(word.size(), done + std::max(kWindow, done - from));
     const std::vector<Symbol> tokens = merge(word.substr(from, end - from));
-    const bool holds = reopened == count || (tokens.size() > 1 && tokens[0].id == ids[ids.size() - reopened] &&
-                                             from + tokens[1].start == starts[starts.size() - reopened + 1]);
+    const bool holds =
+        reopened == count || (tokens.size() > 1 && tokens[0].id == ids[ids.size() - reopened] &&
+                              from + tokens[1].start == starts[starts.size() - reopened + 1]);
     if (!holds) {
       reach *= 2;
       continue;

@@ -28,8 +28,8 @@ inline int32_t id_of(const Json& id) {
   return id.get<int32_t>();
 }
 
-/// Added tokens with the ids that `tokenizers` gives them, whatever ids they state: a token's own in `vocab`, or
-/// else the next after those. Of two with one content, the later takes the place of the earlier.
+/// Added tokens with the ids that `tokenizers` gives them, whatever ids they state: a token's own in `vocab`,
+/// or else the next after those. Of two with one content, the later takes the place of the earlier.
 inline Json numbered_tokens(const Json& tokens, const Json& vocab) {
   Json numbered = Json::array();
   std::unordered_map<std::string, size_t> places;

@@ -31,7 +31,8 @@ class Encoder {
   void split_words(std::string_view text) {
     const bool is_inside = std::exchange(continues_, false) && ids_.empty();
     std::string spaced;
-    if (parts_.add_prefix_space && !is_inside && !text.starts_with(' ')) text = spaced.append(" ").append(text);
+    if (parts_.add_prefix_space && !is_inside && !text.starts_with(' '))
+      text = spaced.append(" ").append(text);
     const auto take = [&](std::string_view word) {
       if (parts_.spelled_splitters.empty()) return encode_word(word);
       split_spelled(spelling_of(word), 0);

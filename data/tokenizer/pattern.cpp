@@ -22,14 +22,15 @@ std::string error_text(int error, OnigErrorInfo* details = nullptr) {
   return io::to_valid_utf8(reinterpret_cast<const char*>(text.data()));
 }
 
-/// The end of the escape, class or group that starts at `at`, or else of that character. It is `npos` for what
-/// would take a full parser.
+/// The end of the escape, class or group that starts at `at`, or else of that character. It is `npos` for
+/// what would take a full parser.
 size_t end_of_item(std::string_view pattern, size_t at) {
   constexpr size_t kUnknown = std::string_view::npos;
   if (pattern[at] == '\\') {
     const size_t brace = pattern.substr(at + 1).starts_with("p{") ? pattern.find('}', at) : kUnknown;
     if (brace != kUnknown) return brace + 1;
-    const bool is_simple = at + 1 < pattern.size() && std::string_view("sSdDwWrnt").find(pattern[at + 1]) != kUnknown;
+    const bool is_simple =
+        at + 1 < pattern.size() && std::string_view("sSdDwWrnt").find(pattern[at + 1]) != kUnknown;
     return is_simple ? at + 2 : kUnknown;
   }
   if (pattern[at] != '[' && pattern[at] != '(') return at + 1;
@@ -46,8 +47,9 @@ size_t end_of_item(std::string_view pattern, size_t at) {
   return kUnknown;
 }
 
-/// Oniguruma keeps 32 bytes for each character that a repetition might give back. One that only optional items
-/// follow never has to, so this makes it possessive, and a word of any length is matched in constant memory.
+/// Oniguruma keeps 32 bytes for each character that a repetition might give back. One that only optional
+/// items follow never has to, so this makes it possessive, and a word of any length is matched in constant
+/// memory.
 std::string with_possessive_ends(std::string_view pattern) {
   std::string result;
   std::vector<size_t> repetitions;  // The ends, in `result`, of those that only optional items follow so far.
@@ -88,7 +90,10 @@ Pattern::Pattern(std::string_view source, Syntax syntax) {
   const int status = onig_new(
       &regex, units(text.data()), units(text.data() + text.size()),
       is_perl ? ONIG_OPTION_NEGATE_SINGLELINE | ONIG_OPTION_FIND_NOT_EMPTY : ONIG_OPTION_NONE, encoding,
-      is_perl ? ONIG_SYNTAX_PERL_NG : syntax == Syntax::Literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_ONIGURUMA, &details);
+      is_perl                     ? ONIG_SYNTAX_PERL_NG
+      : syntax == Syntax::Literal ? ONIG_SYNTAX_ASIS
+                                  : ONIG_SYNTAX_ONIGURUMA,
+      &details);
   if (status != ONIG_NORMAL)
     fail<InputError>("the pattern {:?} is not understood: {}", source, error_text(status, &details));
   compiled_ = std::shared_ptr<OnigRegexType>(regex, onig_free);

@@ -84,8 +84,8 @@ Splitter read_splitter(const Json& step, int revision) {
   const bool is_regex = pattern.contains("Regex");
   using enum Pattern::Syntax;
   return {Pattern(pattern.at(is_regex ? "Regex" : "String").get<std::string>(), !is_regex       ? Literal
-                                                                               : revision == 1 ? Perl
-                                                                                               : Oniguruma),
+                                                                                : revision == 1 ? Perl
+                                                                                                : Oniguruma),
           behavior, step.value("invert", false)};
 }
 
@@ -99,7 +99,8 @@ void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
       parts.add_prefix_space = step->value("add_prefix_space", true);
       if (step->value("use_regex", true)) parts.words = Splitter{Pattern(kGpt2Words)};
     } else {
-      (byte_levels == 0 ? parts.splitters : parts.spelled_splitters).push_back(read_splitter(*step, parts.revision));
+      (byte_levels == 0 ? parts.splitters : parts.spelled_splitters)
+          .push_back(read_splitter(*step, parts.revision));
     }
   }
   if (byte_levels != 1)
@@ -221,7 +222,8 @@ void check_tokenizer_limits(std::string_view json, std::string_view name) {
 }
 
 TokenizerParts parse_tokenizer_json(std::string json, std::string_view name, int revision) {
-  TokenizerParts parts = naming_file(name, "tokenizer.json", [&] { return read_parts(Json::parse(json), revision); });
+  TokenizerParts parts =
+      naming_file(name, "tokenizer.json", [&] { return read_parts(Json::parse(json), revision); });
   parts.json = std::move(json);
   return parts;
 }

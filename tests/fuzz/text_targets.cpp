@@ -15,8 +15,10 @@ std::vector<std::string> csv_seeds() {
   for (const char c : std::string_view("a\tb\r\n1\tx\r\n2\ty\r\n")) utf16 += {c, '\0'};
   return {"size,price,kind\n1.5,$1200,a\nNA,\"$1,300\",b\n-2e3,($5),\"say \"\"a\"\"\"\n",
           "sep=;\nA title\nmass;share;caf\xE9\n1.234,5 kg;12%;x\n2,5 kg;7%;y\n3 kg;1%;x\nTotal;20%;\n",
-          "\uFEFF# a|b|c\n\uFF11|\u22122|e\u0301\n3|4|\"two\nlines\"\n", "1,2,0\n3,5,1\n4,7,0\n",
-          "\"x\" \"k\" \"y\"\n\"1\" -nan 3 \"a\"\n\"2\" 1.500 3 \"b\"\n", utf16};
+          "\uFEFF# a|b|c\n\uFF11|\u22122|e\u0301\n3|4|\"two\nlines\"\n",
+          "1,2,0\n3,5,1\n4,7,0\n",
+          "\"x\" \"k\" \"y\"\n\"1\" -nan 3 \"a\"\n\"2\" 1.500 3 \"b\"\n",
+          utf16};
 }
 
 void read_csv(std::string_view bytes) {
@@ -30,7 +32,8 @@ void read_csv(std::string_view bytes) {
   data::table_dataset(table, encoding, options, warnings);
   // Prediction reads a file with another one's form in mind.
   const io::CsvForm form{';', bytes.size() % 2 == 0, {encoding.features.front().name}};
-  data::table_dataset(io::parse_csv(bytes, "new.csv", {.expected = form, .keep_empty_rows = true}), encoding, {}, warnings);
+  data::table_dataset(io::parse_csv(bytes, "new.csv", {.expected = form, .keep_empty_rows = true}), encoding,
+                      {}, warnings);
 }
 
 std::vector<std::string> tokenizer_seeds() {

@@ -77,8 +77,9 @@ TEST(Csv, TheExpectedFormSettlesWhatAFileLeavesOpen) {
   const CsvOptions spectrum{.expected = CsvForm{',', true, {"400", "402"}}};
   EXPECT_EQ(read("402,400,404\n1,2,3\n", spectrum), "402|400|404 / 1|2|3");
   EXPECT_EQ(read("400;402\n1,5;2\n", spectrum), "400|402 / 1,5|2");
-  EXPECT_EQ(read("litres\n6,5\n7,5\n", {.known_column = "litres", .expected = CsvForm{';', true, {"litres"}}}),
-            "litres / 6,5 / 7,5");
+  EXPECT_EQ(
+      read("litres\n6,5\n7,5\n", {.known_column = "litres", .expected = CsvForm{';', true, {"litres"}}}),
+      "litres / 6,5 / 7,5");
 
   const CsvOptions headless{.expected = CsvForm{';', false, {"column_1", "column_2"}}};
   EXPECT_EQ(read("e;x\np;y\n", headless), "column_1|column_2 / e|x / p|y");

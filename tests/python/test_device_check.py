@@ -26,7 +26,11 @@ def test_two_simulated_gpus_pass(ramet):
     done = {(row["check"], row["device"]) for row in result["checks"] if row["speed"] > 0}
     for gpu in ("cuda:0", "cuda:1"):
         assert {(name, gpu) for name in ("product", "convolution 3x3", "GPT steps, with a graph")} <= done
-    assert {("clone from cuda:0", "cuda:1"), ("sum through NCCL", "cuda:0-1"), ("CNN steps", "cuda:0-1")} <= done
+    assert {
+        ("clone from cuda:0", "cuda:1"),
+        ("sum through NCCL", "cuda:0-1"),
+        ("CNN steps", "cuda:0-1"),
+    } <= done
 
 
 @needs_simulator
@@ -39,7 +43,9 @@ def test_a_wrong_product_fails_the_rows_that_use_one(ramet):
 
 @needs_simulator
 def test_devices_says_what_each_gpu_allows(ramet):
-    _, hopper, turing = json.loads(ramet("devices", "--json", env=simulated(capability="90,75")).stdout)["devices"]
+    _, hopper, turing = json.loads(ramet("devices", "--json", env=simulated(capability="90,75")).stdout)[
+        "devices"
+    ]
     assert hopper["libraries"]["cuDNN"].startswith("9.")
     assert hopper["fast_paths"]["flash attention"] == {"available": True, "detail": "head sizes up to 256"}
     assert not turing["fast_paths"]["flash attention"]["available"]

@@ -17,7 +17,10 @@ BIGRAMS = [layer("embedding", embedding_dim=4), linear(256)]
 
 def table_rows(count: int, seed=0) -> list[str]:
     labels = np.random.default_rng(seed).choice(["a", "b"], count)
-    return [f"{p:.3f},{q:.3f},{r:.3f},{y}" for (p, q, r), y in zip(normal(count, 3, seed=seed), labels, strict=True)]
+    return [
+        f"{p:.3f},{q:.3f},{r:.3f},{y}"
+        for (p, q, r), y in zip(normal(count, 3, seed=seed), labels, strict=True)
+    ]
 
 
 def write_table(file, rows) -> None:
@@ -56,7 +59,9 @@ def as_images(folder, numbers):
 
 def as_jsonl(folder, numbers):
     texts = words(200)
-    lines = [json.dumps({"prompt": texts[i][:6], "completion": texts[i][6:] * (1 + i // 50)}) for i in numbers]
+    lines = [
+        json.dumps({"prompt": texts[i][:6], "completion": texts[i][6:] * (1 + i // 50)}) for i in numbers
+    ]
     (folder / "t.jsonl").write_text("\n".join(lines))
     return {"type": "jsonl", "train": "t.jsonl", "validation": 0.2}, BIGRAMS
 
@@ -78,7 +83,10 @@ def evaluate(ramet, *settings, run="run") -> tuple[dict, str]:
 
 
 def assert_same_score(score: dict, expected: dict) -> None:
-    assert (score["samples"], score["loss"]) == (expected["samples"], pytest.approx(expected["loss"], rel=1e-5))
+    assert (score["samples"], score["loss"]) == (
+        expected["samples"],
+        pytest.approx(expected["loss"], rel=1e-5),
+    )
 
 
 @each_type
@@ -212,17 +220,22 @@ def test_duplicates_on_both_sides_are_counted(ramet, tmp_path, write):
 
 
 @pytest.mark.parametrize(
-    ("values", "columns", "rows", "noise"), [(2, 2, 40, 0), (3, 3, 300, 0), (2, 8, 500, 0), (30, 1, 200, 0), (8, 3, 400, 0.3)]
+    ("values", "columns", "rows", "noise"),
+    [(2, 2, 40, 0), (3, 3, 300, 0), (2, 8, 500, 0), (30, 1, 200, 0), (8, 3, 400, 0.3)],
 )
 @pytest.mark.parametrize("spelling", ["{}", "kind {}"])
-def test_a_table_with_few_possible_rows_raises_no_alarm(ramet, tmp_path, values, columns, rows, noise, spelling):
+def test_a_table_with_few_possible_rows_raises_no_alarm(
+    ramet, tmp_path, values, columns, rows, noise, spelling
+):
     random = np.random.default_rng(0)
     for name in ["t.csv", "v.csv"]:
         cells = random.integers(values, size=(rows, columns))
         if noise:
             cells[:, 1:] = cells[:, :1]  # Columns that follow from one another, such as a town and its code.
         labels = (cells.sum(1) + (random.random(rows) < noise)) % 2
-        lines = [",".join([*map(spelling.format, row), "ab"[y]]) for row, y in zip(cells, labels, strict=True)]
+        lines = [
+            ",".join([*map(spelling.format, row), "ab"[y]]) for row, y in zip(cells, labels, strict=True)
+        ]
         (tmp_path / name).write_text("\n".join([",".join([*"cdefghij"[:columns], "y"]), *lines]))
     write_net(tmp_path, TABLE, classifier(2))
     assert "validation samples" not in train(ramet)[1]
@@ -234,7 +247,14 @@ def test_the_record_of_large_data_is_bounded(ramet, tmp_path):
     inputs = normal(1_000_000, 2)
     inputs[::10] = inputs[1::10]
     targets = np.zeros(len(inputs), np.uint8)
-    write_config(tmp_path, [linear(2)], inputs, targets, data={"validation": 0.2}, train={"batch_size": 50_000, "steps": 1})
+    write_config(
+        tmp_path,
+        [linear(2)],
+        inputs,
+        targets,
+        data={"validation": 0.2},
+        train={"batch_size": 50_000, "steps": 1},
+    )
     warning = train(ramet)[1].split()
     # A fifth of the samples has a twin, which is on the other side four times in five.
     assert (warning[1], int(warning[2])) == ("about", pytest.approx(200_000 * 0.2 * 0.8, rel=0.05))
@@ -257,7 +277,9 @@ def test_held_out_text_is_found_again(ramet, tmp_path):
     assert train(ramet, "init.weights=run", output="longer")[1] == ""
     (tmp_path / "t.txt").write_text(text[:3001])
     assert_mentions(ramet("eval", "run", status=2).stderr, "has none of the samples")
-    assert_mentions(train(ramet, "init.weights=run", output="cut")[1], "of the 37 validation samples were trained on")
+    assert_mentions(
+        train(ramet, "init.weights=run", output="cut")[1], "of the 37 validation samples were trained on"
+    )
     assert_mentions(evaluate(ramet, "data.validation=t.txt")[1], "were trained on")
     (tmp_path / "t.txt").write_text(more + "x" + more)
     assert_mentions(train(ramet, output="twice")[1], "have duplicates")
@@ -285,7 +307,17 @@ def test_a_run_without_a_record_keeps_its_seed_or_is_refused(ramet, tmp_path, re
 
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_stored_warm_starts_resume_to_the_end_of_the_unbroken_run(ramet, tmp_path, release, name):
-    ramet("train", "net.json", "--resume", "-o", name, "--set", "init.weights=first", "--set", "data.train=more.csv")
+    ramet(
+        "train",
+        "net.json",
+        "--resume",
+        "-o",
+        name,
+        "--set",
+        "init.weights=first",
+        "--set",
+        "data.train=more.csv",
+    )
     ours = load_file(last(tmp_path / name))
     for key, expected in load_file(tmp_path / f"{name}.safetensors").items():
         np.testing.assert_allclose(ours[key], expected, rtol=1e-4, atol=1e-6)

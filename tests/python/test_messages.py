@@ -121,7 +121,10 @@ def test_a_mismatch_of_all_tensors_gives_the_count_and_the_first_few(ramet, tmp_
 
 @pytest.mark.parametrize(
     "data",
-    [{"type": "csv", "train": "t.csv", "target": "y"}, {"type": "synthetic", "shape": [3, 4, 4], "classes": 2}],
+    [
+        {"type": "csv", "train": "t.csv", "target": "y"},
+        {"type": "synthetic", "shape": [3, 4, 4], "classes": 2},
+    ],
     ids=lambda data: data["type"],
 )
 def test_data_without_ids_is_blamed_for_not_suiting_a_pretrained_model(ramet, tmp_path, data):

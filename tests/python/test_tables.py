@@ -330,7 +330,9 @@ def test_a_header_of_numbers_is_found_again(ramet, tmp_path):
     (tmp_path / "t.csv").write_text(table(rows, [400, 402, 404, "kind"]))
     train_mirror(ramet, DATA)
     expected = raw_outputs(ramet, "t.csv")[:2]
-    np.testing.assert_array_equal(inputs_for(ramet, table([r[:3] for r in rows[:2]], [400, 402, 404])), expected)
+    np.testing.assert_array_equal(
+        inputs_for(ramet, table([r[:3] for r in rows[:2]], [400, 402, 404])), expected
+    )
 
     (tmp_path / "t.csv").write_text(table(rows, [400, 402, 404, 406]))
     assert_mentions(ramet("init", "table", "--data", "t.csv").stderr, "Line 1", "--header", "61 rows")
@@ -413,7 +415,11 @@ def test_the_documented_onnx_recipe_gives_what_predict_does(ramet, tmp_path, mon
         *(row[:6] for row in rows),
     ]
     (tmp_path / "new.csv").write_text(written(new, [" Length", *header[1:6]]))
-    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/onnx.md").read_text().split("## Tables")[1].split("\n## ")[0], re.S)
+    (block,) = re.findall(
+        r"```python\n(.*?)```",
+        (ROOT / "docs/onnx.md").read_text().split("## Tables")[1].split("\n## ")[0],
+        re.S,
+    )
     (tmp_path / "recipe.py").write_text(block)
     monkeypatch.chdir(tmp_path)
     theirs = runpy.run_path("recipe.py")["outputs"]

@@ -106,7 +106,12 @@ def pre_tokenizers():
         for pattern in [Regex(r"[aeiou]|\d*"), Regex(r"\p{L}+|\s"), " "]:
             yield from ([pre.Split(pattern, behavior, invert), PLAIN_BYTES] for invert in [False, True])
     # As in Falcon, where the later steps take the spelling of some bytes for digits.
-    yield [pre.Punctuation("contiguous"), pre.ByteLevel(), pre.Digits(), pre.Split(Regex("[0-9]{3}"), "isolated")]
+    yield [
+        pre.Punctuation("contiguous"),
+        pre.ByteLevel(),
+        pre.Digits(),
+        pre.Split(Regex("[0-9]{3}"), "isolated"),
+    ]
 
 
 def test_every_pattern_and_behavior_splits_alike(tokenize, tmp_path):

@@ -35,7 +35,9 @@ def test_warmup_ramps_the_decay(ramet, tmp_path):
     every_step = ("--set", 'checkpoint={"every_steps": 1, "keep": 9}')
     ramet("train", "net.json", "--set", 'ema={"decay": 0.32, "warmup": true}', *every_step)
     run = tmp_path / "run"
-    weights = [load_file(file)["0.weight"] for file in sorted(run.glob("checkpoints/step-*/model.safetensors"))]
+    weights = [
+        load_file(file)["0.weight"] for file in sorted(run.glob("checkpoints/step-*/model.safetensors"))
+    ]
     expected = weights[0]
     for decay, later in zip([2 / 11, 3 / 12, 4 / 13, 0.32, 0.32], weights[1:], strict=True):
         expected = decay * expected + (1 - decay) * later

@@ -18,17 +18,26 @@ TABLE = {"type": "csv", "train": "t.csv", "target": "y"}
 
 def write_table(file, colours, shift=0.0, order="colour,x,y", target=None):
     rows = [
-        {"colour": colours[i % len(colours)], "x": x + shift, "y": target[i % len(target)] if target else 9 * x + shift, "z": i}
+        {
+            "colour": colours[i % len(colours)],
+            "x": x + shift,
+            "y": target[i % len(target)] if target else 9 * x + shift,
+            "z": i,
+        }
         for i, x in enumerate(normal(30, seed=len(file.name) + int(shift)).round(3).tolist())
     ]
-    file.write_text("\n".join([order, *(",".join(str(row[name]) for name in order.split(",")) for row in rows)]))
+    file.write_text(
+        "\n".join([order, *(",".join(str(row[name]) for name in order.split(",")) for row in rows)])
+    )
 
 
 def warm_start(ramet, *settings, source="run", status=0) -> str:
     """Saves the initial model as warm/, and returns the messages."""
     shutil.rmtree(ramet.folder / "warm", ignore_errors=True)
     settings = (f"init.weights={source}", "train.steps=0", *settings)
-    return ramet("train", "net.json", "-o", "warm", *(f"--set={each}" for each in settings), status=status).stderr
+    return ramet(
+        "train", "net.json", "-o", "warm", *(f"--set={each}" for each in settings), status=status
+    ).stderr
 
 
 def predictions(ramet, run, source) -> str:
@@ -46,7 +55,9 @@ def test_a_table_keeps_its_columns_categories_and_scales(ramet, tmp_path, source
     write_table(tmp_path / "next.csv", ["green", "red", "white"], shift=50, order="y,z,x,colour")
     write_net(tmp_path, TABLE, MLP)
     ramet("train", "net.json")
-    assert_mentions(warm_start(ramet, "data.train=next.csv", source=source), '"white"', 'no input for the column "z"')
+    assert_mentions(
+        warm_start(ramet, "data.train=next.csv", source=source), '"white"', 'no input for the column "z"'
+    )
     assert predictions(ramet, "warm", "t.csv") == predictions(ramet, "run", "t.csv")
     assert "warning" not in warm_start(ramet, source=source)
 
@@ -56,7 +67,9 @@ def test_a_table_that_lacks_an_input_needs_a_new_first_layer(ramet, tmp_path):
     write_table(tmp_path / "next.csv", ["red"], shift=50, order="x,z,y")
     write_net(tmp_path, TABLE, MLP)
     ramet("train", "net.json")
-    assert_mentions(warm_start(ramet, "data.train=next.csv", status=2), '"colour"', "does not have", "init.skip")
+    assert_mentions(
+        warm_start(ramet, "data.train=next.csv", status=2), '"colour"', "does not have", "init.skip"
+    )
     assert_mentions(warm_start(ramet, "data.ignore=x", status=2), '"x"', "leaves out")
     assert_mentions(warm_start(ramet, "data.categorical=x", status=2), '"x"', "as a number")
     warm_start(ramet, "data.train=next.csv", "init.skip=0.*")
@@ -141,7 +154,10 @@ def test_the_tokenizer_is_kept_for_text_completions_and_ids(ramet, tmp_path):
     ramet(*warm, "parts", "--stop-after", 5)
     shutil.rmtree(tmp_path / "run")
     assert "warning" not in ramet(*warm, "parts", "--resume").stderr
-    assert last(tmp_path / "parts", "state.json").read_text() == last(tmp_path / "whole", "state.json").read_text()
+    assert (
+        last(tmp_path / "parts", "state.json").read_text()
+        == last(tmp_path / "whole", "state.json").read_text()
+    )
 
 
 def test_a_model_folder_brings_its_tokenizer(ramet, tmp_path):
@@ -178,7 +194,9 @@ def test_an_array_of_another_type_gets_the_scale_of_training(ramet, tmp_path, tr
     expected = raw_outputs(ramet, "x.npy")
     np.save(tmp_path / "given.npy", given)
     np.testing.assert_allclose(raw_outputs(ramet, "given.npy"), expected, atol=1e-5)
-    assert_mentions(ramet("predict", "run", "given.npy", "-o", "o.npy").stderr, str(trained.dtype), str(given.dtype))
+    assert_mentions(
+        ramet("predict", "run", "given.npy", "-o", "o.npy").stderr, str(trained.dtype), str(given.dtype)
+    )
 
     def loss(run, name):
         files = json.dumps({"inputs": name, "targets": "y.npy"})
@@ -196,16 +214,21 @@ def test_values_that_uint8_cannot_hold_are_refused(ramet, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shape", "layers"), [((12, 6, 5, 3), [conv2d(3, 1)]), ((12, 6, 5), [conv2d(1, 1)]), ((12, 30), [linear(30)])]
+    ("shape", "layers"),
+    [((12, 6, 5, 3), [conv2d(3, 1)]), ((12, 6, 5), [conv2d(1, 1)]), ((12, 30), [linear(30)])],
 )
 def test_targets_that_are_images_get_the_scale_and_layout_of_the_inputs(ramet, tmp_path, shape, layers):
     pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
     write_config(tmp_path, layers, pixels, pixels, loss={"type": "mse"})
     ramet("train", "net.json")
     outputs = raw_outputs(ramet, "x.npy")
-    errors = outputs - (np.moveaxis(pixels, 3, 1) if pixels.ndim == 4 else pixels).reshape(outputs.shape) / 255
+    errors = (
+        outputs - (np.moveaxis(pixels, 3, 1) if pixels.ndim == 4 else pixels).reshape(outputs.shape) / 255
+    )
     score = ramet.json("eval", "run", "--set", 'data.validation={"inputs": "x.npy", "targets": "y.npy"}')
-    assert (score["loss"], score["mae"]) == pytest.approx((np.mean(errors**2), 255 * np.abs(errors).mean()), rel=1e-4)
+    assert (score["loss"], score["mae"]) == pytest.approx(
+        (np.mean(errors**2), 255 * np.abs(errors).mean()), rel=1e-4
+    )
 
 
 def test_a_mask_of_zeros_and_ones_and_targets_that_fit_as_stored_stay_as_they_are(ramet, tmp_path):
@@ -217,11 +240,26 @@ def test_a_mask_of_zeros_and_ones_and_targets_that_fit_as_stored_stay_as_they_ar
     assert score["loss"] == pytest.approx(np.mean((raw_outputs(ramet, "x.npy") - mask) ** 2), rel=1e-4)
 
 
-NORMS = [conv2d(4), layer("batch_norm"), layer("relu"), layer("max_pool2d", kernel_size=2), layer("batch_norm"), layer("flatten"), linear(3)]
+NORMS = [
+    conv2d(4),
+    layer("batch_norm"),
+    layer("relu"),
+    layer("max_pool2d", kernel_size=2),
+    layer("batch_norm"),
+    layer("flatten"),
+    linear(3),
+]
 
 
 def test_freeze_holds_the_statistics_that_it_names(ramet, tmp_path):
-    write_config(tmp_path, NORMS, normal(40, 1, 6, 6) + 3, data={"validation": 0.2}, train={"precision": "fp64"}, ema={"decay": 0.5})
+    write_config(
+        tmp_path,
+        NORMS,
+        normal(40, 1, 6, 6) + 3,
+        data={"validation": 0.2},
+        train={"precision": "fp64"},
+        ema={"decay": 0.5},
+    )
     ramet("train", "net.json", "--set", "freeze=1.*", "-o", "base")
     base = load_file(last(tmp_path / "base", "ema.safetensors"))
     assert np.all(base["1.running_mean"] != 0)
@@ -241,4 +279,6 @@ def test_a_batch_norm_with_held_statistics_trains_on_single_samples(ramet, tmp_p
     write_config(tmp_path, [layer("batch_norm"), linear(3)], train={"batch_size": 1})
     ramet("train", "net.json", status=2)
     ramet("train", "net.json", "--set", "freeze=*.running_mean")
-    assert_mentions(ramet("check", "net.json", "--set", "freeze=1.running_mean", status=2).stderr, "matches no")
+    assert_mentions(
+        ramet("check", "net.json", "--set", "freeze=1.running_mean", status=2).stderr, "matches no"
+    )

@@ -57,7 +57,8 @@ bool is_far_too_slow(Device gpu) {
   try {
     const Tensor x = ones({kSide, kSide}, gpu);
     matmul(x, x);  // The first call loads the library.
-    return 2.0 * kSide * kSide * kSide / device_check::seconds_per_call(gpu, [&] { matmul(x, x); }) < kSlowestFlops;
+    return 2.0 * kSide * kSide * kSide / device_check::seconds_per_call(gpu, [&] { matmul(x, x); }) <
+           kSlowestFlops;
   } catch (const Error&) {
     return true;  // The checks will meet the same error, and report it.
   }

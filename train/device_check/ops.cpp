@@ -60,10 +60,11 @@ template <int64_t kKernel, int64_t kStride>
 Workload convolution(const Dims& n) {
   const Dims weight{std::max<int64_t>(n[1], 64), n[1], kKernel, kKernel};
   const int64_t pixels = n[0] * (n[2] / kStride) * (n[3] / kStride);
-  return {{randn(n).contiguous(MemoryFormat::ChannelsLast),
-           (randn(weight) / std::sqrt(weight.slice(1).product())).contiguous(MemoryFormat::ChannelsLast)},
-          [](const Tensors& x) { return conv2d(x[0], x[1], {}, {.stride = kStride, .padding = kKernel / 2}); },
-          static_cast<double>(pixels * weight.product())};
+  return {
+      {randn(n).contiguous(MemoryFormat::ChannelsLast),
+       (randn(weight) / std::sqrt(weight.slice(1).product())).contiguous(MemoryFormat::ChannelsLast)},
+      [](const Tensors& x) { return conv2d(x[0], x[1], {}, {.stride = kStride, .padding = kKernel / 2}); },
+      static_cast<double>(pixels * weight.product())};
 }
 
 /// Samples, heads, positions and the size of a head. `seen` is the share of all pairs that a query sees.
@@ -93,20 +94,48 @@ Workload attention_with_lengths(const Dims& n) {
 Workload packed_attention_in_a_window(const Dims& n) {
   const int64_t eighth = n[2] / 8;
   const Tensor offsets = tensor<int64_t>({0, eighth, 4 * eighth, n[2]});
-  return attention(n, n[1] / 2, 0.1, {.is_causal = true, .window = eighth - 1, .segment_offsets = offsets, .max_segment_length = n[2] - 4 * eighth});
+  return attention(n, n[1] / 2, 0.1,
+                   {.is_causal = true,
+                    .window = eighth - 1,
+                    .segment_offsets = offsets,
+                    .max_segment_length = n[2] - 4 * eighth});
 }
 
 std::vector<OpCheck> op_checks() {
   return {{"product", {kFp32, kTf32, kBf16}, product, {{{64, 48, 96}, {1024, 768, 768}, {8192, 768, 3072}}}},
           {"product, one output", {kFp32, kBf16}, product, {{{33, 19, 1}, {4096, 300, 1}, {65536, 300, 1}}}},
-          {"language model's head", {kBf16}, language_model_head, {{{16, 32, 131}, {64, 256, 50257}, {1024, 768, 50257}}}},
-          {"convolution 3x3", {kFp32, kTf32, kBf16}, convolution<3, 1>, {{{2, 8, 6, 6}, {8, 64, 28, 28}, {64, 128, 28, 28}}}},
-          {"convolution 7x7, stride 2", {kBf16}, convolution<7, 2>, {{{1, 3, 12, 12}, {2, 3, 224, 224}, {32, 3, 224, 224}}}},
-          {"attention, causal", {kFp32, kBf16}, causal_attention, {{{1, 2, 64, 16}, {1, 12, 1024, 64}, {8, 12, 1024, 64}}}},
-          {"attention, odd length", {kBf16}, full_attention, {{{1, 2, 37, 16}, {4, 12, 197, 64}, {64, 12, 197, 64}}}},
-          {"attention, lengths", {kBf16}, attention_with_lengths, {{{2, 2, 37, 16}, {2, 6, 937, 64}, {8, 12, 937, 64}}}},
-          {"attention, packed, window", {kBf16}, packed_attention_in_a_window, {{{1, 2, 80, 16}, {1, 4, 2048, 128}, {1, 16, 8192, 128}}}},
-          {"attention, wide heads", {kBf16}, causal_attention, {{{1, 1, 16, 256}, {1, 2, 512, 256}, {4, 4, 1024, 256}}}}};
+          {"language model's head",
+           {kBf16},
+           language_model_head,
+           {{{16, 32, 131}, {64, 256, 50257}, {1024, 768, 50257}}}},
+          {"convolution 3x3",
+           {kFp32, kTf32, kBf16},
+           convolution<3, 1>,
+           {{{2, 8, 6, 6}, {8, 64, 28, 28}, {64, 128, 28, 28}}}},
+          {"convolution 7x7, stride 2",
+           {kBf16},
+           convolution<7, 2>,
+           {{{1, 3, 12, 12}, {2, 3, 224, 224}, {32, 3, 224, 224}}}},
+          {"attention, causal",
+           {kFp32, kBf16},
+           causal_attention,
+           {{{1, 2, 64, 16}, {1, 12, 1024, 64}, {8, 12, 1024, 64}}}},
+          {"attention, odd length",
+           {kBf16},
+           full_attention,
+           {{{1, 2, 37, 16}, {4, 12, 197, 64}, {64, 12, 197, 64}}}},
+          {"attention, lengths",
+           {kBf16},
+           attention_with_lengths,
+           {{{2, 2, 37, 16}, {2, 6, 937, 64}, {8, 12, 937, 64}}}},
+          {"attention, packed, window",
+           {kBf16},
+           packed_attention_in_a_window,
+           {{{1, 2, 80, 16}, {1, 4, 2048, 128}, {1, 16, 8192, 128}}}},
+          {"attention, wide heads",
+           {kBf16},
+           causal_attention,
+           {{{1, 1, 16, 256}, {1, 2, 512, 256}, {4, 4, 1024, 256}}}}};
 }
 
 /// A workload with its operands on one device.
@@ -139,7 +168,8 @@ class Placed {
   Tensor grad_out_;
 };
 
-void compare(const Workload& workload, const Tensors& expected, Device device, DType dtype, Finding& finding) {
+void compare(const Workload& workload, const Tensors& expected, Device device, DType dtype,
+             Finding& finding) {
   Placed placed(workload, device, dtype);
   const Tensors first = placed.run();
   Tensors again;
@@ -149,7 +179,8 @@ void compare(const Workload& workload, const Tensors& expected, Device device, D
   for (size_t i = 0; i < expected.size(); ++i) {
     const double error = relative_error(first[i], expected[i]);
     if (std::isnan(error) || error > finding.error) finding.error = error;
-    if (!std::isnan(error) && !first[i].cpu().equal(again[i].cpu())) finding.problem = "two runs gave different bits";
+    if (!std::isnan(error) && !first[i].cpu().equal(again[i].cpu()))
+      finding.problem = "two runs gave different bits";
   }
 }
 
@@ -170,8 +201,9 @@ void check_ops(const DeviceCheck& check, const Report& report) {
       std::vector<std::future<Finding>> findings;
       for (const Device device : check.devices) {
         findings.push_back(std::async(std::launch::async, [&, device] {
-          return attempt({op.name, precision.name, sizes.str(), device.str(), 0, precision.tolerance},
-                         [&](Finding& finding) { compare(workload, expected, device, precision.dtype, finding); });
+          return attempt(
+              {op.name, precision.name, sizes.str(), device.str(), 0, precision.tolerance},
+              [&](Finding& finding) { compare(workload, expected, device, precision.dtype, finding); });
         }));
       }
       for (std::future<Finding>& finding : findings) report(finding.get());

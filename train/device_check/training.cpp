@@ -27,18 +27,23 @@ struct TrainingCheck {
 };
 
 std::vector<TrainingCheck> training_checks() {
-  return {{"GPT", "bf16", 0.1,
-           R"({{"model": {{"type": "gpt2", "n_layer": 2, "n_head": 4, "n_embd": {2}, "n_positions": {1}, "vocab_size": 1001, "dropout": 0}},
+  return {
+      {"GPT",
+       "bf16",
+       0.1,
+       R"({{"model": {{"type": "gpt2", "n_layer": 2, "n_head": 4, "n_embd": {2}, "n_positions": {1}, "vocab_size": 1001, "dropout": 0}},
                "data": {{"type": "synthetic", "vocab_size": 1001, "context": {1}}}, "train": {{"batch_size": {0}}}}})",
-           {{{2, 8, 32}, {4, 64, 128}, {8, 256, 512}}}},
-          {"CNN", "fp32", 1e-3,
-           R"({{"model": {{"type": "sequential", "layers": [
+       {{{2, 8, 32}, {4, 64, 128}, {8, 256, 512}}}},
+      {"CNN",
+       "fp32",
+       1e-3,
+       R"({{"model": {{"type": "sequential", "layers": [
                  {{"type": "conv2d", "out_channels": {2}, "kernel_size": 3, "padding": 1, "bias": false}},
                  {{"type": "batch_norm"}}, {{"type": "gelu"}}, {{"type": "avg_pool2d", "kernel_size": 2}},
                  {{"type": "conv2d", "out_channels": {2}, "kernel_size": 3}}, {{"type": "gelu"}}, {{"type": "flatten"}},
                  {{"type": "dropout", "p": 0.2}}, {{"type": "linear", "out_features": 10}}]}},
                "data": {{"type": "synthetic", "shape": [3, {1}, {1}], "classes": 10}}, "train": {{"batch_size": {0}}}}})",
-           {{{4, 8, 8}, {32, 32, 32}, {128, 32, 64}}}}};
+       {{{4, 8, 8}, {32, 32, 32}, {128, 32, 64}}}}};
 }
 
 struct Trained {
@@ -49,14 +54,17 @@ struct Trained {
 
 Tensor all_weights(nn::Module& model) {
   std::vector<Tensor> rows;
-  for (const Tensor& weight : model.parameters()) rows.push_back(weight.detach().to(kCPU).to(kFloat64).flatten());
+  for (const Tensor& weight : model.parameters())
+    rows.push_back(weight.detach().to(kCPU).to(kFloat64).flatten());
   return cat(rows);
 }
 
-Trained train_on(const std::string& devices, const std::string& config, const std::string& precision, bool graph) {
+Trained train_on(const std::string& devices, const std::string& config, const std::string& precision,
+                 bool graph) {
   const Experiment experiment(resolve_config(
-      Json::parse(config), {"train.devices=" + devices, "train.precision=" + precision, "train.timeout_seconds=60",
-                            fmt::format("train.cuda_graph={}", graph), R"(optimizer={"type": "sgd", "lr": 0.002})"}));
+      Json::parse(config),
+      {"train.devices=" + devices, "train.precision=" + precision, "train.timeout_seconds=60",
+       fmt::format("train.cuda_graph={}", graph), R"(optimizer={"type": "sgd", "lr": 0.002})"}));
   Trained trained;
   Team::run(experiment, {}, [&](Team& team) {
     const Tensor initial = all_weights(team.first().model());
@@ -95,10 +103,17 @@ void check_training(const DeviceCheck& check, const Report& report) {
           if (graph && trained.replays == 0) finding.problem = "no graph was replayed";
           plain = trained;
         };
-        report(attempt({.check = name, .precision = model.precision, .size = n.str(), .device = place, .tolerance = tolerance, .unit = "ms a step"}, measure));
+        report(attempt({.check = name,
+                        .precision = model.precision,
+                        .size = n.str(),
+                        .device = place,
+                        .tolerance = tolerance,
+                        .unit = "ms a step"},
+                       measure));
       };
       run(fmt::format("{} steps", model.name), model.tolerance, /*graph=*/false);
-      if (check.is_of_gpus() && plain.change.defined()) run(fmt::format("{} steps, with a graph", model.name), 0, /*graph=*/true);
+      if (check.is_of_gpus() && plain.change.defined())
+        run(fmt::format("{} steps, with a graph", model.name), 0, /*graph=*/true);
     }
   }
 }

@@ -43,7 +43,8 @@ void check_sum(const std::vector<Device>& group, int64_t side, Finding& finding)
     cuda::synchronize(communicator.device());
     if (communicator.rank() != 0) return;
     finding.check += fmt::format(" through {}", communicator.transport());
-    finding.speed = kTimedSums * gigabytes(side) / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    finding.speed = kTimedSums * gigabytes(side) /
+                    std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   run_replicas(group, take_part, {.timeout_seconds = 60});
   for (const double error : errors) finding.error += error;
@@ -55,16 +56,22 @@ void check_transfers(const DeviceCheck& check, const Report& report) {
   const int64_t side = at_size(kSides, check);
   const std::vector<Device> group = group_of(check);
   const auto row = [&](std::string name, std::string device) {
-    return Finding{.check = std::move(name), .precision = "fp32", .size = Dims{side, side}.str(), .device = std::move(device), .unit = "GB/s"};
+    return Finding{.check = std::move(name),
+                   .precision = "fp32",
+                   .size = Dims{side, side}.str(),
+                   .device = std::move(device),
+                   .unit = "GB/s"};
   };
   // The model goes from the host to the first device, and on from each to the next.
   Device from = check.is_of_gpus() ? Device(kCPU) : group.back();
   for (const Device to : group.empty() ? check.devices : group) {
-    report(attempt(row(fmt::format("clone from {}", from), to.str()), [&](Finding& finding) { check_clone(from, to, side, finding); }));
+    report(attempt(row(fmt::format("clone from {}", from), to.str()),
+                   [&](Finding& finding) { check_clone(from, to, side, finding); }));
     from = to;
   }
   if (!group.empty())
-    report(attempt(row("sum", range_text(group)), [&](Finding& finding) { check_sum(group, side, finding); }));
+    report(
+        attempt(row("sum", range_text(group)), [&](Finding& finding) { check_sum(group, side, finding); }));
 }
 
 }  // namespace ramet::train::device_check

@@ -33,7 +33,8 @@ class Settings {
 
   Json take(std::string_view key, Json fallback = {}) {
     const Json* stated = unread_.find(key);
-    Json value = stated == nullptr || stated->is_null() ? fallback.relocate(unread_.origin().member(key)) : *stated;
+    Json value =
+        stated == nullptr || stated->is_null() ? fallback.relocate(unread_.origin().member(key)) : *stated;
     unread_.erase(key);
     return value;
   }
@@ -77,7 +78,9 @@ void read_gpt2(Settings& file, const Json& pretrained, Json& model) {
     const Json rate = file.take(key, 0.1);
     if (!model.has("dropout")) model.set("dropout", rate);
     if (rate != model["dropout"] && !pretrained.has("dropout"))
-      file.refuse(rate, "Ramet has one rate for embd_pdrop, attn_pdrop and resid_pdrop; choose it with model.dropout");
+      file.refuse(
+          rate,
+          "Ramet has one rate for embd_pdrop, attn_pdrop and resid_pdrop; choose it with model.dropout");
   }
   if (pretrained.has("dropout")) model.set("dropout", pretrained["dropout"]);
 }
@@ -102,7 +105,8 @@ void read_rope(Settings& file, Json& model) {
     type.reject(fmt::format(R"({} is not supported; Ramet implements "linear" and "llama3")", type.dump()));
   Json scaling = parameters.replaced_by(Json::Object{{"rope_type", type}});
   if (type == "llama3") scaling.set("original_max_position_embeddings", model["max_position_embeddings"]);
-  rope.move_to(scaling, {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"});
+  rope.move_to(scaling,
+               {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"});
   if (type == "llama3" && !original_context.is_null())
     scaling.set("original_max_position_embeddings", original_context);
   model.set("rope_scaling", scaling);
@@ -115,7 +119,8 @@ void read_llama(Settings& file, const Json& pretrained, Json& model) {
   model.set("max_position_embeddings", file.take("max_position_embeddings", 2048));
   model.set("vocab_size", file.take("vocab_size", 32000));
   read_rope(file, model);
-  if (const Json* pad = file.unread().find("pad_token_id"); pad != nullptr && !pad->is_null() && pad->integer() >= 0)
+  if (const Json* pad = file.unread().find("pad_token_id");
+      pad != nullptr && !pad->is_null() && pad->integer() >= 0)
     model.set("pad_token_id", *pad);
   if (pretrained.has("dropout")) model.set("attention_dropout", pretrained["dropout"]);
 }
@@ -131,11 +136,13 @@ Json read_model(Settings& file, const Json& type, const Json& pretrained) {
   file.require("transformers_weights", {kWeightsFile, kIndexFile});
   for (const Json& kind : file.take("layer_types", Json::Array()).as_list()) {
     if (kind != "full_attention")
-      file.refuse(kind, fmt::format(R"({} is not supported; Ramet implements "full_attention")", kind.dump()));
+      file.refuse(kind,
+                  fmt::format(R"({} is not supported; Ramet implements "full_attention")", kind.dump()));
   }
   for (const char* key : kUnimplemented) {
     if (const Json value = file.take(key); !value.is_null())
-      file.refuse(value, "this setting is not supported; if the model's outputs do not depend on it, remove it");
+      file.refuse(value,
+                  "this setting is not supported; if the model's outputs do not depend on it, remove it");
   }
   return model;
 }
@@ -196,8 +203,10 @@ Json read_architecture(const Json& pretrained) {
   const Json contents = load_config_file(pretrained["path"]);
   Settings file(contents);
   Json model = read_model(file, contents["model_type"], pretrained);
-  if (const Json interleaved = file.take("rope_interleaved"); model["type"] == "llama" && interleaved == true) {
-    warn_once("rope_interleaved", interleaved.origin().str() + ": this has no effect, here as in Transformers");
+  if (const Json interleaved = file.take("rope_interleaved");
+      model["type"] == "llama" && interleaved == true) {
+    warn_once("rope_interleaved",
+              interleaved.origin().str() + ": this has no effect, here as in Transformers");
   }
   model.set("activation_checkpointing", pretrained["activation_checkpointing"]);
   return value::one_of(model_types())->resolve(model);

@@ -16,17 +16,28 @@ namespace fs = std::filesystem;
 constexpr const char* kTemplatesFolder = "additional_chat_templates";
 
 constexpr std::string_view kWeights[] = {
-    "*.safetensors", "*.bin",    "*.pt",     "*.pth",       "*.pt2",   "*.pte",    "*.ckpt*",   "*.pkl",
-    "*.pickle",      "*.h5",     "*.keras",  "*.pb",        "*.tflite", "*.msgpack", "*.ot",     "*.onnx*",
-    "*.ort",         "*.gguf*",  "*.ggml",   "*.llamafile", "*.mlmodel", "*.engine", "*.nemo",   "*.pdparams",
-    "*.distcp",      "*.npz",    "*.npy",    "*.zip",       "*.tar",   "*.tar.*",  "*.tgz"};
-constexpr std::string_view kOfWeights[] = {
-    "*.index.json",       "adapter_config.json", "params.json",    "quant*_config.json", "ort_config.json",
-    "openvino_*",         "trainer_state.json",  "*_results.json", "*.tfevents.*",       "*.sig",
-    "*.sha256",           "*.md5",               "*.chk",          "SHA256SUMS*",        "*.incomplete"};
+    "*.safetensors", "*.bin",   "*.pt",    "*.pth",       "*.pt2",     "*.pte",     "*.ckpt*", "*.pkl",
+    "*.pickle",      "*.h5",    "*.keras", "*.pb",        "*.tflite",  "*.msgpack", "*.ot",    "*.onnx*",
+    "*.ort",         "*.gguf*", "*.ggml",  "*.llamafile", "*.mlmodel", "*.engine",  "*.nemo",  "*.pdparams",
+    "*.distcp",      "*.npz",   "*.npy",   "*.zip",       "*.tar",     "*.tar.*",   "*.tgz"};
+constexpr std::string_view kOfWeights[] = {"*.index.json",
+                                           "adapter_config.json",
+                                           "params.json",
+                                           "quant*_config.json",
+                                           "ort_config.json",
+                                           "openvino_*",
+                                           "trainer_state.json",
+                                           "*_results.json",
+                                           "*.tfevents.*",
+                                           "*.sig",
+                                           "*.sha256",
+                                           "*.md5",
+                                           "*.chk",
+                                           "SHA256SUMS*",
+                                           "*.incomplete"};
 constexpr std::string_view kTokenizer[] = {
-    "tokenizer.*", kTokenizerConfigFile, "special_tokens_map.json", "added_tokens.json", "vocab.json",
-    "vocab.txt",   "merges.txt",         "*piece*.model",           "*tiktoken*",        "tekken.json",
+    "tokenizer.*",      kTokenizerConfigFile, "special_tokens_map.json", "added_tokens.json", "vocab.json",
+    "vocab.txt",        "merges.txt",         "*piece*.model",           "*tiktoken*",        "tekken.json",
     "tokenization_*.py"};
 
 // Each checkpoint holds a copy of the other files.
@@ -46,11 +57,13 @@ fs::path real_path(const fs::path& path) {
 std::string read_limited(const fs::path& path) {
   const io::InputFile file(path);
   if (file.bytes().size() > data::kLargestTokenizerFile)
-    file.reject("it has {} bytes; the limit is {} MiB", file.bytes().size(), data::kLargestTokenizerFile >> 20);
+    file.reject("it has {} bytes; the limit is {} MiB", file.bytes().size(),
+                data::kLargestTokenizerFile >> 20);
   return std::string(file.bytes());
 }
 
-/// Appends the names of the other files in the subfolder `prefix`. Returns false, at once, if that holds weights.
+/// Appends the names of the other files in the subfolder `prefix`. Returns false, at once, if that holds
+/// weights.
 bool list_other_files(const fs::path& folder, const std::string& prefix, int depth,
                       const std::vector<fs::path>& excluded, std::vector<std::string>& names) {
   for (const io::FolderEntry& entry : io::visible_entries(folder / prefix)) {
@@ -110,9 +123,11 @@ Files read_settings_files(const fs::path& folder) {
     for (const io::FolderEntry& entry : io::visible_entries(folder / prefix)) {
       const std::string name = prefix + entry.name;
       const FileKind kind = kind_of_file(name);
-      const bool is_wanted = kind == FileKind::Tokenizer || kind == FileKind::Template || kind == FileKind::Settings;
+      const bool is_wanted =
+          kind == FileKind::Tokenizer || kind == FileKind::Template || kind == FileKind::Settings;
       std::error_code error;
-      if (!is_wanted || !fs::is_regular_file(folder / name, error) || io::to_valid_utf8(name) != name) continue;
+      if (!is_wanted || !fs::is_regular_file(folder / name, error) || io::to_valid_utf8(name) != name)
+        continue;
       files[name] = read_limited(folder / name);
     }
   }
@@ -136,7 +151,8 @@ Files read_other_files(const fs::path& folder, const std::vector<fs::path>& excl
     leave_out("*", error.what());
   }
   if (names.size() > kMostOtherFiles) {
-    leave_out(names[kMostOtherFiles] + " and the files after it", fmt::format("a run keeps {}", kMostOtherFiles));
+    leave_out(names[kMostOtherFiles] + " and the files after it",
+              fmt::format("a run keeps {}", kMostOtherFiles));
     names.resize(kMostOtherFiles);
   }
 

@@ -18,22 +18,23 @@ inline constexpr const char* kIndexFile = "model.safetensors.index.json";
 using Files = std::map<std::string, std::string>;
 
 enum class FileKind : uint8_t {
-  Weights,     ///< In any format, or other arrays.
-  OfWeights,   ///< It holds only for the weights beside it, as their index does.
-  Tokenizer,   ///< It bears on the ids.
-  Template,    ///< Of chats.
-  Settings,    ///< Of the model, and of generating.
-  Other        ///< Such as a licence or a model card.
+  Weights,    ///< In any format, or other arrays.
+  OfWeights,  ///< It holds only for the weights beside it, as their index does.
+  Tokenizer,  ///< It bears on the ids.
+  Template,   ///< Of chats.
+  Settings,   ///< Of the model, and of generating.
+  Other       ///< Such as a licence or a model card.
 };
 FileKind kind_of_file(std::string_view name);
 
-/// The files of the kinds `Tokenizer`, `Template` and `Settings`. A config.json of something other than a model
-/// is left out.
+/// The files of the kinds `Tokenizer`, `Template` and `Settings`. A config.json of something other than a
+/// model is left out.
 Files read_settings_files(const std::filesystem::path& folder);
 
-/// The files of the kind `Other`, without `excluded` paths and without subfolders that hold weights. One that is
-/// past the limits, or that is a link to elsewhere, is left out with a warning.
-Files read_other_files(const std::filesystem::path& folder, const std::vector<std::filesystem::path>& excluded,
+/// The files of the kind `Other`, without `excluded` paths and without subfolders that hold weights. One that
+/// is past the limits, or that is a link to elsewhere, is left out with a warning.
+Files read_other_files(const std::filesystem::path& folder,
+                       const std::vector<std::filesystem::path>& excluded,
                        std::vector<std::string>& warnings);
 
 /// The object in a JSON file, or an empty one if there is no such file. Messages place it in `folder`.
@@ -41,8 +42,8 @@ Json object_in(const Files& files, const char* name, const std::filesystem::path
 
 bool is_there(const std::filesystem::path& path);
 
-/// Whether `file`, with its links followed, belongs with `anchor`: it lies in the folder that `anchor` is in or
-/// leads to, or among the blobs of the hub's cache that holds them.
+/// Whether `file`, with its links followed, belongs with `anchor`: it lies in the folder that `anchor` is in
+/// or leads to, or among the blobs of the hub's cache that holds them.
 bool stays_with(const std::filesystem::path& file, const std::filesystem::path& anchor);
 
 }  // namespace ramet::train::hugging_face

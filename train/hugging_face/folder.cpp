@@ -75,7 +75,9 @@ NamedTensors read_tensors(const fs::path& source) {
 fs::path folder_of_weights(const fs::path& source) {
   std::error_code error;
   const bool is_own_file = source.filename() == kWeightsFile || source.filename() == kIndexFile;
-  const fs::path folder = fs::is_directory(source, error) ? source : is_own_file ? source.parent_path() : fs::path();
+  const fs::path folder = fs::is_directory(source, error) ? source
+                          : is_own_file                   ? source.parent_path()
+                                                          : fs::path();
   return !folder.empty() && is_model_folder(folder) ? folder : fs::path();
 }
 

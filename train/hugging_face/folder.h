@@ -1,6 +1,7 @@
 #pragma once
 
-// Reading the weights of a model folder as Transformers' `save_pretrained` and the Hugging Face hub lay it out.
+// Reading the weights of a model folder as Transformers' `save_pretrained` and the Hugging Face hub lay it
+// out.
 
 #include <ramet/core/tensor.h>
 #include <ramet/train/hugging_face/files.h>

@@ -12,17 +12,35 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Patterns of the settings that hold ids.
-constexpr std::string_view kIdSettings[] = {"*_token_id", "*_token_ids",   "*_words_ids",
+constexpr std::string_view kIdSettings[] = {"*_token_id",       "*_token_ids",   "*_words_ids",
                                             "*suppress_tokens", "sequence_bias", "forced_decoder_ids"};
 /// Patterns of the other settings of generating, which older folders have in config.json.
-constexpr std::string_view kGenerationSettings[] = {
-    "do_sample",  "temperature",    "top_?",          "min_p",        "typical_p",     "*_cutoff",
-    "*_penalty",  "penalty_alpha",  "m??_length",     "m??_new_tokens", "max_time",    "stop_strings",
-    "num_beam*",  "early_stopping", "*no_repeat_ngram_size", "num_return_sequences", "remove_invalid_values",
-    "renormalize_logits", "guidance_scale", "token_healing", "use_cache", "cache_implementation"};
+constexpr std::string_view kGenerationSettings[] = {"do_sample",
+                                                    "temperature",
+                                                    "top_?",
+                                                    "min_p",
+                                                    "typical_p",
+                                                    "*_cutoff",
+                                                    "*_penalty",
+                                                    "penalty_alpha",
+                                                    "m??_length",
+                                                    "m??_new_tokens",
+                                                    "max_time",
+                                                    "stop_strings",
+                                                    "num_beam*",
+                                                    "early_stopping",
+                                                    "*no_repeat_ngram_size",
+                                                    "num_return_sequences",
+                                                    "remove_invalid_values",
+                                                    "renormalize_logits",
+                                                    "guidance_scale",
+                                                    "token_healing",
+                                                    "use_cache",
+                                                    "cache_implementation"};
 
 bool fits(const Json::Member& member, std::span<const std::string_view> patterns) {
-  return std::ranges::any_of(patterns, [&](std::string_view pattern) { return glob_match(pattern, member.key); });
+  return std::ranges::any_of(patterns,
+                             [&](std::string_view pattern) { return glob_match(pattern, member.key); });
 }
 
 Json without_ids(Json settings) {
@@ -35,7 +53,9 @@ struct Source {
   fs::path path = {};
   Files files = {};
 
-  static Source read(const fs::path& path) { return {path, path.empty() ? Files() : read_settings_files(path)}; }
+  static Source read(const fs::path& path) {
+    return {path, path.empty() ? Files() : read_settings_files(path)};
+  }
 
   bool has(FileKind kind) const {
     return std::ranges::any_of(files, [&](const auto& file) { return kind_of_file(file.first) == kind; });
@@ -53,7 +73,8 @@ struct Source {
       const bool applies = files.contains(kGenerationFile)
                                ? member.key == "eos_token_id"
                                : fits(member, kIdSettings) || fits(member, kGenerationSettings);
-      if (applies && !member.value.is_null() && !settings.has(member.key)) settings.set(member.key, member.value);
+      if (applies && !member.value.is_null() && !settings.has(member.key))
+        settings.set(member.key, member.value);
     }
     return settings;
   }
@@ -82,9 +103,11 @@ struct Source {
 /// The settings of `source` that hold for `tokenizer`. To name an ordinary token would make it a special one.
 Json tokenizer_settings(const Source& source, const data::Tokenizer& tokenizer) {
   std::unordered_set<std::string_view> added;
-  for (const int32_t id : data::TokenizerParts::of(tokenizer).added_ids) added.insert(tokenizer.token_bytes(id));
+  for (const int32_t id : data::TokenizerParts::of(tokenizer).added_ids)
+    added.insert(tokenizer.token_bytes(id));
   const auto is_ordinary = [&](const Json& token) {
-    return (token.is_string() || (token.is_object() && token.has("content"))) && !added.contains(content_of(token));
+    return (token.is_string() || (token.is_object() && token.has("content"))) &&
+           !added.contains(content_of(token));
   };
   const auto names_ordinary = [&](const Json::Member& member) {
     return member.key.ends_with("_token") && is_ordinary(member.value);
@@ -93,7 +116,8 @@ Json tokenizer_settings(const Source& source, const data::Tokenizer& tokenizer) 
   std::erase_if(settings.members(), names_ordinary);
   for (auto& [key, tokens] : settings.members()) {
     if (key.ends_with("_special_tokens") && tokens.is_array()) std::erase_if(tokens.elements(), is_ordinary);
-    if (key.ends_with("_special_tokens") && tokens.is_object()) std::erase_if(tokens.members(), names_ordinary);
+    if (key.ends_with("_special_tokens") && tokens.is_object())
+      std::erase_if(tokens.members(), names_ordinary);
   }
   if (const auto file = source.files.find("chat_template.jinja"); file != source.files.end())
     settings.set("chat_template", file->second);
@@ -105,10 +129,12 @@ void keep_model_settings(const Source& model, bool ids_hold, Preprocessing& prep
   model.copy_to(preprocessing.source_files, FileKind::Settings);
   preprocessing.values.set(kGenerationKey, ids_hold ? model.generation() : without_ids(model.generation()));
   if (!ids_hold && model.files.contains(kConfigFile))
-    preprocessing.source_files[kConfigFile] = without_ids(object_in(model.files, kConfigFile, model.path)).pretty();
+    preprocessing.source_files[kConfigFile] =
+        without_ids(object_in(model.files, kConfigFile, model.path)).pretty();
 }
 
-/// The folder around a file that is its tokenizer.json. That folder may be anything, so its faults are no error.
+/// The folder around a file that is its tokenizer.json. That folder may be anything, so its faults are no
+/// error.
 Source folder_around(const fs::path& file) {
   if (file.filename() != kTokenizerFile) return {};
   try {
@@ -123,7 +149,8 @@ Source folder_around(const fs::path& file) {
 
 }  // namespace
 
-data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_folder, Preprocessing& preprocessing) {
+data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_folder,
+                               Preprocessing& preprocessing) {
   std::error_code error;
   const bool is_folder = fs::is_directory(source, error);
   const Source own = is_folder ? Source::read(source) : folder_around(source);
@@ -146,13 +173,14 @@ data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_fol
   }
 
   const Source& of_text = own.files.size() <= 1 && !is_one_folder && ids_hold ? other : own;
-  for (const FileKind kind : {FileKind::Tokenizer, FileKind::Template}) of_text.copy_to(preprocessing.source_files, kind);
+  for (const FileKind kind : {FileKind::Tokenizer, FileKind::Template})
+    of_text.copy_to(preprocessing.source_files, kind);
   preprocessing.values.set(kTokenizerConfigKey, tokenizer_settings(of_text, tokenizer));
   return tokenizer;
 }
 
-void keep_model_folder(const fs::path& folder, const std::vector<fs::path>& excluded, Preprocessing& preprocessing,
-                       std::vector<std::string>& warnings) {
+void keep_model_folder(const fs::path& folder, const std::vector<fs::path>& excluded,
+                       Preprocessing& preprocessing, std::vector<std::string>& warnings) {
   if (!preprocessing.values.has(kGenerationKey)) {
     const Source model = Source::read(folder);
     const bool is_ids = !preprocessing.values.has("tokenizer");
@@ -163,8 +191,8 @@ void keep_model_folder(const fs::path& folder, const std::vector<fs::path>& excl
     try {
       if (is_ids && has_vocabulary(model.files)) keep_tokenizer(folder, folder, preprocessing);
     } catch (const InputError& error) {
-      warnings.push_back(fmt::format("`generate` will not work on this run, though an export keeps the tokenizer: {}",
-                                     error.what()));
+      warnings.push_back(fmt::format(
+          "`generate` will not work on this run, though an export keeps the tokenizer: {}", error.what()));
     }
   }
   preprocessing.source_files.merge(read_other_files(folder, excluded, warnings));
@@ -195,7 +223,8 @@ std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::
 
 void note_end_token(int64_t id, Preprocessing& preprocessing) {
   Json* generation = preprocessing.values.find(kGenerationKey);
-  if (generation == nullptr || !generation->has("eos_token_id") || (*generation)["eos_token_id"].is_null()) return;
+  if (generation == nullptr || !generation->has("eos_token_id") || (*generation)["eos_token_id"].is_null())
+    return;
   std::vector<int64_t> ids = (*generation)["eos_token_id"].integers();
   if (std::ranges::count(ids, id) > 0) return;
   ids.insert(ids.begin(), id);

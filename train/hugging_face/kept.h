@@ -15,16 +15,17 @@ inline constexpr const char* kGenerationKey = "generation_config";
 /// Those of tokenizer_config.json, likewise.
 inline constexpr const char* kTokenizerConfigKey = "tokenizer_config";
 
-/// Loads the tokenizer of a folder, or a tokenizer's file, into `preprocessing`, with its special tokens and chat
-/// templates. A file that has none beside it takes those of `model_folder`, if its ids mean the same there.
-/// `model_folder` may be empty.
+/// Loads the tokenizer of a folder, or a tokenizer's file, into `preprocessing`, with its special tokens and
+/// chat templates. A file that has none beside it takes those of `model_folder`, if its ids mean the same
+/// there. `model_folder` may be empty.
 data::Tokenizer keep_tokenizer(const std::filesystem::path& source, const std::filesystem::path& model_folder,
                                Preprocessing& preprocessing);
 
 /// Adds the rest of the folder that the initial weights come from, but for `excluded` paths. Data that is ids
 /// already gets the folder's tokenizer too.
-void keep_model_folder(const std::filesystem::path& folder, const std::vector<std::filesystem::path>& excluded,
-                       Preprocessing& preprocessing, std::vector<std::string>& warnings);
+void keep_model_folder(const std::filesystem::path& folder,
+                       const std::vector<std::filesystem::path>& excluded, Preprocessing& preprocessing,
+                       std::vector<std::string>& warnings);
 
 /// The ids at which generating stops. The first is the one to end a training sample with.
 std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer);

@@ -57,7 +57,8 @@ constexpr TokenizerClass kClasses[] = {
      TokenizerClass::Frame::ClsAndSep}};
 
 /// For these types of model, Transformers passes over the class that a folder names.
-constexpr std::string_view kTypesThatDecide = " qwen2 modernbert modernbert-decoder phi3 phimoe nemotron smolvlm ";
+constexpr std::string_view kTypesThatDecide =
+    " qwen2 modernbert modernbert-decoder phi3 phimoe nemotron smolvlm ";
 
 /// Null if it is absent.
 Json setting(const Json& object, std::string_view key) { return object.has(key) ? object[key] : Json(); }
@@ -102,14 +103,17 @@ bool has_vocabulary(const Files& files) {
   return files.contains(kTokenizerFile) || (files.contains(kVocabFile) && files.contains(kMergesFile));
 }
 
-const std::string& content_of(const Json& token) { return (token.is_object() ? token["content"] : token).string(); }
+const std::string& content_of(const Json& token) {
+  return (token.is_object() ? token["content"] : token).string();
+}
 
 TokenizerSettings::TokenizerSettings(const Files& files, std::filesystem::path folder)
     : files_(files), folder_(std::move(folder)), values_(object_in(files, kTokenizerConfigFile, folder_)) {
   if (const Json versions = setting(values_, "fast_tokenizer_files"); !versions.is_null())
     versions.reject("this setting is not supported; name the file itself as data.tokenizer");
   const Json extra = setting(values_, kExtra);
-  if (values_.has(kAdditional) && (extra.is_null() || extra == Json(Json::Array()) || extra == Json(Json::Object())))
+  if (values_.has(kAdditional) &&
+      (extra.is_null() || extra == Json(Json::Array()) || extra == Json(Json::Object())))
     values_.erase(kExtra);
   // Newer folders have all in tokenizer_config.json, and then the two older files do not count.
   changes_.adds_own_tokens = !values_.has("added_tokens_decoder");
@@ -140,8 +144,10 @@ void TokenizerSettings::read_class() {
   const bool is_in_one_file = files_.contains(kTokenizerFile);
   if (found == nullptr && !is_in_one_file && has_vocabulary(files_)) {
     if (!named.is_null()) {
-      named.reject(fmt::format("Ramet does not know how {} splits text; save the tokenizer again with Transformers, "
-                               "which writes a tokenizer.json", named.dump()));
+      named.reject(
+          fmt::format("Ramet does not know how {} splits text; save the tokenizer again with Transformers, "
+                      "which writes a tokenizer.json",
+                      named.dump()));
     }
     found = &kClasses[0];
   }
@@ -210,9 +216,10 @@ std::string TokenizerSettings::tokenizer_json() const {
   }
   if (files_.contains(kTokenizerFile))
     return data::changed_tokenizer_json(files_.at(kTokenizerFile), path(kTokenizerFile), changes_);
-  return data::changed_tokenizer_json(data::tokenizer_json_from_merges(files_.at(kVocabFile), path(kVocabFile),
-                                                                       files_.at(kMergesFile), path(kMergesFile)),
-                                      path(kVocabFile), changes_);
+  return data::changed_tokenizer_json(
+      data::tokenizer_json_from_merges(files_.at(kVocabFile), path(kVocabFile), files_.at(kMergesFile),
+                                       path(kMergesFile)),
+      path(kVocabFile), changes_);
 }
 
 }  // namespace ramet::train::hugging_face

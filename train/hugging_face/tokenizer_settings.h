@@ -19,8 +19,8 @@ class TokenizerSettings {
   /// `files` must outlive it. Messages place them in `folder`.
   TokenizerSettings(const Files& files, std::filesystem::path folder);
 
-  /// Those of tokenizer_config.json, with the class and the special tokens that apply, and without the long list
-  /// of added tokens.
+  /// Those of tokenizer_config.json, with the class and the special tokens that apply, and without the long
+  /// list of added tokens.
   const Json& values() const { return values_; }
   /// A tokenizer.json that gives the same ids by itself.
   std::string tokenizer_json() const;

@@ -20,8 +20,8 @@ constexpr const char* kAuthor = "ramet";
 /// The files that any export has, or may have.
 constexpr std::string_view kOwnFiles[] = {kConfigFile, kGenerationFile, kWeightsFile, kTokenizerFile,
                                           kTokenizerConfigFile};
-/// In the metadata of the weights: the checksum of each other file. Unlike config.json, that metadata does not
-/// pass into a folder that Transformers saves later.
+/// In the metadata of the weights: the checksum of each other file. Unlike config.json, that metadata does
+/// not pass into a folder that Transformers saves later.
 constexpr const char* kCopiesKey = "copied_files";
 
 /// Whether all in `folder` is what an export wrote, so that nobody's work is lost with it.
@@ -49,7 +49,8 @@ void check_replaceable(const fs::path& path) {
   if (!fs::is_directory(path))
     fail<InputError>("{}: this is a file, and the export is a folder", path.string());
   if (!fs::is_empty(path, error) && !is_export(path))
-    fail<InputError>("{}: the export would replace this folder, which holds other files or changed ones", path.string());
+    fail<InputError>("{}: the export would replace this folder, which holds other files or changed ones",
+                     path.string());
 }
 
 /// The tokenizer `bytes`, as byte-level BPE with no merges.
@@ -88,7 +89,8 @@ Json tokenizer_config(const Preprocessing& preprocessing, const data::Tokenizer&
   Json config = kept_settings(preprocessing, kTokenizerConfigKey);
   // The class of a particular model would put its own rules in place of those in tokenizer.json.
   config.set(kClassKey, "PreTrainedTokenizerFast");
-  for (const char* key : {"add_bos_token", "add_eos_token", "split_special_tokens", "auto_map"}) config.erase(key);
+  for (const char* key : {"add_bos_token", "add_eos_token", "split_special_tokens", "auto_map"})
+    config.erase(key);
   config.set("model_input_names", Json::Array{"input_ids", "attention_mask"});
   config.set("clean_up_tokenization_spaces", false);
   // Naming an ordinary token here would make it a special one, which splits text differently.
@@ -97,7 +99,8 @@ Json tokenizer_config(const Preprocessing& preprocessing, const data::Tokenizer&
   return config;
 }
 
-/// Leaves the source's files of the tokenizer in `files` if they give the run's ids, and else writes new ones.
+/// Leaves the source's files of the tokenizer in `files` if they give the run's ids, and else writes new
+/// ones.
 void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
   if (has_vocabulary(files) && !tokenizer.json().empty()) {
     // A source that names no class has that of its model's type, and this model may be of another.
@@ -131,7 +134,8 @@ NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensor
     files[kGenerationFile] = generation.pretty();
   // Left out, these would default to the ids of the published model.
   for (const char* key : {"bos_token_id", "eos_token_id"}) {
-    if (!config.has(key) || config[key].is_null()) config.set(key, generation.has(key) ? generation[key] : Json());
+    if (!config.has(key) || config[key].is_null())
+      config.set(key, generation.has(key) ? generation[key] : Json());
   }
   // Transformers 5 reads the first, and earlier versions the second.
   for (const char* key : {"dtype", "torch_dtype"})

@@ -50,7 +50,8 @@ struct PredictionInputs {
 /// `path` is of the kind that the data type of `section` reads; for any other type, it is an array.
 PredictionInputs open_prediction_inputs(const Json& section, const DataContext& context,
                                         const std::filesystem::path& path);
-PredictionInputs open_array_inputs(const Json& section, const DataContext& context, const std::filesystem::path& path);
+PredictionInputs open_array_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path);
 PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path);
 PredictionInputs open_image_inputs(const Json& section, const DataContext& context,

@@ -40,12 +40,14 @@ void store_format(const data::ArrayFormat& format, Json& fitted) {
     if (format.input_dtype != kUInt8) inputs.set("small", format.small_inputs);
   }
   // In the form of a table's target, so that predictions and errors are given in the stored unit.
-  if (format.scales_targets) fitted.set("target", Json::Object{{"name", ""}, {"mean", 0}, {"std", data::kWhitePixel}});
+  if (format.scales_targets)
+    fitted.set("target", Json::Object{{"name", ""}, {"mean", 0}, {"std", data::kWhitePixel}});
   if (format.targets_channels_last) fitted.set(kTargetChannelsKey, "last");
 }
 
 data::ArrayFormat stored_format(const Json& fitted) {
-  data::ArrayFormat format{.scales_targets = fitted.has("target"), .targets_channels_last = fitted.has(kTargetChannelsKey)};
+  data::ArrayFormat format{.scales_targets = fitted.has("target"),
+                           .targets_channels_last = fitted.has(kTargetChannelsKey)};
   if (const Json* inputs = fitted.find("inputs")) {
     format.input_dtype = blame(*inputs, [&] { return parse_dtype((*inputs)["dtype"].string()); });
     format.small_inputs = inputs->has("small") && (*inputs)["small"].boolean();
@@ -66,14 +68,15 @@ data::ArrayFormat trained_format(const Json& fitted, const Json& section, const 
   }
 }
 
-data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& targets, const data::ArrayOptions& options,
-                                  const DataContext& context) {
+data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& targets,
+                                  const data::ArrayOptions& options, const DataContext& context) {
   const WarmStart* start = context.warm_start;
   if (start == nullptr && context.trained != nullptr) return stored_format(context.trained->values);
   data::ArrayFormat format = data::fit_array_format(inputs, &targets, options);
   if (context.targets_as_stored) format.targets_channels_last = false;
   if (start == nullptr || !is_array_type(start->source.config["data"])) return format;
-  const data::ArrayFormat kept = trained_format(start->source.preprocessing.values, start->source.config["data"], options);
+  const data::ArrayFormat kept =
+      trained_format(start->source.preprocessing.values, start->source.config["data"], options);
   if (kept.input_dtype && !start->new_inputs) {
     format.input_dtype = kept.input_dtype;
     format.small_inputs = kept.small_inputs;
@@ -87,13 +90,15 @@ LoadedData load_arrays(const Json& section, const DataContext& context) {
   const data::ArrayOptions options = array_options(section, context);
   LoadedData loaded;
   std::optional<data::ArrayFormat> format;
-  if (!context.needs_train && context.trained != nullptr) format = trained_format(context.trained->values, section, options);
+  if (!context.needs_train && context.trained != nullptr)
+    format = trained_format(context.trained->values, section, options);
 
   const auto read = [&](const Json& files) {
     const data::Array inputs = kRead(files["inputs"].string());
     const data::Array targets = kRead(files["targets"].string());
     if (!format) format = format_to_train(inputs, targets, options, context);
-    const bool rescaled = format->input_dtype && (format->input_dtype == kUInt8) != (inputs.tensor.dtype() == kUInt8);
+    const bool rescaled =
+        format->input_dtype && (format->input_dtype == kUInt8) != (inputs.tensor.dtype() == kUInt8);
     if (rescaled || format->scales_targets || format->targets_channels_last) loaded.checkpoint_format = 2;
     return data::array_dataset(inputs, &targets, options, *format, loaded.warnings);
   };
@@ -123,13 +128,16 @@ LoadedData load_arrays(const Json& section, const DataContext& context) {
 
 void add_array_data(DataRegistry& types) {
   types.add({"npy", "Arrays saved by `numpy.save`.", array_declarations()}, load_arrays<data::npy_array>);
-  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_declarations()}, load_arrays<data::idx_array>);
+  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_declarations()},
+            load_arrays<data::idx_array>);
 }
 
-PredictionInputs open_array_inputs(const Json& section, const DataContext& context, const std::filesystem::path& path) {
+PredictionInputs open_array_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path) {
   const data::ArrayOptions options = array_options(section, context);
-  const data::ArrayFormat format =
-      is_array_type(section) ? trained_format(context.trained->values, section, options) : data::ArrayFormat();
+  const data::ArrayFormat format = is_array_type(section)
+                                       ? trained_format(context.trained->values, section, options)
+                                       : data::ArrayFormat();
   PredictionInputs inputs{.key_name = "sample", .key = [](int64_t sample) { return std::to_string(sample); }};
   inputs.dataset = data::array_dataset(data::any_array(path), nullptr, options, format, inputs.warnings);
   return inputs;

@@ -157,7 +157,8 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
 /// Older runs did not mark such columns, and resume as they were; only their predictions get the mark.
 void mark_constant_features(data::TableEncoding& encoding) {
   for (data::ColumnEncoding& feature : encoding.features) {
-    feature.constant |= feature.is_numeric() ? data::is_rounding(feature.std, feature.mean) : feature.categories.size() == 1;
+    feature.constant |=
+        feature.is_numeric() ? data::is_rounding(feature.std, feature.mean) : feature.categories.size() == 1;
   }
 }
 
@@ -171,9 +172,14 @@ bool has_category_like_totals(const data::TableEncoding& encoding) {
 void check_positions(const io::Table& table, const data::TableEncoding& encoding, const Json& trained_file) {
   if (table.source().has_header || !trained_file.has("columns")) return;
   const int64_t trained_width = trained_file["columns"].integer();
-  const auto position = [](const data::ColumnEncoding& column) { return std::pair(column.name.size(), column.name); };
-  const auto follows_target = [&](const auto& feature) { return position(feature) > position(encoding.target); };
-  if (std::ssize(table.columns()) >= trained_width || std::ranges::none_of(encoding.features, follows_target)) return;
+  const auto position = [](const data::ColumnEncoding& column) {
+    return std::pair(column.name.size(), column.name);
+  };
+  const auto follows_target = [&](const auto& feature) {
+    return position(feature) > position(encoding.target);
+  };
+  if (std::ssize(table.columns()) >= trained_width || std::ranges::none_of(encoding.features, follows_target))
+    return;
   fail<InputError>(
       "{}: it has {} columns, but the training file had {}; without a header they go by position, so keep a "
       "cell for the target, {}, even if it is empty",

@@ -44,9 +44,11 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
 }
 
 /// The classes of the model's weights; none if the training folder is to define them.
-std::vector<std::string> known_classes(const Json& section, const DataContext& context, std::vector<std::string>& warnings) {
+std::vector<std::string> known_classes(const Json& section, const DataContext& context,
+                                       std::vector<std::string>& warnings) {
   const WarmStart* start = context.warm_start;
-  if (start == nullptr) return context.trained != nullptr ? context.trained->classes() : std::vector<std::string>();
+  if (start == nullptr)
+    return context.trained != nullptr ? context.trained->classes() : std::vector<std::string>();
   std::vector<std::string> known = start->source.preprocessing.classes();
   if (start->new_outputs || known.empty()) return {};
   std::vector<std::string> found;

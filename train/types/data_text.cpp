@@ -11,7 +11,9 @@ namespace {
 class TokenizerType final : public ValueType {
  public:
   bool fits_kind(const Json& value) const override { return path_->fits_kind(value); }
-  Json resolve(const Json& value) const override { return value == kByteTokenizer ? value : path_->resolve(value); }
+  Json resolve(const Json& value) const override {
+    return value == kByteTokenizer ? value : path_->resolve(value);
+  }
   Json json_schema(const SchemaContext& context) const override { return path_->json_schema(context); }
   std::string description() const override { return R"("bytes", or a path)"; }
 
@@ -33,12 +35,14 @@ data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, 
     data::Tokenizer stated = open_stated_tokenizer(option, loaded.preprocessing);
     const bool differs = stated.json() != kept.tokenizer_json;
     if (differs && !start.new_inputs) {
-      loaded.warnings.push_back(fmt::format(
-          "data.tokenizer: {} is not the tokenizer that init.weights was trained with; leave it out to keep that one",
-          option.string()));
+      loaded.warnings.push_back(
+          fmt::format("data.tokenizer: {} is not the tokenizer that init.weights was trained with; leave it "
+                      "out to keep that one",
+                      option.string()));
     }
     // A bare file says nothing of end tokens, which the run may know.
-    if (differs || std::filesystem::exists(std::filesystem::path(option.string()) / hugging_face::kTokenizerConfigFile))
+    if (differs ||
+        std::filesystem::exists(std::filesystem::path(option.string()) / hugging_face::kTokenizerConfigFile))
       return stated;
   }
   loaded.preprocessing = kept;
@@ -53,7 +57,8 @@ void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
     return;  // A resume does not need the file.
   }
   if (stated.tokenizer_json == resumed.preprocessing.tokenizer_json) return;
-  resumed.warnings.push_back(fmt::format("data.tokenizer: resuming with the checkpoint's tokenizer, which is not that of {}", option.string()));
+  resumed.warnings.push_back(fmt::format(
+      "data.tokenizer: resuming with the checkpoint's tokenizer, which is not that of {}", option.string()));
 }
 
 LoadedData load_text(const Json& section, const DataContext& context) {
@@ -98,7 +103,8 @@ data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, 
   }
   const Json& option = section["tokenizer"];
   if (const WarmStart* start = context.warm_start) {
-    if (start->source.preprocessing.values.has("tokenizer")) return open_for_warm_start(option, *start, loaded);
+    if (start->source.preprocessing.values.has("tokenizer"))
+      return open_for_warm_start(option, *start, loaded);
   } else if (context.trained != nullptr) {
     loaded.preprocessing = *context.trained;
     if (context.needs_train) warn_of_other_tokenizer(option, loaded);

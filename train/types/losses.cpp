@@ -164,7 +164,9 @@ class BinaryCrossEntropy final : public Pointwise {
   Hits hits(const Tensor& outputs, const Tensor& targets) const override {
     return {((outputs > 0) == (targets.reshape(outputs.sizes()) > 0.5)).sum(), weight(targets)};
   }
-  data::Limits limits() const override { return labels_ ? data::Limits{.classes = 2} : data::Limits{.probability_targets = true}; }
+  data::Limits limits() const override {
+    return labels_ ? data::Limits{.classes = 2} : data::Limits{.probability_targets = true};
+  }
 
  private:
   static Sum summed(const Json& loss, const LossContext& context) {

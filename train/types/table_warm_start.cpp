@@ -21,7 +21,8 @@ const std::string* find_name(const std::vector<std::string>& names, const std::s
 }
 
 void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<ColumnEncoding>& fitted,
-                    const io::Table& table, const data::TableOptions& options, std::vector<std::string>& warnings) {
+                    const io::Table& table, const data::TableOptions& options,
+                    std::vector<std::string>& warnings) {
   std::vector<std::string> names;
   for (const ColumnEncoding& feature : kept) {
     const std::string& name = names.emplace_back(feature.name);
@@ -31,35 +32,40 @@ void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<C
     if (find_name({options.target}, name)) lack = "is now the target";
     if (!find_name(table.columns(), name)) lack = "the file does not have";
     if (lack != nullptr) {
-      fail<InputError>("{}: init.weights needs the column {}, which {}; {}", table.source().name, in_quotes(name), lack,
-                       kNewFirstLayer);
+      fail<InputError>("{}: init.weights needs the column {}, which {}; {}", table.source().name,
+                       in_quotes(name), lack, kNewFirstLayer);
     }
     if (feature.is_numeric() && find_name(options.categorical, name)) {
-      fail<InputError>("{}: init.weights takes the column {} as a number, not as categories; {}", table.source().name,
-                       in_quotes(name), kNewFirstLayer);
+      fail<InputError>("{}: init.weights takes the column {} as a number, not as categories; {}",
+                       table.source().name, in_quotes(name), kNewFirstLayer);
     }
   }
   std::vector<std::string> unused;
   for (const ColumnEncoding& feature : fitted) {
     const std::string* name = find_name(names, feature.name);
     // The weights have learnt nothing of a column that had one value.
-    if (name == nullptr || (kept[name - names.data()].constant && !feature.constant)) unused.push_back(feature.name);
+    if (name == nullptr || (kept[name - names.data()].constant && !feature.constant))
+      unused.push_back(feature.name);
   }
   if (unused.empty()) return;
   warnings.push_back(fmt::format("{}: init.weights has no input for the column {}{}, so it is left out; {}",
                                  table.source().name, in_quotes(unused.front()),
-                                 unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "", kNewFirstLayer));
+                                 unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "",
+                                 kNewFirstLayer));
 }
 
 ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, const io::Table& table,
                            const data::TableOptions& options, std::vector<std::string>& warnings) {
   if (options.targets == (kept.is_numeric() ? data::Meaning::Indices : data::Meaning::Values)) {
-    fail<InputError>("init.weights predicts {}, which does not suit the loss; to train a new last layer, name its tensors in init.skip",
-                     kept.is_numeric() ? "a number" : "classes");
+    fail<InputError>(
+        "init.weights predicts {}, which does not suit the loss; to train a new last layer, name its tensors "
+        "in init.skip",
+        kept.is_numeric() ? "a number" : "classes");
   }
   if (!find_name({kept.name}, options.target)) {
-    warnings.push_back(fmt::format("{}: the target is {}, but init.weights was trained on {}, whose {} kept", table.source().name,
-                                   in_quotes(options.target), in_quotes(kept.name), kept.is_numeric() ? "scale is" : "classes are"));
+    warnings.push_back(fmt::format("{}: the target is {}, but init.weights was trained on {}, whose {} kept",
+                                   table.source().name, in_quotes(options.target), in_quotes(kept.name),
+                                   kept.is_numeric() ? "scale is" : "classes are"));
     kept.name = options.target;
   }
   if (kept.is_numeric()) return options.probability_targets && fitted.is_numeric() ? fitted : kept;
@@ -73,8 +79,9 @@ ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, co
 
 }  // namespace
 
-data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncoding kept, const io::Table& table,
-                                        std::span<const int64_t> train_rows, const data::TableOptions& options,
+data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncoding kept,
+                                        const io::Table& table, std::span<const int64_t> train_rows,
+                                        const data::TableOptions& options,
                                         std::vector<std::string>& warnings) {
   data::TableEncoding fitted;
   if (start.new_inputs || start.new_outputs) {
@@ -89,7 +96,8 @@ data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncod
     }
   }
   if (!start.new_inputs) check_features(kept.features, fitted.features, table, options, warnings);
-  kept.target = start.new_outputs ? fitted.target : kept_target(kept.target, fitted.target, table, options, warnings);
+  kept.target =
+      start.new_outputs ? fitted.target : kept_target(kept.target, fitted.target, table, options, warnings);
   if (start.new_inputs) kept.features = fitted.features;
   return kept;
 }
