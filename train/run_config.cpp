@@ -28,20 +28,21 @@ Options train_options() {
        "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
       {"accumulation_steps", integer(kAtLeastOne), 1,
        "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
-      {"precision", choice({"fp32", "bf16", "auto", "fp64"}), "fp32",
+      {"precision", choice({"fp32", "bf16", "auto", "fp64", "tf32"}), "fp32",
        "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
-       "`fp64` is slow, for checking."},
+       "`fp64` is slow, for checking. `tf32` is `fp32` whose products use a GPU's tensor cores."},
       {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
       {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
       {"sync_batch_norm", boolean(), true,
        "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
-       "faster "
-       "and makes the result depend on the number of devices."},
+       "faster and makes the result depend on the number of devices."},
       {"deterministic", boolean(), true,
        "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
+      {"cudnn_dropout", boolean(), kUnset,
+       "If true, attention with dropout stays in cuDNN's flash kernels on a GPU. Their masks differ from the "
+       "CPU's and depend on the number of devices."},
       {"cuda_graph", boolean(), kUnset,
-       "On one GPU, replays forward and backward as a CUDA graph while batches keep their shape. By default "
-       "it "
+       "On GPUs, replays forward and backward as a CUDA graph while batches keep their shape. By default it "
        "is on, unless the model or the loss has a class of your own, whose host code a replay would skip."},
       {"timeout_seconds", number(kAboveZero), 600,
        "How long a replica waits for the others before the run fails."},

@@ -1,10 +1,10 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
-#include <ramet/core/cuda.h>
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/threads.h>
+#include <ramet/train/gpu_settings.h>
 #include <ramet/train/loading.h>
 #include <ramet/train/team.h>
 
@@ -65,7 +65,7 @@ std::string Placement::str() const {
 void Team::run(const Experiment& experiment, const TeamSetup& setup,
                const std::function<void(Team&)>& direct) {
   const Json& train = experiment.config()["train"];
-  cuda::set_deterministic(train["deterministic"].boolean());
+  apply_gpu_settings(train);
   processes::run([&] {
     ModulePtr source = experiment.make_model(kCPU);
     if (setup.load_weights) setup.load_weights(*source);

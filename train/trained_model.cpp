@@ -2,6 +2,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/nn/lora.h>
 #include <ramet/nn/tree.h>
+#include <ramet/train/gpu_settings.h>
 #include <ramet/train/hugging_face/as_checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/machine_memory.h>
@@ -38,6 +39,7 @@ TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::
     : experiment_(Experiment::without_data(resolve_config(checkpoint.config, assignments), checkpoint)),
       model_(model_to_load(experiment_)) {
   const Json& config = experiment_.config();
+  apply_gpu_settings(config["train"]);
   blame(config["model"], [&] { load_weights(*model_, checkpoint.weights(config)); }, "with this config, ");
   nn::merge_lora(*model_);
   model_->eval();
