@@ -57,9 +57,9 @@ class Experiment {
   std::unique_ptr<Loss> make_loss(Device device) const;
   data::Sampler train_sampler() const;
   data::Sampler validation_sampler() const;
-  /// A replica's share of the training batches from `first_step` on, without end.
-  data::Loader train_loader(int64_t first_step, const Sharing& sharing = {}) const;
-  data::Loader validation_loader(const Sharing& sharing = {}) const;
+  /// A replica's share of the training batches from `first_step` on, without end, for use on `device`.
+  data::Loader train_loader(int64_t first_step, const Sharing& sharing = {}, Device device = kCPU) const;
+  data::Loader validation_loader(const Sharing& sharing = {}, Device device = kCPU) const;
   /// A batch on `meta` as large as any in training.
   data::Batch example_batch() const;
 

@@ -10,7 +10,8 @@ std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
   const Json& data = trained.experiment().config()["data"];
   const Preprocessing& fitted = trained.preprocessing();
   Json preprocessing = Json::Object();
-  for (const char* option : {"type", "size", "grayscale", "channels", "normalize", "context"}) {
+  for (const char* option :
+       {"type", "size", "grayscale", "round_pixels", "channels", "normalize", "context"}) {
     if (data.has(option)) preprocessing.set(option, data[option]);
   }
   for (const auto& [key, value] : fitted.values.members()) {

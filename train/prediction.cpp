@@ -123,7 +123,9 @@ void write_all(TrainedModel& trained, const PredictionInputs& inputs, const fs::
   const int64_t slices = experiment.config()["train"]["accumulation_steps"].integer();
   const data::Sampler in_order(samples->size(),
                                {.batch_size = std::max<int64_t>(experiment.batch_size() / slices, 1)});
-  data::Loader loader(samples, in_order, {.end_step = in_order.steps_per_epoch(), .training = false});
+  data::Loader loader(
+      samples, in_order,
+      {.end_step = in_order.steps_per_epoch(), .training = false, .device = experiment.device()});
   int64_t done = 0;
   while (const std::optional<data::Batch> batch = loader.next()) {
     const Tensor outputs = trained(batch->inputs());

@@ -151,7 +151,7 @@ Metrics Replica::evaluate(const EvaluationOptions& options) {
   const NoGradGuard no_grad;
   Meter meter(device_);
   const data::Sampler sampler = experiment_.validation_sampler();
-  data::Loader loader = experiment_.validation_loader(sharing_);
+  data::Loader loader = experiment_.validation_loader(sharing_, device_);
   for (int64_t step = 0; const std::optional<data::Batch> share = options.next_share(loader); ++step) {
     Slicer slicer(*share, device_);
     for (const data::Range& place : sharing_(sampler.batch_size(step))) {

@@ -183,6 +183,7 @@ def test_the_metadata_is_enough_to_classify_photos(ramet, tmp_path):
             "type": "image_folder",
             "size": [12, 10],
             "grayscale": False,
+            "round_pixels": False,
             "normalize": normalize,
         },
     }

@@ -40,7 +40,8 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
           .normalize = read_normalize(section).value_or(data::Normalize()),
           .augment = read_augment(section),
           .skip_corrupt = section["skip_corrupt"].boolean(),
-          .dtype = context.dtype};
+          .dtype = context.dtype,
+          .round_pixels = section["round_pixels"].boolean()};
 }
 
 /// The classes of the model's weights; none if the training folder is to define them.
@@ -132,6 +133,8 @@ void add_image_folder_data(DataRegistry& types) {
           {"size", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), 224,
            "The side of a sample, or its height and width. It shows the middle of its image."},
           {"grayscale", boolean(), false, "One channel in place of red, green and blue."},
+          {"round_pixels", boolean(), false,
+           "Rounds the resized pixels to 8 bits, so that a batch goes to a GPU at a quarter of the size."},
           {"skip_corrupt", boolean(), false, "Leaves out and counts the images that cannot be decoded."}} +
       image_declarations();
   types.add({"image_folder", "JPEG and PNG files of any size, to classify.", options}, load_image_folder);
