@@ -1,11 +1,10 @@
 #include <ramet/cli/templates.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/data/images/listing.h>
+#include <ramet/data/images/suggest.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
 #include <ramet/data/text.h>
-#include <ramet/io/image.h>
 
 #include <algorithm>
 #include <numeric>
@@ -13,7 +12,6 @@
 namespace ramet::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using train::Json;
 
 Json layer(const char* type, Json::Object options = {}) {
@@ -69,26 +67,6 @@ Json photo_augmentation() {
 /// Small images are often letters and signs, which must not be mirrored.
 Json icon_augmentation(int64_t side) {
   return Json::Object{{"random_crop", Json::Object{{"padding", side / 12}}}};
-}
-
-/// The longest side among some of the images.
-int64_t sampled_side(const data::ImageListing& images, int64_t enough) {
-  constexpr int64_t kSamples = 16;
-  int64_t side = 0;
-  for (int64_t i = 0; i < kSamples && side <= enough; ++i) {
-    try {
-      const io::Image image = io::read_image(images.path(i * images.size() / kSamples), {enough + 1});
-      side = std::max({side, image.height, image.width});
-    } catch (const InputError&) {
-      continue;  // Training names every image that is corrupt.
-    }
-  }
-  return side;
-}
-
-bool is_folder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
 }
 
 Json text_config(const Json& data, int64_t tokens) {
@@ -151,28 +129,25 @@ Json table_template(const DataPath& file, const std::optional<std::string>& targ
 Json image_template(const DataPath& folder) {
   constexpr int64_t kLargestSide = 64;
   if (!folder) return image_config(synthetic_classes({3, 32, 32}, 10), 256, 32, 10);
-  const bool is_split = is_folder(*folder / "train");
-  const fs::path train = is_split ? *folder / "train" : *folder;
-  std::vector<std::string> for_training_to_say;
-  const data::ImageListing images = data::list_classes(train, {}, for_training_to_say);
-  const int64_t longest = sampled_side(images, kLargestSide);
+  std::vector<std::string> corrupt;
+  const auto [images, validation] = data::survey_images(*folder, corrupt);
+  for (const std::string& warning : corrupt) warn(warning);
+  if (!corrupt.empty()) report("The config sets skip_corrupt, which leaves those files out.\n");
+  const int64_t longest = data::sampled_side(images, kLargestSide);
   const int64_t side = std::clamp<int64_t>(longest, 8, kLargestSide);
   report(fmt::format("{} images in {} classes, to be seen at {} x {} pixels.\n", with_commas(images.size()),
                      images.classes().size(), side, side));
 
   Json data =
       Json::Object{{"type", "image_folder"},
-                   {"train", train.string()},
+                   {"train", images.folder().string()},
                    {"validation", validation_share(images.size())},
                    {"size", side},
+                   {"round_pixels", true},
                    {"normalize", Json::Object{{"mean", 0.5}, {"std", 0.25}}},
                    {"augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side)}};
-  for (const char* name : {"test", "validation", "valid", "val"}) {
-    // A competition's "test" folder has no classes.
-    const auto has_class = [&](const std::string& label) { return is_folder(*folder / name / label); };
-    if (is_split && std::ranges::any_of(images.classes(), has_class))
-      data.set("validation", (*folder / name).string());
-  }
+  if (validation) data.set("validation", validation->string());
+  if (!corrupt.empty()) data.set("skip_corrupt", true);
   return image_config(data, images.size(), side, std::ssize(images.classes()));
 }
 
