@@ -40,7 +40,7 @@ std::string bar_line(double done, const std::string& text) {
 Progress::Progress() : on_terminal_(can_redraw()) {}
 
 Progress::~Progress() {
-  if (!bar_.empty()) report(std::string(kClearLine));
+  if (!bar_.empty()) report("", kClearLine);
 }
 
 void Progress::on_start(const train::Experiment& experiment, const train::Footprint& footprint,
@@ -66,7 +66,7 @@ void Progress::on_step(int64_t step, const std::function<double()>& recent_loss)
   bar_ =
       bar_line(static_cast<double>(step) / static_cast<double>(total_steps_),
                fmt::format("{}/{}, {}, {}", step, total_steps_, loss_text(recent_loss()), pace_text(step)));
-  report(std::string(kClearLine) + bar_);
+  report(bar_, kClearLine);
 }
 
 void Progress::on_train_metrics(int64_t step, const train::Metrics& metrics, double lr) {
@@ -98,7 +98,7 @@ std::string Progress::pace_text(int64_t step) const {
 }
 
 void Progress::print_line(const std::string& line) {
-  report(fmt::format("{}{}\n{}", bar_.empty() ? "" : kClearLine, line, bar_));
+  report(fmt::format("{}\n{}", line, bar_), bar_.empty() ? "" : kClearLine);
 }
 
 }  // namespace ramet::cli

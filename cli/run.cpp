@@ -3,6 +3,7 @@
 #include <ramet/cli/signals.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/processes.h>
 #include <ramet/train/config/options.h>
 
@@ -50,7 +51,8 @@ void declare(CLI::App& app, const Argument& argument, T& destination) {
 
 int print(const Result& result, bool as_json) {
   if (processes::rank() != 0) return result.status;
-  const std::string text = as_json ? result.json.dump() + '\n' : result.text;
+  // The escapes are JSON's own, so a program reads the same strings.
+  const std::string text = printable(as_json ? result.json.dump() + '\n' : result.text);
   const bool is_printed = std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
   // The signal that stopped a command may have come from its terminal's closing.
   RAMET_CHECK(is_printed || result.status > kSignalStatusBase, "cannot write to standard output: {}",

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/warning.h>
 #include <unistd.h>
@@ -36,7 +37,7 @@ void warn_once(std::string_view topic, std::string message) {
   } else if (processes::rank() == 0) {
     // On a terminal, a progress line may stand where the warning is about to begin.
     const char* clear_line = isatty(STDERR_FILENO) != 0 ? "\r\033[K" : "";
-    std::fputs(fmt::format("{}warning: {}\n", clear_line, message).c_str(), stderr);
+    std::fputs(fmt::format("{}warning: {}\n", clear_line, printable(message)).c_str(), stderr);
   }
 }
 

@@ -2,9 +2,11 @@
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
 #include <ramet/models/generation.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/trained_model.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -114,9 +116,14 @@ class Generate final : public Command {
             "\n"};
   }
 
-  void show(const std::string& piece) {
+  /// A file or a pipe gets the text as it is.
+  void show(std::string piece) {
     text_ += piece;
     if (as_json) return;
+    if (isatty(STDOUT_FILENO) != 0) {
+      std::erase(piece, '\r');  // It ends the lines of a text from Windows.
+      piece = printable(piece);
+    }
     RAMET_CHECK(
         std::fwrite(piece.data(), 1, piece.size(), stdout) == piece.size() && std::fflush(stdout) == 0,
         "cannot write to standard output: {}", std::generic_category().message(errno));

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/distributed/supervisor.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/processes.h>
 
 namespace ramet::distributed {
@@ -25,7 +26,7 @@ bool is_timeout(const std::exception_ptr& error) {
 }
 
 void print(std::string_view label, const std::exception_ptr& error) {
-  std::fputs(fmt::format("{}: {}\n", label, message_of(error)).c_str(), stderr);
+  std::fputs(fmt::format("{}: {}\n", label, printable(message_of(error))).c_str(), stderr);
 }
 
 }  // namespace

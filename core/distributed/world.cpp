@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <ramet/core/check.h>
 #include <ramet/core/distributed/world.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/threads.h>
 
@@ -225,7 +226,8 @@ void World::leave() {
     if (poll(kFarewellSeconds, [&] { return mpi_.is_idle(Mpi::Channel::Farewell); })) return;
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a broken connection ends the same way
   }
-  if (failed_here_ && rank() != 0) std::fputs(("error: " + alarm_.substr(1) + '\n').c_str(), stderr);
+  if (failed_here_ && rank() != 0)
+    std::fputs(("error: " + printable(alarm_.substr(1)) + '\n').c_str(), stderr);
   mpi_.abort(alarm_[0] == kBadInput ? 2 : 1);
 }
 
