@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/nn/field_audit.h>
 #include <ramet/nn/tree.h>
@@ -41,6 +42,7 @@ class LoadPlan {
     for (const auto& [name, tensor] : targets) {
       if (!offered_.contains(tensor.id())) keys_.missing_keys.push_back(name);
     }
+    if (!misfits_.empty()) problems_.push_back(first_few(misfits_, "\n  "));
     if (options.strict) {
       report("missing", keys_.missing_keys);
       report("unexpected", keys_.unexpected_keys);
@@ -64,27 +66,28 @@ class LoadPlan {
     offered_.insert(target.id());
     const auto& [name, value] = source;
     if (!value.defined() || value.is_sparse() || (value.is_meta() && !target.is_meta())) {
-      problems_.push_back(fmt::format("{} has no dense values", name));
+      misfits_.push_back(fmt::format("{} has no dense values", name));
     } else if (value.sizes() != target.sizes()) {
-      problems_.push_back(fmt::format("{} has the shape {}, but the model needs {}", name,
-                                      value.sizes().str(), target.sizes().str()));
+      misfits_.push_back(fmt::format("{} has the shape {}, but the model needs {}", name, value.sizes().str(),
+                                     target.sizes().str()));
     } else {
       const NamedTensor& first =
           *copies_.try_emplace(target.id(), Copy{target, &source}).first->second.source;
       if (!same_values(first.tensor, value)) {
-        problems_.push_back(
+        misfits_.push_back(
             fmt::format("{} and {} differ, but are one tensor in the model", first.name, name));
       }
     }
   }
 
   void report(std::string_view kind, const std::vector<std::string>& names) {
-    if (!names.empty()) problems_.push_back(fmt::format("{}: {}", kind, fmt::join(names, ", ")));
+    if (!names.empty()) problems_.push_back(fmt::format("{}: {}", kind, first_few(names, ", ")));
   }
 
   std::unordered_map<const void*, Copy> copies_;
   std::unordered_set<const void*> offered_;
   IncompatibleKeys keys_;
+  std::vector<std::string> misfits_;
   std::vector<std::string> problems_;
 };
 

@@ -1,6 +1,6 @@
-#include <fmt/ranges.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/guards.h>
+#include <ramet/core/message_text.h>
 #include <ramet/optim/clip_factor.h>
 #include <ramet/optim/optimizer.h>
 #include <ramet/optim/option_checks.h>
@@ -150,7 +150,7 @@ void Optimizer::load_state_dict(const NamedTensors& state) {
     if (saved.entries.contains(entry.name)) saved.problems.push_back(entry.name + " is unexpected");
   }
   if (!saved.problems.empty()) {
-    fail<InputError>("the state does not fit the optimizer:\n  {}", fmt::join(saved.problems, "\n  "));
+    fail<InputError>("the state does not fit the optimizer:\n  {}", first_few(saved.problems, "\n  "));
   }
   impl_->states = std::move(restored);
 }
