@@ -9,6 +9,7 @@ ramet_add_layer(
           config/registry.cpp
           config/scalar_types.cpp
           config/sources.cpp
+          config/suggestion.cpp
           config_reference.cpp
           device_check/device_check.cpp
           device_check/ops.cpp

@@ -100,6 +100,8 @@ def test_generated_text_is_escaped_for_a_terminal_only(ramet, tmp_path):
         ("train.num_epochs=1", "epochs"),
         ("train.precision=float32", "fp32"),
         ("data.val=0.1", "validation"),
+        ("optimizer.wd=0", "weight_decay"),
+        ("model.layers.0.type=MaxPooling2D", "max_pool2d"),
     ],
 )
 def test_only_a_near_name_is_offered(ramet, tmp_path, assignment, offer):

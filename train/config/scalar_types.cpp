@@ -102,33 +102,6 @@ class ChoiceType final : public StringType {
   std::vector<std::string> names_;
 };
 
-/// Edits that turn one name into the other, where swapping two neighbours is one and case is free.
-size_t edit_distance(std::string_view a, std::string_view b) {
-  const auto same = [&](size_t i, size_t j) {
-    return std::tolower(static_cast<unsigned char>(a[i - 1])) ==
-           std::tolower(static_cast<unsigned char>(b[j - 1]));
-  };
-  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
-  for (size_t i = 0; i <= a.size(); ++i) {
-    for (size_t j = 0; j <= b.size(); ++j) {
-      size_t& best = cost[i][j] = std::max(i, j);
-      if (i == 0 || j == 0) continue;
-      best = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, cost[i - 1][j - 1] + (same(i, j) ? 0 : 1)});
-      if (i > 1 && j > 1 && same(i, j - 1) && same(i - 1, j)) best = std::min(best, cost[i - 2][j - 2] + 1);
-    }
-  }
-  return cost[a.size()][b.size()];
-}
-
-/// From 0 for the same name to 1 for one with nothing in common. An abbreviation or a part, such as "lr" of
-/// "learning_rate" or "kernel" of "kernel_size", counts as close.
-double dissimilarity(std::string_view a, std::string_view b) {
-  const auto [shorter, longer] = std::minmax({a.size(), b.size()});
-  const size_t edits = edit_distance(a, b);
-  const double share = static_cast<double>(edits) / static_cast<double>(std::max<size_t>(longer, 1));
-  return edits == longer - shorter && shorter > 1 ? share / 2 : share;
-}
-
 }  // namespace
 
 ValueTypePtr value::boolean() { return std::make_shared<BooleanType>(); }
@@ -138,15 +111,6 @@ ValueTypePtr value::string() { return std::make_shared<StringType>(); }
 ValueTypePtr value::input_path() { return std::make_shared<InputPathType>(); }
 ValueTypePtr value::choice(std::vector<std::string> names) {
   return std::make_shared<ChoiceType>(std::move(names));
-}
-
-std::string suggestion(std::string_view name, const std::vector<std::string>& known, std::string_view noun) {
-  constexpr size_t kLongestCompared = 100;  // Comparing takes the product of the lengths in memory.
-  name = name.substr(0, kLongestCompared);
-  const auto nearest = std::ranges::min_element(
-      known, {}, [&](const std::string& candidate) { return dissimilarity(name, candidate); });
-  if (nearest == known.end()) return fmt::format("there are no {} here", noun);
-  return fmt::format("did you mean \"{}\"? The {} are: {}", *nearest, noun, fmt::join(known, ", "));
 }
 
 }  // namespace ramet::train
