@@ -34,9 +34,10 @@ class Init final : public Command {
     if (data_ == "") fail<InputError>("--data: the path is empty");
     // An absolute path holds wherever the config is saved.
     const DataPath path = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt;
-    const Json config = is_table              ? table_template(path, target_, has_header_)
-                        : template_ == "text" ? text_template(path)
-                                              : image_template(path);
+    Json config = is_table              ? table_template(path, target_, has_header_)
+                  : template_ == "text" ? text_template(path)
+                                        : image_template(path);
+    if (config["data"].has("validation")) config.set("checkpoint", Json::Object{{"use", "best"}});
     return {config, config.pretty()};
   }
 

@@ -232,6 +232,7 @@ def test_init_fits_a_config_to_the_table(ramet, tmp_path):
     assert ramet.json("train", "elsewhere/net.json")["metrics"]["train"]["accuracy"] > 0.9
 
     config = ramet.json("init", "table", "--data", "t.csv", "--target", "mass")
+    assert config["checkpoint"] == {"use": "best"}
     assert config["model"]["layers"][-1]["out_features"] == 1
 
 
