@@ -139,6 +139,13 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   } else {
     load_data(context, checkpoint);
   }
+  if (recipe_.inputs == data::Meaning::Indices && is_floating_point(info_.input_dtype)) {
+    const Json& type = config_["data"]["type"];
+    type.reject(
+        fmt::format("this {} data gives real numbers, but the model takes the ids of tokens, which text, "
+                    "jsonl and npy can give",
+                    type.string()));
+  }
   try {
     build_model(kMeta, &facts_);
   } catch (const OutOfMemoryError& error) {
@@ -153,6 +160,11 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   if (!config_.has("loss")) {
     Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
     config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
+    if (config_["loss"]["type"] == "mse" && info_.binary_targets) {
+      warnings.emplace_back(
+          "the targets are all 0 or 1, but as real numbers they get the loss mse; set loss.type to "
+          "bce_with_logits if each says yes or no, to cross_entropy if they mark one class, or else to mse");
+    }
   }
   if (purpose == Purpose::Serve) return;
   // Labels that were saved as floats show as labels only now.

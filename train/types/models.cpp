@@ -63,12 +63,14 @@ bool starts_with_embedding(const Json& layers) {
 ModulePtr build_resnet(const Json& model, ModelBuilder& builder) {
   builder.require_input(model, {"N", "C", "H", "W"});
   const data::DatasetInfo& data = builder.data();
+  // Several labels of one sample each say yes or no, and each has an output.
+  const int64_t targets = data.target_shape.product();
   const auto net = std::make_shared<models::ResNet>(models::ResNetOptions{
       .depth = model["depth"].integer(),
       .stem = model["stem"].string() == "cifar" ? models::ResNetStem::Cifar : models::ResNetStem::ImageNet,
       .in_channels = builder.input().size(1),
-      .num_classes = builder.size_or(model, "num_classes",
-                                     data.classes > 0 ? data.classes : data.target_shape.product()),
+      .num_classes =
+          builder.size_or(model, "num_classes", data.classes > 0 && targets == 1 ? data.classes : targets),
       .activation_checkpointing = model["activation_checkpointing"].boolean()});
 
   Tensor x = builder.input();
@@ -132,7 +134,7 @@ void add_built_in_models(ModelRegistry& models) {
                 "and suits "
                 "sides below 64."},
                {"num_classes", integer(kSize), kUnset,
-                "By default the data's classes, or one for each real target."},
+                "By default the data's classes, or one for each target of a sample."},
                checkpointing_option("each block")}},
              [](const Json& model) { return recipe(model, Values, build_resnet); });
   models.add(
