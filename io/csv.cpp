@@ -86,14 +86,18 @@ void read_rows(RecordReader& reader, const Record& first, const CsvLayout& layou
   }
 }
 
-/// A comma too many in each row, as in decimal commas without quotes, looks just like row names.
+/// A comma too many in each row, as in decimal commas without quotes, looks just like row names. So does a
+/// column of numbers under a header that lacks a name.
 std::optional<std::string> doubt_of_row_names(RecordReader rows, const Table::Source& source) {
   Record row;
-  if (source.separator != ',' || !rows.next_filled(row) || row.starts_quoted) return std::nullopt;
+  if (!rows.next_filled(row) || row.starts_quoted) return std::nullopt;
+  const std::string& name = row.cells[0];
+  const bool is_value = name != "1" && (parse_number(name, '.') || parse_number(name, ','));
+  if (source.separator != ',' && !is_value) return std::nullopt;
   return fmt::format(
       "{}: each row has one cell more than the header; left out the first as the row's name, "
       "such as {:?} in line {}",
-      source.name, row.cells[0], row.line);
+      source.name, name, row.line);
 }
 
 void leave_out_totals(Table& table) {

@@ -65,9 +65,11 @@ TEST(Csv, RowNamesWithoutACellInTheHeaderAreNoColumn) {
     }
   }
   EXPECT_EQ(read("a;b;c\nr;1;2;3\ns;4;5;6\n"), "a|b|c / 1|2|3 / 4|5|6");
-  // Commas without quotes may be decimal commas as well.
-  EXPECT_THAT(parse_csv("x,y\n1,5,a\n2,5,b\n", "t.csv").source().warnings,
-              ElementsAre(HasSubstr("one cell more than the header")));
+  // Commas without quotes may be decimal commas as well, and a header may lack its last name.
+  for (const char* text : {"x,y\n1,5,a\n2,5,b\n", "x;y\n0,3;5;a\n0,8;5;b\n"}) {
+    EXPECT_THAT(parse_csv(text, "t.csv").source().warnings,
+                ElementsAre(HasSubstr("one cell more than the header")));
+  }
   EXPECT_INPUT_ERROR(read("x,y\n1,5,a\n1,7,b\n", {.known_column = "y"}), "line 2 has 3 cells");
   EXPECT_EQ(read("a,b\n1,2,\n3,4,\n", {.known_column = "a"}), "a|b / 1|2 / 3|4");
   EXPECT_EQ(read("Made;today\na;b;c\nx;1;2\ny;3;4\n"), "a|b|c / x|1|2 / y|3|4");
