@@ -6,6 +6,7 @@
 #include <ramet/train/experiment.h>
 #include <ramet/train/freeze.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/lora.h>
 #include <ramet/train/machine_memory.h>
 #include <ramet/train/resume.h>
@@ -57,16 +58,12 @@ bool has_distance_loss(const Json& config) {
   return type == "mse" || type == "l1" || type == "huber";
 }
 
-/// Data that is ids already has no tokenizer, but the folder of the initial weights may bring theirs.
-void adopt_tokenizer(const Json& config, LoadedData& data) {
-  if (data.preprocessing.values.has("tokenizer") || !config.has("init")) return;
-  const std::filesystem::path folder = config["init"]["weights"].string();
-  if (std::error_code error; !std::filesystem::exists(folder / kTokenizerFile, error)) return;
-  try {
-    hugging_face::keep_tokenizer(folder, data.preprocessing);
-  } catch (const InputError& error) {
-    data.warnings.push_back(fmt::format("the run will have no tokenizer: {}", error.what()));
-  }
+/// An export is to have what came with the initial weights.
+void keep_source(const Json& config, const DataContext& context, LoadedData& data) {
+  if (context.warm_start != nullptr)
+    hugging_face::keep_earlier_run(context.warm_start->source.preprocessing, data.preprocessing);
+  if (!context.model_folder.empty())
+    hugging_face::keep_model_folder(context.model_folder, config, data.preprocessing, data.warnings);
 }
 
 Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
@@ -175,7 +172,8 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() &&
       holds_all_statistics(*make_model(kMeta)))
     facts_.needs_two_samples.reset();
-  if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices) adopt_tokenizer(config_, data_);
+  if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices)
+    keep_source(config_, context, data_);
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();
@@ -197,6 +195,8 @@ DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* check
   context.needs_train = purpose != Purpose::Evaluate;
   context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
   context.warm_start = start;
+  if (purpose == Purpose::Start && config_.has("init"))
+    context.model_folder = hugging_face::folder_of_weights(config_["init"]["weights"].string());
   if (start != nullptr && start->keeps_all_of(config_["data"]))
     context.trained = &start->source.preprocessing;
   // The seed that split the data is the run's own.

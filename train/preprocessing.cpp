@@ -1,6 +1,12 @@
 #include <ramet/train/preprocessing.h>
 
 namespace ramet::train {
+namespace {
+
+/// A run that lacks this key keeps the ids that it began with, those of revision 1.
+constexpr const char* kRevisionKey = "tokenizer_revision";
+
+}  // namespace
 
 std::vector<std::string> Preprocessing::classes() const {
   return values.has("classes") ? values["classes"].strings() : std::vector<std::string>();
@@ -8,12 +14,18 @@ std::vector<std::string> Preprocessing::classes() const {
 
 std::optional<data::Tokenizer> Preprocessing::tokenizer() const {
   if (!values.has("tokenizer")) return std::nullopt;
-  return tokenizer_json.empty() ? data::Tokenizer::bytes() : data::Tokenizer::parse(tokenizer_json);
+  if (tokenizer_json.empty()) return data::Tokenizer::bytes();
+  const int64_t revision = values.has(kRevisionKey) ? values[kRevisionKey].integer() : 1;
+  if (revision < 1 || revision > data::Tokenizer::kRevision)
+    values[kRevisionKey].reject("this Ramet does not know that revision; use a newer one");
+  return data::Tokenizer::parse(tokenizer_json, kTokenizerFile, static_cast<int>(revision));
 }
 
 void Preprocessing::set_tokenizer(const data::Tokenizer& tokenizer) {
   tokenizer_json = tokenizer.json();
   values.set("tokenizer", tokenizer_json.empty() ? "bytes" : kTokenizerFile);
+  values.erase(kRevisionKey);
+  if (!tokenizer_json.empty() && tokenizer.revision() > 1) values.set(kRevisionKey, tokenizer.revision());
 }
 
 }  // namespace ramet::train

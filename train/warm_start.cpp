@@ -55,7 +55,7 @@ std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
   std::error_code error;
   const fs::path folder = fs::is_directory(weights, error) ? weights : weights.parent_path();
   const bool fits =
-      fs::exists(folder / hugging_face::kConfigFile, error) && fs::exists(folder / kTokenizerFile, error);
+      fs::exists(folder / hugging_face::kConfigFile, error) && hugging_face::has_vocabulary_in(folder);
   return fits ? std::optional(folder) : std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/message_text.h>
 #include <ramet/models/generation.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/trained_model.h>
 #include <unistd.h>
 
@@ -18,9 +18,8 @@ namespace {
 constexpr int64_t kDefaultMaxTokens = 200;
 
 /// An empty prompt starts a new text.
-std::vector<int64_t> starting_tokens(const data::Tokenizer& tokenizer, const std::vector<int64_t>& prompt) {
-  std::vector<int64_t> tokens = tokenizer.prefix();
-  tokens.insert(tokens.end(), prompt.begin(), prompt.end());
+std::vector<int64_t> starting_tokens(const data::Tokenizer& tokenizer, std::string_view prompt) {
+  std::vector<int64_t> tokens = tokenizer.encode_prompt(prompt);
   if (!tokens.empty()) return tokens;
   if (const std::optional<int64_t> end = tokenizer.end_of_text()) return {*end};
   return tokenizer.encode("\n", /*add_special_tokens=*/false);
@@ -96,7 +95,7 @@ class Generate final : public Command {
   Result write(nn::Module& model, const data::Tokenizer& tokenizer, const std::vector<int64_t>& ends,
                const models::GenerationOptions& options) {
     const std::vector<int64_t> prompt = encode_prompt(tokenizer);
-    models::Generation generation(model, starting_tokens(tokenizer, prompt), options);
+    models::Generation generation(model, starting_tokens(tokenizer, prompt_), options);
     data::DecodeStream decoder(tokenizer);
     for (const int64_t token : prompt) show(decoder.push(token));
 

@@ -1,10 +1,12 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/io/input_file.h>
 #include <ramet/io/text.h>
 #include <ramet/io/walk.h>
 #include <ramet/train/hugging_face/files.h>
+#include <ramet/train/preprocessing.h>
 
 #include <algorithm>
 
@@ -44,6 +46,9 @@ constexpr std::string_view kTokenizer[] = {
 constexpr size_t kMostOtherBytes = size_t{64} << 20;
 constexpr size_t kMostOtherFiles = 200;
 constexpr int kDeepestFolder = 8;
+
+/// Before each path among packed files, so that none is a name that safetensors reserves.
+constexpr std::string_view kPackedPrefix = "./";
 
 bool is_within(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
@@ -185,6 +190,40 @@ Json object_in(const Files& files, const char* name, const fs::path& folder) {
   Json contents = Json::parse(io::TextDecoder(file->second, origin.file).read_all(), origin);
   if (!contents.is_object()) contents.reject_as_not("an object");
   return contents;
+}
+
+bool has_vocabulary(const Files& files) {
+  return files.contains(kTokenizerFile) || (files.contains(kVocabFile) && files.contains(kMergesFile));
+}
+
+bool has_vocabulary_in(const fs::path& folder) {
+  return is_there(folder / kTokenizerFile) ||
+         (is_there(folder / kVocabFile) && is_there(folder / kMergesFile));
+}
+
+NamedTensors pack(const Files& files) {
+  NamedTensors tensors;
+  for (const auto& [name, content] : files) {
+    tensors.push_back({std::string(kPackedPrefix) + name,
+                       from_blob(const_cast<char*>(content.data()), {std::ssize(content)}, {kUInt8, kCPU})});
+  }
+  return tensors;
+}
+
+Files unpack(const NamedTensors& tensors) {
+  Files files;
+  for (const auto& [key, tensor] : tensors) {
+    const std::string name = key.starts_with(kPackedPrefix) ? key.substr(kPackedPrefix.size()) : "";
+    const fs::path path = name;
+    const bool is_plain =
+        path.has_filename() && path.is_relative() && name.find('\0') == std::string::npos &&
+        std::ranges::none_of(path, [](const fs::path& part) { return part == "." || part == ".."; });
+    if (!is_plain || kind_of_file(name) == FileKind::Weights || tensor.dtype() != kUInt8)
+      fail<InputError>("{:?} is not a file that a model's folder may have beside its weights", key);
+    const auto* bytes = tensor.data_ptr<uint8_t>();
+    files[name].assign(bytes, bytes + tensor.numel());
+  }
+  return files;
 }
 
 }  // namespace ramet::train::hugging_face

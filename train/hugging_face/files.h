@@ -2,6 +2,7 @@
 
 // The files of a Hugging Face folder other than its weights.
 
+#include <ramet/core/tensor.h>
 #include <ramet/train/config/json.h>
 
 #include <map>
@@ -11,6 +12,8 @@ namespace ramet::train::hugging_face {
 inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kGenerationFile = "generation_config.json";
 inline constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
+inline constexpr const char* kVocabFile = "vocab.json";
+inline constexpr const char* kMergesFile = "merges.txt";
 inline constexpr const char* kWeightsFile = "model.safetensors";
 inline constexpr const char* kIndexFile = "model.safetensors.index.json";
 
@@ -39,6 +42,15 @@ Files read_other_files(const std::filesystem::path& folder,
 
 /// The object in a JSON file, or an empty one if there is no such file. Messages place it in `folder`.
 Json object_in(const Files& files, const char* name, const std::filesystem::path& folder);
+
+/// Whether there is a tokenizer.json, or a vocab.json with a merges.txt.
+bool has_vocabulary(const Files& files);
+bool has_vocabulary_in(const std::filesystem::path& folder);
+
+/// The files as tensors of bytes, which view `files`. So one safetensors file can hold them all.
+NamedTensors pack(const Files& files);
+/// The reverse. A path that would lead out of a folder is an `InputError`.
+Files unpack(const NamedTensors& tensors);
 
 bool is_there(const std::filesystem::path& path);
 

@@ -98,6 +98,11 @@ struct Source {
     std::ranges::copy_if(files, std::inserter(kept, kept.end()),
                          [&](const auto& file) { return kind_of_file(file.first) == kind; });
   }
+
+  void copy_tokenizer_to(Files& kept) const {
+    copy_to(kept, FileKind::Tokenizer);
+    copy_to(kept, FileKind::Template);
+  }
 };
 
 /// The settings of `source` that hold for `tokenizer`. To name an ordinary token would make it a special one.
@@ -124,13 +129,27 @@ Json tokenizer_settings(const Source& source, const data::Tokenizer& tokenizer) 
   return settings;
 }
 
-/// Keeps the settings of the model, and of generating. Their ids stay only if `ids_hold`.
-void keep_model_settings(const Source& model, bool ids_hold, Preprocessing& preprocessing) {
+/// Keeps the settings of the model, and of generating. Their ids stay only if `ids_hold`, and those that came
+/// with the run's tokenizer take their place.
+void keep_model_settings(const Source& model, Json generation, bool ids_hold, Preprocessing& preprocessing) {
   model.copy_to(preprocessing.source_files, FileKind::Settings);
-  preprocessing.values.set(kGenerationKey, ids_hold ? model.generation() : without_ids(model.generation()));
+  if (!ids_hold) generation = without_ids(generation);
   if (!ids_hold && model.files.contains(kConfigFile))
     preprocessing.source_files[kConfigFile] =
         without_ids(object_in(model.files, kConfigFile, model.path)).pretty();
+  if (const Json* own = preprocessing.values.find(kGenerationKey)) {
+    for (const Json::Member& member : own->members()) {
+      if (fits(member, kIdSettings)) generation.set(member.key, member.value);
+    }
+  }
+  preprocessing.values.set(kGenerationKey, generation);
+}
+
+/// Appends each string in `value`, since any may be a path.
+void list_paths(const Json& value, std::vector<fs::path>& paths) {
+  if (value.is_string()) paths.emplace_back(value.string());
+  if (!value.is_object()) return;
+  for (const Json::Member& member : value.members()) list_paths(member.value, paths);
 }
 
 /// The folder around a file that is its tokenizer.json. That folder may be anything, so its faults are no
@@ -160,42 +179,47 @@ data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_fol
   const bool is_one_folder = model_folder.empty() || fs::equivalent(own.path, model_folder, error);
   const Source other = Source::read(is_one_folder ? fs::path() : model_folder);
   const bool ids_hold = is_one_folder || other.shares_ids_with(tokenizer);
-  if (model_folder.empty()) {
-    preprocessing.values.set(kGenerationKey, own.generation());
-  } else if (is_one_folder) {
-    keep_model_settings(own, /*ids_hold=*/true, preprocessing);
-  } else {
-    keep_model_settings(other, ids_hold, preprocessing);
-    const Json generation = own.generation();
-    for (const Json::Member& member : generation.members()) {
-      if (fits(member, kIdSettings)) preprocessing.values[kGenerationKey].set(member.key, member.value);
-    }
-  }
+  preprocessing.values.set(kGenerationKey, own.generation());
+  if (const Source& model = is_one_folder ? own : other; !model_folder.empty())
+    keep_model_settings(model, model.generation(), ids_hold, preprocessing);
 
   const Source& of_text = own.files.size() <= 1 && !is_one_folder && ids_hold ? other : own;
-  for (const FileKind kind : {FileKind::Tokenizer, FileKind::Template})
-    of_text.copy_to(preprocessing.source_files, kind);
+  of_text.copy_tokenizer_to(preprocessing.source_files);
   preprocessing.values.set(kTokenizerConfigKey, tokenizer_settings(of_text, tokenizer));
   return tokenizer;
 }
 
-void keep_model_folder(const fs::path& folder, const std::vector<fs::path>& excluded,
-                       Preprocessing& preprocessing, std::vector<std::string>& warnings) {
+void keep_model_folder(const fs::path& folder, const Json& config, Preprocessing& preprocessing,
+                       std::vector<std::string>& warnings) {
   if (!preprocessing.values.has(kGenerationKey)) {
-    const Source model = Source::read(folder);
-    const bool is_ids = !preprocessing.values.has("tokenizer");
-    keep_model_settings(model, /*ids_hold=*/is_ids, preprocessing);
-    for (const FileKind kind : {FileKind::Tokenizer, FileKind::Template}) {
-      if (is_ids) model.copy_to(preprocessing.source_files, kind);
-    }
+    const char* loss = "an export will lack the settings of init.weights";
     try {
+      const Source model = Source::read(folder);
+      const bool is_ids = !preprocessing.values.has("tokenizer");
+      keep_model_settings(model, model.generation(), /*ids_hold=*/is_ids, preprocessing);
+      if (is_ids) model.copy_tokenizer_to(preprocessing.source_files);
+      loss = "`generate` will not work on this run, though an export keeps the tokenizer";
       if (is_ids && has_vocabulary(model.files)) keep_tokenizer(folder, folder, preprocessing);
     } catch (const InputError& error) {
-      warnings.push_back(fmt::format(
-          "`generate` will not work on this run, though an export keeps the tokenizer: {}", error.what()));
+      warnings.push_back(fmt::format("{}: {}", loss, error.what()));
     }
   }
-  preprocessing.source_files.merge(read_other_files(folder, excluded, warnings));
+  // Without a model's config.json, the weights may lie in any folder, among files that are not theirs.
+  if (!preprocessing.source_files.contains(kConfigFile)) return;
+  std::vector<fs::path> own_paths;
+  for (const char* key : {"data", "output"}) {
+    if (config.has(key)) list_paths(config[key], own_paths);
+  }
+  preprocessing.source_files.merge(read_other_files(folder, own_paths, warnings));
+}
+
+void keep_earlier_run(const Preprocessing& earlier, Preprocessing& preprocessing) {
+  if (!earlier.source_files.contains(kConfigFile) || preprocessing.source_files.contains(kConfigFile)) return;
+  const Source model{.files = earlier.source_files};
+  const bool ids_hold =
+      !earlier.tokenizer_json.empty() && earlier.tokenizer_json == preprocessing.tokenizer_json;
+  keep_model_settings(model, earlier.values[kGenerationKey], ids_hold, preprocessing);
+  model.copy_to(preprocessing.source_files, FileKind::Other);
 }
 
 std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {

@@ -21,11 +21,13 @@ inline constexpr const char* kTokenizerConfigKey = "tokenizer_config";
 data::Tokenizer keep_tokenizer(const std::filesystem::path& source, const std::filesystem::path& model_folder,
                                Preprocessing& preprocessing);
 
-/// Adds the rest of the folder that the initial weights come from, but for `excluded` paths. Data that is ids
-/// already gets the folder's tokenizer too.
-void keep_model_folder(const std::filesystem::path& folder,
-                       const std::vector<std::filesystem::path>& excluded, Preprocessing& preprocessing,
+/// Adds the rest of the folder that the initial weights come from, but for the data and the output of the
+/// run's `config`. Data that is ids already gets the folder's tokenizer too.
+void keep_model_folder(const std::filesystem::path& folder, const Json& config, Preprocessing& preprocessing,
                        std::vector<std::string>& warnings);
+
+/// The same where they come from another run, which kept `earlier`.
+void keep_earlier_run(const Preprocessing& earlier, Preprocessing& preprocessing);
 
 /// The ids at which generating stops. The first is the one to end a training sample with.
 std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer);

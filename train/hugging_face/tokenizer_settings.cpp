@@ -12,8 +12,6 @@ namespace {
 
 using Token = data::TokenizerChanges::Token;
 
-constexpr const char* kVocabFile = "vocab.json";
-constexpr const char* kMergesFile = "merges.txt";
 constexpr const char* kPlainClass = "PreTrainedTokenizerFast";
 constexpr const char* kExtra = "extra_special_tokens";
 /// The name of `kExtra` before Transformers 5.
@@ -98,10 +96,6 @@ const TokenizerClass* class_of(const Json& named, const Json& model_type) {
 }
 
 }  // namespace
-
-bool has_vocabulary(const Files& files) {
-  return files.contains(kTokenizerFile) || (files.contains(kVocabFile) && files.contains(kMergesFile));
-}
 
 const std::string& content_of(const Json& token) {
   return (token.is_object() ? token["content"] : token).string();

@@ -7,9 +7,6 @@ namespace ramet::train::hugging_face {
 
 inline constexpr const char* kClassKey = "tokenizer_class";
 
-/// Whether there is a tokenizer.json, or a vocab.json with a merges.txt.
-bool has_vocabulary(const Files& files);
-
 /// A token in the settings is its text, or an object that has that as its "content".
 const std::string& content_of(const Json& token);
 

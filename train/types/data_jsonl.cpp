@@ -1,5 +1,5 @@
 #include <ramet/data/completions.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
 
 #include <algorithm>
@@ -14,7 +14,10 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
                                   .completion_key = section["completion_key"].string(),
                                   .context = section["context"].integer()};
   const std::vector<int64_t> ends = hugging_face::end_tokens(loaded.preprocessing, tokenizer);
-  if (section["append_eos"].boolean() && !ends.empty()) options.end_token = ends.front();
+  if (section["append_eos"].boolean() && !ends.empty()) {
+    options.end_token = ends.front();
+    hugging_face::note_end_token(ends.front(), loaded.preprocessing);
+  }
 
   int64_t positions = 0;
   const auto read = [&](const Json& file) {

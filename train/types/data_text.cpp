@@ -1,5 +1,5 @@
 #include <ramet/data/text.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/warm_start.h>
 
@@ -21,9 +21,12 @@ class TokenizerType final : public ValueType {
   ValueTypePtr path_ = value::input_path();
 };
 
-data::Tokenizer open_stated_tokenizer(const Json& option, Preprocessing& preprocessing) {
-  if (option != kByteTokenizer)
-    return blame(option, [&] { return hugging_face::keep_tokenizer(option.string(), preprocessing); });
+data::Tokenizer open_stated_tokenizer(const Json& option, Preprocessing& preprocessing,
+                                      const std::filesystem::path& model_folder = {}) {
+  if (option != kByteTokenizer) {
+    return blame(option,
+                 [&] { return hugging_face::keep_tokenizer(option.string(), model_folder, preprocessing); });
+  }
   preprocessing.set_tokenizer(data::Tokenizer::bytes());
   return data::Tokenizer::bytes();
 }
@@ -46,7 +49,10 @@ data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, 
       return stated;
   }
   loaded.preprocessing = kept;
-  return *kept.tokenizer();
+  // A new run reads the file by the newest revision.
+  if (!kept.tokenizer_json.empty())
+    loaded.preprocessing.set_tokenizer(data::Tokenizer::parse(kept.tokenizer_json));
+  return *loaded.preprocessing.tokenizer();
 }
 
 void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
@@ -93,7 +99,7 @@ LoadedData load_text(const Json& section, const DataContext& context) {
 Option tokenizer_declaration() {
   return {
       "tokenizer", std::make_shared<TokenizerType>(), kByteTokenizer,
-      "One token a byte, or byte-level BPE from a `tokenizer.json` or a folder that has one. A `pretrained` "
+      "One token a byte, or byte-level BPE from a `tokenizer.json` or a Hugging Face folder. A `pretrained` "
       "model makes its own folder the default, and `init.weights` its tokenizer."};
 }
 
@@ -110,7 +116,7 @@ data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, 
     if (context.needs_train) warn_of_other_tokenizer(option, loaded);
     if (const std::optional<data::Tokenizer> stored = loaded.preprocessing.tokenizer()) return *stored;
   }
-  return open_stated_tokenizer(option, loaded.preprocessing);
+  return open_stated_tokenizer(option, loaded.preprocessing, context.model_folder);
 }
 
 void add_text_data(DataRegistry& types) {
