@@ -4,6 +4,7 @@
 #include <ramet/io/checksum.h>
 #include <ramet/io/mapped_file.h>
 #include <ramet/train/checkpoint.h>
+#include <ramet/train/hugging_face/files.h>
 
 #include <algorithm>
 #include <map>
@@ -17,6 +18,7 @@ namespace fs = std::filesystem;
 constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kEmaFile = "ema.safetensors";
+constexpr const char* kSourceFile = "source.safetensors";
 constexpr const char* kStateFile = "state.json";
 
 Json validation_json(const Validation& validation) {
@@ -68,7 +70,7 @@ std::map<std::string, io::InputFile> open_verified(const fs::path& folder, const
   std::map<std::string, io::InputFile> files;
   for (const char* name : {kModelFile, kOptimizerFile})
     files.try_emplace(name, folder / name, io::Access::Mapped);
-  for (const char* name : {kEmaFile, kTokenizerFile}) {
+  for (const char* name : {kEmaFile, kTokenizerFile, kSourceFile}) {
     if (state["checksums"].has(name)) files.try_emplace(name, folder / name, io::Access::Mapped);
   }
   for (const auto& [name, file] : files) verify(file.path(), state, io::streamed_checksum(file.bytes()));
@@ -93,6 +95,8 @@ Checkpoint read_contents(const fs::path& folder, const Json& state) {
   if (state.has("preprocessing")) checkpoint.preprocessing.values = state["preprocessing"];
   if (files.contains(kTokenizerFile))
     checkpoint.preprocessing.tokenizer_json = files.at(kTokenizerFile).bytes();
+  if (files.contains(kSourceFile))
+    checkpoint.preprocessing.source_files = hugging_face::unpack(tensors_in(kSourceFile));
   return checkpoint;
 }
 
@@ -153,6 +157,8 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
   }
   if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
     checksums.set(kTokenizerFile, write_text(kTokenizerFile, tokenizer));
+  if (const hugging_face::Files& source = checkpoint.preprocessing.source_files; !source.empty())
+    write_tensors(kSourceFile, hugging_face::pack(source));
 
   Json state = checkpoint.state.to_json();
   state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
@@ -198,7 +204,7 @@ bool is_checkpoint_file(const fs::path& file) {
   const fs::path real = fs::canonical(file, error);
   const fs::path name = real.filename();
   return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTokenizerFile ||
-          name == kStateFile) &&
+          name == kSourceFile || name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
 }
 
