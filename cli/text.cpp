@@ -36,7 +36,8 @@ std::string loss_text(double loss) {
 
 std::string metrics_text(const train::Metrics& metrics) {
   return loss_text(metrics.loss) +
-         (metrics.accuracy ? fmt::format(", accuracy {:.4f}", *metrics.accuracy) : "");
+         (metrics.accuracy ? fmt::format(", accuracy {:.4f}", *metrics.accuracy) : "") +
+         (metrics.exact_match ? fmt::format(", exact match {:.4f}", *metrics.exact_match) : "");
 }
 
 std::string scores_text(const train::RunState& state) {

@@ -44,4 +44,12 @@ void ArrayDataset::check(const Limits& limits) const {
   targets_.check_labels(limits);
 }
 
+std::vector<uint64_t> ArrayDataset::sample_keys(std::span<const int64_t> indices) const {
+  std::vector<uint64_t> keys = inputs_.hashes(indices);
+  const std::vector<uint64_t> targets = targets_.hashes(indices);
+  for (size_t i = 0; i < keys.size(); ++i)
+    keys[i] = sample_key(std::as_bytes(std::span(&keys[i], 1)), std::as_bytes(std::span(&targets[i], 1)));
+  return keys;
+}
+
 }  // namespace ramet::data

@@ -16,6 +16,7 @@ class ArrayDataset final : public Dataset {
   std::optional<ByteBatch> get_byte_batch(const BatchRequest& request) const override;
   std::string fingerprint() const override;
   void check(const Limits& limits) const override;
+  std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override;
 
  private:
   Column inputs_;

@@ -16,6 +16,9 @@ class Augmented final : public Dataset {
   DatasetInfo info() const override { return images_->info(); }
   std::string fingerprint() const override { return images_->fingerprint(); }
   void check(const Limits& limits) const override { images_->check(limits); }
+  std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
+    return images_->sample_keys(indices);
+  }
 
   Batch get_batch(const BatchRequest& request) const override {
     Batch batch = images_->get_batch(request);

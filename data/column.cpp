@@ -105,6 +105,33 @@ int64_t find_refused(const T* values, int64_t count, const Accept& accept) {
   return count;
 }
 
+/// Hashes numbers as uint8 if that holds them all, and else as float32, so that an array which is saved again
+/// in another type keeps its hashes.
+class ValueHash {
+ public:
+  uint64_t operator()(std::span<const uint8_t> values) { return io::hash(std::as_bytes(values)); }
+
+  uint64_t operator()(std::span<const float> values) {
+    const auto is_byte = [](float x) {
+      return x >= 0 && x <= UINT8_MAX && x == static_cast<float>(static_cast<int>(x));
+    };
+    if (!std::ranges::all_of(values, is_byte)) return io::hash(std::as_bytes(values));
+    bytes_.assign(values.begin(), values.end());
+    return (*this)(std::span<const uint8_t>(bytes_));
+  }
+
+  template <class Stored>
+  uint64_t operator()(std::span<const Stored> values) {
+    floats_.resize(values.size());
+    std::ranges::transform(values, floats_.begin(), [](Stored value) { return static_cast<float>(value); });
+    return (*this)(std::span<const float>(floats_));
+  }
+
+ private:
+  std::vector<uint8_t> bytes_;
+  std::vector<float> floats_;
+};
+
 }  // namespace
 
 Column::Column(const Tensor& stored, std::string source, const ColumnFormat& format, int64_t first_sample)
@@ -194,10 +221,7 @@ Tensor Column::gather(std::span<const int64_t> samples, DType dtype, const Conve
   const int64_t out_bytes = sample_shape_.product() * element_size(dtype);
   const auto* const in = static_cast<const char*>(stored_.data_ptr());
   auto* const out = static_cast<char*>(batch.data_ptr());
-  for (const int64_t sample : samples) {
-    RAMET_CHECK(sample >= 0 && sample < size(), "{}: there is no sample {}; the valid range is 0 to {}",
-                source_, sample, size() - 1);
-  }
+  check_samples(samples);
   const int64_t count = std::ssize(samples);
   const auto load = [&](int64_t i) {
     if (i + kSamplesAhead < count) prefetch(in + samples[i + kSamplesAhead] * stored_bytes, stored_bytes);
@@ -254,6 +278,26 @@ void Column::check_indices(std::string_view noun, int64_t count, std::optional<i
 void Column::add_to(io::Checksum& checksum) const {
   checksum.update(fmt::format("{} {}", stored_.dtype(), stored_.sizes()));
   checksum.update({static_cast<const char*>(stored_.data_ptr()), static_cast<size_t>(stored_.nbytes())});
+}
+
+std::vector<uint64_t> Column::hashes(std::span<const int64_t> samples) const {
+  check_samples(samples);
+  const auto width = static_cast<size_t>(sample_shape_.product());
+  std::vector<uint64_t> result(samples.size());
+  visit_dtype(stored_.dtype(), [&]<class Stored>() {
+    const Stored* const values = stored_.data_ptr<Stored>();
+    ValueHash hash;
+    std::ranges::transform(samples, result.begin(),
+                           [&](int64_t sample) { return hash(std::span(values + sample * width, width)); });
+  });
+  return result;
+}
+
+void Column::check_samples(std::span<const int64_t> samples) const {
+  for (const int64_t sample : samples) {
+    RAMET_CHECK(sample >= 0 && sample < size(), "{}: there is no sample {}; the valid range is 0 to {}",
+                source_, sample, size() - 1);
+  }
 }
 
 std::string Column::place(int64_t element) const {

@@ -43,6 +43,8 @@ class Column {
   void check_probabilities(const Limits& limits) const;
   void check_ids(const Limits& limits) const;
   void add_to(io::Checksum& checksum) const;
+  /// A hash of each sample's numbers, whatever type they are stored in.
+  std::vector<uint64_t> hashes(std::span<const int64_t> samples) const;
 
  private:
   /// Converts one sample.
@@ -55,6 +57,7 @@ class Column {
   Tensor gather(std::span<const int64_t> samples, DType dtype, const Converter& convert) const;
   void check_indices(std::string_view noun, int64_t count, std::optional<int64_t> ignored,
                      std::string_view counted) const;
+  void check_samples(std::span<const int64_t> samples) const;
   std::string place(int64_t element) const;
 
   Tensor stored_;

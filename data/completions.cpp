@@ -88,9 +88,7 @@ class CompletionDataset final : public Dataset {
     auto* input = inputs.data_ptr<int64_t>();
     auto* target = targets.data_ptr<int64_t>();
     for (const int64_t index : request.indices) {
-      RAMET_CHECK(index >= 0 && index < size(), "there is no sample {}; the valid range is 0 to {}", index,
-                  size() - 1);
-      const Completions::Sample& sample = samples_[index];
+      const Completions::Sample& sample = at(index);
       for (int64_t i = 0; i < positions_; ++i) {
         const bool padding = i >= positions_of(sample);
         *input++ = padding ? 0 : sample.ids[i];
@@ -115,7 +113,21 @@ class CompletionDataset final : public Dataset {
       fail<InputError>("the loss must ignore the target {}, which marks the prompts", kIgnoredTarget);
   }
 
+  /// The completion is among the model's inputs too, and many samples may have one prompt.
+  std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
+    std::vector<uint64_t> keys(indices.size());
+    for (size_t i = 0; i < keys.size(); ++i)
+      keys[i] = sample_key(std::as_bytes(std::span(at(indices[i]).ids)), {});
+    return keys;
+  }
+
  private:
+  const Completions::Sample& at(int64_t index) const {
+    RAMET_CHECK(index >= 0 && index < size(), "there is no sample {}; the valid range is 0 to {}", index,
+                size() - 1);
+    return samples_[index];
+  }
+
   std::vector<Completions::Sample> samples_;
   int64_t vocab_size_;
   int64_t positions_;

@@ -1,5 +1,7 @@
 #include <ramet/data/column.h>
+#include <ramet/data/key_counts.h>
 #include <ramet/data/sampler.h>
+#include <ramet/io/checksum.h>
 
 namespace ramet::data {
 
@@ -19,6 +21,10 @@ void Dataset::check(const Limits& limits) const {
       Column(batch.targets(), "targets", {.dtype = kFloat64}, indices.front()).check_probabilities(limits);
     }
   }
+}
+
+uint64_t sample_key(std::span<const std::byte> inputs, std::span<const std::byte> targets) {
+  return (io::hash(inputs) & ~kTargetBits) | (io::hash(targets) & kTargetBits);
 }
 
 }  // namespace ramet::data

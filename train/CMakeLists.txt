@@ -17,6 +17,7 @@ ramet_add_layer(
           device_check/transfers.cpp
           devices.cpp
           ema.cpp
+          exact_match.cpp
           experiment.cpp
           export.cpp
           freeze.cpp

@@ -5,6 +5,7 @@
 #include <ramet/io/mapped_file.h>
 #include <ramet/train/checkpoint.h>
 #include <ramet/train/hugging_face/files.h>
+#include <ramet/train/sample_record.h>
 
 #include <algorithm>
 #include <map>
@@ -19,6 +20,7 @@ constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kEmaFile = "ema.safetensors";
 constexpr const char* kSourceFile = "source.safetensors";
+constexpr const char* kSamplesFile = "samples.safetensors";
 constexpr const char* kStateFile = "state.json";
 
 Json validation_json(const Validation& validation) {
@@ -66,28 +68,36 @@ void verify(const fs::path& file, const Json& state, const std::string& actual) 
 }
 
 /// All files are opened before any is read. A trainer that then prunes the checkpoint does no harm.
-std::map<std::string, io::InputFile> open_verified(const fs::path& folder, const Json& state) {
+std::map<std::string, io::InputFile> open_verified(const fs::path& folder, const Json& state,
+                                                   bool with_tensors) {
   std::map<std::string, io::InputFile> files;
-  for (const char* name : {kModelFile, kOptimizerFile})
-    files.try_emplace(name, folder / name, io::Access::Mapped);
-  for (const char* name : {kEmaFile, kTokenizerFile, kSourceFile}) {
-    if (state["checksums"].has(name)) files.try_emplace(name, folder / name, io::Access::Mapped);
+  const auto open = [&](const char* name) { files.try_emplace(name, folder / name, io::Access::Mapped); };
+  if (with_tensors) {
+    open(kModelFile);
+    open(kOptimizerFile);
+    if (state["checksums"].has(kEmaFile)) open(kEmaFile);
+  }
+  for (const char* name : {kSamplesFile, kTokenizerFile, kSourceFile}) {
+    if (state["checksums"].has(name)) open(name);
   }
   for (const auto& [name, file] : files) verify(file.path(), state, io::streamed_checksum(file.bytes()));
   return files;
 }
 
-Checkpoint read_contents(const fs::path& folder, const Json& state) {
+Checkpoint read_contents(const fs::path& folder, const Json& state, bool with_tensors) {
   verify(folder / kStateFile, state, state_checksum(state));
-  const std::map<std::string, io::InputFile> files = open_verified(folder, state);
+  const std::map<std::string, io::InputFile> files = open_verified(folder, state, with_tensors);
   const auto tensors_in = [&](const char* name) { return io::view_safetensors(files.at(name)).tensors; };
   Checkpoint checkpoint{.state = RunState::from_json(state),
                         .config = state["config"],
                         .data = state["data"],
-                        .model = tensors_in(kModelFile),
-                        .optimizer = tensors_in(kOptimizerFile),
+                        .format = state["format_version"].integer(),
                         .folder = folder};
-  restore_aliases(state["aliases"], checkpoint.model);
+  if (with_tensors) {
+    checkpoint.model = tensors_in(kModelFile);
+    checkpoint.optimizer = tensors_in(kOptimizerFile);
+    restore_aliases(state["aliases"], checkpoint.model);
+  }
   if (files.contains(kEmaFile)) {
     checkpoint.ema = tensors_in(kEmaFile);
     restore_aliases(state["aliases"], checkpoint.ema);
@@ -97,7 +107,24 @@ Checkpoint read_contents(const fs::path& folder, const Json& state) {
     checkpoint.preprocessing.tokenizer_json = files.at(kTokenizerFile).bytes();
   if (files.contains(kSourceFile))
     checkpoint.preprocessing.source_files = hugging_face::unpack(tensors_in(kSourceFile));
+  if (files.contains(kSamplesFile)) {
+    checkpoint.samples = std::make_shared<SampleRecord>(
+        SampleRecord::from_tensors(tensors_in(kSamplesFile), (folder / kSamplesFile).string()));
+  }
   return checkpoint;
+}
+
+Checkpoint read_known_format(const fs::path& folder, bool with_tensors) {
+  int64_t format = 0;
+  try {
+    const Json state = Json::load(folder / kStateFile);
+    format = state["format_version"].integer();
+    if (format <= kCheckpointFormat) return read_contents(folder, state, with_tensors);
+  } catch (const InputError& error) {
+    fail<DamagedCheckpoint>("the checkpoint {} is damaged: {}", folder.filename().string(), error.what());
+  }
+  fail<InputError>("{}: the checkpoint has format version {}, and this Ramet reads up to {}; use a newer one",
+                   folder.string(), format, kCheckpointFormat);
 }
 
 }  // namespace
@@ -155,13 +182,14 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
     extract_aliases(distinct);
     write_tensors(kEmaFile, distinct);
   }
+  if (checkpoint.samples) write_tensors(kSamplesFile, checkpoint.samples->to_tensors());
   if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
     checksums.set(kTokenizerFile, write_text(kTokenizerFile, tokenizer));
   if (const hugging_face::Files& source = checkpoint.preprocessing.source_files; !source.empty())
     write_tensors(kSourceFile, hugging_face::pack(source));
 
   Json state = checkpoint.state.to_json();
-  state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
+  state.members().insert(state.members().begin(), {"format_version", checkpoint.format});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
   state.set("preprocessing", checkpoint.preprocessing.values);
@@ -172,16 +200,11 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
 }
 
 Checkpoint read_checkpoint(const fs::path& folder) {
-  int64_t format = 0;
-  try {
-    const Json state = Json::load(folder / kStateFile);
-    format = state["format_version"].integer();
-    if (format <= kCheckpointFormat) return read_contents(folder, state);
-  } catch (const InputError& error) {
-    fail<DamagedCheckpoint>("the checkpoint {} is damaged: {}", folder.filename().string(), error.what());
-  }
-  fail<InputError>("{}: the checkpoint has format version {}, and this Ramet reads up to {}; use a newer one",
-                   folder.string(), format, kCheckpointFormat);
+  return read_known_format(folder, /*with_tensors=*/true);
+}
+
+Checkpoint read_checkpoint_state(const fs::path& folder) {
+  return read_known_format(folder, /*with_tensors=*/false);
 }
 
 std::optional<RunState> peek_state(const fs::path& folder) {
@@ -204,7 +227,7 @@ bool is_checkpoint_file(const fs::path& file) {
   const fs::path real = fs::canonical(file, error);
   const fs::path name = real.filename();
   return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTokenizerFile ||
-          name == kSourceFile || name == kStateFile) &&
+          name == kSourceFile || name == kSamplesFile || name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run has them,
-// ema.safetensors for a moving average of the weights and tokenizer.json.
+// ema.safetensors for a moving average of the weights, samples.safetensors and tokenizer.json.
 
 #include <ramet/train/metrics.h>
 #include <ramet/train/preprocessing.h>
@@ -12,7 +12,13 @@ class BufferedFolder;
 
 namespace ramet::train {
 
-inline constexpr int64_t kCheckpointFormat = 1;
+/// The newest that can be read. Version 2 has the same files, but data that a reader of version 1 would
+/// prepare or split in another way.
+inline constexpr int64_t kCheckpointFormat = 2;
+
+struct SampleRecord;
+/// Null where the data type has no sample keys, and in checkpoints of Ramet 0.1.
+using SampleRecordPtr = std::shared_ptr<const SampleRecord>;
 
 /// The checkpoint's bytes are not those that were saved.
 class DamagedCheckpoint : public InputError {
@@ -59,6 +65,9 @@ struct Checkpoint {
   /// The moving average of `model`; empty if the run keeps none.
   NamedTensors ema = {};
   Preprocessing preprocessing = {};
+  SampleRecordPtr samples = {};
+  /// The oldest version whose readers understand it.
+  int64_t format = 1;
   /// Where it was read from.
   std::filesystem::path folder = {};
 
@@ -73,6 +82,8 @@ void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& che
 void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoint);
 /// Verifies every checksum. The tensors map the files read-only, and take no memory until they are read.
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
+/// All but the model's and the optimizer's tensors, whose files need not be there.
+Checkpoint read_checkpoint_state(const std::filesystem::path& folder);
 /// Only the state, verified. It is absent if that cannot be read.
 std::optional<RunState> peek_state(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);

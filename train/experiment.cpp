@@ -5,6 +5,7 @@
 #include <ramet/train/devices.h>
 #include <ramet/train/experiment.h>
 #include <ramet/train/freeze.h>
+#include <ramet/train/held_out.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/lora.h>
@@ -192,6 +193,7 @@ DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* check
                                         const WarmStart* start) const {
   DataContext context = data_context();
   context.targets = has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto;
+  context.probability_targets = config_.has("loss") && config_["loss"]["type"] == "bce_with_logits";
   context.needs_train = purpose != Purpose::Evaluate;
   context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
   context.warm_start = start;

@@ -2,7 +2,6 @@
 
 #include <ramet/data/loader.h>
 #include <ramet/train/checkpoint.h>
-#include <ramet/train/held_out.h>
 #include <ramet/train/sharing.h>
 #include <ramet/train/types.h>
 
@@ -47,6 +46,8 @@ class Experiment {
   Json describe_data() const;
   /// For `Checkpoint::samples`.
   const SampleRecordPtr& samples() const { return samples_; }
+  /// Whether validation also reports the share of samples whose targets are all predicted.
+  bool reports_exact_match() const { return data_.reports_exact_match; }
   /// The oldest checkpoint format whose readers prepare and split the data as this run does.
   int64_t checkpoint_format() const;
 

@@ -2,6 +2,7 @@
 #include <ramet/core/random.h>
 #include <ramet/data/subset.h>
 #include <ramet/train/held_out.h>
+#include <ramet/train/sample_record.h>
 #include <ramet/train/types/data.h>
 
 #include <algorithm>

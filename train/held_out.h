@@ -5,13 +5,9 @@
 // where they cannot.
 
 #include <ramet/train/checkpoint.h>
-#include <ramet/train/sample_record.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
-
-/// Null where the data type has no sample keys, and in checkpoints of Ramet 0.1.
-using SampleRecordPtr = std::shared_ptr<const SampleRecord>;
 
 /// For a run that starts. `earlier` is the record of its initial weights. A run that takes no step has no
 /// `training_steps`.

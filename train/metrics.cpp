@@ -6,6 +6,7 @@ namespace ramet::train {
 Json Metrics::to_json() const {
   Json json = Json::Object{{"loss", loss}};
   if (accuracy) json.set("accuracy", *accuracy);
+  if (exact_match) json.set("exact_match", *exact_match);
   json.set("samples", samples);
   return json;
 }
@@ -13,6 +14,7 @@ Json Metrics::to_json() const {
 Metrics Metrics::from_json(const Json& json) {
   Metrics metrics{.loss = json["loss"].number(), .samples = json["samples"].integer()};
   if (json.has("accuracy")) metrics.accuracy = json["accuracy"].number();
+  if (json.has("exact_match")) metrics.exact_match = json["exact_match"].number();
   return metrics;
 }
 
@@ -26,6 +28,7 @@ void MetricSums::add_share(const MetricSums& other) {
   correct += other.correct;
   predictions += other.predictions;
   samples += other.samples;
+  exact_matches += other.exact_matches;
 }
 
 Metrics MetricSums::means() const {

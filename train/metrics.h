@@ -11,6 +11,8 @@ struct Metrics {
   double loss = 0;
   std::optional<double> accuracy = {};  ///< For classifiers.
   int64_t samples = 0;
+  /// For the validation of completions: the share of them in which every token is right.
+  std::optional<double> exact_match = {};
 
   Json to_json() const;
   static Metrics from_json(const Json& json);
@@ -28,6 +30,8 @@ struct MetricSums {
   int64_t batches = 0;
   /// The batches before the first whose loss was not finite.
   int64_t finite_batches = 0;
+  /// Only validation counts these.
+  int64_t exact_matches = 0;
 
   /// Adds the sums of another replica, over other samples of the same batches.
   void add_share(const MetricSums& other);

@@ -6,6 +6,7 @@
 #include <ramet/models/language_model.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/train/ema.h>
+#include <ramet/train/exact_match.h>
 #include <ramet/train/loading.h>
 #include <ramet/train/replica.h>
 
@@ -150,19 +151,24 @@ Metrics Replica::evaluate(const EvaluationOptions& options) {
   const nn::EvalGuard eval_mode(model);
   const NoGradGuard no_grad;
   Meter meter(device_);
+  ExactMatches exact_matches(experiment_);
   const data::Sampler sampler = experiment_.validation_sampler();
   data::Loader loader = experiment_.validation_loader(sharing_, device_);
   for (int64_t step = 0; const std::optional<data::Batch> share = options.next_share(loader); ++step) {
     Slicer slicer(*share, device_);
     for (const data::Range& place : sharing_(sampler.batch_size(step))) {
       const data::Batch part = slicer.next(place.count);
-      const Tensor outputs = forward(model, part, place, step, meter, options.needs_outputs).outputs;
-      if (options.observer && outputs.defined() && place.count > 0) options.observer(outputs, part.targets());
+      const Scored scored = forward(model, part, place, step, meter, options.needs_outputs);
+      if (place.count == 0) continue;
+      if (options.observer && scored.head == nullptr) options.observer(scored.outputs, part.targets());
+      exact_matches.add(scored.outputs, scored.head, part.targets());
     }
     meter.end_batch(loss_->weight(share->targets().to(device_)));
     meter.count_batch(share->size());
   }
-  return add_up_over_group(meter.read()).means();
+  MetricSums sums = meter.read();
+  sums.exact_matches = exact_matches.count();
+  return exact_matches.means(add_up_over_group(sums));
 }
 
 MetricSums Replica::add_up_over_group(const MetricSums& own) {
@@ -194,7 +200,8 @@ Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, dat
     return loss_->score_head(*before_head->head, before_head->features, part.targets());
   }();
   meter.add_slice(score.sum, score.hits);
-  return {before_head ? Tensor() : outputs.detach(), score.sum};
+  if (before_head) return {before_head->features.detach(), score.sum, before_head->head};
+  return {outputs.detach(), score.sum};
 }
 
 Footprint dry_run(const Experiment& experiment, bool with_init) {

@@ -55,8 +55,10 @@ class Replica {
 
  private:
   struct Scored {
+    /// Those of the model, or if there is a `head`, its inputs.
     Tensor outputs;
     Tensor loss_sum;
+    const nn::Linear* head = nullptr;
   };
 
   Replica(const Experiment& experiment, ModulePtr model, Device device, Communicator* group);

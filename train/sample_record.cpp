@@ -1,6 +1,5 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
-#include <ramet/io/safetensors.h>
 #include <ramet/train/sample_record.h>
 
 #include <algorithm>
@@ -34,8 +33,8 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& file)
-      : file_(file.string()), tensors_(io::read_safetensors(file).tensors) {}
+  Reader(NamedTensors tensors, std::string source)
+      : source_(std::move(source)), tensors_(std::move(tensors)) {}
 
   Numbers numbers(const std::string& name, const Numbers& fallback = {}) const {
     const auto entry = std::ranges::find(tensors_, name, &NamedTensor::name);
@@ -47,9 +46,9 @@ class Reader {
 
   data::KeyCounts keys(const std::string& name) const {
     const Numbers keys = numbers(name + ".keys");
-    const data::KeyCounts set{{keys.begin(), keys.end()},
-                              numbers(name + ".counts", Numbers(keys.size(), 1)),
-                              static_cast<uint64_t>(numbers(name + ".limit", {-1})[0])};
+    data::KeyCounts set{{keys.begin(), keys.end()},
+                        numbers(name + ".counts", Numbers(keys.size(), 1)),
+                        static_cast<uint64_t>(numbers(name + ".limit", {-1})[0])};
     const auto is_count = [](int64_t count) { return count > 0 && count <= kMostSamples; };
     require(set.counts.size() == keys.size() && std::ranges::all_of(set.counts, is_count), name);
     // Merging sorts the keys, and drops those past the limit or the capacity.
@@ -74,10 +73,10 @@ class Reader {
 
  private:
   void require(bool holds, const std::string& name) const {
-    if (!holds) fail<InputError>("{}: {} is malformed", file_, name);
+    if (!holds) fail<InputError>("{}: {} is malformed", source_, name);
   }
 
-  std::string file_;
+  std::string source_;
   NamedTensors tensors_;
 };
 
@@ -91,25 +90,25 @@ Numbers packed(const std::vector<bool>& bits) {
 
 }  // namespace
 
-void write_sample_record(const std::filesystem::path& file, const SampleRecord& record) {
+NamedTensors SampleRecord::to_tensors() const {
   Writer writer;
-  writer.add_keys("trained", record.trained);
-  writer.add_keys("held_out", record.held_out);
-  if (record.untrained != record.held_out) {
+  writer.add_keys("trained", trained);
+  writer.add_keys("held_out", held_out);
+  if (untrained != held_out) {
     writer.add("has_untrained", {1});
-    writer.add_keys("untrained", record.untrained);
+    writer.add_keys("untrained", untrained);
   }
-  writer.add("chosen", packed(record.chosen));
-  writer.add_keys("trained_text", record.trained_text.hashes);
-  const auto& [tokens, hash] = record.held_out_text;
-  writer.add("text", {record.trained_text.stride, tokens, static_cast<int64_t>(hash)});
-  writer.add("duplicates", {record.duplicates.samples, record.duplicates.is_estimate ? 1 : 0});
-  writer.add("trained_earlier", {record.trained_earlier.samples, record.trained_earlier.is_estimate ? 1 : 0});
-  io::write_safetensors(file, writer.tensors);
+  writer.add("chosen", packed(chosen));
+  writer.add_keys("trained_text", trained_text.hashes);
+  const auto& [tokens, hash] = held_out_text;
+  writer.add("text", {trained_text.stride, tokens, static_cast<int64_t>(hash)});
+  writer.add("duplicates", {duplicates.samples, duplicates.is_estimate ? 1 : 0});
+  writer.add("trained_earlier", {trained_earlier.samples, trained_earlier.is_estimate ? 1 : 0});
+  return std::move(writer.tensors);
 }
 
-SampleRecord read_sample_record(const std::filesystem::path& file) {
-  const Reader reader(file);
+SampleRecord SampleRecord::from_tensors(NamedTensors tensors, std::string source) {
+  const Reader reader(std::move(tensors), std::move(source));
   const Numbers text = reader.numbers("text", {0, 0, 0});
   return {.trained = reader.keys("trained"),
           .held_out = reader.keys("held_out"),

@@ -1,13 +1,10 @@
 #pragma once
 
+#include <ramet/core/tensor.h>
 #include <ramet/data/overlap.h>
 #include <ramet/data/passages.h>
 
-#include <filesystem>
-
 namespace ramet::train {
-
-inline constexpr const char* kSamplesFile = "samples.safetensors";
 
 /// Which samples the weights were trained on and which were held out, by their content. Every checkpoint of a
 /// run has it. "The weights" go back through all warm starts.
@@ -27,9 +24,10 @@ struct SampleRecord {
   /// The validation samples that are in this run's training data too, and those that earlier runs trained on.
   data::Overlap duplicates = {};
   data::Overlap trained_earlier = {};
-};
 
-void write_sample_record(const std::filesystem::path& file, const SampleRecord& record);
-SampleRecord read_sample_record(const std::filesystem::path& file);
+  NamedTensors to_tensors() const;
+  /// What is malformed is an `InputError` that names `source`.
+  static SampleRecord from_tensors(NamedTensors tensors, std::string source);
+};
 
 }  // namespace ramet::train

@@ -198,7 +198,9 @@ class Trainer {
                           .model = replica_.model().state_dict(),
                           .optimizer = replica_.optimizer().state_dict(),
                           .ema = replica_.average_state(),
-                          .preprocessing = experiment_.preprocessing()};
+                          .preprocessing = experiment_.preprocessing(),
+                          .samples = experiment_.samples(),
+                          .format = experiment_.checkpoint_format()};
     require_finite(checkpoint.model);
     require_finite(checkpoint.optimizer);
     return checkpoint;
@@ -270,7 +272,8 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
     if (precision == "auto") precision = saved->config["train"]["precision"];
   }
 
-  const Experiment experiment(std::move(config));
+  const Experiment experiment =
+      saved ? Experiment::resuming(std::move(config), *saved) : Experiment(std::move(config));
   std::ranges::for_each(experiment.warnings(), warn);
   if (const auto problem = short_ema_warning(experiment.config(), experiment.total_steps())) warn(*problem);
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);

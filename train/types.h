@@ -54,6 +54,8 @@ struct LoadedData : data::Split {
   std::vector<std::string> warnings;
   /// The oldest checkpoint format whose readers prepare the data in this way.
   int64_t checkpoint_format = 1;
+  /// Whether a sample's targets make up one answer, so that validation counts those that are wholly right.
+  bool reports_exact_match = false;
 };
 /// Every data type has the option `shuffle`, which the trainer reads.
 using DataRegistry = Registry<LoadedData, const DataContext&>;

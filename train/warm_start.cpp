@@ -3,7 +3,7 @@
 #include <ramet/data/table/cells.h>
 #include <ramet/io/safetensors.h>
 #include <ramet/train/hugging_face/folder.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/saved_checkpoints.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/warm_start.h>
 
@@ -77,7 +77,7 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
   if (init == nullptr) return std::nullopt;
   WarmStart start{.path = (*init)["weights"].string()};
   std::error_code error;
-  const bool is_folder = fs::is_directory(start.path, error);
+  const bool is_folder = fs::is_directory(follow_link_file(start.path), error);
   if (is_folder ? hugging_face::is_model_folder(start.path) : !is_checkpoint_file(start.path))
     return std::nullopt;
   try {

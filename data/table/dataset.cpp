@@ -159,6 +159,16 @@ class TableDataset final : public Dataset {
     targets_.check_probabilities(limits);
   }
 
+  /// The cells are encoded, so the form in which the table was saved does not matter.
+  std::vector<uint64_t> sample_keys(std::span<const int64_t> rows) const override {
+    std::vector<uint64_t> keys = targets_.hashes(rows);  // It checks the indices.
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const std::span<const double> cells(&cells_[rows[i] * categories_.size()], categories_.size());
+      keys[i] = sample_key(std::as_bytes(cells), std::as_bytes(std::span(&keys[i], 1)));
+    }
+    return keys;
+  }
+
  private:
   template <class Real>
   Tensor gather(std::span<const int64_t> rows) const {

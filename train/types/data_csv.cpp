@@ -2,6 +2,7 @@
 #include <ramet/data/table/cells.h>
 #include <ramet/io/csv_layout.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/table_warm_start.h>
 
 #include <algorithm>
 #include <numeric>
@@ -47,7 +48,8 @@ char character(const Json& text) {
 
 data::ColumnEncoding column_from(const Json& json) {
   const auto flag = [&](const char* key) { return json.has(key) && json[key].boolean(); };
-  data::ColumnEncoding column{.name = json["name"].string(), .constant = flag("constant")};
+  data::ColumnEncoding column{
+      .name = json["name"].string(), .missing = json["missing"].integer(), .constant = flag("constant")};
   if (json.has("categories")) {
     column.categories = json["categories"].strings();
     return column;
@@ -121,12 +123,34 @@ data::SplitIndices split_rows(const io::Table& table, const Json& section, const
   return {.train = all};
 }
 
+/// Older runs did not mark such columns, and resume as they were; predictions and warm starts get the mark.
+void mark_constant_features(data::TableEncoding& encoding) {
+  for (data::ColumnEncoding& feature : encoding.features) {
+    feature.constant |=
+        feature.is_numeric() ? data::is_rounding(feature.std, feature.mean) : feature.categories.size() == 1;
+  }
+}
+
+/// What a run from the weights of `start`, which was trained on a table too, stores of its own `table`.
+Json warm_start_json(const WarmStart& start, const io::Table& table, std::span<const int64_t> train_rows,
+                     const data::TableOptions& options, std::vector<std::string>& warnings) {
+  const Json& earlier = start.source.preprocessing.values;
+  data::TableEncoding kept = encoding_from(earlier);
+  mark_constant_features(kept);
+  Json fitted = encoding_json(warm_start_encoding(start, kept, table, train_rows, options, warnings), table);
+  if (!start.new_inputs) fitted.set("file", earlier["file"]);
+  return fitted;
+}
+
 LoadedData load_csv(const Json& section, const DataContext& context) {
   const data::TableOptions options = table_options(section, context);
   LoadedData loaded;
   std::vector<std::string>& warnings = loaded.warnings;
   Json& fitted = loaded.preprocessing.values;
+  const WarmStart* start = context.warm_start;
+  const bool follows_table = start != nullptr && start->source.config["data"]["type"] == section["type"];
   if (context.trained != nullptr) fitted = context.trained->values;
+  if (follows_table && !start->new_inputs) fitted = start->source.preprocessing.values;
 
   const auto read = [&](const Json& file) {
     io::Table table = io::read_csv(file.string(), csv_options(section, options.target, fitted));
@@ -137,7 +161,9 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   const auto load_training_file = [&] {
     const io::Table table = read(section["train"]);
     const data::SplitIndices rows = split_rows(table, section, context);
-    if (context.trained == nullptr) {
+    if (follows_table) {
+      fitted = warm_start_json(*start, table, rows.train, options, warnings);
+    } else if (context.trained == nullptr) {
       fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table);
     }
     const data::DatasetPtr all = data::table_dataset(table, encoding_from(fitted), options, warnings);
@@ -151,15 +177,9 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
       return data::table_dataset(read(*validation), encoding_from(fitted), options, warnings);
     });
   }
+  if (std::ranges::any_of(encoding_from(fitted).features, &data::ColumnEncoding::missing_indicator))
+    loaded.checkpoint_format = 2;
   return loaded;
-}
-
-/// Older runs did not mark such columns, and resume as they were; only their predictions get the mark.
-void mark_constant_features(data::TableEncoding& encoding) {
-  for (data::ColumnEncoding& feature : encoding.features) {
-    feature.constant |=
-        feature.is_numeric() ? data::is_rounding(feature.std, feature.mean) : feature.categories.size() == 1;
-  }
 }
 
 bool has_category_like_totals(const data::TableEncoding& encoding) {

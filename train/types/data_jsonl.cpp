@@ -9,6 +9,7 @@ namespace {
 
 LoadedData load_jsonl(const Json& section, const DataContext& context) {
   LoadedData loaded;
+  loaded.reports_exact_match = true;
   const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded);
   data::CompletionOptions options{.prompt_key = section["prompt_key"].string(),
                                   .completion_key = section["completion_key"].string(),
