@@ -173,7 +173,8 @@ void Team::train_own_share() {
   // Only before its first step can a follower lack its share, and then there is no progress to save.
   load_own_share();
   throw_if_data_failed();
-  replica_.train_step(*std::exchange(next_share_, {}), sampler_->batch_size(step_), step_);
+  replica_.train_step(*next_share_, sampler_->batch_size(step_), step_);
+  next_share_.reset();
   ++step_;
 }
 

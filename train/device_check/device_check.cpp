@@ -4,6 +4,7 @@
 #include <ramet/train/device_check/checks.h>
 #include <ramet/train/devices.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace ramet::train {
