@@ -1,5 +1,5 @@
 # Looks for what the CUDA back end needs. If all is there, it enables the CUDA language, sets RAMET_WITH_CUDA
-# and defines NVIDIA::cuBLASLt, NVIDIA::cuDNN and, if found, NVIDIA::NCCL.
+# and defines NVIDIA::cuBLASLt, NVIDIA::cuDNN, ramet_cuda_headers and, if found, NVIDIA::NCCL.
 
 set(RAMET_CUDA "" CACHE STRING "The CUDA back end: ON requires it, OFF leaves it out, empty builds it if it can")
 option(RAMET_CUDA_LOCAL "Compile kernels only for this machine's GPUs, or for Hopper if it has none" OFF)
@@ -105,3 +105,15 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 enable_language(CUDA)
 set(RAMET_WITH_CUDA ON)
+
+# NVIDIA's headers without their libraries. The toolkit comes last, as it may hold those of another copy.
+add_library(ramet_cuda_headers INTERFACE)
+foreach(library IN ITEMS NVIDIA::cuBLASLt NVIDIA::cuDNN NVIDIA::NCCL)
+  if(TARGET ${library})
+    get_target_property(folder ${library} INTERFACE_INCLUDE_DIRECTORIES)
+    if(NOT folder IN_LIST CUDAToolkit_INCLUDE_DIRS)
+      target_include_directories(ramet_cuda_headers SYSTEM INTERFACE "${folder}")
+    endif()
+  endif()
+endforeach()
+target_include_directories(ramet_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})

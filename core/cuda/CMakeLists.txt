@@ -30,7 +30,8 @@ set(sources
   matmul.cpp blas/product.cpp activations.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
 )
-set(nvidia_libraries NVIDIA::cuBLASLt NVIDIA::cuDNN)
+# The loader searches their folders in this order, and that of cuBLASLt may hold an older cuDNN.
+set(nvidia_libraries NVIDIA::cuDNN NVIDIA::cuBLASLt)
 if(TARGET NVIDIA::NCCL)
   list(APPEND nvidia_libraries NVIDIA::NCCL)
   list(APPEND sources nccl.cpp)
@@ -45,13 +46,8 @@ set(kernels ${sources})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
 list(FILTER sources EXCLUDE REGEX "\\.cu$")
 
-# NVIDIA's headers without their libraries. The toolkit comes first, as a wheel may repeat some of its headers.
-add_library(ramet_cuda_headers INTERFACE)
-target_include_directories(ramet_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 set(search_path "$ORIGIN" "$ORIGIN/ramet")
 foreach(library IN LISTS nvidia_libraries)
-  get_target_property(folder ${library} INTERFACE_INCLUDE_DIRECTORIES)
-  target_include_directories(ramet_cuda_headers SYSTEM INTERFACE "${folder}")
   get_target_property(file ${library} IMPORTED_LOCATION)
   cmake_path(GET file PARENT_PATH folder)
   list(APPEND search_path "${folder}")

@@ -24,7 +24,7 @@ macro(ramet_leave_out)
 endmacro()
 include(RametCuda)
 if(RAMET_WITH_CUDA)
-  get_target_property(headers NVIDIA::cuDNN INTERFACE_INCLUDE_DIRECTORIES)
+  get_target_property(headers ramet_cuda_headers INTERFACE_INCLUDE_DIRECTORIES)
   get_target_property(library NVIDIA::cuDNN IMPORTED_LOCATION)
   file(WRITE "${PROJECT_BINARY_DIR}/chosen" "${headers}\\n${library}\\n${CMAKE_CUDA_ARCHITECTURES}")
 endif()
@@ -97,10 +97,11 @@ class Machine:
         return (self.folder / "build" / "chosen").read_text().split("\n")
 
     def cudnn_root(self, *settings: str) -> str:
-        """The root of cuDNN's library, which must be that of its headers too."""
+        """The root of cuDNN's library, which must be that of the header that a compiler finds first."""
         headers, library, _ = self.chosen(*settings)
         root = Path(library).parent.parent
-        assert (Path(headers) / "cudnn_version.h").resolve().parent.parent == root
+        copies = (Path(folder, "cudnn_version.h") for folder in headers.split(";"))
+        assert next(filter(Path.exists, copies)).resolve().parent.parent == root
         return str(root.relative_to(self.folder))
 
     def refusal(self, *settings: str) -> str:
