@@ -52,6 +52,8 @@ GRAPH_STEPS = 12
 # A GPT-2 that the simulator can train.
 SHRUNK = ["model.n_layer=1", "model.n_head=1", "model.n_embd=32", "model.vocab_size=64", "data.vocab_size=64"]
 SHRUNK += ["model.n_positions=64", "data.context=64", "train.batch_size=2"]
+# What `ramet devices --check` says on a GPU as slow as a simulated one.
+SMALL_SIZES = "The sizes are small"
 TWO_PROCESSES = "gpu.nccl_processes"
 PRODUCT, TESTS = "ramet_product", "ramet_gpu_tests"
 
@@ -82,7 +84,8 @@ class GpuCheck:
     def compile(self, target: str) -> str:
         if not self.is_configured:
             self.configure()
-        jobs = self.options.jobs or self.stage.run(ROOT / "scripts" / "jobs.sh").strip()
+        # A virtual machine that has just started may show little of its memory as available.
+        jobs = self.options.jobs or self.stage.run(ROOT / "scripts" / "jobs.sh", "MemTotal").strip()
         self.stage.run("ninja", "-C", BUILD, f"-j{jobs}", "-k0", target, seconds=math.inf)
         return ""
 
@@ -115,8 +118,10 @@ class GpuCheck:
         return math.inf if self.options.rehearse else seconds
 
     def check_devices(self) -> str:
-        self.stage.run(RAMET, "devices", "--check", seconds=self.patience(180))
-        return "its table is in devices.log"
+        table = self.stage.run(RAMET, "devices", "--check", seconds=self.patience(180))
+        if SMALL_SIZES in table and not self.options.rehearse:
+            raise CheckError("the GPU is too slow to be compared at real sizes")
+        return table.splitlines()[-1]
 
     def gpt2_settings(self, *settings: str) -> list[str]:
         shrunk = SHRUNK if self.options.rehearse else []
@@ -170,17 +175,8 @@ class GpuCheck:
 
     def train(self, config: Path, devices: str, *options: object, run: Path | None = None) -> Path:
         run = run or self.new_run()
-        self.stage.run(
-            RAMET,
-            "train",
-            config,
-            "--devices",
-            devices,
-            "--output",
-            run,
-            *options,
-            seconds=self.patience(120),
-        )
+        command = [RAMET, "train", config, "--devices", devices, "--output", run, *options]
+        self.stage.run(*command, seconds=self.patience(120))
         return run
 
     def learns(self, precision: str) -> str:

@@ -1,5 +1,7 @@
 #!/usr/bin/env bash
-# Prints how many compilers this machine, or this container, can run at once.
+# Usage: jobs.sh [FIELD]
+# Prints how many compilers this machine, or this container, can run at once. They share the memory that this
+# field of /proc/meminfo gives, by default MemAvailable.
 set -euo pipefail
 
 bytes_per_job=$((1500 * 1024 * 1024))
@@ -15,6 +17,6 @@ fi
 if [[ -r /sys/fs/cgroup/memory.max ]] && read -r limit < /sys/fs/cgroup/memory.max && [[ $limit != max ]]; then
   at_most $((limit / bytes_per_job))
 fi
-available_kib=$(awk '$1 == "MemAvailable:" { print $2 }' /proc/meminfo)
+available_kib=$(awk -v field="${1:-MemAvailable}:" '$1 == field { print $2 }' /proc/meminfo)
 if [[ -n $available_kib ]]; then at_most $((available_kib * 1024 / bytes_per_job)); fi
 echo "$jobs"
