@@ -2,6 +2,7 @@
 #include <ramet/data/table.h>
 #include <ramet/data/tokenizer.h>
 #include <ramet/io/unicode.h>
+#include <ramet/train/hugging_face/tokenizer_settings.h>
 
 #include <numeric>
 
@@ -48,7 +49,11 @@ std::vector<std::string> tokenizer_seeds() {
 {"type":"Split","behavior":"Isolated","pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{L}+"}},
 {"type":"ByteLevel","use_regex":false}]},"added_tokens":[{"id":4,"content":"é","normalized":true}],
 "post_processor":{"type":"TemplateProcessing","single":[{"SpecialToken":{"id":"s"}},{"Sequence":{}}],
-"special_tokens":{"s":{"ids":[4]}}}})"};
+"special_tokens":{"s":{"ids":[4]}}}})",
+          R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2,"1":3},"merges":["a b"]},
+"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Punctuation","behavior":"Contiguous"},
+{"type":"Split","behavior":"Removed","invert":true,"pattern":{"Regex":"[\\w&&[^c]]+|\\p{N}{1,3}+"}},
+{"type":"ByteLevel"},{"type":"Split","behavior":"MergedWithNext","pattern":{"String":"b"}}]}})"};
 }
 
 void read_tokenizer(std::string_view bytes) {
@@ -65,9 +70,39 @@ void read_tokenizer(std::string_view bytes) {
               "decoding piece by piece gives {:?}", streamed);
 }
 
+std::vector<std::string> tokenizer_folder_seeds() {
+  return {R"(vocab.json
+{"a":0,"b":1,"ab":2,"Ġ":3}~merges.txt
+#version: 0.2
+a b
+~added_tokens.json
+{"ba":4}~special_tokens_map.json
+{"bos_token":{"content":"</s>","lstrip":true},"additional_special_tokens":["é"]}~tokenizer_config.json
+{"add_bos_token":true,"add_prefix_space":true}~config.json
+{"model_type":"gpt2","vocab_size":9})",
+          "tokenizer.json\n" + tokenizer_seeds().front() + R"(~tokenizer_config.json
+{"tokenizer_class":"RobertaTokenizer","split_special_tokens":true,"extra_special_tokens":{"x_token":"12"},
+"added_tokens_decoder":{"6":{"content":"ba","special":true}}})"};
+}
+
+/// A "~" parts the files, and the first line of each is its name.
+void read_tokenizer_folder(std::string_view bytes) {
+  namespace hf = train::hugging_face;
+  hf::Files files;
+  for (size_t start = 0; start < bytes.size();) {
+    const std::string_view file = bytes.substr(start, bytes.find('~', start) - start);
+    start += file.size() + 1;
+    const size_t line_end = std::min(file.find('\n'), file.size());
+    files[std::string(file.substr(0, line_end))] = file.substr(line_end);
+  }
+  RAMET_CHECK(hf::unpack(hf::pack(files)) == files, "the files do not read back as packed");
+  read_tokenizer(hf::TokenizerSettings(files, "folder").tokenizer_json());
+}
+
 }  // namespace
 
 const Target kCsv{"csv", csv_seeds, read_csv};
 const Target kTokenizer{"tokenizer", tokenizer_seeds, read_tokenizer};
+const Target kTokenizerFolder{"tokenizer_folder", tokenizer_folder_seeds, read_tokenizer_folder};
 
 }  // namespace ramet::fuzz

@@ -9,7 +9,7 @@ import torch
 import transformers
 from tokenizers import ByteLevelBPETokenizer, processors
 
-from runs import labels
+from runs import labels, last
 
 transformers.logging.disable_progress_bar()
 
@@ -101,6 +101,21 @@ def loss(model, ids: np.ndarray = IDS) -> torch.Tensor:
 def our_outputs(ramet, run="run") -> torch.Tensor:
     ramet("predict", run, "x.npy", "-o", "outputs.npy")
     return torch.from_numpy(np.load(ramet.folder / "outputs.npy"))
+
+
+def our_ids(ramet, test_program, text: str, source: str = "base") -> list[int]:
+    """The ids of a run that has the tokenizer `source`, and a GPT-2 of its own. The run is left in run/."""
+    (ramet.folder / "text.txt").write_text(text)
+    config = {
+        "model": {"type": "gpt2", "n_layer": 1, "n_head": 1, "n_embd": 2},
+        "data": {"type": "text", "train": "text.txt", "context": 4, "tokenizer": source},
+        "train": {"batch_size": 1, "steps": 0},
+        "output": "run",
+    }
+    (ramet.folder / "net.json").write_text(json.dumps(config))
+    assert "warning" not in ramet("train", "net.json").stderr
+    done = test_program("tokenize")("encode", last(ramet.folder / "run", "tokenizer.json"), "text.txt")
+    return [int(word) for word in done.stdout.split()]
 
 
 def assert_close(ours, theirs, tolerance=1e-4) -> None:

@@ -73,6 +73,21 @@ def test_shards_load_from_a_folder_an_index_and_the_hubs_cache(ramet, tmp_path, 
         assert_same(imported(ramet, source), sharded.state_dict())
 
 
+def test_shards_load_from_a_cache_whose_models_share_their_blobs(ramet, tmp_path, sharded):
+    hub = tmp_path / "hub"
+    blobs, snapshot = hub / "models--a--b" / "blobs", hub / "models--a--b" / "snapshots" / "1"
+    blobs.mkdir(parents=True)
+    snapshot.mkdir(parents=True)
+    for number, file in enumerate(sorted((tmp_path / "base").iterdir()), 10):
+        (snapshot / file.name).symlink_to(f"../../blobs/{number}ff")
+        if file.suffix == ".safetensors":
+            (hub / "blobs" / str(number)).mkdir(parents=True)
+            (blobs / f"{number}ff").symlink_to(f"../../blobs/{number}/{number}ff")
+        shutil.copy(file, blobs / f"{number}ff")
+    assert len(list(hub.glob("blobs/*/*"))) > 2
+    assert_same(imported(ramet, snapshot), sharded.state_dict())
+
+
 def test_an_index_stays_in_its_folder_and_tells_the_truth(ramet, tmp_path, sharded):
     index = tmp_path / "base" / INDEX
     places = json.loads(index.read_text())["weight_map"]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from transformers import AutoTokenizer
 
 import hugging_face as hf
 from runs import assert_mentions
@@ -65,6 +66,35 @@ def test_the_loss_is_that_of_the_completions(ramet, model):
 
     sizes = ramet.json("check", "net.json", "--set", "data.validation=0.4")
     assert (sizes["train_samples"], sizes["validation_samples"]) == (3, 2)
+
+
+def loss_of_whole(model, tokenizer, prompt: str, whole: str):
+    """Both texts have their special tokens written out."""
+    start, ids = (tokenizer.encode(text, add_special_tokens=False) for text in [prompt, whole])
+    assert ids[: len(start)] == start
+    labels = [-100] * len(start) + ids[len(start) :]
+    return pytest.approx(model(torch.tensor([ids]), labels=torch.tensor([labels])).loss.item(), abs=1e-5)
+
+
+def test_a_special_token_that_the_text_has_is_not_added_again(ramet, tmp_path, model):
+    tokenizer, prompt = hf.small_tokenizer(), f"{hf.BEGIN}the title"
+    for completion in [f" of{hf.STOP}", f" of{hf.STOP}\n"]:
+        (tmp_path / "pairs.jsonl").write_text(lines([(prompt, completion)]))
+        loss = scored(ramet, str(len(completion)))[0]
+        assert loss == loss_of_whole(model, tokenizer, prompt, prompt + completion)
+    expected = hf.BEGIN + hf.greedy_text(model, tokenizer, "the title", 12)
+    assert hf.our_greedy_text(ramet, "base", prompt, 12) == expected
+
+
+def test_no_space_comes_between_a_prompt_and_its_completion(ramet, tmp_path, model):
+    spacing = {"type": "ByteLevel", "add_prefix_space": True, "trim_offsets": True}
+    hf.edit_json(tmp_path / "base" / "tokenizer.json", pre_tokenizer=spacing)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "base")
+    assert tokenizer.decode(tokenizer.encode("the")) == f"{hf.BEGIN} the"
+    for name, prompt in enumerate(["title:", f"title{hf.END}"]):
+        (tmp_path / "pairs.jsonl").write_text(lines([(prompt, "the")]))
+        start = hf.BEGIN + prompt
+        assert scored(ramet, name)[0] == loss_of_whole(model, tokenizer, start, f"{start}the{hf.STOP}")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

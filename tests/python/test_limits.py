@@ -98,6 +98,9 @@ TOKENIZERS = {
     "65 normalizers": lambda: tokenizer(
         normalizer={"type": "Sequence", "normalizers": [{"type": "NFC"}] * 65}
     ),
+    "the limit is 65536": lambda: tokenizer(
+        pre_tokenizer={"type": "Split", "pattern": {"Regex": "a" * 65_537}}
+    ),
     "more than 1000 ids": lambda: tokenizer(
         post_processor={
             "type": "TemplateProcessing",

@@ -152,7 +152,6 @@ UNIMPLEMENTED = {
         {"hidden_act": "gelu"},
         {"rope_scaling": {"type": "yarn", "factor": 2}},
         {"rope_parameters": {"rope_theta": 10, "partial_rotary_factor": 0.5}},
-        {"rope_interleaved": True},
         {"sliding_window": 8},
         {"quantization_config": {"bits": 4}},
         {"auto_map": {"AutoModel": "own.Model"}},
@@ -177,6 +176,30 @@ def test_a_setting_that_is_not_implemented_is_refused_by_name(ramet, tmp_path, m
     assert_mentions(ramet("generate", "base", "--prompt", "a", status=2).stderr, "normalizer", "Lowercase")
     assert_mentions(ramet("train", "net.json").stderr, "normalizer")  # Ids need no tokenizer: a warning.
     assert_mentions(ramet("check", "net.json", "--set", "model.path=gpt2", status=2).stderr, "hf download")
+
+
+UNREAD = {
+    "gpt2": {"n_special": 0, "predict_special_tokens": True, "rope_theta": 5, "n_ctx": 7},
+    "llama": {"n_inner": 3, "rope_interleaved": True, "trained_on": {"tokens": 1e12}},
+}
+
+
+@pytest.mark.parametrize("model_type", UNREAD)
+def test_a_key_that_transformers_does_not_read_is_passed_over(ramet, tmp_path, model_type):
+    hf.save_model(tmp_path / "base", model_type)
+    generating = {"bad_words_ids": [[5]], "suppress_tokens": [6]}
+    hf.edit_json(tmp_path / "base" / "config.json", **UNREAD[model_type], **generating)
+    hf.write_tuning_config(tmp_path)
+    ramet("train", "net.json")
+    hf.assert_close(hf.our_outputs(ramet), hf.logits(hf.load_model(tmp_path / "base")))
+
+
+def test_gpt2_takes_the_common_names_of_its_sizes(ramet, tmp_path):
+    hf.save_model(tmp_path / "base", "gpt2")
+    hf.edit_json(tmp_path / "base" / "config.json", num_attention_heads=4)
+    hf.write_tuning_config(tmp_path)
+    ramet("train", "net.json")
+    hf.assert_close(hf.our_outputs(ramet), hf.logits(hf.load_model(tmp_path / "base")))
 
 
 def test_an_export_replaces_no_folder_but_an_earlier_export(ramet, tmp_path):

@@ -1,5 +1,6 @@
 """Published weights give their authors' results. `make test-pretrained` downloads 1.2 GB and runs these."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import hugging_face as hf
-from runs import normal, write_config
+from runs import ROOT, normal, write_config
 
 pytestmark = pytest.mark.pretrained
 
@@ -21,6 +22,9 @@ FILES = [
     "model.safetensors",
     "tokenizer*.json",
     "special_tokens_map.json",
+    "vocab.json",
+    "merges.txt",
+    "README.md",
 ]
 STORY = "In 1859, a naïve botanist counted 1,204 clones of one aspen. They all shared a single root, and"
 CHAT = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
@@ -55,6 +59,19 @@ def test_a_language_model_gives_the_text_and_the_loss_of_transformers(ramet, tmp
         hf.load_model(tmp_path / "out").state_dict(), model.state_dict(), rtol=0, atol=0
     )
     assert AutoTokenizer.from_pretrained(tmp_path / "out").encode(text) == tokenizer.encode(text)
+    rewritten = {"config.json", "generation_config.json", "model.safetensors"}
+    for file in folder.iterdir():
+        assert file.name in rewritten or (tmp_path / "out" / file.name).read_bytes() == file.read_bytes()
+
+
+@pytest.mark.parametrize("lacking", ["vocab.json", "tokenizer.json"])
+@pytest.mark.parametrize("name", [*PROMPTS, "FacebookAI/roberta-base"])
+def test_a_tokenizer_gives_the_ids_of_transformers(ramet, test_program, tmp_path, name, lacking):
+    folder = snapshot_download(name, allow_patterns=[file for file in FILES if file != "model.safetensors"])
+    shutil.copytree(folder, tmp_path / "base", ignore=shutil.ignore_patterns(lacking, "*.safetensors"))
+    text = CHAT + STORY + "  12\n\n 3 <mask> </s>" + (ROOT / "docs" / "modules.md").read_text()
+    expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(text)
+    assert hf.our_ids(ramet, test_program, text) == expected
 
 
 @torch.no_grad()

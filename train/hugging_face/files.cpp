@@ -38,9 +38,9 @@ constexpr std::string_view kOfWeights[] = {"*.index.json",
                                            "SHA256SUMS*",
                                            "*.incomplete"};
 constexpr std::string_view kTokenizer[] = {
-    "tokenizer.*",      kTokenizerConfigFile, "special_tokens_map.json", "added_tokens.json", "vocab.json",
-    "vocab.txt",        "merges.txt",         "*piece*.model",           "*tiktoken*",        "tekken.json",
-    "tokenization_*.py"};
+    kTokenizerFile,      "tokenizer.model*", kTokenizerConfigFile, "special_tokens_map.json",
+    "added_tokens.json", "vocab.json",       "vocab.txt",          "merges.txt",
+    "*piece*.model",     "*tiktoken*",       "tekken.json",        "tokenization_*.py"};
 
 // Each checkpoint holds a copy of the other files.
 constexpr size_t kMostOtherBytes = size_t{64} << 20;

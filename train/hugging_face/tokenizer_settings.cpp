@@ -12,7 +12,6 @@ namespace {
 
 using Token = data::TokenizerChanges::Token;
 
-constexpr const char* kPlainClass = "PreTrainedTokenizerFast";
 constexpr const char* kExtra = "extra_special_tokens";
 /// The name of `kExtra` before Transformers 5.
 constexpr const char* kAdditional = "additional_special_tokens";

@@ -6,6 +6,8 @@
 namespace ramet::train::hugging_face {
 
 inline constexpr const char* kClassKey = "tokenizer_class";
+/// The class that reads tokenizer.json as it stands.
+inline constexpr const char* kPlainClass = "PreTrainedTokenizerFast";
 
 /// A token in the settings is its text, or an object that has that as its "content".
 const std::string& content_of(const Json& token);

@@ -84,37 +84,48 @@ Json generation_config(const Preprocessing& preprocessing, const std::optional<d
   return config;
 }
 
-/// For a tokenizer.json that is to be read as it stands.
-Json tokenizer_config(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
-  Json config = kept_settings(preprocessing, kTokenizerConfigKey);
-  // The class of a particular model would put its own rules in place of those in tokenizer.json.
-  config.set(kClassKey, "PreTrainedTokenizerFast");
-  for (const char* key : {"add_bos_token", "add_eos_token", "split_special_tokens", "auto_map"})
-    config.erase(key);
+/// Makes `config` ask for tokenizer.json as it stands. The class of a particular model would put its own
+/// rules in place of that file's.
+void use_plain_class(Json& config, const Json& kept, const data::Tokenizer& tokenizer) {
+  config.set(kClassKey, kPlainClass);
+  config.erase("auto_map");
   config.set("model_input_names", Json::Array{"input_ids", "attention_mask"});
-  config.set("clean_up_tokenization_spaces", false);
   // Naming an ordinary token here would make it a special one, which splits text differently.
   const std::optional<int64_t> end = tokenizer.end_of_text();
-  if (end && !config.has("eos_token")) config.set("eos_token", tokenizer.token_bytes(*end));
-  return config;
+  if (end && !kept.has("eos_token")) config.set("eos_token", tokenizer.token_bytes(*end));
+}
+
+/// Names the class that the run read the source's files by, where Transformers would take another. That
+/// happens when the source leaves it to its type of model, or names one that Ramet does not know.
+void settle_class(Files& files, const Json& kept, const data::Tokenizer& tokenizer) {
+  Json config = object_in(files, kTokenizerConfigFile, {});
+  if (kept[kClassKey] == kPlainClass) {
+    const Json named = config.has(kClassKey) ? config[kClassKey] : Json();
+    if (named == kPlainClass || named == "TokenizersBackend") return;
+    use_plain_class(config, kept, tokenizer);
+  } else {
+    if (TokenizerSettings(files, {}).values()[kClassKey] == kept[kClassKey]) return;
+    config.set(kClassKey, kept[kClassKey]);
+  }
+  files[kTokenizerConfigFile] = config.pretty();
 }
 
 /// Leaves the source's files of the tokenizer in `files` if they give the run's ids, and else writes new
 /// ones.
 void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
+  const Json kept = kept_settings(preprocessing, kTokenizerConfigKey);
   if (has_vocabulary(files) && !tokenizer.json().empty()) {
-    // A source that names no class has that of its model's type, and this model may be of another.
-    const Json kept = kept_settings(preprocessing, kTokenizerConfigKey);
-    if (kept.has(kClassKey) && TokenizerSettings(files, {}).values()[kClassKey] != kept[kClassKey]) {
-      Json config = object_in(files, kTokenizerConfigFile, {});
-      config.set(kClassKey, kept[kClassKey]);
-      files[kTokenizerConfigFile] = config.pretty();
-    }
+    settle_class(files, kept, tokenizer);
     if (TokenizerSettings(files, {}).tokenizer_json() == tokenizer.json()) return;
   }
+  Json config = kept;
+  use_plain_class(config, kept, tokenizer);
+  for (const char* key : {"add_bos_token", "add_eos_token", "add_prefix_space", "split_special_tokens"})
+    config.erase(key);
+  config.set("clean_up_tokenization_spaces", false);
   std::erase_if(files, [](const auto& file) { return kind_of_file(file.first) == FileKind::Tokenizer; });
   files[kTokenizerFile] = tokenizer.json().empty() ? byte_tokenizer().pretty() : tokenizer.json();
-  files[kTokenizerConfigFile] = tokenizer_config(preprocessing, tokenizer).pretty();
+  files[kTokenizerConfigFile] = config.pretty();
 }
 
 }  // namespace

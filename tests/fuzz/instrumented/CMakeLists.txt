@@ -14,6 +14,7 @@ set(sources
   data/tokenizer/splitter data/tokenizer/tokenizer_json
   train/checkpoint train/config/container_types train/config/json train/config/json_text train/config/registry
   train/config/scalar_types train/config/sources train/experiment
+  train/hugging_face/files train/hugging_face/tokenizer_settings
   tests/fuzz/array_targets tests/fuzz/entry_points tests/fuzz/run_targets tests/fuzz/text_targets)
 list(TRANSFORM sources REPLACE ".+" "${root}\\0.cpp")
 add_executable(fuzzer ${sources})
