@@ -133,5 +133,7 @@ def test_a_fault_in_a_folder_is_named(ramet, test_program, tmp_path):
         file.write_text(content)
         assert_mentions(ramet("check", "net.json", status=2).stderr, *fragments)
         file.write_text(original)
+    part = ramet("check", "net.json", "--set", "data.tokenizer=base/vocab.json", status=2)
+    assert_mentions(part.stderr, "name its folder")
     (tmp_path / "base" / "merges.txt").unlink()
     assert_mentions(ramet("check", "net.json", status=2).stderr, JSON, "merges.txt")

@@ -170,6 +170,9 @@ Source folder_around(const fs::path& file) {
 
 data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_folder,
                                Preprocessing& preprocessing) {
+  if ((source.filename() == kVocabFile && is_there(source.parent_path() / kMergesFile)) ||
+      source.filename() == kMergesFile)
+    fail<InputError>("{}: this is only a part of a tokenizer; name its folder", source.string());
   std::error_code error;
   const bool is_folder = fs::is_directory(source, error);
   const Source own = is_folder ? Source::read(source) : folder_around(source);
