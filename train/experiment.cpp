@@ -12,6 +12,7 @@
 #include <ramet/train/machine_memory.h>
 #include <ramet/train/resume.h>
 #include <ramet/train/run_config.h>
+#include <ramet/train/sample_record.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/warm_start.h>
 #include <ramet/train/weights.h>

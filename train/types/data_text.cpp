@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/data/text.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
