@@ -1,12 +1,14 @@
 // Measures how many images a second the loaders of one, two and eight replicas deliver together, from the
-// same threads, with ImageNet's augmentation. Its argument is a folder of classes; without one, it makes
-// JPEGs of ImageNet's usual size.
+// same threads, with ImageNet's augmentation and as bytes for a GPU. Its argument is a folder of classes;
+// without one, it makes JPEGs of ImageNet's usual size.
 
 #include <fmt/format.h>
 #include <ramet/core/threads.h>
 #include <ramet/data/image_folder.h>
 #include <ramet/data/loader.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <ctime>
 #include <map>
@@ -36,14 +38,14 @@ void write_photos(const testing::TempFolder& folder) {
   }
 }
 
-/// The replicas share each batch and take their parts as fast as they come.
+/// The replicas share each batch and take their parts as fast as they come. `meta` stands in for their GPUs.
 Rate measure(const data::DatasetPtr& images, int replicas) {
   const data::Sampler sampler(images->size(), {.batch_size = kBatchSize, .shuffle = true});
   const int64_t steps = 2 * get_num_threads();
   std::atomic<int64_t> delivered = 0;
   const auto drain = [&](int rank) {
     const auto share = [=](int64_t size) { return std::vector{data::Range{0, size}.part(rank, replicas)}; };
-    data::Loader loader(images, sampler, {.end_step = steps, .share = share});
+    data::Loader loader(images, sampler, {.end_step = steps, .share = share, .device = kMeta});
     while (const std::optional<data::Batch> batch = loader.next()) delivered += batch->size();
   };
   const auto start = std::chrono::steady_clock::now();
@@ -66,7 +68,8 @@ void report(const std::filesystem::path& folder) {
   const data::DatasetPtr images = data::image_folder_dataset(
       folder,
       {.normalize = {{0.485, 0.456, 0.406}, {0.229, 0.224, 0.225}},
-       .augment = {.random_resized_crop = data::RandomResizedCrop(), .horizontal_flip = true}},
+       .augment = {.random_resized_crop = data::RandomResizedCrop(), .horizontal_flip = true},
+       .round_pixels = true},
       warnings);
   std::map<int, std::vector<Rate>> rates;
   for (int round = 0; round < kRounds; ++round) {
@@ -85,7 +88,7 @@ void report(const std::filesystem::path& folder) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   if (argc > 1) {
     report(argv[1]);
     return 0;
@@ -94,4 +97,7 @@ int main(int argc, char** argv) {
   ::setenv("RAMET_CACHE", (folder / ".cache").c_str(), 1);
   write_photos(folder);
   report(folder.path());
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
 }
