@@ -30,10 +30,10 @@ set(sources
   matmul.cpp blas/product.cpp activations.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
 )
-# The loader searches their folders in this order, and that of cuBLASLt may hold an older cuDNN.
+# The loader searches their folders in this order, and that of cuBLASLt may hold other copies of the rest.
 set(nvidia_libraries NVIDIA::cuDNN NVIDIA::cuBLASLt)
 if(TARGET NVIDIA::NCCL)
-  list(APPEND nvidia_libraries NVIDIA::NCCL)
+  list(INSERT nvidia_libraries 1 NVIDIA::NCCL)
   list(APPEND sources nccl.cpp)
   ramet_leave_out(core/cuda/without_nccl.cpp)
 else()
