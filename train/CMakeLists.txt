@@ -20,6 +20,7 @@ ramet_add_layer(
           exact_match.cpp
           experiment.cpp
           export.cpp
+          export_metadata.cpp
           freeze.cpp
           held_out.cpp
           hugging_face/architecture.cpp

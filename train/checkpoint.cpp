@@ -91,7 +91,6 @@ Checkpoint read_contents(const fs::path& folder, const Json& state, bool with_te
   Checkpoint checkpoint{.state = RunState::from_json(state),
                         .config = state["config"],
                         .data = state["data"],
-                        .format = state["format_version"].integer(),
                         .folder = folder};
   if (with_tensors) {
     checkpoint.model = tensors_in(kModelFile);
@@ -189,7 +188,7 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
     write_tensors(kSourceFile, hugging_face::pack(source));
 
   Json state = checkpoint.state.to_json();
-  state.members().insert(state.members().begin(), {"format_version", checkpoint.format});
+  state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
   state.set("preprocessing", checkpoint.preprocessing.values);

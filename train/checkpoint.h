@@ -12,9 +12,7 @@ class BufferedFolder;
 
 namespace ramet::train {
 
-/// The newest that can be read. Version 2 has the same files, but data that a reader of version 1 would
-/// prepare or split in another way.
-inline constexpr int64_t kCheckpointFormat = 2;
+inline constexpr int64_t kCheckpointFormat = 1;
 
 struct SampleRecord;
 /// Null where the data type has no sample keys, and in checkpoints of Ramet 0.1.
@@ -66,8 +64,6 @@ struct Checkpoint {
   NamedTensors ema = {};
   Preprocessing preprocessing = {};
   SampleRecordPtr samples = {};
-  /// The oldest version whose readers understand it.
-  int64_t format = 1;
   /// Where it was read from.
   std::filesystem::path folder = {};
 

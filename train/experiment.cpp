@@ -48,6 +48,7 @@ data::DatasetInfo stored_info(const Json& described, DType real) {
 
 /// The data may lack the last ids or labels of those that the weights have, which `described` counts.
 void keep_counts(const Json& described, bool labels, data::DatasetInfo& info) {
+  if (described.members().empty()) return;
   const data::DatasetInfo stored = stored_info(described, kFloat32);
   if (info.vocab_size > 0) info.vocab_size = std::max(info.vocab_size, stored.vocab_size);
   if (labels && info.classes > 0) info.classes = std::max(info.classes, stored.classes);
@@ -71,6 +72,28 @@ void keep_source(const Json& config, const DataContext& context, LoadedData& dat
 Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
   shape.insert(0, samples);
   return empty(shape, {dtype, kMeta});
+}
+
+/// Whether a share of the data `section`, with this fingerprint, may have samples that `start` was trained
+/// on.
+bool may_hold_out_trained(const WarmStart& start, const Json& section, const std::string& fingerprint) {
+  const Json* held = start.source.data.find("validation");
+  return start.was_trained && held_out_share(section) > 0 &&
+         section["type"] == start.source.config["data"]["type"] &&
+         (held == nullptr || (*held)["fingerprint"] != fingerprint);
+}
+
+/// For a checkpoint without a record: whether it is of a warm start, which then chose its share blindly.
+bool began_in_doubt(const Checkpoint& checkpoint) {
+  const Json* held = checkpoint.data.find("validation");
+  if (held == nullptr) return false;
+  try {
+    std::vector<std::string> unused;
+    const std::optional<WarmStart> start = find_warm_start(checkpoint.config, unused);
+    return start && may_hold_out_trained(*start, checkpoint.config["data"], (*held)["fingerprint"].string());
+  } catch (const InputError&) {
+    return false;  // Its initial weights are gone.
+  }
 }
 
 /// The record of `checkpoint`. Where it has none, its data can give one if that is unchanged, at its old path
@@ -176,6 +199,7 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     facts_.needs_two_samples.reset();
   if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices)
     keep_source(config_, context, data_);
+  if (purpose == Purpose::Start) warn_of_new_encoding(config_, start, data_.preprocessing, warnings);
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();
@@ -239,29 +263,26 @@ void Experiment::load_data(const DataContext& context, const Checkpoint* checkpo
 
 void Experiment::settle_held_out(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) {
   const Json& section = config_["data"];
-  if (purpose == Purpose::Evaluate)
-    return restore_validation(data_, config_, *checkpoint, [&] { return record_of(*checkpoint, section); });
+  if (purpose == Purpose::Evaluate) {
+    restore_validation(data_, config_, *checkpoint, [&] { return record_of(*checkpoint, section); });
+    if (!checkpoint->samples && held_out_share(section) > 0 && began_in_doubt(*checkpoint))
+      warn_of_doubt(data_);
+    return;
+  }
   const Json& train = config_["train"];
   const bool takes_steps = train[train.has("steps") ? "steps" : "epochs"].integer() > 0;
   if (checkpoint != nullptr && checkpoint->samples) {
     samples_ = resume_sample_record(data_, *checkpoint, takes_steps);
     return;
   }
-  const bool was_trained = start != nullptr && may_be_trained(start->source);
-  const SampleRecordPtr earlier = was_trained ? record_of(start->source, section) : nullptr;
-  samples_ = start_sample_record(data_, config_, earlier, takes_steps);
-  if (was_trained && held_out_share(section) > 0 && section["type"] == start->source.config["data"]["type"] &&
-      !(earlier && start->encodes_inputs_as(data_.preprocessing)) &&
-      !is_same_dataset(start->source, "validation", data_.validation)) {
-    data_.warnings.emplace_back(
-        "cannot tell which samples init.weights was trained on; if some are now held out, the score is too "
-        "good");
+  EarlierTraining earlier{.in_doubt = checkpoint != nullptr && began_in_doubt(*checkpoint)};
+  if (start != nullptr && start->was_trained) {
+    earlier.record = record_of(start->source, section);
+    earlier.in_doubt =
+        !(earlier.record && start->encodes_inputs_as(data_.preprocessing)) &&
+        may_hold_out_trained(*start, section, data_.validation ? data_.validation->fingerprint() : "");
   }
-}
-
-int64_t Experiment::checkpoint_format() const {
-  return samples_ && !samples_->chosen.empty() ? std::max<int64_t>(data_.checkpoint_format, 2)
-                                               : data_.checkpoint_format;
+  samples_ = start_sample_record(data_, config_, earlier, takes_steps);
 }
 
 void Experiment::check_samples() const {

@@ -48,8 +48,6 @@ class Experiment {
   const SampleRecordPtr& samples() const { return samples_; }
   /// Whether validation also reports the share of samples whose targets are all predicted.
   bool reports_exact_match() const { return data_.reports_exact_match; }
-  /// The oldest checkpoint format whose readers prepare and split the data as this run does.
-  int64_t checkpoint_format() const;
 
   /// The model as the seed initialises it, with `freeze` applied.
   ModulePtr make_model(Device device) const;

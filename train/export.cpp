@@ -3,6 +3,7 @@
 #include <ramet/io/safetensors.h>
 #include <ramet/io/tensor_pieces.h>
 #include <ramet/train/export.h>
+#include <ramet/train/export_metadata.h>
 #include <ramet/train/hugging_face/writer.h>
 #include <ramet/train/weights.h>
 
@@ -41,7 +42,8 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& fi
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
   NamedTensors weights = rounded_weights(checkpoint, dtype);
-  io::write_safetensors(file, weights, {{"format", "pt"}});
+  io::write_safetensors(file, weights,
+                        safetensors_metadata(checkpoint.config["data"], checkpoint.preprocessing));
   return weights;
 }
 

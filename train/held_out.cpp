@@ -37,6 +37,7 @@ void warn_of_overlap(LoadedData& data, const Overlap& overlap, std::string_view 
 void repeat_warnings(LoadedData& data, const SampleRecord& record) {
   warn_of_overlap(data, record.duplicates, "have duplicates in the training data");
   warn_of_overlap(data, record.trained_earlier, "were trained on before this run, in init.weights");
+  if (record.in_doubt) warn_of_doubt(data);
 }
 
 /// Most real data has a stray duplicate, which hardly moves a score.
@@ -130,8 +131,8 @@ std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, 
   return chosen;
 }
 
-SampleRecordPtr start_for_text(const LoadedData& data, const SampleRecord& earlier, bool is_share,
-                               bool training_steps) {
+SampleRecord start_for_text(const LoadedData& data, const SampleRecord& earlier, bool is_share,
+                            bool training_steps) {
   const data::Passages own = data::Passages::of(*data::corpus_of(data.train));
   SampleRecord record{.trained_text =
                           training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
@@ -140,34 +141,36 @@ SampleRecordPtr start_for_text(const LoadedData& data, const SampleRecord& earli
     record.duplicates = text_overlap(own, data.validation);
     const Overlap before = text_overlap(earlier.trained_text, data.validation);
     if (before.samples > record.duplicates.samples) record.trained_earlier = before;
+    record.in_doubt = is_share && earlier.in_doubt && record.held_out_text.hash == earlier.held_out_text.hash;
   }
-  return std::make_shared<SampleRecord>(std::move(record));
+  return record;
 }
 
-SampleRecordPtr start_for_samples(LoadedData& data, const SampleRecord& earlier, bool is_share,
-                                  bool training_steps, uint64_t seed) {
+std::optional<SampleRecord> start_for_samples(LoadedData& data, const SampleRecord& earlier, bool is_share,
+                                              bool training_steps, uint64_t seed) {
   SampleRecord record;
   if (is_share && !earlier.trained.keys.empty()) record.chosen = hold_out_again(data, earlier, seed);
   const Keys train_keys = data::all_sample_keys(data.train);
-  if (train_keys.empty()) return nullptr;
+  if (train_keys.empty()) return std::nullopt;
   const KeyCounts own = KeyCounts::of(train_keys);
   record.trained = training_steps ? earlier.trained.merged(own) : earlier.trained;
 
   Keys keys = data::all_sample_keys(data.validation);
   record.duplicates = unless_stray(data::find_overlap(keys, own, data), std::ssize(keys));
   if (is_share) record.held_out = KeyCounts::of(keys);
-  if (!earlier.trained.keys.empty()) {
+  if (!earlier.trained.keys.empty() || earlier.in_doubt) {
     const std::vector<bool> known = data::find_samples(keys, earlier.untrained, earlier.trained);
     const Overlap before =
         data::find_overlap_of_inputs(keys_where(keys, known, false), earlier.trained, data);
     // A warm start on the same files has the same duplicates.
     if (before.samples > record.duplicates.samples)
       record.trained_earlier = unless_stray(before, std::ssize(keys));
+    record.in_doubt = is_share && earlier.in_doubt && count_marked(known) > 0;
     if (before.samples > 0) keys = keys_where(keys, known, true);
   }
   record.untrained = earlier.untrained.without(train_keys);
   if (is_share) record.untrained = record.untrained.merged(KeyCounts::of(keys));
-  return std::make_shared<SampleRecord>(std::move(record));
+  return record;
 }
 
 /// The samples of `split` that the run held out; null if there is none.
@@ -225,17 +228,29 @@ bool may_be_trained(const Checkpoint& checkpoint) {
   return checkpoint.state.step > 0 || checkpoint.config.has("init");
 }
 
-SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const SampleRecordPtr& earlier,
+void warn_of_doubt(LoadedData& data) {
+  const std::string warning =
+      "cannot tell which samples init.weights was trained on; if some are now held out, the score is too "
+      "good";
+  if (std::ranges::count(data.warnings, warning) == 0) data.warnings.push_back(warning);
+}
+
+SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const EarlierTraining& earlier,
                                     bool training_steps) {
   const SampleRecord none;
-  const SampleRecord& before = earlier ? *earlier : none;
+  const SampleRecord& before = earlier.record ? *earlier.record : none;
   const bool is_share = data.validation && held_out_share(config["data"]) > 0;
-  SampleRecordPtr record =
+  std::optional<SampleRecord> record =
       data::corpus_of(data.train)
           ? start_for_text(data, before, is_share, training_steps)
           : start_for_samples(data, before, is_share, training_steps, config["seed"].integer());
-  if (record) repeat_warnings(data, *record);
-  return record;
+  if (!record) {
+    if (earlier.in_doubt) warn_of_doubt(data);
+    return nullptr;
+  }
+  record->in_doubt |= earlier.in_doubt;
+  repeat_warnings(data, *record);
+  return std::make_shared<SampleRecord>(*std::move(record));
 }
 
 SampleRecordPtr resume_sample_record(LoadedData& data, const Checkpoint& saved, bool training_steps) {

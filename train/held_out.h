@@ -9,9 +9,15 @@
 
 namespace ramet::train {
 
-/// For a run that starts. `earlier` is the record of its initial weights. A run that takes no step has no
-/// `training_steps`.
-SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const SampleRecordPtr& earlier,
+/// What is known of the samples that a run's initial weights were trained on.
+struct EarlierTraining {
+  SampleRecordPtr record = {};
+  /// Whether there may be held-out samples among them that `record` does not show.
+  bool in_doubt = false;
+};
+
+/// For a run that starts. One that takes no step has no `training_steps`.
+SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const EarlierTraining& earlier,
                                     bool training_steps);
 
 /// For a run that goes on from `saved`, which has a record. Whether the data is the same is not checked.
@@ -21,6 +27,9 @@ SampleRecordPtr resume_sample_record(LoadedData& data, const Checkpoint& saved, 
 /// `record` may be slow, and is called only if the data has changed.
 void restore_validation(LoadedData& data, const Json& config, const Checkpoint& trained,
                         const std::function<SampleRecordPtr()>& record);
+
+/// Says that the held-out samples are `in_doubt`.
+void warn_of_doubt(LoadedData& data);
 
 /// Whether `dataset` is the one that the checkpoint describes under `key`.
 bool is_same_dataset(const Checkpoint& checkpoint, const char* key, const data::DatasetPtr& dataset);

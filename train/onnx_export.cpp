@@ -1,27 +1,10 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/train/export_metadata.h>
 #include <ramet/train/onnx_export.h>
 
 namespace ramet::train {
 namespace {
-
-/// What a program needs to prepare inputs as training did, and no path of the machine that trained.
-std::map<std::string, std::string> metadata_of(const TrainedModel& trained) {
-  const Json& data = trained.experiment().config()["data"];
-  const Preprocessing& fitted = trained.preprocessing();
-  Json preprocessing = Json::Object();
-  for (const char* option :
-       {"type", "size", "grayscale", "round_pixels", "channels", "normalize", "context"}) {
-    if (data.has(option)) preprocessing.set(option, data[option]);
-  }
-  for (const auto& [key, value] : fitted.values.members()) {
-    if (key != "classes") preprocessing.set(key, value);
-  }
-  std::map<std::string, std::string> metadata{{"preprocessing", preprocessing.dump()}};
-  if (fitted.values.has("classes")) metadata["classes"] = fitted.values["classes"].dump();
-  if (!fitted.tokenizer_json.empty()) metadata[kTokenizerFile] = fitted.tokenizer_json;
-  return metadata;
-}
 
 /// Ids are [N, T]. Features are [N, T, F] for attention, and [N, C, L] for a convolution.
 Dims possible_sequence_dims(const Tensor& batch) {
@@ -40,7 +23,9 @@ OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file
   Dims sizes = info.input_shape;
   sizes.insert(0, 2);
   const Tensor batch = empty(sizes, {info.input_dtype, kMeta});
-  const OnnxOptions options{.metadata = metadata_of(trained), .weight_dtype = weight_dtype};
+  const OnnxOptions options{
+      .metadata = export_metadata(trained.experiment().config()["data"], trained.preprocessing()),
+      .weight_dtype = weight_dtype};
 
   for (const int64_t dim : possible_sequence_dims(batch)) {
     try {

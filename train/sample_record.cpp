@@ -104,6 +104,7 @@ NamedTensors SampleRecord::to_tensors() const {
   writer.add("text", {trained_text.stride, tokens, static_cast<int64_t>(hash)});
   writer.add("duplicates", {duplicates.samples, duplicates.is_estimate ? 1 : 0});
   writer.add("trained_earlier", {trained_earlier.samples, trained_earlier.is_estimate ? 1 : 0});
+  if (in_doubt) writer.add("in_doubt", {1});
   return std::move(writer.tensors);
 }
 
@@ -117,7 +118,8 @@ SampleRecord SampleRecord::from_tensors(NamedTensors tensors, std::string source
           .trained_text = {reader.keys("trained_text"), text[0]},
           .held_out_text = {text[1], static_cast<uint64_t>(text[2])},
           .duplicates = reader.overlap("duplicates"),
-          .trained_earlier = reader.overlap("trained_earlier")};
+          .trained_earlier = reader.overlap("trained_earlier"),
+          .in_doubt = !reader.numbers("in_doubt").empty()};
 }
 
 }  // namespace ramet::train

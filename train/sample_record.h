@@ -24,6 +24,8 @@ struct SampleRecord {
   /// The validation samples that are in this run's training data too, and those that earlier runs trained on.
   data::Overlap duplicates = {};
   data::Overlap trained_earlier = {};
+  /// Whether the initial weights may have been trained on held-out samples, with no record to count them by.
+  bool in_doubt = false;
 
   NamedTensors to_tensors() const;
   /// What is malformed is an `InputError` that names `source`.

@@ -199,8 +199,7 @@ class Trainer {
                           .optimizer = replica_.optimizer().state_dict(),
                           .ema = replica_.average_state(),
                           .preprocessing = experiment_.preprocessing(),
-                          .samples = experiment_.samples(),
-                          .format = experiment_.checkpoint_format()};
+                          .samples = experiment_.samples()};
     require_finite(checkpoint.model);
     require_finite(checkpoint.optimizer);
     return checkpoint;

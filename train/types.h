@@ -52,8 +52,6 @@ struct LoadedData : data::Split {
   Preprocessing preprocessing;
   /// Whatever was left out, filled in or looks wrong.
   std::vector<std::string> warnings;
-  /// The oldest checkpoint format whose readers prepare the data in this way.
-  int64_t checkpoint_format = 1;
   /// Whether a sample's targets make up one answer, so that validation counts those that are wholly right.
   bool reports_exact_match = false;
 };

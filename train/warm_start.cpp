@@ -1,7 +1,10 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/data/table/cells.h>
-#include <ramet/io/safetensors.h>
+#include <ramet/io/array_views.h>
+#include <ramet/io/input_file.h>
+#include <ramet/train/export_metadata.h>
+#include <ramet/train/held_out.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/saved_checkpoints.h>
 #include <ramet/train/types/data.h>
@@ -37,6 +40,38 @@ void find_new_layers(const NamedTensors& tensors, const std::vector<std::string>
                            return glob_match(pattern, entry.name);
                          });
   }
+}
+
+io::Safetensors view(const fs::path& file) {
+  return io::view_safetensors(io::InputFile(file, io::Access::Mapped));
+}
+
+/// `file` holds the weights, and lies in the checkpoint's folder.
+WarmStart from_checkpoint(const std::string& path, const fs::path& file,
+                          const std::vector<std::string>& skip) {
+  WarmStart start{.source = read_checkpoint_state(file.parent_path()), .path = path};
+  start.was_trained = may_be_trained(start.source);
+  if (!skip.empty()) find_new_layers(view(file).tensors, skip, start);
+  return start;
+}
+
+std::optional<WarmStart> from_export(const std::string& path, const std::vector<std::string>& skip) {
+  // A pipe can be read only once.
+  if (std::error_code error; !fs::is_regular_file(path, error)) return std::nullopt;
+  io::Safetensors file;
+  try {
+    file = view(path);
+  } catch (const InputError&) {
+    return std::nullopt;  // It may be an index of shards. Loading the weights reports any fault.
+  }
+  const std::optional<ExportedData> data = read_safetensors_metadata(file.metadata, path);
+  if (!data) return std::nullopt;
+  WarmStart start{.source = {.config = Json::Object{{"data", data->section}},
+                             .data = Json::Object(),
+                             .preprocessing = data->fitted},
+                  .path = path};
+  find_new_layers(file.tensors, skip, start);
+  return start;
 }
 
 void inherit_normalize(Json& section, const Json& original, std::vector<std::string>& warnings) {
@@ -75,24 +110,31 @@ bool WarmStart::encodes_inputs_as(const Preprocessing& preprocessing) const {
 std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::string>& warnings) {
   const Json* init = config.find("init");
   if (init == nullptr) return std::nullopt;
-  WarmStart start{.path = (*init)["weights"].string()};
-  std::error_code error;
-  const bool is_folder = fs::is_directory(follow_link_file(start.path), error);
-  if (is_folder ? hugging_face::is_model_folder(start.path) : !is_checkpoint_file(start.path))
-    return std::nullopt;
+  const Json& weights = (*init)["weights"];
+  const std::string& path = weights.string();
+  const std::vector<std::string> skip = (*init)["skip"].strings();
+  if (std::error_code error; fs::is_directory(follow_link_file(path), error)) {
+    if (hugging_face::is_model_folder(path)) return std::nullopt;
+    return blame(weights, [&] {
+      return from_checkpoint(path, find_checkpoint(path) / hugging_face::kWeightsFile, skip);
+    });
+  }
+  if (!is_checkpoint_file(path)) return from_export(path, skip);
   try {
-    const fs::path folder = is_folder ? find_checkpoint(start.path) : fs::canonical(start.path).parent_path();
-    start.source = read_checkpoint_state(folder);
-    if (const std::vector<std::string> skip = (*init)["skip"].strings(); !skip.empty()) {
-      const fs::path file = is_folder ? folder / hugging_face::kWeightsFile : fs::path(start.path);
-      find_new_layers(io::read_safetensors(file).tensors, skip, start);
-    }
-    return start;
+    return from_checkpoint(path, fs::canonical(path), skip);
   } catch (const InputError& problem) {
-    if (is_folder) (*init)["weights"].reject(problem.what());
     warnings.push_back(fmt::format("init.weights: fitting the data anew, because {}", problem.what()));
     return std::nullopt;
   }
+}
+
+void warn_of_new_encoding(const Json& config, const WarmStart* start, const Preprocessing& fitted,
+                          std::vector<std::string>& warnings) {
+  if (!config.has("init") || !fitted.values.has("features")) return;
+  if (start != nullptr && (start->new_inputs || start->source.preprocessing.values.has("features"))) return;
+  warnings.emplace_back(
+      "init.weights does not say how its inputs were encoded, so the table's columns are fitted anew and may "
+      "not suit it; a run folder or its export does say");
 }
 
 void inherit_data_options(Json& config, const std::optional<WarmStart>& start,

@@ -8,9 +8,11 @@
 namespace ramet::train {
 
 struct WarmStart {
-  /// The run that `init.weights` names, without its tensors.
+  /// The run that `init.weights` names, without its tensors. An export gives only its preprocessing, and a
+  /// part of its config's `data`.
   Checkpoint source = {};
   std::string path = {};  ///< `init.weights` itself.
+  bool was_trained = true;
   /// Whether `init.skip` leaves out the first layer, or the last. What that layer's weights depended on is
   /// then fitted anew.
   bool new_inputs = false;
@@ -22,8 +24,12 @@ struct WarmStart {
   bool encodes_inputs_as(const Preprocessing& preprocessing) const;
 };
 
-/// Nothing unless `init.weights` is a run, a checkpoint or a file of one.
+/// Nothing unless `init.weights` is a run, a checkpoint, a file of one, or a safetensors export.
 std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::string>& warnings);
+
+/// Warns if the columns of a table were `fitted` anew, for weights that have learnt another encoding.
+void warn_of_new_encoding(const Json& config, const WarmStart* start, const Preprocessing& fitted,
+                          std::vector<std::string>& warnings);
 
 /// Gives `config` the data options that belong to its initial weights, where it does not state them.
 void inherit_data_options(Json& config, const std::optional<WarmStart>& start,

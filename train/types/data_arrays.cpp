@@ -69,9 +69,10 @@ data::ArrayFormat trained_format(const Json& fitted, const Json& section, const 
 }
 
 data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& targets,
-                                  const data::ArrayOptions& options, const DataContext& context) {
+                                  data::ArrayOptions options, const DataContext& context) {
   const WarmStart* start = context.warm_start;
   if (start == nullptr && context.trained != nullptr) return stored_format(context.trained->values);
+  if (context.probability_targets) options.targets = data::Meaning::Values;
   data::ArrayFormat format = data::fit_array_format(inputs, &targets, options);
   if (context.targets_as_stored) format.targets_channels_last = false;
   if (start == nullptr || !is_array_type(start->source.config["data"])) return format;
@@ -97,10 +98,11 @@ LoadedData load_arrays(const Json& section, const DataContext& context) {
     const data::Array inputs = kRead(files["inputs"].string());
     const data::Array targets = kRead(files["targets"].string());
     if (!format) format = format_to_train(inputs, targets, options, context);
-    const bool rescaled =
-        format->input_dtype && (format->input_dtype == kUInt8) != (inputs.tensor.dtype() == kUInt8);
-    if (rescaled || format->scales_targets || format->targets_channels_last) loaded.checkpoint_format = 2;
-    return data::array_dataset(inputs, &targets, options, *format, loaded.warnings);
+    data::ArrayOptions reading = options;
+    // For `bce_with_logits`, whole numbers are labels unless they make up images.
+    if (context.probability_targets && (format->scales_targets || format->targets_channels_last))
+      reading.targets = data::Meaning::Values;
+    return data::array_dataset(inputs, &targets, reading, *format, loaded.warnings);
   };
   const auto open = [&](const Json& files) {
     data::DatasetPtr stored = blame(files, [&] { return read(files); });

@@ -177,8 +177,6 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
       return data::table_dataset(read(*validation), encoding_from(fitted), options, warnings);
     });
   }
-  if (std::ranges::any_of(encoding_from(fitted).features, &data::ColumnEncoding::missing_indicator))
-    loaded.checkpoint_format = 2;
   return loaded;
 }
 

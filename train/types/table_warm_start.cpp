@@ -98,8 +98,9 @@ data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncod
   if (!start.new_inputs) check_features(kept.features, fitted.features, table, options, warnings);
   kept.target =
       start.new_outputs ? fitted.target : kept_target(kept.target, fitted.target, table, options, warnings);
-  if (start.new_inputs) kept.features = fitted.features;
-  return kept;
+  if (!start.new_inputs) return kept;
+  fitted.target = kept.target;
+  return fitted;
 }
 
 }  // namespace ramet::train
