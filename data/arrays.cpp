@@ -5,9 +5,8 @@
 #include <ramet/data/array_dataset.h>
 #include <ramet/data/array_format.h>
 #include <ramet/data/checks.h>
-#include <ramet/io/idx.h>
+#include <ramet/io/array_views.h>
 #include <ramet/io/input_file.h>
-#include <ramet/io/npy.h>
 
 namespace ramet::data {
 
@@ -145,10 +144,14 @@ bool may_be_idx(const std::filesystem::path& path) {
 
 }  // namespace
 
-Array npy_array(const std::filesystem::path& file) { return {io::read_npy(file), file.string()}; }
+Array npy_array(const std::filesystem::path& file) {
+  return {io::view_npy(io::InputFile(file, io::Access::Mapped)), file.string()};
+}
 
 Array idx_array(const std::filesystem::path& file) {
-  return {.tensor = io::read_idx(file), .source = file.string(), .holds_images = true};
+  return {.tensor = io::view_idx(io::InputFile(file, io::Access::Mapped)),
+          .source = file.string(),
+          .holds_images = true};
 }
 
 Array any_array(const std::filesystem::path& file) {

@@ -6,6 +6,7 @@
 #include <ramet/data/column.h>
 #include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
+#include <ramet/io/mapped_file.h>
 
 #include <algorithm>
 #include <cmath>
@@ -227,11 +228,13 @@ Tensor Column::gather(std::span<const int64_t> samples, DType dtype, const Conve
     if (i + kSamplesAhead < count) prefetch(in + samples[i + kSamplesAhead] * stored_bytes, stored_bytes);
     convert(in + samples[i] * stored_bytes, out + i * out_bytes);
   };
-  if (const int64_t threads = batch.numel() * element_size(dtype_) / kBytesPerThread; threads > 1) {
-    Workers(static_cast<int>(std::min<int64_t>(threads, get_num_threads()))).for_each(count, load);
-  } else {
-    for (int64_t i = 0; i < count; ++i) load(i);
-  }
+  io::read_unchanged(in, [&] {
+    if (const int64_t threads = batch.numel() * element_size(dtype_) / kBytesPerThread; threads > 1) {
+      Workers(static_cast<int>(std::min<int64_t>(threads, get_num_threads()))).for_each(count, load);
+    } else {
+      for (int64_t i = 0; i < count; ++i) load(i);
+    }
+  });
   return batch;
 }
 

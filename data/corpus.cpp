@@ -6,6 +6,7 @@
 #include <ramet/io/cache.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/input_file.h>
+#include <ramet/io/mapped_file.h>
 #include <ramet/io/text.h>
 #include <ramet/io/walk.h>
 
@@ -192,8 +193,8 @@ void Corpus::copy(Range ids, int64_t* destination) const {
   RAMET_CHECK(ids.fits_in(size()), "Corpus: {} ids from {} on do not fit in {}", ids.count, ids.first,
               size());
   with_id_type(vocab_size_, [&]<class Id>() {
-    std::copy_n(reinterpret_cast<const Id*>(stored_.get()) + range_.first + ids.first, ids.count,
-                destination);
+    const Id* const first = reinterpret_cast<const Id*>(stored_.get()) + range_.first + ids.first;
+    io::read_unchanged(first, [&] { std::copy_n(first, ids.count, destination); });
   });
 }
 

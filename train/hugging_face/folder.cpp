@@ -1,5 +1,5 @@
 #include <ramet/core/check.h>
-#include <ramet/io/safetensors.h>
+#include <ramet/io/array_views.h>
 #include <ramet/train/checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
 
@@ -23,13 +23,17 @@ fs::path shard_path(const fs::path& index, const Json& name) {
   return shard;
 }
 
+NamedTensors view_tensors(const fs::path& file) {
+  return io::view_safetensors(io::InputFile(file, io::Access::Mapped)).tensors;
+}
+
 NamedTensors read_shards(const fs::path& index) {
   const Json contents = Json::load(index);
   const Json& places = contents["weight_map"];
   std::map<std::string, NamedTensors> shards;
   for (const auto& [name, file] : places.members()) {
     const auto [shard, is_new] = shards.try_emplace(file.string());
-    if (is_new) shard->second = io::read_safetensors(shard_path(fs::absolute(index), file)).tensors;
+    if (is_new) shard->second = view_tensors(shard_path(fs::absolute(index), file));
     if (std::ranges::count(shard->second, name, &NamedTensor::name) == 0)
       file.reject(fmt::format("{} does not hold this tensor", file.dump()));
   }
@@ -69,7 +73,7 @@ bool is_model_folder(const fs::path& path) {
 NamedTensors read_tensors(const fs::path& source) {
   std::error_code error;
   const fs::path file = fs::is_directory(source, error) ? weights_in(source) : source;
-  return file.extension() == ".json" ? read_shards(file) : io::read_safetensors(file).tensors;
+  return file.extension() == ".json" ? read_shards(file) : view_tensors(file);
 }
 
 fs::path folder_of_weights(const fs::path& source) {
