@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <map>
 #include <mutex>
@@ -15,10 +16,13 @@ namespace ramet::io {
 namespace {
 
 namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
 
 /// A file up to this size is hashed, so that `touch` is no change. One more pass over a larger file would
 /// delay the start too much.
 constexpr size_t kLargestHashed = size_t{1} << 30;
+/// A write sets the file's times before its bytes arrive, and some file systems count whole seconds.
+constexpr std::chrono::seconds kSettlingTime(2);
 
 /// What every write to a file changes.
 struct Stamp {
@@ -49,14 +53,12 @@ class Mapping {
   bool is_open() const { return file_.valid(); }
 
   void read_unchanged(const std::function<void()>& read) {
-    watch();
-    Stamp before;
-    Stamp after = verified_stamp();
+    Stamp stamp = watch();
     // A file that was written again with the same content may have been incomplete during the read.
-    while (after != before) {
-      before = after;
+    while (true) {
       read();
-      after = verified_stamp();
+      const Stamp before = std::exchange(stamp, verified_stamp());
+      if (stamp == before) return;
     }
   }
 
@@ -74,11 +76,13 @@ class Mapping {
   }
 
  private:
-  void watch() {
+  /// Returns the stamp that was last verified.
+  Stamp watch() {
     const std::scoped_lock lock(mutex_);
-    if (is_watched_.exchange(true) || bytes_.size() > kLargestHashed) return;
+    if (is_watched_.exchange(true) || bytes_.size() > kLargestHashed) return stamp_;
     std::string sum = checksum(bytes_);
     if (has_same_content(stamp_of(file_))) checksum_ = std::move(sum);
+    return stamp_;
   }
 
   bool has_same_content(const Stamp& now) const {
@@ -89,7 +93,11 @@ class Mapping {
   Stamp verified_stamp() {
     const std::scoped_lock lock(mutex_);
     const Stamp now = stamp_of(file_);
-    if (!has_changed_ && now != stamp_ && !has_same_content(now)) has_changed_ = true;
+    if (now != stamp_) settled_at_ = Clock::now() + kSettlingTime;
+    if (settled_at_ && !has_changed_) {
+      if (Clock::now() >= *settled_at_) settled_at_.reset();
+      if (!has_same_content(now)) has_changed_ = true;
+    }
     if (has_changed_) throw Error(problem_);
     return stamp_ = now;
   }
@@ -100,6 +108,8 @@ class Mapping {
   std::mutex mutex_;
   Stamp stamp_;
   std::optional<std::string> checksum_;
+  /// Up to the first read after this time, the content is compared although the stamp is the same.
+  std::optional<Clock::time_point> settled_at_;
   std::atomic<bool> is_watched_ = false;
   std::atomic<bool> has_changed_ = false;
 };

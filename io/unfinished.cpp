@@ -61,7 +61,12 @@ void end_write(const fs::path& staging) {
 void discard_writes_at_exit() {
   writes().mutex.lock();
   std::error_code ignored;
-  for (const auto& [staging, lock] : writes().locks) fs::remove_all(staging, ignored);
+  for (const auto& [staging, lock] : writes().locks) {
+    // Its writer still runs, and must not commit a folder that is half removed.
+    const fs::path aside = fs::path(staging).concat(".unfinished");
+    fs::rename(staging, aside, ignored);
+    fs::remove_all(aside, ignored);
+  }
 }
 
 void remove_abandoned_writes(const fs::path& path) {

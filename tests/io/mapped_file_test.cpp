@@ -1,7 +1,9 @@
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <ramet/io/input_file.h>
 #include <ramet/io/mapped_file.h>
 #include <ramet/io/tensor_pieces.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <csignal>
@@ -41,6 +43,20 @@ TEST_F(MappedFile, AReadIsRepeatedIfTheFileWasOnlyChangedMeanwhile) {
     fs::last_write_time(file.path(), {});
   });
   EXPECT_THAT(counts, ::testing::ElementsAre(0, content.size()));
+}
+
+TEST_F(MappedFile, BytesThatArriveAfterTheirWriteWasStampedAreNoticed) {
+  // Only the first write to a page of a shared mapping sets the file's times.
+  const Descriptor writer(::open(file.path().c_str(), O_RDWR | O_CLOEXEC));
+  auto* const page = static_cast<char*>(::mmap(nullptr, 1, PROT_WRITE, MAP_SHARED, writer.get(), 0));
+  const auto read = [&] { read_unchanged(file.bytes().data(), [] {}); };
+  read();
+  *page = 'x';
+  fs::last_write_time(file.path(), {});
+  read();
+  *page = 'y';
+  EXPECT_ERROR(read(), "cut or overwritten");
+  ::munmap(page, 1);
 }
 
 TEST_F(MappedFile, ReleasedPagesCanStillBeRead) {
