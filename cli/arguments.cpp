@@ -40,8 +40,4 @@ std::vector<std::string> Overrides::apply() const {
 
 Argument config_argument(std::string& path) { return {"CONFIG", &path, "A JSON config file"}; }
 
-Argument run_argument(std::string& path) {
-  return {"RUN", &path, "A run folder (meaning its last checkpoint) or a checkpoint folder"};
-}
-
 }  // namespace ramet::cli

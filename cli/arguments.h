@@ -19,6 +19,5 @@ class Overrides {
 };
 
 Argument config_argument(std::string& path);
-Argument run_argument(std::string& path);
 
 }  // namespace ramet::cli

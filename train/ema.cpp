@@ -24,8 +24,7 @@ std::optional<std::string> short_ema_warning(const Json& config, int64_t total_s
   if (share <= kHarmlessShare) return std::nullopt;
   return fmt::format(
       "with ema.decay {}, the weights of the first step will still make up {:.0f}% of the average after all "
-      "{} "
-      "steps; set ema.warmup to true, or lower the decay",
+      "{} steps; set ema.warmup to true, or lower the decay",
       decay, 100 * share, total_steps);
 }
 

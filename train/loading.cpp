@@ -19,8 +19,8 @@ std::unordered_map<std::string, Tensor> by_name(const NamedTensors& tensors) {
 
 void load_in_pieces(nn::Module& model, NamedTensors state, const nn::LoadOptions& options) {
   const auto targets = by_name(model.state_dict());
-  std::unordered_map<const void*, Tensor>
-      sources;  // Of the targets that have been filled, some of them tied.
+  // Of the targets that have been filled, some of them tied.
+  std::unordered_map<const void*, Tensor> sources;
   for (NamedTensor& entry : state) {
     const auto found = targets.find(entry.name);
     const auto skips = [&](const std::string& pattern) { return glob_match(pattern, entry.name); };

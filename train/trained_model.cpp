@@ -3,11 +3,8 @@
 #include <ramet/nn/lora.h>
 #include <ramet/nn/tree.h>
 #include <ramet/train/gpu_settings.h>
-#include <ramet/train/hugging_face/as_checkpoint.h>
-#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/machine_memory.h>
 #include <ramet/train/run_config.h>
-#include <ramet/train/saved_checkpoints.h>
 #include <ramet/train/trained_model.h>
 #include <ramet/train/weights.h>
 
@@ -29,11 +26,6 @@ ModulePtr model_to_load(const Experiment& experiment) {
 }
 
 }  // namespace
-
-TrainedModel::TrainedModel(const std::filesystem::path& run, const std::vector<std::string>& assignments)
-    : TrainedModel(hugging_face::is_model_folder(run) ? hugging_face::as_checkpoint(run)
-                                                      : open_checkpoint(run, {.assignments = assignments}),
-                   assignments) {}
 
 TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments)
     : experiment_(Experiment::without_data(resolve_config(checkpoint.config, assignments), checkpoint)),

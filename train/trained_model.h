@@ -8,8 +8,7 @@ namespace ramet::train {
 /// needs no data files.
 class TrainedModel {
  public:
-  /// `run` is a run, checkpoint or Hugging Face folder. `assignments` change its config, as `--set` does.
-  explicit TrainedModel(const std::filesystem::path& run, const std::vector<std::string>& assignments = {});
+  /// `assignments` change the checkpoint's config, as `--set` does.
   TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments);
 
   const Experiment& experiment() const { return experiment_; }

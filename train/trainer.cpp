@@ -50,6 +50,8 @@ class Trainer {
       state_ = *resumed;
       saved_step_ = state_.step;
       replica_.meter().reset(state_.unlogged);
+      if (state_.validation && state_.best)
+        lowest_loss_ = std::min(state_.validation->metrics.loss, state_.best->metrics.loss);
     }
     folder_.begin(config_, resumed);
   }
@@ -165,6 +167,8 @@ class Trainer {
       folder_.log().set_confusion(state_.step, breakdown.confusions_json());
     write_line("validation", metrics);
     listener_.on_validation(state_.step, metrics, is_best);
+    warn_if_stopping_too_soon(metrics);
+    lowest_loss_ = std::min(lowest_loss_, metrics.loss);
     return is_best ? Verdict::Best : Verdict::NotBest;
   }
 
@@ -175,6 +179,16 @@ class Trainer {
     } else {
       ++state_.plateau->validations;
     }
+  }
+
+  /// With a rare class, the accuracy can stand still for long while the model learns.
+  void warn_if_stopping_too_soon(const Metrics& metrics) {
+    if (!is_out_of_patience() || state_.step == total_steps_) return;
+    if (metrics.accuracy.value_or(1) == 1 || metrics.loss >= lowest_loss_) return;
+    listener_.on_warning(fmt::format(
+        "early stopping ends the run because the accuracy has not improved, but the validation loss is still "
+        "falling ({:.4g} to {:.4g}); to go on, raise early_stopping.patience and add --resume",
+        lowest_loss_, metrics.loss));
   }
 
   double last_learning_rate() const { return replica_.learning_rate(std::max<int64_t>(state_.step - 1, 0)); }
@@ -253,6 +267,8 @@ class Trainer {
   const Json* early_stopping_;
   std::optional<double> save_minutes_;
   RunState state_;
+  /// In validation. Of the scores before a resume, only the last and the best are known.
+  double lowest_loss_ = INFINITY;
   std::optional<int64_t> saved_step_;
   Clock::time_point saved_at_ = Clock::now();
 };

@@ -66,7 +66,7 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
                       config["optimizer"]["type"].string(), config["loss"]["type"].string(),
                       experiment.precision());
-  return text + fmt::format("Memory:     about {} for a step, beside the data\n",
+  return text + fmt::format("Memory:     about {} for the whole run, beside the data\n",
                             size_text(footprint.reserved_bytes));
 }
 

@@ -1,7 +1,7 @@
 #include <ramet/cli/command.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/io/safetensors.h>
+#include <ramet/io/array_views.h>
 #include <ramet/train/saved_checkpoints.h>
 
 namespace ramet::cli {
@@ -42,7 +42,7 @@ Result inspect_file(const fs::path& file) {
     if (file.extension() == ".json") return inspect_checkpoint(folder);
     train::read_checkpoint(folder);  // Its checksum lies there.
   }
-  const io::Safetensors contents = io::read_safetensors(file);
+  const io::Safetensors contents = io::view_safetensors(io::InputFile(file, io::Access::Mapped));
   Result result = list_tensors(contents.tensors);
   Json& metadata = result.json.set("metadata", Json::Object());
   for (const auto& [key, value] : contents.metadata) metadata.set(key, value);

@@ -18,17 +18,17 @@ class InterruptibleProgress final : public Progress {
 
 Result summarize(const train::TrainResult& trained) {
   const train::RunState& state = trained.state;
-  const bool finished = trained.finished;
   Json json = Json::Object{{"step", state.step},
                            {"total_steps", trained.total_steps},
-                           {"finished", finished},
+                           {"finished", trained.finished},
                            {"stopped_early", trained.stopped_early},
                            {"checkpoint", trained.checkpoint.string()}};
   json.set("metrics", state.to_json()["metrics"]);
   const std::string outcome =
-      finished ? fmt::format("Finished at step {}{}", state.step,
-                             trained.stopped_early ? ", early: validation has stopped improving" : "")
-               : fmt::format("Stopped at step {} of {}; --resume goes on", state.step, trained.total_steps);
+      trained.finished
+          ? fmt::format("Finished at step {}{}", state.step,
+                        trained.stopped_early ? ", early: validation has stopped improving" : "")
+          : fmt::format("Stopped at step {} of {}; --resume goes on", state.step, trained.total_steps);
   return {
       .json = json,
       .text = fmt::format("{}\nCheckpoint: {}\n{}", outcome, trained.checkpoint.string(), scores_text(state)),

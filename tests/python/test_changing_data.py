@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from conftest import TIMEOUT_SECONDS
 from live_runs import assert_goes_on_as_unbroken, training
@@ -78,6 +79,23 @@ def test_a_file_that_changes_is_named_and_the_progress_is_kept(
     step = saved_steps(tmp_path / "run")[-1]
     assert_mentions(errors, f"{file}: the file was cut or overwritten", f"Step {step} is saved")
     file.write_bytes(original)
+    assert_goes_on_as_unbroken(ramet, tmp_path / "run", "--devices", devices)
+
+
+@pytest.mark.parametrize("devices", ["cpu", "cpu:0-1"])
+def test_a_deleted_image_is_named_and_the_progress_is_kept(ramet, tmp_path, devices):
+    for i in range(16):
+        file = tmp_path / f"photos/{i % 2}/{i}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (4, 4), (i, 9 * i, 0)).save(file)
+    data = {"type": "image_folder", "train": "photos", "size": 4}
+    write_net(tmp_path, data, [layer("flatten"), linear(2)], train=TRAIN)
+    with training(ramet, "--devices", devices) as process:
+        file.rename(tmp_path / "aside")
+        _, errors = process.communicate(timeout=TIMEOUT_SECONDS)
+    assert process.returncode == 1
+    assert_mentions(errors, str(file), f"Step {saved_steps(tmp_path / 'run')[-1]} is saved")
+    (tmp_path / "aside").rename(file)
     assert_goes_on_as_unbroken(ramet, tmp_path / "run", "--devices", devices)
 
 

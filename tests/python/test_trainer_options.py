@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from replicas import assert_same_bytes, write_run
-from runs import assert_mentions, last, metrics, saved_steps, write_config
+from runs import assert_mentions, last, linear, metrics, saved_steps, write_config
 
 
 def test_the_average_follows_its_formula_and_is_what_commands_use(ramet, tmp_path):
@@ -88,6 +88,26 @@ def test_an_improvement_must_exceed_min_delta(ramet, tmp_path, min_delta, steps)
         early_stopping={"patience": 1, "min_delta": min_delta},
     )
     assert ramet.json("train", "net.json")["step"] == steps
+
+
+@pytest.mark.parametrize(("rare", "warns"), [(5, True), (0, False)])
+def test_stopping_on_accuracy_while_the_loss_falls_gets_a_warning(ramet, tmp_path, rare, warns):
+    """All samples look alike, so only the share of each class can be learned."""
+    write_config(
+        tmp_path,
+        [linear(2)],
+        np.zeros((50, 1), dtype=np.float32),
+        (np.arange(50) < rare).astype(np.int64),
+        data={"validation": {"inputs": "x.npy", "targets": "y.npy"}},
+        optimizer={"type": "sgd", "lr": 0.3},
+        train={"batch_size": 50, "steps": 99},
+        early_stopping={"patience": 10},
+    )
+    done = ramet("train", "net.json")
+    assert "early" in done.stdout
+    losses = [line["loss"] for line in metrics(tmp_path / "run", "validation")]
+    assert losses[-1] < min(losses[:-1])
+    assert ("loss is still falling" in done.stderr) == warns
 
 
 def test_early_stopping_needs_validation_data(ramet, tmp_path):
