@@ -17,6 +17,8 @@ constexpr int64_t kWarmUpSteps = 2;
 /// A capture takes as long as several steps. If a graph had fewer replays than this, the next one waits
 /// longer.
 constexpr int64_t kReplaysThatPay = 16;
+/// The user is told if fewer than half of so many steps have run as a graph.
+constexpr int64_t kStepsBeforeVerdict = 100;
 
 /// Ramet's own classes keep no state on the host, so they are known to do the same in every step.
 std::optional<std::string> first_class_of_the_user(nn::Module& model, const Loss& loss) {
@@ -40,6 +42,12 @@ std::optional<std::string> known_obstacle(nn::Module& model, const Loss& loss,
       *own_class);
 }
 
+void warn_of_lost_graph(std::string_view which, std::string_view reason) {
+  warn_once("cuda_graph",
+            fmt::format("{} without a CUDA graph, which may be slower: {} (train.cuda_graph=false hides this)",
+                        which, reason));
+}
+
 }  // namespace
 
 StepGraph::StepGraph(nn::Module& model, const Loss& loss, const Options& options)
@@ -53,15 +61,15 @@ void StepGraph::run(const data::Batch& batch, int64_t step, const Work& work) {
     if (!holds_in_all_replicas(keeps_form(batch) && !profile::is_on())) release();
     if (!captured_ && streak_ >= streak_needed_) try_to_capture(batch, work);
     ++streak_;
+    // A profile does without graphs on purpose.
+    if (!profile::is_on() && ++steps_ == kStepsBeforeVerdict && 2 * replays_ < steps_) {
+      warn_of_lost_graph("most steps run", "too few pass between validations and batches of another shape");
+    }
   }
   if (captured_) return replay(batch, step);
   work(batch.to(options_.device));
   // Not earlier, since a step that is itself at fault has just thrown its error again.
-  if (obstacle_ && !std::exchange(has_warned_, true)) {
-    warn_once("cuda_graph", fmt::format("steps run without a CUDA graph, which may be slower: {} "
-                                        "(train.cuda_graph=false hides this)",
-                                        *obstacle_));
-  }
+  if (obstacle_ && !std::exchange(has_warned_, true)) warn_of_lost_graph("steps run", *obstacle_);
 }
 
 void StepGraph::release() {

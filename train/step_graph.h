@@ -10,7 +10,7 @@
 namespace ramet::train {
 
 /// Runs a step's forward and backward as a CUDA graph, for as long as its batches keep their shape. The bits
-/// are the same as without. Where it has to do without a graph, it warns once.
+/// are the same as without. Where most steps have to do without a graph, it warns once.
 ///
 /// Replicas capture and replay in the same steps. Their collectives stay outside, between the parts of the
 /// graph: NCCL may deadlock when the threads of one process capture them, and may add in another order.
@@ -68,6 +68,7 @@ class StepGraph {
   std::vector<Form> form_;
   int64_t streak_ = 0;  // Steps of that form so far.
   int64_t streak_needed_;
+  int64_t steps_ = 0;
   int64_t replays_ = 0;
   std::optional<Captured> captured_;
 };

@@ -244,24 +244,24 @@ std::string gpu_identity(Device device) {
   return digits;
 }
 
-/// Sets a variable unless the user has, and returns whether it now has that value.
-bool set_default(const char* variable, const char* value) {
-  setenv(variable, value, /*overwrite=*/0);
-  return std::string_view(std::getenv(variable)) == value;
+bool has_value(const char* variable, std::string_view value) {
+  const char* actual = std::getenv(variable);
+  return actual != nullptr && actual == value;
 }
 
-/// The kernels of two communicators can deadlock unless NCCL keeps the order in which they were launched.
+/// The kernels of two communicators can deadlock unless NCCL starts them in the order of their launches.
 bool ask_to_keep_launch_order() {
   constexpr int kFirstThatCan = NCCL_VERSION(2, 26, 0);
   int version = 0;
   is_finished(ncclGetVersion(&version), "ncclGetVersion", nullptr);
-  return version >= kFirstThatCan && set_default("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
+  setenv("NCCL_LAUNCH_ORDER_IMPLICIT", "1", /*overwrite=*/0);
+  return version >= kFirstThatCan && has_value("NCCL_LAUNCH_ORDER_IMPLICIT", "1");
 }
 
 /// With some drivers, the order in which an NVSwitch adds changes from one start to the next.
 bool ask_for_sums_that_repeat() {
-  constexpr const char* kSwitchMayAdd = "NCCL_NVLS_ENABLE";
-  return (is_deterministic() || std::getenv(kSwitchMayAdd) != nullptr) && set_default(kSwitchMayAdd, "0");
+  if (is_deterministic()) setenv("NCCL_NVLS_ENABLE", "0", /*overwrite=*/0);
+  return has_value("NCCL_NVLS_ENABLE", "0");
 }
 
 distributed::NcclSettings configure_nccl(Device /*device*/) {

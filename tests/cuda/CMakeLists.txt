@@ -75,8 +75,6 @@ ramet_add_gpu_tests(libraries SIMULATOR_ONLY SOURCES libraries_test.cpp LIBRARIE
 if(TARGET NVIDIA::NCCL)
   ramet_add_gpu_tests(nccl SOURCES nccl_test.cpp LIBRARIES ramet::core Threads::Threads)
   ramet_add_gpu_tests(nccl_processes SOURCES nccl_processes_test.cpp LIBRARIES ramet::core Threads::Threads)
-  # The back end must find the program's own table of `capture_graph`, which the core does not use.
-  set_target_properties(nccl_processes_tests PROPERTIES ENABLE_EXPORTS ON)
   ramet_add_gpu_tests(nccl_faults SIMULATOR_ONLY SOURCES nccl_faults_test.cpp LIBRARIES ramet::core Threads::Threads)
 else()
   ramet_leave_out(tests/cuda/nccl_test.cpp tests/cuda/nccl_faults_test.cpp tests/cuda/nccl_processes_test.cpp

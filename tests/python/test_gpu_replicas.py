@@ -81,6 +81,12 @@ def test_bench_counts_the_steps_that_ran_as_a_graph(ramet, devices):
         assert not slow_paths(done.stderr)
 
 
+@pytest.mark.parametrize(("samples", "warnings"), [(6, 1), (8, 0)], ids=["ragged", "even"])
+def test_batches_that_keep_changing_shape_lose_the_graph_with_a_warning(ramet, samples, warnings):
+    write_config(ramet.folder, [linear(3)], normal(samples, 2), train={"batch_size": 4, "steps": 100})
+    assert ["another shape" in line for line in slow_paths(train(ramet, "cuda:0"))] == [True] * warnings
+
+
 def test_sums_between_three_gpus_repeat_unless_the_user_chooses_speed(ramet, tmp_path):
     write_config(tmp_path, train={"steps": 4})
 
