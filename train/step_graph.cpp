@@ -43,9 +43,10 @@ std::optional<std::string> known_obstacle(nn::Module& model, const Loss& loss,
 }
 
 void warn_of_lost_graph(std::string_view which, std::string_view reason) {
-  warn_once("cuda_graph",
-            fmt::format("{} without a CUDA graph, which may be slower: {} (train.cuda_graph=false hides this)",
-                        which, reason));
+  warn_once(
+      "cuda_graph",
+      fmt::format("{} without a CUDA graph, which may be slower: {} (train.cuda_graph=false hides this)",
+                  which, reason));
 }
 
 }  // namespace
