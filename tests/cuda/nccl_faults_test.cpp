@@ -86,6 +86,24 @@ TEST(NcclFaults, AThreadLaunchesNothingWithoutItsNeighbourAndAnAbortFreesIt) {
   EXPECT_EQ(calls("ncclAllReduce"), before);
 }
 
+// The tests of saving and of giving up prove something only while the stand-in behaves so.
+TEST(NcclFaults, AnAbortSpoilsTheOthersSumsAndWaitsForThem) {
+  const int64_t aborts = calls("ncclCommAbort");
+  std::atomic<bool> first_is_leaving = false;
+  run_group({kFirst, kSecond}, [&](Transport& transport, Device device, int rank) {
+    const Tensor sum = ones_on(device);
+    transport.all_reduce(sum);
+    if (rank == 0) {
+      while (calls("ncclCommAbort") == aborts) std::this_thread::yield();
+      transport.wait();
+      EXPECT_CLOSE(sum, ones({4}));
+      first_is_leaving = true;
+    }
+    transport.abort();
+    EXPECT_TRUE(first_is_leaving);
+  });
+}
+
 TEST(NcclFaults, AnUrgentSumOvertakesThoseThatWereStarted) {
   using distributed::Member;
   ASSERT_TRUE(kernels::configure_nccl(kFirst).groups_may_overlap);
