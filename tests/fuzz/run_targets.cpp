@@ -1,12 +1,15 @@
-// Neither target opens a path that its input names: there is no `extends`, no `pretrained` and no data.
+// No target opens a path that its input names: there is no `extends`, no `pretrained` and no data.
 
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/checksum.h>
+#include <ramet/io/files.h>
 #include <ramet/io/text.h>
 #include <ramet/train/config/sources.h>
 #include <ramet/train/experiment.h>
+#include <ramet/train/export_metadata.h>
 #include <ramet/train/run_config.h>
+#include <ramet/train/sample_record.h>
 
 #include "fuzz/targets.h"
 #include "support/temp_folder.h"
@@ -98,8 +101,31 @@ void read_checkpoint(std::string_view bytes) {
   if (config["model"]["type"] != "pretrained") train::Experiment::without_data(config, checkpoint);
 }
 
+std::vector<std::string> fitted_seeds() {
+  const std::vector<uint64_t> keys{1, 1, uint64_t{5} << 16, UINT64_MAX};
+  const data::KeyCounts some = data::KeyCounts::of(keys);
+  const train::SampleRecord record{.trained = some,
+                                   .held_out = some,
+                                   .chosen = {true, false},
+                                   .trained_text = {some, 64},
+                                   .duplicates = {2, true}};
+  const train::Preprocessing fitted{.values = Json::parse(R"({"classes": ["no", "yes"]})")};
+  io::write_safetensors(scratch() / "seed", record.to_tensors(),
+                        train::safetensors_metadata(Json::parse(kTable)["data"], fitted));
+  return {io::read_file(scratch() / "seed")};
+}
+
+void read_fitted(std::string_view bytes) {
+  const io::Safetensors file = io::read_safetensors(scratch().write("fitted", bytes));
+  train::read_safetensors_metadata(file.metadata, "fitted");
+  const auto record = train::SampleRecord::from_tensors(file.tensors, "fitted");
+  data::find_samples(record.held_out.keys, record.untrained, record.trained.merged(record.held_out));
+  record.to_tensors();
+}
+
 }  // namespace
 
+const Target kFitted{"fitted", fitted_seeds, read_fitted};
 const Target kConfig{"config", config_seeds, read_config};
 const Target kCheckpoint{"checkpoint", checkpoint_seeds, read_checkpoint};
 

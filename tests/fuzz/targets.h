@@ -14,8 +14,9 @@ struct Target {
   void (*read)(std::string_view bytes);
 };
 
-extern const Target kSafetensors, kNpy, kIdx, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint;
-inline const std::vector<const Target*> kTargets{&kSafetensors,     &kNpy,    &kIdx,       &kCsv, &kTokenizer,
-                                                 &kTokenizerFolder, &kConfig, &kCheckpoint};
+extern const Target kSafetensors, kNpy, kIdx, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
+    kFitted;
+inline const std::vector<const Target*> kTargets{
+    &kSafetensors, &kNpy, &kIdx, &kCsv, &kTokenizer, &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted};
 
 }  // namespace ramet::fuzz

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
-from safetensors.numpy import load_file
 
 from runs import ROOT, assert_mentions, last, layer, linear, normal, write_config
 from user_data import classifier, weights, write_net
@@ -70,16 +69,19 @@ each_type = pytest.mark.parametrize("write", [as_table, as_arrays, as_images, as
 FIFTY = list(range(50))
 
 
+def warnings_of(done) -> str:
+    return "".join(line for line in done.stderr.splitlines(True) if line.startswith("warning"))
+
+
 def train(ramet, *settings, output="run") -> tuple[dict, str]:
     """The last validation score, and the warnings."""
     done = ramet("train", "net.json", "--json", "-o", output, *(f"--set={each}" for each in settings))
-    warnings = "".join(line for line in done.stderr.splitlines(True) if line.startswith("warning"))
-    return json.loads(done.stdout)["metrics"].get("validation"), warnings
+    return json.loads(done.stdout)["metrics"].get("validation"), warnings_of(done)
 
 
 def evaluate(ramet, *settings, run="run") -> tuple[dict, str]:
     done = ramet("eval", run, "--json", *(f"--set={each}" for each in settings))
-    return json.loads(done.stdout), done.stderr
+    return json.loads(done.stdout), warnings_of(done)
 
 
 def assert_same_score(score: dict, expected: dict) -> None:
@@ -175,7 +177,6 @@ def test_a_warm_start_resumes_with_its_own_split(ramet, tmp_path):
     state = last(tmp_path / "whole", "state.json").read_text()
     assert last(tmp_path / "parts", "state.json").read_text() == state
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
-    assert json.loads(state)["format_version"] == 2  # A reader of version 1 would take the seed's split.
 
 
 def test_a_corrected_label_and_a_table_saved_in_another_form_are_recognised(ramet, tmp_path):
@@ -187,6 +188,14 @@ def test_a_corrected_label_and_a_table_saved_in_another_form_are_recognised(rame
     assert_same_score(evaluate(ramet)[0], own)
     write_table(tmp_path / "t.csv", [f"{p},{q},{r},{'ab'[y == 'a']}" for p, q, r, y in cells])
     assert evaluate(ramet)[0]["accuracy"] == pytest.approx(1 - own["accuracy"])
+
+
+def test_an_array_saved_in_another_type_is_recognised(ramet, tmp_path):
+    write_net(tmp_path, *as_arrays(tmp_path, FIFTY))
+    own, _ = train(ramet)
+    for name, dtype in [("x.npy", np.float64), ("y.npy", np.uint8)]:
+        np.save(tmp_path / name, np.load(tmp_path / name)[::-1].astype(dtype))
+    assert_same_score(evaluate(ramet)[0], own)
 
 
 def test_another_share_is_refused_unless_its_data_is_new(ramet, tmp_path):
@@ -285,39 +294,21 @@ def test_held_out_text_is_found_again(ramet, tmp_path):
     assert_mentions(train(ramet, output="twice")[1], "have duplicates")
 
 
-@pytest.fixture
-def release(tmp_path):
-    """tests/fixtures/warm-start has a README that says what its runs are."""
-    shutil.copytree(ROOT / "tests/fixtures/warm-start", tmp_path, symlinks=True, dirs_exist_ok=True)
-    return json.loads(last(tmp_path / "first", "state.json").read_text())["metrics"]["validation"]
+def test_an_export_does_not_say_what_was_held_out(ramet, tmp_path):
+    write_net(tmp_path, *as_table(tmp_path, FIFTY))
+    train(ramet)
+    ramet("export", "run", "-o", "net.safetensors")
+    warnings = train(ramet, "init.weights=net.safetensors", "seed=1", output="second")[1]
+    assert_mentions(warnings, "cannot tell which samples")
+    assert evaluate(ramet, run="second")[1] == warnings
+    assert train(ramet, "init.weights=second", output="third")[1] == warnings
 
 
-def test_a_run_without_a_record_keeps_its_seed_or_is_refused(ramet, tmp_path, release):
-    moved = "data.train=t.csv"
-    assert_same_score(evaluate(ramet, moved, "seed=1", run="first")[0], release)
-    score, warnings = train(ramet, "init.weights=first", "seed=1", "train.steps=0")
-    assert warnings == ""
-    assert_same_score(score, release)
-
-    with (tmp_path / "t.csv").open("a") as file:
-        file.write("1,2,red,a\n")
-    assert_mentions(ramet("eval", "first", "--set", moved, status=2).stderr, "does not say what was held out")
-    assert_mentions(train(ramet, "init.weights=first", output="unsure")[1], "cannot tell")
-
-
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
-def test_stored_warm_starts_resume_to_the_end_of_the_unbroken_run(ramet, tmp_path, release, name):
-    ramet(
-        "train",
-        "net.json",
-        "--resume",
-        "-o",
-        name,
-        "--set",
-        "init.weights=first",
-        "--set",
-        "data.train=more.csv",
-    )
-    ours = load_file(last(tmp_path / name))
-    for key, expected in load_file(tmp_path / f"{name}.safetensors").items():
-        np.testing.assert_allclose(ours[key], expected, rtol=1e-4, atol=1e-6)
+def test_a_run_of_the_first_release_is_not_scored_on_its_training_rows(ramet, tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path, symlinks=True, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "run/config.json", tmp_path / "net.json")
+    share = ["data.train=train.csv", "data.validation=0.25"]
+    refused = ramet("eval", "run", *(f"--set={each}" for each in share), status=2).stderr
+    assert_mentions(refused, "held out none of its training data")
+    assert_mentions(evaluate(ramet, share[0], "data.validation=train.csv")[1], "were trained on")
+    assert_mentions(train(ramet, "init.weights=run", *share, output="warm")[1], "were trained on")

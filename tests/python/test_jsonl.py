@@ -7,7 +7,8 @@ import torch
 from transformers import AutoTokenizer
 
 import hugging_face as hf
-from runs import assert_mentions
+from runs import assert_mentions, layer, linear, metrics
+from user_data import write_net
 
 PAIRS = [
     ("the title of 12:", " upper"),
@@ -120,3 +121,40 @@ def test_bad_lines_are_named(ramet, tmp_path, model):
     ]:
         (tmp_path / "pairs.jsonl").write_text(text)
         assert_mentions(ramet("check", "net.json", status=2).stderr, *fragments)
+
+
+def test_exact_match_is_the_share_that_greedy_decoding_gets_right(ramet, tmp_path, model):
+    tokenizer = hf.small_tokenizer()
+    pairs, right = [], 0
+    for number in range(150):
+        prompt = f"the {number} of"
+        start = tokenizer.encode(prompt)
+        ids = list(start)
+        for _ in range(1 + number % 3):
+            ids.append(model(torch.tensor([ids])).logits[0, -1].argmax().item())
+        # Random weights often choose bytes that spell no text, and those completions are wrong too.
+        completion = tokenizer.decode(ids[len(start) :]) + ("!" if number % 5 == 0 else "")
+        stored = start + tokenizer.encode(completion, add_special_tokens=False)
+        likeliest = model(torch.tensor([stored])).logits[0].argmax(1).tolist()
+        right += likeliest[len(start) - 1 : -1] == stored[len(start) :]
+        pairs.append((prompt, completion))
+    assert 10 < right < 140
+    (tmp_path / "pairs.jsonl").write_text(lines(pairs))
+    ramet("train", "net.json", "--set", "data.append_eos=false", "--set", "train.batch_size=150")
+    assert metrics(tmp_path / "run", "validation")[0]["exact_match"] == right / 150
+    replicas = ["--devices", "cpu:0,cpu:1", "--set", "train.batch_size=16"]
+    assert_mentions(ramet("eval", "run", *replicas).stdout, f"exact match {right / 150:.4f}")
+
+
+def test_one_wrong_token_spoils_a_match(ramet, tmp_path):
+    # Every prompt ends alike, so a model of pairs of bytes can only learn the commonest first letter.
+    (tmp_path / "t.jsonl").write_text(lines([(f"{n}:", "ab" if n % 4 else "cb") for n in range(40)]))
+    write_net(
+        tmp_path,
+        {"type": "jsonl", "train": "t.jsonl", "validation": "t.jsonl"},
+        [layer("embedding", embedding_dim=8), linear(256)],
+        optimizer={"lr": 0.05},
+        train={"batch_size": 40, "steps": 40, "eval_every": 40},
+    )
+    score = ramet.json("train", "net.json")["metrics"]["validation"]
+    assert (score["accuracy"], score["exact_match"]) == (0.875, 0.75)

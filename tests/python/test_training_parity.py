@@ -120,6 +120,12 @@ def test_frozen_layer_gets_no_update_and_no_decay(compare, tmp_path):
     assert all(name.startswith("2.") for name in load_file(last(tmp_path / "run", "optimizer.safetensors")))
 
 
+def test_batch_norm_with_held_statistics_trains_as_in_eval_mode(compare):
+    block = [conv2d(4, padding=1), layer("batch_norm"), layer("relu")]
+    layers = [*block, layer("max_pool2d", kernel_size=2), *block, layer("flatten"), linear(3)]
+    compare(layers, normal(50, 1, 6, 6) + 1, freeze=["1.running_*"])
+
+
 @pytest.mark.parametrize("slices", [3, 4, 100])
 def test_accumulation_gives_the_gradient_of_the_whole_batch(compare, slices):
     targets = labels(3, 50)

@@ -9,7 +9,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 from tokenizers import ByteLevelBPETokenizer
 
-from runs import assert_mentions, conv2d, labels, last, layer, linear, normal, write_config
+from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, normal, write_config
 from user_data import classifier, raw_outputs, train_mirror, weights, write_net
 
 MLP = [linear(6), layer("tanh"), linear(1)]
@@ -49,17 +49,35 @@ def fitted(run) -> dict:
     return json.loads(last(run, "state.json").read_text())["preprocessing"]
 
 
-@pytest.mark.parametrize("source", ["run", "run/checkpoints/last", "run/checkpoints/last/model.safetensors"])
+@pytest.mark.parametrize(
+    "source", ["run", "run/checkpoints/last", "run/checkpoints/last/model.safetensors", "net.safetensors"]
+)
 def test_a_table_keeps_its_columns_categories_and_scales(ramet, tmp_path, source):
     write_table(tmp_path / "t.csv", ["blue", "green", "red"])
     write_table(tmp_path / "next.csv", ["green", "red", "white"], shift=50, order="y,z,x,colour")
     write_net(tmp_path, TABLE, MLP)
     ramet("train", "net.json")
+    ramet("export", "run", "-o", "net.safetensors")
     assert_mentions(
         warm_start(ramet, "data.train=next.csv", source=source), '"white"', 'no input for the column "z"'
     )
     assert predictions(ramet, "warm", "t.csv") == predictions(ramet, "run", "t.csv")
     assert "warning" not in warm_start(ramet, source=source)
+
+
+def test_weights_that_come_without_an_encoding_get_a_warning(ramet, tmp_path):
+    write_table(tmp_path / "t.csv", ["blue", "green", "red"])
+    write_net(tmp_path, TABLE, MLP)
+    ramet("train", "net.json")
+    shutil.copy(last(tmp_path / "run"), tmp_path / "bare.safetensors")
+    assert_mentions(warm_start(ramet, source="bare.safetensors"), "fitted anew")
+
+
+def test_a_run_of_the_first_release_keeps_its_encoding(ramet, tmp_path):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path, symlinks=True, dirs_exist_ok=True)
+    shutil.copy(tmp_path / "run/config.json", tmp_path / "net.json")
+    warm_start(ramet, "data.train=validation.csv", "data.validation=null")
+    assert predictions(ramet, "warm", "train.csv") == predictions(ramet, "run", "train.csv")
 
 
 def test_a_table_that_lacks_an_input_needs_a_new_first_layer(ramet, tmp_path):
@@ -115,8 +133,10 @@ def test_normalisation_is_kept_unless_it_is_stated(ramet, tmp_path):
     data = images_of_classes(tmp_path, "photos", ["ant", "bee"])
     write_net(tmp_path, data, classifier(2))
     ramet("train", "net.json", "--set", 'data.normalize={"mean": [0.1, 0.5, 0.9], "std": 0.2}')
-    assert "warning" not in warm_start(ramet)
-    assert predictions(ramet, "warm", "photos") == predictions(ramet, "run", "photos")
+    ramet("export", "run", "-o", "net.safetensors")
+    for source in ["run", "net.safetensors"]:
+        assert "warning" not in warm_start(ramet, source=source)
+        assert predictions(ramet, "warm", "photos") == predictions(ramet, "run", "photos")
     assert_mentions(warm_start(ramet, "data.normalize.mean=0.5"), "data.normalize", "0.9")
 
     warm = ["train", "net.json", "--set", "init.weights=run", "-o"]
@@ -142,6 +162,9 @@ def test_the_tokenizer_is_kept_for_text_completions_and_ids(ramet, tmp_path):
     stored = last(tmp_path / "run", "tokenizer.json").read_text()
 
     assert "warning" not in warm_start(ramet)
+    assert ramet.json("eval", "warm")["loss"] == own["loss"]
+    ramet("export", "run", "-o", "net.safetensors")
+    warm_start(ramet, source="net.safetensors")
     assert ramet.json("eval", "warm")["loss"] == own["loss"]
     ids = {"type": "npy", "train": {"inputs": "ids.npy", "targets": "ids.npy"}}
     for other in [{"type": "jsonl", "train": "t.jsonl"}, ids]:
@@ -229,6 +252,15 @@ def test_targets_that_are_images_get_the_scale_and_layout_of_the_inputs(ramet, t
     assert (score["loss"], score["mae"]) == pytest.approx(
         (np.mean(errors**2), 255 * np.abs(errors).mean()), rel=1e-4
     )
+
+
+def test_images_are_probabilities_for_binary_cross_entropy(ramet, tmp_path):
+    pixels = PIXELS.reshape(20, 25)
+    write_config(tmp_path, [linear(25)], pixels, pixels, loss={"type": "bce_with_logits"})
+    ramet("train", "net.json")
+    logits = raw_outputs(ramet, "x.npy")
+    score = ramet.json("eval", "run", "--set", 'data.validation={"inputs": "x.npy", "targets": "y.npy"}')
+    assert score["loss"] == pytest.approx(np.mean(np.logaddexp(0, logits) - logits * pixels / 255), rel=1e-4)
 
 
 def test_a_mask_of_zeros_and_ones_and_targets_that_fit_as_stored_stay_as_they_are(ramet, tmp_path):

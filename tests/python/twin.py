@@ -115,6 +115,9 @@ def train(model: nn.Module, config: dict, loss_of, inputs: torch.Tensor, targets
     settings = config["train"]
     for name, parameter in model.named_parameters():
         parameter.requires_grad_(not any(fnmatchcase(name, pattern) for pattern in config.get("freeze", [])))
+    for name, module in model.named_modules():
+        if f"{name}.running_*" in config.get("freeze", []):
+            module.eval()
     optimizer = make_optimizer(config["optimizer"], model)
     scheduler = make_scheduler(config.get("schedule", {"type": "constant"}), optimizer, settings["steps"])
     batches = list(

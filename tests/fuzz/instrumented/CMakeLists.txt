@@ -9,11 +9,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(sources
   io/csv io/csv_layout io/csv_records io/float8 io/gzip io/idx io/input_file io/json_limits io/npy io/npy_header
   io/number_text io/safetensors io/safetensors_header io/stored_array io/text io/unicode
-  data/table/cells data/table/dataset data/table/fit data/tokenizer data/tokenizer/added_tokens data/tokenizer/bpe
+  data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer data/tokenizer/added_tokens data/tokenizer/bpe
   data/tokenizer/assembly data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer_json
   train/checkpoint train/config/container_types train/config/json train/config/json_text train/config/registry
-  train/config/scalar_types train/config/sources train/experiment
+  train/config/scalar_types train/config/sources train/experiment train/export_metadata train/sample_record
   train/hugging_face/files train/hugging_face/tokenizer_settings
   tests/fuzz/array_targets tests/fuzz/entry_points tests/fuzz/run_targets tests/fuzz/text_targets)
 list(TRANSFORM sources REPLACE ".+" "${root}\\0.cpp")
