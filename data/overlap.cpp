@@ -8,6 +8,9 @@
 namespace ramet::data {
 namespace {
 
+/// A count that chance explains stays within this many standard deviations of its mean.
+constexpr double kDeviations = 3;
+
 /// The keys that a set can judge, and those that it has.
 struct Matches {
   double judged = 0;
@@ -36,11 +39,12 @@ double repeated(const KeyCounts& set) {
 /// A new sample is among the training samples about as often as one of those is among the others (Good and
 /// Turing's estimate). Many more matches than that mean that samples were copied.
 bool exceeds_repeat_rate(const Matches& matches, const KeyCounts& trained) {
-  constexpr double kDeviations = 3;
   if (matches.found == 0) return false;
   const auto size = static_cast<double>(trained.total());
   const double rate = repeated(trained) / size;
-  const double variance = matches.judged * rate * (1 - rate) * (1 + 2 * matches.judged / size);
+  // The rate may be 0 by luck, so the variance comes from both sides.
+  const double pooled = std::max(rate, (repeated(trained) + matches.found) / (size + matches.judged));
+  const double variance = matches.judged * pooled * (1 - pooled) * (1 + 2 * matches.judged / size);
   return matches.found > matches.judged * rate + kDeviations * std::sqrt(variance);
 }
 
@@ -140,7 +144,8 @@ Overlap find_overlap(std::span<const uint64_t> keys, const KeyCounts& trained, c
   if (matches.found == 0) return {};
   const auto exceeds_chance = [&] {
     const double samples = static_cast<double>(trained.total()) / trained.coverage();
-    return matches.found > kAllowance * matches.judged * chance_of_twin(data, samples);
+    const double expected = kAllowance * matches.judged * chance_of_twin(data, samples);
+    return matches.found > expected + kDeviations * std::sqrt(expected);
   };
   const bool copied =
       exceeds_repeat_rate(matches, trained) || (!has_disagreeing_repeats(trained) && exceeds_chance());

@@ -252,6 +252,17 @@ def test_a_table_with_few_possible_rows_raises_no_alarm(
     assert "validation samples" not in train(ramet, "init.weights=run", "data.train=v.csv", output="next")[1]
 
 
+def test_rounded_measurements_that_meet_by_chance_raise_no_alarm(ramet, tmp_path):
+    write_net(tmp_path, TABLE, classifier(2))
+    met = 0
+    for seed in range(30):
+        values = normal(60, seed=seed).round(2)
+        met += len(values) - len(set(values))
+        (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{x:.2f},{'ab'[int(x > 0)]}\n" for x in values))
+        assert ramet.json("check", "net.json")["warnings"] == []
+    assert met > 100
+
+
 def test_the_record_of_large_data_is_bounded(ramet, tmp_path):
     inputs = normal(1_000_000, 2)
     inputs[::10] = inputs[1::10]

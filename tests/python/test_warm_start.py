@@ -76,7 +76,7 @@ def test_weights_that_come_without_an_encoding_get_a_warning(ramet, tmp_path):
 def test_a_run_of_the_first_release_keeps_its_encoding(ramet, tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path, symlinks=True, dirs_exist_ok=True)
     shutil.copy(tmp_path / "run/config.json", tmp_path / "net.json")
-    warm_start(ramet, "data.train=validation.csv", "data.validation=null")
+    warm_start(ramet, "data.train=validation.csv", "data.validation=train.csv")
     assert predictions(ramet, "warm", "train.csv") == predictions(ramet, "run", "train.csv")
 
 
