@@ -179,10 +179,9 @@ class Editor {
 std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
                                        std::string_view merges, std::string_view merges_name) {
   check_tokenizer_limits(vocab, vocab_name);
-  const std::string text = io::TextDecoder(vocab, std::string(vocab_name)).read_all();
   Json model{{"type", "BPE"}};
   model["vocab"] = naming_file(vocab_name, "vocab.json", [&] {
-    Json tokens = Json::parse(text);
+    Json tokens = Json::parse(vocab);
     if (!tokens.is_object() || tokens.empty())
       fail<InputError>("expected an object with the id of each token");
     for (const Json& id : tokens) id_of(id);

@@ -11,7 +11,7 @@
 
 namespace ramet::data {
 
-/// A byte-level BPE with GPT-2's pre-tokenizer, from the contents of a vocab.json and a merges.txt.
+/// A byte-level BPE with GPT-2's pre-tokenizer, from the text of a vocab.json and the bytes of a merges.txt.
 std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
                                        std::string_view merges, std::string_view merges_name);
 

@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 import hugging_face as hf
 from runs import assert_mentions
 
+IDS = {"type": "npy", "train": {"inputs": "x.npy", "targets": "y.npy"}}
 TEXT = {"type": "text", "train": "text.txt", "context": 4}
 PAIRS = {"type": "jsonl", "train": "pairs.jsonl"}
 OWN_FILES = {"config.json", "model.safetensors"}
@@ -54,7 +55,7 @@ def export(ramet, run="run"):
 
 @pytest.mark.parametrize(
     "sections",
-    [{}, {"data": TEXT}, {"data": PAIRS}, {"data": PAIRS | {"tokenizer": "base/tokenizer.json"}}],
+    [{"data": IDS}, {"data": TEXT}, {"data": PAIRS}, {"data": PAIRS | {"tokenizer": "base/tokenizer.json"}}],
     ids=["ids", "text", "pairs", "the tokenizer as a file"],
 )
 def test_all_is_kept_through_a_resume_and_a_warm_start(ramet, tmp_path, base, sections):

@@ -1,6 +1,7 @@
 """A folder's tokenizer gives the ids of `AutoTokenizer`, in a run and in that run's export."""
 
 import json
+import os
 
 import pytest
 from transformers import AutoTokenizer
@@ -90,6 +91,7 @@ def test_ids_are_equal(ramet, test_program, tmp_path, name):
     expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(TEXT)
     assert hf.our_ids(ramet, test_program, TEXT) == expected
     assert exported_ids(ramet) == expected
+    assert {JSON, *(file.name for file in (tmp_path / "base").iterdir())} <= set(os.listdir(tmp_path / "out"))
 
 
 @pytest.mark.parametrize(
@@ -106,10 +108,10 @@ def test_a_file_that_is_read_as_it_stands_is_exported_so(ramet, test_program, tm
     assert hf.our_ids(ramet, test_program, TEXT, source) == expected == exported_ids(ramet)
 
 
-def test_merges_read_the_same_as_windows_saves_them(ramet, test_program, tmp_path):
-    write_folder(tmp_path / "base", FOLDERS["merges"])
+def test_files_read_the_same_as_windows_saves_them(ramet, test_program, tmp_path):
+    write_folder(tmp_path / "base", FOLDERS["merges with a start"])
     expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(TEXT)
-    for name, encoding in [("merges.txt", "utf-8-sig"), ("vocab.json", "utf-16")]:
+    for name, encoding in [("merges.txt", "utf-8-sig"), ("vocab.json", "utf-16"), (CONFIG, "utf-8-sig")]:
         file = tmp_path / "base" / name
         file.write_text(file.read_text() + "\n", encoding, newline="\r\n")
     assert hf.our_ids(ramet, test_program, TEXT) == expected == exported_ids(ramet)

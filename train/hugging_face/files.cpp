@@ -133,7 +133,10 @@ Files read_settings_files(const fs::path& folder) {
       std::error_code error;
       if (!is_wanted || !fs::is_regular_file(folder / name, error) || io::to_valid_utf8(name) != name)
         continue;
-      files[name] = read_limited(folder / name);
+      std::string& content = files[name] = read_limited(folder / name);
+      // Transformers takes only plain UTF-8. The bytes of tokenizer.json tell runs' tokenizers apart.
+      if (name.ends_with(".json") && name != kTokenizerFile)
+        content = io::TextDecoder(content, (folder / name).string()).read_all();
     }
   }
   if (!object_in(files, kConfigFile, folder).has("model_type")) files.erase(kConfigFile);
@@ -187,7 +190,7 @@ Json object_in(const Files& files, const char* name, const fs::path& folder) {
   const Origin origin{.file = (folder / name).string()};
   const auto file = files.find(name);
   if (file == files.end()) return Json(Json::Object()).relocate(origin);
-  Json contents = Json::parse(io::TextDecoder(file->second, origin.file).read_all(), origin);
+  Json contents = Json::parse(file->second, origin);
   if (!contents.is_object()) contents.reject_as_not("an object");
   return contents;
 }

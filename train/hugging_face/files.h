@@ -30,8 +30,8 @@ enum class FileKind : uint8_t {
 };
 FileKind kind_of_file(std::string_view name);
 
-/// The files of the kinds `Tokenizer`, `Template` and `Settings`. A config.json of something other than a
-/// model is left out.
+/// The files of the kinds `Tokenizer`, `Template` and `Settings`. Settings are made UTF-8, and a config.json
+/// of something other than a model is left out.
 Files read_settings_files(const std::filesystem::path& folder);
 
 /// The files of the kind `Other`, without `excluded` paths and without subfolders that hold weights. One that

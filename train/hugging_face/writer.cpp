@@ -115,6 +115,7 @@ void settle_class(Files& files, const Json& kept, const data::Tokenizer& tokeniz
 void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const data::Tokenizer& tokenizer) {
   const Json kept = kept_settings(preprocessing, kTokenizerConfigKey);
   if (has_vocabulary(files) && !tokenizer.json().empty()) {
+    files.try_emplace(kTokenizerFile, tokenizer.json());  // Many tools read no vocab.json.
     settle_class(files, kept, tokenizer);
     if (TokenizerSettings(files, {}).tokenizer_json() == tokenizer.json()) return;
   }
