@@ -56,7 +56,7 @@ std::vector<OpRow> attention_rows() {
        {long_keys, operands({1, 2, 1, 8}, {1, 2, 45, 8}), operands({1, 1, 70, 8}, {1, 1, 70, 8})}},
       {OP(scaled_dot_product_attention(a, b, c, {.window = 3})),
        "F.scaled_dot_product_attention(a, b, c, torch.ones(a.size(2), b.size(2)).tril(2).triu(-2) > 0)",
-       {small, operands({1, 1, 19, 8}, {1, 1, 4, 8})}},
+       {small, operands({1, 2, 19, 8}, {1, 2, 9, 8})}},
       {OP(scaled_dot_product_attention(a, b, c, {.query_lengths = d, .key_lengths = e})),
        "F.scaled_dot_product_attention(a, b, c, (torch.arange(a.size(2))[:, None] < d.view(-1, 1, 1, 1))"
        " & (torch.arange(b.size(2)) < e.view(-1, 1, 1, 1)), enable_gqa=True)",

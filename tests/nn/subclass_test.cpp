@@ -56,15 +56,12 @@ TEST(Subclass, RunsInEveryFusedHelper) {
   EXPECT_CLOSE(stream.normalized(Shifted<RMSNorm>(4)), 3 - RMSNorm(4).forward(3 * rows));
 }
 
-TEST(Subclass, ThatInheritsItsForwardStaysFused) {
-  const Tensor rows = randn({5, 4});
-  const Child<Linear> plain{4, 4};
-  const std::string fused = ramet::feed_forward(rows, {{plain->weight, plain->bias, Activation::Relu},
-                                                       {plain->weight, plain->bias}})
-                                .grad_fn_name();
-  EXPECT_EQ(feed_forward(rows, plain, Activation::Relu, plain).grad_fn_name(), fused);
-  EXPECT_EQ(feed_forward(rows, plain, Activation::Relu, Renamed<Linear>(4, 4)).grad_fn_name(), fused);
-  EXPECT_NE(plain(rows).grad_fn_name(), fused);
+TEST(Subclass, ThatInheritsItsForwardMayBeFused) {
+  EXPECT_TRUE(has_forward_of<Linear>(Linear(4, 4)));
+  EXPECT_TRUE(has_forward_of<Linear>(Renamed<Linear>(4, 4)));
+  EXPECT_FALSE(has_forward_of<Linear>(Shifted<Linear>(4, 4)));
+  EXPECT_FALSE(has_forward_of<Linear>(Renamed<Shifted<Linear>>(4, 4)));
+  EXPECT_FALSE(has_forward_of<Linear>(ReLU()));
 }
 
 struct Unmasked : Cloneable<Unmasked, MultiheadAttention> {

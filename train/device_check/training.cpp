@@ -64,7 +64,7 @@ Trained train_on(const std::string& devices, const std::string& config, const st
   const Experiment experiment(resolve_config(
       Json::parse(config),
       {"train.devices=" + devices, "train.precision=" + precision, "train.timeout_seconds=60",
-       fmt::format("train.cuda_graph={}", graph), R"(optimizer={"type": "sgd", "lr": 0.002})"}));
+       fmt::format("train.cuda_graph={}", graph), R"(optimizer={"type": "sgd", "lr": 0.02})"}));
   Trained trained;
   Team::run(experiment, {}, [&](Team& team) {
     const Tensor initial = all_weights(team.first().model());
