@@ -1,5 +1,7 @@
 # Chooses among the copies of cuBLASLt, cuDNN and NCCL that a machine has. It needs find_package(CUDAToolkit).
 
+ramet_leave_out(cmake/cudnn_versions.cpp) # Only try_compile builds it.
+
 # The folders that may hold both the headers and the library. Wheels lie in the `nvidia` package of python3.
 function(ramet_nvidia_roots result wheel_folders)
   set(roots "")

@@ -35,7 +35,7 @@ def run(
             guard.stdout.readline()
             process = subprocess.Popen(
                 command,
-                env=os.environ | {"PYTHONUNBUFFERED": "1"} | variables,
+                env={**os.environ, "PYTHONUNBUFFERED": "1", **variables},
                 stdin=subprocess.DEVNULL,
                 stdout=pipe,
                 stderr=pipe,

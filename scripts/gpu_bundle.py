@@ -1,7 +1,7 @@
 """Packs the sources, the libraries that they need and Fashion-MNIST, for a GPU machine that is offline.
 
 That machine needs a C++ compiler, the CUDA Toolkit, cuDNN, CMake, Ninja and Python. Unpack the bundle there
-and run scripts/gpu_check.py, which expands the rest through Python's own `lzma`. `make gpu-bundle` calls this.
+and run scripts/gpu_check.py, which expands the rest with Python's `lzma`. `make gpu-bundle` calls this.
 """
 
 import argparse

@@ -25,7 +25,7 @@ class Suite:
         return cls(test["name"], test.get("command", [test["name"]]), variables)
 
     def check(self, stage: Stage, seconds: float = SUITE_SECONDS) -> None:
-        """After a fault, a GPU fails every later call of its process. So what fails gets a process of its own."""
+        """After a fault, a GPU fails every later call of its process. So what fails is run again alone."""
         failures: list[CheckError] = []
 
         def run_whole() -> str:

@@ -72,7 +72,8 @@ class Machine:
         if major >= 9:
             self.write(f"{root}/include/cudnn_graph.h", "")
         library = self.write(f"{root}/lib/libcudnn.so" + (f".{major}" if root == WHEEL else ""), "")
-        source = f"""long cudnnGetVersion() {{ return {major * (10000 if major >= 9 else 1000) + minor * 100 + 1}; }}
+        version = major * (10000 if major >= 9 else 1000) + minor * 100 + 1
+        source = f"""long cudnnGetVersion() {{ return {version}; }}
                      long cudnnGetCudartVersion() {{ return {cuda}010; }}"""
         subprocess.run(
             ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=source, text=True, check=True

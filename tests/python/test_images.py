@@ -251,19 +251,28 @@ def test_init_counts_only_the_images_that_training_takes(ramet, tmp_path):
 def test_an_image_that_changes_during_training_is_named(ramet, tmp_path, replacement):
     write_classes(tmp_path / "photos")
     write_net(tmp_path, DATA, classifier(3), train={"batch_size": 8, "steps": 10**7, "log_every": 1})
+    file = tmp_path / "photos/b/2.png"
+    content = file.read_bytes()
     command = ramet.command("train", "net.json")
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         try:
             next(line for line in process.stderr if line.startswith("step"))
             if replacement:
-                (tmp_path / "photos/b/2.png").write_bytes(replacement)
+                file.write_bytes(replacement)
             else:
-                (tmp_path / "photos/b/2.png").unlink()
+                file.unlink()
             message = process.communicate(timeout=60)[1]
         finally:
             process.kill()
     assert process.returncode == 1
     assert_mentions(message, "b/2.png", "has changed" if replacement else "No such file")
+
+    file.write_bytes(content)
+    step = int((tmp_path / "run/checkpoints/last").resolve().name.removeprefix("step-"))
+    assert step > 0
+    ramet("train", "net.json", "--resume", f"--stop-after={step + 2}")
+    ramet("train", "net.json", "--output=whole", f"--stop-after={step + 2}")
+    assert weights(tmp_path / "run") == weights(tmp_path / "whole")
 
 
 @pytest.mark.parametrize("options", [{}, {"grayscale": True}, {"round_pixels": True}], ids=str)
