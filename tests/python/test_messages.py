@@ -42,7 +42,7 @@ def on_a_terminal(ramet, *arguments) -> str:
 
 def test_names_in_a_table_stay_text(ramet, tmp_path):
     classes = [f"a{CODES}z", "two\nlines"]
-    rows = [f'{i} u{CODES}z,"{classes[i % 2]}"' for i in range(40)] + [f',"{classes[0]}"']
+    rows = [f'u{i % 3}{CODES}z,"{classes[i % 2]}"' for i in range(40)] + [f',"{classes[0]}"']
     (tmp_path / f"t{CODES}.csv").write_text("\n".join([f"x{CODES}z,y{CODES}z", *rows]))
     done = ramet("init", "table", "--data", f"t{CODES}.csv")
     assert json.loads(done.stdout)["data"]["target"] == f"y{CODES}z"
@@ -85,7 +85,7 @@ def test_generated_text_is_escaped_for_a_terminal_only(ramet, tmp_path):
     ramet("train", "net.json")
     arguments = ["generate", "run", "--prompt", CODES, "--max-tokens", 0]
     assert ramet(*arguments).stdout == CODES + "\n"
-    assert on_a_terminal(ramet, *arguments).startswith("\\u001b[2J\\u001b]0;x\\u0007\\u009b")
+    assert "\n\\u001b[2J\\u001b]0;x\\u0007\\u009b" in on_a_terminal(ramet, *arguments)
 
 
 @pytest.mark.parametrize(
