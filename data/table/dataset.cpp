@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/checks.h>
 #include <ramet/data/column.h>
@@ -120,10 +121,8 @@ Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const 
 class TableDataset final : public Dataset {
  public:
   TableDataset(std::vector<double> cells, const TableEncoding& encoding, Column targets, DType dtype)
-      : cells_(std::move(cells)),
-        targets_(std::move(targets)),
-        classes_(std::ssize(encoding.target.categories)),
-        dtype_(dtype) {
+      : cells_(std::move(cells)), targets_(std::move(targets)), dtype_(dtype) {
+    for (const std::string& name : encoding.target.categories) classes_.push_back(in_quotes(name));
     for (const ColumnEncoding& feature : encoding.features) {
       categories_.push_back(std::ssize(feature.categories));
       width_ += std::max<int64_t>(categories_.back(), 1);
@@ -139,7 +138,7 @@ class TableDataset final : public Dataset {
     return {.input_shape = {width_},
             .input_dtype = dtype_,
             .target_dtype = targets_.dtype(),
-            .classes = classes_};
+            .classes = std::ssize(classes_)};
   }
 
   Batch get_batch(const BatchRequest& request) const override {
@@ -155,7 +154,10 @@ class TableDataset final : public Dataset {
   }
 
   void check(const Limits& limits) const override {
-    check_class_count(targets_.source(), classes_, limits);
+    // The names show a class that is only another spelling.
+    const std::string source =
+        fmt::format("{}, whose targets are {}", targets_.source(), first_few(classes_, ", "));
+    check_class_count(source, std::ssize(classes_), limits);
     targets_.check_probabilities(limits);
   }
 
@@ -189,7 +191,7 @@ class TableDataset final : public Dataset {
 
   std::vector<double> cells_;
   Column targets_;
-  int64_t classes_;
+  std::vector<std::string> classes_;  ///< In quotes.
   DType dtype_;
   std::vector<int64_t> categories_;  ///< Of each cell of a row; 0 for a number or an indicator.
   int64_t width_ = 0;

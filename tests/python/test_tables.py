@@ -236,6 +236,11 @@ def test_init_fits_a_config_to_the_table(ramet, tmp_path):
     assert config["model"]["layers"][-1]["out_features"] == 1
 
 
+def test_a_class_too_many_is_shown_by_its_name(ramet, tmp_path):
+    set_up(tmp_path, table(with_cell(4, 3, "Long")))
+    assert_mentions(ramet("check", "net.json", status=2).stderr, '"Long", "long"', "4 classes")
+
+
 def inputs_for(ramet, content: str, *arguments) -> np.ndarray:
     """What the model of `train_mirror` is given for a new file."""
     (ramet.folder / "new.csv").write_text(content)
@@ -246,7 +251,7 @@ def init_and_train(ramet, *arguments) -> tuple[dict, str]:
     """The final metrics, and what `init` and `train` said."""
     done = ramet("init", "table", "--data", "t.csv", *arguments)
     (ramet.folder / "net.json").write_text(done.stdout)
-    trained = ramet("train", "net.json", "--output", "run", "--set", "train.epochs=20", "--json")
+    trained = ramet("train", "net.json", "--output", "run", "--json")
     return json.loads(trained.stdout)["metrics"], done.stderr + trained.stderr
 
 
@@ -306,7 +311,10 @@ def test_init_quotes_what_makes_it_leave_rows_out(ramet, tmp_path):
 
 def test_numbers_are_read_as_training_settled_them(ramet, tmp_path):
     distances = 1000 + 661 * np.arange(60)
-    rows = [[f"{km:,}".replace(",", "."), f"{4 + i % 5},5", KINDS[i]] for i, km in enumerate(distances)]
+    rows = [
+        [f"{km:,}".replace(",", "."), f"{4 + i % 5},5", ["long", "short"][i % 2]]
+        for i, km in enumerate(distances)
+    ]
     (tmp_path / "t.csv").write_text(table(rows, ["km", "litres", "kind"], delimiter="\t"))
     train_mirror(ramet, DATA)
     expected = [[(15_000 - distances.mean()) / distances.std(), -0.5 / 2**0.5]]
