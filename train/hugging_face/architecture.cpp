@@ -209,7 +209,8 @@ Json read_architecture(const Json& pretrained) {
               interleaved.origin().str() + ": this has no effect, here as in Transformers");
   }
   model.set("activation_checkpointing", pretrained["activation_checkpointing"]);
-  return value::one_of(model_types())->resolve(model);
+  // Each setting keeps its place in the folder, but data that does not suit the model is no fault of that.
+  return pretrained.replaced_by(value::one_of(model_types())->resolve(model));
 }
 
 void expand_pretrained(Json& config) {
