@@ -26,7 +26,7 @@ CONFIGS = {
     "more than 1000000 values": lambda: "[" + "0," * 1_000_000 + "0]",
     "more than 50000 keys": lambda: json.dumps(dict.fromkeys(range(50_001))),
     "more than 2000 bytes": lambda: json.dumps({"k" * 1500: {"k" * 1500: 0}}),
-    "did you mean": lambda: json.dumps({"model": {"type": "x" * MIB}}),
+    "the types are": lambda: json.dumps({"model": {"type": "x" * MIB}}),
     "cycle": lambda: '{"extends": "net.json"}',
 }
 

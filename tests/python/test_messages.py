@@ -96,6 +96,8 @@ def test_generated_text_is_escaped_for_a_terminal_only(ramet, tmp_path):
         ("early_stopping.metric=1", None),
         ("optimizer.type=lion", None),
         ("lr=1", None),
+        ("loss.type=mae", None),
+        ("optimizer.type=sdg", "sgd"),
         ("model.layers.0.type=BatchNorm2d", "batch_norm"),
         ("train.num_epochs=1", "epochs"),
         ("train.precision=float32", "fp32"),
@@ -122,19 +124,21 @@ def test_a_mismatch_of_all_tensors_gives_the_count_and_the_first_few(ramet, tmp_
 
 
 @pytest.mark.parametrize(
-    "data",
+    ("data", "fragments"),
     [
-        {"type": "csv", "train": "t.csv", "target": "y"},
-        {"type": "synthetic", "shape": [3, 4, 4], "classes": 2},
+        ({"type": "csv", "train": "t.csv", "target": "y"}, ["data.type", "ids", "jsonl"]),
+        ({"type": "synthetic", "shape": [3, 4, 4], "classes": 2}, ["data.type", "ids", "jsonl"]),
+        ({"type": "npy", "train": {"inputs": "x.npy", "targets": "x.npy"}}, ["[N, T]", "[8, 2, 2]"]),
     ],
-    ids=lambda data: data["type"],
+    ids=["csv", "synthetic", "npy"],
 )
-def test_data_without_ids_is_blamed_for_not_suiting_a_pretrained_model(ramet, tmp_path, data):
+def test_a_pretrained_model_is_not_blamed_for_data_that_does_not_suit_it(ramet, tmp_path, data, fragments):
+    np.save(tmp_path / "x.npy", np.zeros((8, 2, 2), np.int64))
     (tmp_path / "t.csv").write_text("x,y\n1,a\n2,b\n")
     (tmp_path / "model").mkdir()
     settings = {"model_type": "gpt2", "n_layer": 1, "n_head": 1, "n_embd": 4, "vocab_size": 9}
     (tmp_path / "model" / "config.json").write_text(json.dumps(settings))
     write_net(tmp_path, data, [], model={"type": "pretrained", "path": "model"})
     error = ramet("check", "net.json", status=2).stderr
-    assert_mentions(error, "net.json", "data.type", "ids", "jsonl")
+    assert_mentions(error, "net.json", *fragments)
     assert "config.json" not in error

@@ -71,8 +71,11 @@ bool is_near(std::string_view first, std::string_view second) {
   const std::string a = fmt::to_string(fmt::join(first_words, ""));
   const std::string b = fmt::to_string(fmt::join(second_words, ""));
   if (a.empty() || b.empty()) return false;
-  return kLettersForEachSlip * edit_distance(a, b) <= std::max(a.size(), b.size()) ||
-         stands_for(a, second_words) || stands_for(b, first_words) ||
+  const size_t edits = edit_distance(a, b);
+  // Among names of three letters, only a swap is a slip: "mae" is not "mse".
+  return kLettersForEachSlip * edits < std::max(a.size(), b.size()) ||
+         (edits == 1 && std::ranges::is_permutation(a, b)) || stands_for(a, second_words) ||
+         stands_for(b, first_words) ||
          (a[0] == b[0] && !last_digits(a).empty() && last_digits(a) == last_digits(b));
 }
 
