@@ -40,7 +40,10 @@ void discard(const fs::path& path) {
 void remove_tree(const fs::path& path) {
   std::error_code error;
   fs::remove_all(path, error);
-  if (error) fail_to("remove", path, error.value());
+  // On NFS, a file that a reader has open stays until it is closed, and so do the folders around it.
+  const bool is_in_use =
+      error == std::errc::device_or_resource_busy || error == std::errc::directory_not_empty;
+  if (error && !is_in_use) fail_to("remove", path, error.value());
 }
 
 std::vector<fs::path> list_folder(const fs::path& folder) {

@@ -7,21 +7,33 @@
 #include <ramet/train/hugging_face/writer.h>
 #include <ramet/train/weights.h>
 
+#include <unordered_map>
+
 namespace ramet::train {
 namespace {
 
 namespace fs = std::filesystem;
 
+Tensor rounded(const NamedTensor& weight, DType dtype) {
+  Tensor result = empty(weight.tensor.sizes(), {dtype, kCPU});
+  io::copy_in_pieces(result, weight.tensor);
+  for (const Tensor& piece : io::pieces_of(result)) {
+    if (!isfinite(piece).all().item<bool>())
+      fail<InputError>("{} has values too large for {}; export with a wider --dtype", weight.name, dtype);
+  }
+  return result;
+}
+
+/// Tied tensors are rounded once.
 NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> dtype) {
-  NamedTensors weights = plain_weights(checkpoint);
-  for (auto& [name, tensor] : weights) {
-    if (!dtype || !tensor.is_floating_point() || tensor.dtype() == dtype) continue;
-    const Tensor source = std::exchange(tensor, empty(tensor.sizes(), {*dtype, kCPU}));
-    io::copy_in_pieces(tensor, source);
-    for (const Tensor& piece : io::pieces_of(tensor)) {
-      if (!isfinite(piece).all().item<bool>())
-        fail<InputError>("{} has values too large for {}; export with a wider --dtype", name, *dtype);
-    }
+  const NamedTensors sources = plain_weights(checkpoint);
+  NamedTensors weights = sources;
+  std::unordered_map<const void*, Tensor> results;
+  for (NamedTensor& weight : weights) {
+    if (!dtype || !weight.tensor.is_floating_point() || weight.tensor.dtype() == dtype) continue;
+    Tensor& result = results[weight.tensor.id()];
+    if (!result.defined()) result = rounded(weight, *dtype);
+    weight.tensor = result;
   }
   return weights;
 }

@@ -78,6 +78,7 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
                  std::string(communicator.transport())});
       communicator.barrier("the start of the run");
       if (communicator.local_rank() == 0) {
+        if (setup.on_ready) setup.on_ready();
         source.reset();
         empty_cache(kCPU);
       }

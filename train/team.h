@@ -22,6 +22,8 @@ struct TeamSetup {
   std::function<void(nn::Module&)> load_weights = {};
   /// Called for each replica, on its thread.
   std::function<void(Replica&)> prepare = {};
+  /// Called once in each process, when all replicas are prepared.
+  std::function<void()> on_ready = {};
   int64_t first_step = 0;
   /// Asked once a step in each process, and by each replica during validation. Anything but 0 is a request to
   /// stop.

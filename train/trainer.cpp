@@ -306,6 +306,7 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
     for (const std::string& change : changes) warn("resuming with a change: " + change);
   }
 
+  const std::optional<RunState> resumed = saved ? std::optional(saved->state) : std::nullopt;
   const TeamSetup setup{.load_weights =
                             [&](nn::Module& model) {
                               if (!saved) return experiment.load_initial_weights(model);
@@ -317,13 +318,14 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
                               load_in_pieces(replica.optimizer(), saved->optimizer);
                               replica.keep_average(saved->ema);
                             },
+                        // A file that any process still maps takes room on the disk after it is pruned.
+                        .on_ready = [&] { saved.reset(); },
                         .first_step = saved ? saved->state.step : 0,
                         .stop_request = [&] { return listener.stop_request(); }};
   TrainResult result;
   Team::run(experiment, setup, [&](Team& team) {
     Trainer trainer(experiment, data, team, claim.folder(), listener);
-    trainer.begin(saved ? std::optional(saved->state) : std::nullopt);
-    saved.reset();
+    trainer.begin(resumed);
     listener.on_start(experiment, footprint, team.placement(), setup.first_step);
     result = trainer.run(options.stop_after.value_or(experiment.total_steps()));
   });

@@ -1,10 +1,10 @@
 """Saving, resuming, validating and exporting take little memory beside a step, and `check` knows the sum."""
 
 import json
+import re
 import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 pytestmark = pytest.mark.skipif(
-    b"-fsanitize" in Path(BUILD, "compile_commands.json").read_bytes(),
+    re.search(rb"__[at]san_init", (BUILD / "bin/ramet").read_bytes()) is not None,
     reason="sanitizers take memory of their own",
 )
 

@@ -113,6 +113,20 @@ def test_a_signal_to_one_rank_makes_all_save_and_exit(ranks, tmp_path):
     assert_same_bytes(tmp_path / "run", tmp_path / "unbroken")
 
 
+def test_no_rank_keeps_the_checkpoint_that_it_resumed_from(ranks):
+    ranks("train", "net.json", *ENDLESS, "--stop-after", 2)
+    with training(ranks, "--resume") as (_, second):
+        assert "step-00000002" not in Path(f"/proc/{second}/maps").read_text()
+
+
+def test_data_that_changes_ends_all_ranks_with_a_checkpoint(ranks, tmp_path):
+    with training(ranks) as (launcher, _):
+        os.truncate(tmp_path / "x.npy", 0)
+        _, errors = launcher.communicate(timeout=TIMEOUT_SECONDS)
+    assert launcher.returncode == 1
+    assert_mentions(errors, "x.npy: the file was cut", f"Step {saved_steps(tmp_path / 'run')[-1]} is saved")
+
+
 def test_a_rank_that_dies_ends_the_run(ranks):
     with training(ranks) as (launcher, second):
         os.kill(second, signal.SIGKILL)
