@@ -88,20 +88,21 @@ def test_batches_that_keep_changing_shape_lose_the_graph_with_a_warning(ramet, s
 
 
 def test_sums_between_three_gpus_repeat_unless_the_user_chooses_speed(ramet, tmp_path):
-    write_config(tmp_path, train={"steps": 4})
+    write_config(tmp_path)
 
     def run(output, *arguments, **variables):
         printed = train(ramet, "cuda:0-2", *arguments, output=output, variables=variables, devices=3)
-        return last(tmp_path / output).read_bytes(), slow_paths(printed)
+        # The moments keep a gradient's last bit, which a small update of a weight loses.
+        return last(tmp_path / output, "optimizer.safetensors").read_bytes(), slow_paths(printed)
 
-    weights, warnings = run("first")
+    plain, warnings = run("first")
     assert not warnings
-    assert run("second") == (weights, [])
-    assert run("fast", "--set", "train.deterministic=false")[1] == []
+    assert run("second") == (plain, [])
+    fast, warnings = run("fast", "--set", "train.deterministic=false")
+    assert not warnings
     switched, warnings = run("switched", NCCL_NVLS_ENABLE="1")
     assert_mentions(warnings[0], "NCCL_NVLS_ENABLE=0")
-    # The simulated switch adds in a random order, which may by chance be the plain one.
-    assert {weights} != {switched, last(tmp_path / "fast").read_bytes()}
+    assert plain not in (fast, switched)
 
 
 def test_batch_norm_has_a_communicator_of_its_own_where_nccl_keeps_the_order(ramet, tmp_path):
