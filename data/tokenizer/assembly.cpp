@@ -89,19 +89,25 @@ class Editor {
     for (const auto& [id, token] : by_id) tokens.push_back(token);
     std::unordered_set<std::string> contents;
     std::unordered_set<std::string> special;
-    for (const Json& token : tokens) contents.insert(token.at("content").get<std::string>());
+    for (const Json& token : tokens) {
+      contents.insert(token.at("content").get<std::string>());
+      if (token.value("special", false)) special.insert(token["content"].get<std::string>());
+    }
     for (const TokenizerChanges::Token& token : changes.special) {
       special.insert(token.content);
-      if (contents.insert(token.content).second) tokens.push_back(entry_of(token));
+      if (changes.stages && changes.stages->plain_special_tokens) {
+        tokens.push_back(entry_of({.content = token.content}));
+      } else if (!contents.contains(token.content)) {
+        tokens.push_back(entry_of(token));
+      }
     }
 
     size_t limit = std::max<size_t>(changes.embeddings.value_or(kMostTokens), vocab_.size());
     for (const Json& token : own) limit = std::max(limit, token["id"].get<size_t>() + 1);
     Json kept = Json::array();
     for (Json& token : numbered_tokens(tokens, vocab_)) {
-      const bool is_special =
-          token.value("special", false) || special.contains(token["content"].get<std::string>());
-      if (changes.split_special_tokens && is_special) token[kSplitKey] = true;
+      if (changes.split_special_tokens && special.contains(token["content"].get<std::string>()))
+        token[kSplitKey] = true;
       if (token["id"].get<size_t>() < limit) kept.push_back(std::move(token));
     }
     if (effects_of(kept) != effects_of(own)) set(file_, "added_tokens", kept);

@@ -31,6 +31,8 @@ struct TokenizerChanges {
     /// The pattern of words; empty for GPT-2's.
     std::string_view words = {};
     bool add_prefix_space = false;
+    /// Whether the special tokens lose their options, such as `lstrip`.
+    bool plain_special_tokens = false;
   };
   /// The tokens before and after each text.
   struct Frame {

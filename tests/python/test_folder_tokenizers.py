@@ -38,6 +38,7 @@ def plain(**settings) -> dict:
 
 ADDED = {
     "0": token(hf.END, special=True, rstrip=True),
+    "2": token(hf.STOP, special=False),
     "300": token("<think>"),
     "307": token("<pad>", lstrip=True),
 }
@@ -52,6 +53,7 @@ FOLDERS = {
     "extra tokens": plain(extra_special_tokens={"x_token": "<think>"}, unk_token="of"),
     "a map": plain(pad_token="<think>") | {MAP: {"pad_token": token("<pad>", lstrip=True)}},
     "a map with a list": plain() | {MAP: {"additional_special_tokens": ["<image>", "<think>"]}},
+    "one token in two roles": plain(pad_token="<pad>") | {MAP: {"mask_token": token("<pad>", rstrip=True)}},
     "a map that does not count": plain(added_tokens_decoder={}) | {MAP: {"pad_token": "<pad>"}},
     "split special tokens": plain(split_special_tokens=True, added_tokens_decoder=ADDED),
     "prefix space": of_class("GPT2TokenizerFast", add_prefix_space=True),
@@ -61,6 +63,7 @@ FOLDERS = {
     "stages of the file": of_type("gpt2") | plain() | {JSON: {"pre_tokenizer": DIGITS_FIRST}},
     "neox": of_type("gpt_neox"),
     "qwen2": of_type("qwen2") | of_class("GPT2Tokenizer"),
+    "special tokens of qwen2": of_class("Qwen2Tokenizer", added_tokens_decoder=ADDED, pad_token="<pad>"),
     "roberta": of_type("roberta"),
     "merges": of_type("gpt2") | {JSON: None},
     "merges with a start": of_class("GPT2Tokenizer", add_bos_token=True, bos_token=hf.BEGIN) | {JSON: None},

@@ -70,7 +70,7 @@ def test_a_tokenizer_gives_the_ids_of_transformers(ramet, test_program, tmp_path
     folder = snapshot_download(name, allow_patterns=[file for file in FILES if file != "model.safetensors"])
     shutil.copytree(folder, tmp_path / "base", ignore=shutil.ignore_patterns(lacking, "*.safetensors"))
     text = CHAT + STORY + "  12\n\n 3 <mask> </s>" + (ROOT / "docs" / "modules.md").read_text()
-    expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(text)
+    expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(text, verbose=False)
     assert hf.our_ids(ramet, test_program, text) == expected
 
 

@@ -46,7 +46,8 @@ constexpr TokenizerClass kClasses[] = {
      {nullptr, kEnd, kEnd, nullptr, kEnd},
      {.nfc = true,
       .words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-               R"(|\s*[\r\n]+|\s+(?!\S)|\s+)"}},
+               R"(|\s*[\r\n]+|\s+(?!\S)|\s+)",
+      .plain_special_tokens = true}},
     {"RobertaTokenizer",
      " roberta bart longformer ",
      {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"},
