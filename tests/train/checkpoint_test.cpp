@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 Checkpoint tied_checkpoint(int64_t step) {
   const Tensor shared = tensor({1.0, 2.0});
   return {.state = {.step = step},
-          .config = Json::Object(),
+          .config = Json::Object{{"data", Json::Object()}},
           .model = {{"embed", shared}, {"bias", ones({1})}, {"head", shared}}};
 }
 
