@@ -40,9 +40,8 @@ const std::string& text_at(const Json& object, const std::string& key, std::stri
   return found->get_ref<const std::string&>();
 }
 
-Completions::Sample read_sample(std::string_view line, const Tokenizer& tokenizer,
+Completions::Sample read_sample(const Json& object, const Tokenizer& tokenizer,
                                 const CompletionOptions& options) {
-  const Json object = parse_line(line);
   const TokenizerParts& parts = TokenizerParts::of(tokenizer);
   const TokenIds prompt = parts.encode(text_at(object, options.prompt_key, "prompt_key"));
   const bool continues = !prompt.empty() && !parts.added_ids.contains(prompt.back());
@@ -58,6 +57,13 @@ Completions::Sample read_sample(std::string_view line, const Tokenizer& tokenize
   return {std::move(ids), prompt_size};
 }
 
+/// The completion is among the model's inputs too, and many samples may have one prompt.
+uint64_t key_of(const Json& object, const CompletionOptions& options) {
+  const std::string text = object[options.prompt_key].get<std::string>() + '\0' +
+                           object[options.completion_key].get<std::string>();
+  return sample_key(std::as_bytes(std::span(text)), {});
+}
+
 /// The position whose target is the first id of the completion that has another before it.
 int64_t first_scored(const Completions::Sample& sample) {
   return std::max<int64_t>(sample.prompt_size - 1, 0);
@@ -68,6 +74,7 @@ class CompletionDataset final : public Dataset {
  public:
   CompletionDataset(Completions completions, int64_t positions)
       : samples_(std::move(completions.samples)),
+        keys_(std::move(completions.keys)),
         vocab_size_(completions.vocab_size),
         positions_(positions) {}
 
@@ -88,7 +95,7 @@ class CompletionDataset final : public Dataset {
     auto* input = inputs.data_ptr<int64_t>();
     auto* target = targets.data_ptr<int64_t>();
     for (const int64_t index : request.indices) {
-      const Completions::Sample& sample = at(index);
+      const Completions::Sample& sample = samples_[checked(index)];
       for (int64_t i = 0; i < positions_; ++i) {
         const bool padding = i >= positions_of(sample);
         *input++ = padding ? 0 : sample.ids[i];
@@ -113,22 +120,22 @@ class CompletionDataset final : public Dataset {
       fail<InputError>("the loss must ignore the target {}, which marks the prompts", kIgnoredTarget);
   }
 
-  /// The completion is among the model's inputs too, and many samples may have one prompt.
   std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
+    if (keys_.size() != samples_.size()) return {};
     std::vector<uint64_t> keys(indices.size());
-    for (size_t i = 0; i < keys.size(); ++i)
-      keys[i] = sample_key(std::as_bytes(std::span(at(indices[i]).ids)), {});
+    std::ranges::transform(indices, keys.begin(), [&](int64_t index) { return keys_[checked(index)]; });
     return keys;
   }
 
  private:
-  const Completions::Sample& at(int64_t index) const {
+  int64_t checked(int64_t index) const {
     RAMET_CHECK(index >= 0 && index < size(), "there is no sample {}; the valid range is 0 to {}", index,
                 size() - 1);
-    return samples_[index];
+    return index;
   }
 
   std::vector<Completions::Sample> samples_;
+  std::vector<uint64_t> keys_;
   int64_t vocab_size_;
   int64_t positions_;
 };
@@ -147,8 +154,11 @@ Completions read_completions(const std::filesystem::path& file, const Tokenizer&
     start += line.size() + 1;
     if (line.find_first_not_of(" \t") == std::string_view::npos) continue;
     Completions::Sample sample{};
+    uint64_t key = 0;
     try {
-      sample = read_sample(line, tokenizer, options);
+      const Json object = parse_line(line);
+      sample = read_sample(object, tokenizer, options);
+      key = key_of(object, options);
     } catch (const InputError& error) {
       fail<InputError>("{}:{}: {}", file.string(), number, error.what());
     }
@@ -161,6 +171,7 @@ Completions read_completions(const std::filesystem::path& file, const Tokenizer&
     sample.ids.resize(positions + 1);
     result.longest = std::max(result.longest, positions);
     result.samples.push_back(std::move(sample));
+    result.keys.push_back(key);
   }
   if (result.samples.empty()) {
     fail<InputError>("{}: no sample has a completion within the context of {} tokens", file.string(),

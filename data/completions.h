@@ -31,6 +31,8 @@ struct Completions {
   int64_t longest = 0;
   /// About samples that were cut or left out.
   std::vector<std::string> warnings = {};
+  /// Each sample's `sample_key`, which comes from its text alone; or none.
+  std::vector<uint64_t> keys = {};
 };
 
 /// Reads a JSON Lines file, which has one object a line. A prompt is tokenised apart from its completion, as

@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 from runs import ROOT, assert_mentions, last, layer, linear, normal, write_config
 from user_data import classifier, weights, write_net
@@ -198,6 +201,16 @@ def test_an_array_saved_in_another_type_is_recognised(ramet, tmp_path):
     assert_same_score(evaluate(ramet)[0], own)
 
 
+def test_completions_are_recognised_under_another_context(ramet, tmp_path):
+    write_net(tmp_path, *as_jsonl(tmp_path, FIFTY))
+    own, _ = train(ramet)
+    still = "optimizer.lr=0"
+    train(ramet, "init.weights=run", "seed=1", "data.context=8", still, output="cut")
+    score, warnings = train(ramet, "init.weights=cut", "seed=2", still, output="whole")
+    assert_same_score(score, own)
+    assert warnings == ""
+
+
 def test_another_share_is_refused_unless_its_data_is_new(ramet, tmp_path):
     write_net(tmp_path, *as_table(tmp_path, FIFTY))
     train(ramet)
@@ -323,3 +336,41 @@ def test_a_run_of_the_first_release_is_not_scored_on_its_training_rows(ramet, tm
     assert_mentions(refused, "held out none of its training data")
     assert_mentions(evaluate(ramet, share[0], "data.validation=train.csv")[1], "were trained on")
     assert_mentions(train(ramet, "init.weights=run", *share, output="warm")[1], "were trained on")
+
+
+def grey_dot(value: int) -> bytes:
+    """A PNG file of one pixel, whose bytes depend on no encoder."""
+    row = bytes([0, value])
+    stored = b"\x78\x01\x01\x02\x00\xfd\xff" + row + struct.pack(">I", zlib.adler32(row))
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, 0), b"IDAT" + stored, b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+
+
+@pytest.mark.parametrize("kind", ["csv", "npy", "image_folder", "jsonl", "text"])
+def test_hashes_stay_as_they_were_stored(ramet, tmp_path, kind):
+    """With other hashes, no saved checkpoint would find its samples. So never write the fixtures anew."""
+    numbers = [1.0, 2.5, 4.0, 8.5, 16.0]
+    data = {"type": kind, "train": "samples", "validation": 0.4}
+    if kind == "csv":
+        (tmp_path / "samples").write_text("x,y\n" + "".join(f"{x},{'ab'[x > 3]}\n" for x in numbers))
+        data["target"] = "y"
+    elif kind == "npy":
+        np.save(tmp_path / "x.npy", numbers)
+        np.save(tmp_path / "y.npy", np.arange(5) % 2)
+        data["train"] = {"inputs": "x.npy", "targets": "y.npy"}
+    elif kind == "image_folder":
+        for i in range(5):
+            (tmp_path / "samples" / "ab"[i % 2]).mkdir(parents=True, exist_ok=True)
+            (tmp_path / "samples" / "ab"[i % 2] / f"{i}.png").write_bytes(grey_dot(i))
+        data["size"] = 1
+    else:
+        lines = (json.dumps({"prompt": f"{x} is", "completion": " so"}) for x in numbers)
+        (tmp_path / "samples").write_text("\n".join(lines))
+        data["context"] = 16
+    write_net(tmp_path, data, BIGRAMS if "context" in data else classifier(2))
+    train(ramet)
+    ours = load_file(last(tmp_path / "run", "samples.safetensors"))
+    for name, stored in load_file(ROOT / f"tests/fixtures/samples/{kind}.safetensors").items():
+        assert ours[name].tolist() == stored.tolist(), name

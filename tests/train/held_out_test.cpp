@@ -1,6 +1,7 @@
 // Checkpoints of Ramet 0.1 have no record of their samples, and its warm starts fitted their data anew.
 // tests/python/test_held_out.py covers the runs that have a record.
 
+#include <fmt/format.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/train/experiment.h>
 #include <ramet/train/resume.h>
