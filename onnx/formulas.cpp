@@ -25,7 +25,7 @@ struct Line {
 
 /// Draws the line through the term's extremes, and checks it in all other probes.
 std::optional<Line> fit_line(const Number& number, const Number& term) {
-  const std::vector<Sample>& terms = term.samples();
+  const std::span<const Sample> terms = term.samples();
   const size_t low = std::ranges::min_element(terms) - terms.begin();
   const size_t high = std::ranges::max_element(terms) - terms.begin();
   if (std::ranges::none_of(terms, [&](Sample x) { return terms[low] < x && x < terms[high]; }))

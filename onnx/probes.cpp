@@ -46,11 +46,15 @@ Probe example_probe(const std::vector<OnnxInput>& inputs) {
 class Prober {
  public:
   Prober(const nn::Module& model, const detail::OnnxForward& forward, const std::vector<OnnxInput>& inputs)
-      : model_(model), forward_(forward), inputs_(inputs), example_(example_probe(inputs)) {}
+      : model_(model),
+        stand_in_(model),
+        forward_(forward),
+        inputs_(inputs),
+        example_(example_probe(inputs)) {}
 
   Trace run() {
     try {
-      merged_ = trace_at(example_, nullptr);
+      leader_ = trace_at(example_, nullptr);
     } catch (const Error& error) {
       fail("in a trace on meta{}{}: {}", example_.empty() ? "" : " with ", describe(example_), error.what());
     }
@@ -64,11 +68,12 @@ class Prober {
       }
       add(probe);
     }
-    return std::move(merged_);
+    leader_.merge(followers_);
+    return std::move(leader_);
   }
 
  private:
-  Trace trace_at(const Probe& probe, const Trace* leader) const {
+  Trace trace_at(const Probe& probe, const Trace* leader) {
     std::vector<Tensor> tensors;
     for (const OnnxInput& input : inputs_) {
       Dims sizes = input.example.sizes();
@@ -76,13 +81,19 @@ class Prober {
       tensors.push_back(
           empty(sizes, {input.example.is_floating_point() ? kFloat32 : input.example.dtype(), kMeta}));
     }
-    return trace_forward(model_, forward_, tensors, leader);
+    try {
+      return stand_in_.trace(forward_, tensors, leader);
+    } catch (const std::exception&) {
+      // An earlier probe may have left something in the copy, such as a table that it keeps for later calls.
+      stand_in_ = StandIn(model_);
+      return stand_in_.trace(forward_, tensors, leader);
+    }
   }
 
   /// Tells whether the forward took these sizes.
   bool add(const Probe& probe) {
     try {
-      merged_.merge(trace_at(probe, &merged_));
+      followers_.push_back(trace_at(probe, &leader_).samples());
       return true;
     } catch (const Divergence& difference) {
       RAMET_CHECK(std::ranges::any_of(probe, [](const auto& entry) { return entry.second == 1; }),
@@ -108,10 +119,12 @@ class Prober {
   }
 
   const nn::Module& model_;
+  StandIn stand_in_;
   const detail::OnnxForward& forward_;
   const std::vector<OnnxInput>& inputs_;
   Probe example_;
-  Trace merged_;
+  Trace leader_;
+  std::vector<Samples> followers_;
   std::string refusal_;  // The latest.
 };
 

@@ -1,5 +1,4 @@
 #include <ramet/core/ops/functor_op.h>
-#include <ramet/nn/tree.h>
 #include <ramet/onnx/trace.h>
 
 #include <unordered_map>
@@ -157,8 +156,15 @@ class Tracer final : public OpObserver {
   std::vector<Argument> inputs_;  // Of the op that is running.
 };
 
-void append(Numbers& numbers, const Numbers& others) {
-  for (size_t i = 0; i < numbers.size(); ++i) numbers[i].append(others[i]);
+template <class SomeTrace, class Visit>
+void for_each_number(SomeTrace& trace, const Visit& visit) {
+  for (auto& value : trace.values) std::ranges::for_each(value.sizes, visit);
+  for (auto& step : trace.steps) {
+    for (auto& input : step.inputs) {
+      if (input.number) visit(*input.number);
+    }
+    for (auto& attribute : step.attributes) std::ranges::for_each(attribute.numbers, visit);
+  }
 }
 
 }  // namespace
@@ -174,45 +180,49 @@ std::string Trace::describe(size_t step) const {
   return fmt::format("{} (op {})", steps[step].op, step + 1);
 }
 
-void Trace::merge(const Trace& other) {
-  for (size_t i = 0; i < values.size(); ++i) append(values[i].sizes, other.values[i].sizes);
-  for (size_t i = 0; i < steps.size(); ++i) {
-    Step& step = steps[i];
-    for (size_t k = 0; k < step.inputs.size(); ++k) {
-      if (step.inputs[k].number) step.inputs[k].number->append(*other.steps[i].inputs[k].number);
-    }
-    for (size_t k = 0; k < step.attributes.size(); ++k)
-      append(step.attributes[k].numbers, other.steps[i].attributes[k].numbers);
-  }
+Samples Trace::samples() const {
+  Samples all;
+  for_each_number(*this, [&](const Number& number) { all.push_back(number[0]); });
+  return all;
 }
 
-Trace trace_forward(const nn::Module& model, const detail::OnnxForward& forward,
-                    const std::vector<Tensor>& inputs, const Trace* leader) {
+void Trace::merge(const std::vector<Samples>& followers) {
+  size_t place = 0;
+  for_each_number(*this, [&](Number& number) {
+    Samples samples{number[0]};
+    for (const Samples& follower : followers) samples.push_back(follower[place]);
+    if (std::ranges::count(samples, number[0]) < std::ssize(samples)) number = Number(std::move(samples));
+    ++place;
+  });
+}
+
+StandIn::StandIn(const nn::Module& model) : weights_(nn::tensors_of(model)), copy_(model.clone(kMeta)) {
+  copy_->to(kFloat32);
+  copy_->eval();
+  tensors_ = nn::tensors_of(*copy_);
+}
+
+Trace StandIn::trace(const detail::OnnxForward& forward, const std::vector<Tensor>& inputs,
+                     const Trace* leader) {
   const NoGradGuard no_grad;
   const AutocastGuard full_precision(false);
-  const std::shared_ptr<nn::Module> copy = model.clone(kMeta);
-  copy->to(kFloat32);
-  copy->eval();
-
   Tracer tracer(leader);
   for (const Tensor& input : inputs) tracer.add(input);
-  const std::vector<nn::MemberTensor> weights = nn::tensors_of(model);
-  const std::vector<nn::MemberTensor> stand_ins = nn::tensors_of(*copy);
   std::vector<uint64_t> versions;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    RAMET_CHECK(!weights[i].tensor.is_meta(), "{} is on meta, and has no values to write", weights[i].name);
-    tracer.add(stand_ins[i].tensor, weights[i].tensor, weights[i].name);
-    versions.push_back(stand_ins[i].tensor.version());
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    RAMET_CHECK(!weights_[i].tensor.is_meta(), "{} is on meta, and has no values to write", weights_[i].name);
+    tracer.add(tensors_[i].tensor, weights_[i].tensor, weights_[i].name);
+    versions.push_back(tensors_[i].tensor.version());
   }
 
   const std::vector<Tensor> outputs = [&] {
     const DeviceGuard placement(kMeta);
     const OpObserverGuard observing(tracer);
-    return forward(*copy, inputs);
+    return forward(*copy_, inputs);
   }();
-  for (size_t i = 0; i < weights.size(); ++i) {
-    RAMET_CHECK(stand_ins[i].tensor.version() == versions[i],
-                "the forward changes {}, but a graph keeps no state", weights[i].name);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    RAMET_CHECK(tensors_[i].tensor.version() == versions[i],
+                "the forward changes {}, but a graph keeps no state", weights_[i].name);
   }
   return tracer.finish(outputs);
 }

@@ -2,6 +2,7 @@
 
 // What a forward did, as a list of ops on values that never change.
 
+#include <ramet/nn/tree.h>
 #include <ramet/onnx/export.h>
 #include <ramet/onnx/number.h>
 
@@ -45,8 +46,10 @@ struct Trace {
 
   /// For messages: the op, and the last weight that was read up to there.
   std::string describe(size_t step) const;
-  /// Adds the numbers of a trace that followed this one.
-  void merge(const Trace& other);
+  /// All its numbers, in one block. Many small ones that outlived each probe would fragment the heap.
+  Samples samples() const;
+  /// Adds the `samples` of the traces that followed this one.
+  void merge(const std::vector<Samples>& followers);
 };
 
 /// A trace differs from the one that it follows in more than its numbers.
@@ -55,10 +58,19 @@ class Divergence : public Error {
   using Error::Error;
 };
 
-/// Runs `forward` on a float32 copy of `model` on `meta`, in eval mode. `inputs` are on `meta`. A
-/// `Divergence` from `leader` stops the forward at once, before it can index the parts of a split that it
-/// does not expect.
-Trace trace_forward(const nn::Module& model, const detail::OnnxForward& forward,
-                    const std::vector<Tensor>& inputs, const Trace* leader);
+/// A float32 copy of a model on `meta`, in eval mode.
+class StandIn {
+ public:
+  explicit StandIn(const nn::Module& model);
+
+  /// `inputs` are on `meta`. A `Divergence` from `leader` stops the forward at once, before it can index the
+  /// parts of a split that it does not expect.
+  Trace trace(const detail::OnnxForward& forward, const std::vector<Tensor>& inputs, const Trace* leader);
+
+ private:
+  std::vector<nn::MemberTensor> weights_;
+  std::shared_ptr<nn::Module> copy_;
+  std::vector<nn::MemberTensor> tensors_;  // The copy's, in the order of `weights_`.
+};
 
 }  // namespace ramet::onnx
