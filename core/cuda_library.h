@@ -11,7 +11,8 @@ namespace ramet::cuda {
 
 struct Discovery {
   int devices = 0;
-  std::string problem;  // Why there are none.
+  std::string problem;    // Why there are none.
+  bool is_fault = false;  // Whether the machine seems to have GPUs all the same.
 };
 
 struct Library {
@@ -22,6 +23,8 @@ struct Library {
 /// The library exports a `const Library` under this name.
 inline constexpr const char* kLibrarySymbol = "ramet_cuda_library";
 
+/// Whether the machine has a driver, and a fault keeps its GPUs from being used.
+bool has_unusable_gpus();
 /// Loads the library if need be, and fails unless there is a GPU.
 void require_any_device();
 

@@ -47,7 +47,8 @@ Loaded load() {
   const auto* library =
       handle != nullptr ? static_cast<const Library*>(dlsym(handle, kLibrarySymbol)) : nullptr;
   if (library == nullptr)
-    return {.found = {0, fmt::format("the CUDA back end could not be loaded: {}", dlerror())}};
+    return {
+        .found = {0, fmt::format("the CUDA back end could not be loaded: {}", dlerror()), /*is_fault=*/true}};
   return {library, library->discover()};
 }
 
@@ -65,6 +66,7 @@ bool is_built() {
 
 int device_count() { return loaded().found.devices; }
 std::string unavailable_reason() { return loaded().found.problem; }
+bool has_unusable_gpus() { return loaded().found.is_fault; }
 
 void require_any_device() {
   if (device_count() == 0) fail<InputError>("CUDA is not available: {}", unavailable_reason());

@@ -4,7 +4,6 @@
 #include <ramet/models/gpt2.h>
 #include <ramet/models/part_calls.h>
 #include <ramet/nn/checkpointed.h>
-#include <ramet/nn/exactly.h>
 #include <ramet/nn/feed_forward.h>
 #include <ramet/nn/init.h>
 
@@ -142,7 +141,7 @@ Tensor GPT2Transformer::forward(const Tensor& ids, LanguageModel::Cache* cache) 
     const nn::Child<GPT2Block>& block = (*h)[i];
     if (cache != nullptr || !options_.activation_checkpointing) {
       run_block(block, stream, cache != nullptr ? &(*cache)[i] : nullptr);
-    } else if (nn::exactly<GPT2Block>(block.get()) != nullptr) {
+    } else if (const GPT2Block& part = *block; typeid(part) == typeid(GPT2Block)) {
       stream = nn::ResidualStream(nn::checkpointed_call(block, stream.value()));
     } else {
       run_block_checkpointed(block, stream);

@@ -4,7 +4,9 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
+#include <ramet/core/warning.h>
 #include <ramet/nn/child.h>
+#include <ramet/nn/dropout.h>
 #include <ramet/nn/field_audit.h>
 #include <ramet/nn/tree.h>
 
@@ -147,13 +149,26 @@ class FieldAudit {
     });
   }
 
+  /// It has nothing to train or save, and so is easily left out.
+  void warn_of_lost_dropout(const nn::Module& owner, const nn::Module& child) const {
+    for (const nn::NamedModule& entry : nn::modules_of(child)) {
+      if (named_.contains(entry.module) || !entry.module->is_training() ||
+          dynamic_cast<const nn::Dropout*>(entry.module) == nullptr)
+        continue;
+      const std::string name = class_name(typeid(owner));
+      warn_once(
+          "fields " + name,
+          name + "::fields leaves out a Dropout, which eval() will therefore not turn off; name it there");
+    }
+  }
+
   void check(const Copied& copied) {
     const nn::Module& owner = *copied.owner;
     const auto complain = [&](const std::string& what, std::string_view fate, std::string_view advice) {
       fail("{}::fields leaves out {}, which would {}; {}", class_name(typeid(owner)), what, fate, advice);
     };
     const auto check_child = [&](const nn::Module& child) {
-      if (!is_lost(child)) return;
+      if (!is_lost(child)) return warn_of_lost_dropout(owner, child);
       complain(fmt::format("a child module ({})", child.name()), "be neither trained nor saved",
                "name it there, or freeze() it if it is to stay as it is");
     };

@@ -26,10 +26,9 @@ Tensor probe_input(const Linear& layer) {
       .view({2, layer.in_features()});
 }
 
-/// A subclass's `forward` may compute with the weight and never call the adapter. One that cannot run on a
-/// plain matrix, or on `meta`, is trusted.
-bool ignores_adapter(const Linear& layer) {
-  if (has_forward_of<Linear>(layer)) return false;
+/// A subclass's `forward` may compute with the weight and never call the adapter. Nothing if it cannot run on
+/// `meta` with inputs of this rank.
+std::optional<bool> ignores_adapter(const Linear& layer, int64_t rank) {
   try {
     const KeyedRandomGuard spare_the_generator({});
     const GradModeGuard with_gradients(true);
@@ -37,12 +36,22 @@ bool ignores_adapter(const Linear& layer) {
     const std::shared_ptr<Linear> copy = layer.clone(kMeta);
     const Child<LoRA> adapter{*copy};
     copy->adapter = adapter;
-    const Tensor output = call_forward(*copy, probe_input(*copy));
+    // The features may be in any dimension but the first.
+    Dims sizes{2};
+    while (std::ssize(sizes) < rank) sizes.push_back(layer.in_features());
+    const Tensor output = call_forward(*copy, empty(sizes, copy->weight.options().requires_grad(false)));
     if (output.requires_grad()) output.sum().backward();
     return !adapter->lora_B.grad().defined();
   } catch (const Error&) {
-    return false;
+    return std::nullopt;
   }
+}
+
+/// A `forward` that runs on neither rows nor sequences is trusted.
+bool ignores_adapter(const Linear& layer) {
+  if (has_forward_of<Linear>(layer)) return false;
+  const std::optional<bool> on_rows = ignores_adapter(layer, 2);
+  return on_rows ? *on_rows : ignores_adapter(layer, 3).value_or(false);
 }
 
 void merge_adapter(Linear& layer) {
@@ -53,20 +62,23 @@ void merge_adapter(Linear& layer) {
 
 /// A subclass of the layer may use the weight in other ways, and one of the adapter may add something else
 /// than its `update`. So such a pair is tried on a copy, and is trusted if it cannot run there.
-bool merging_changes_results(const Linear& layer) {
+bool merging_changes_results(const Linear& layer, bool in_training) {
   if (layer.weight.is_meta() || (has_forward_of<Linear>(layer) && has_forward_of<LoRA>(*layer.adapter)))
     return false;
   try {
-    const KeyedRandomGuard spare_the_generator({});
     const AutocastGuard full_precision(false);
     const DeviceGuard placement(kCPU);
     const std::shared_ptr<Linear> copy = layer.clone(kCPU);
     copy->to(kFloat64);
-    copy->eval();
-    const Tensor input = probe_input(*copy);
-    const Tensor before = call_forward(*copy, input);
+    copy->train(in_training);
+    copy->adapter->eval();
+    const auto output = [&] {
+      const KeyedRandomGuard same_numbers_each_time({});
+      return call_forward(*copy, probe_input(*copy));
+    };
+    const Tensor before = output();
     merge_adapter(*copy);
-    return !allclose(call_forward(*copy, input), before);
+    return !allclose(output(), before);
   } catch (const Error&) {
     return false;
   }
@@ -141,7 +153,9 @@ void merge_lora(Module& model) {
     if (layer != nullptr && dynamic_cast<LoRA*>(layer->adapter.get()) != nullptr) adapted.push_back(layer);
   }
   for (Linear* layer : adapted) {
-    if (!merging_changes_results(*layer)) merge_adapter(*layer);
+    if (!merging_changes_results(*layer, /*in_training=*/false) &&
+        !merging_changes_results(*layer, /*in_training=*/true))
+      merge_adapter(*layer);
   }
 }
 

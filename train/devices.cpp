@@ -1,5 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
+#include <ramet/core/cuda_library.h>
+#include <ramet/core/warning.h>
 #include <ramet/train/devices.h>
 
 namespace ramet::train {
@@ -30,6 +32,10 @@ std::vector<Device> available_devices() {
 std::vector<Device> parse_devices(std::string_view list) {
   if (list == "auto") {
     const std::vector<Device> all = available_devices();
+    if (cuda::has_unusable_gpus())
+      warn_once("unusable_gpus",
+                fmt::format("using the CPU, as no GPU can be used: {} (--devices cpu hides this)",
+                            cuda::unavailable_reason()));
     return {all.begin() + (all.size() > 1 ? 1 : 0), all.end()};
   }
   std::string items = std::string(list) + ',';

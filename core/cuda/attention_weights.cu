@@ -112,6 +112,8 @@ __global__ void weigh_backward(Rows<Real> rows, T* weights, T* grad_scores, Real
     Real mean_grad = 0;
     rows.for_each_key(row, [&](int64_t key, int64_t at) {
       scores[at] = relative_weight(rows.score(row, key, scores[at]), reference);
+      // A hidden key's value may be so large that its product has overflowed.
+      if (scores[at] == 0) grad_weights[at] = 0;
       mean_grad += scores[at] * rows.dropout_factor(row, key) * grad_weights[at];
     });
     mean_grad = sum_of_warp(mean_grad);

@@ -71,16 +71,21 @@ Discovery discover() {
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaSuccess && count > 0) {
     const std::string mismatch = library_mismatch();
-    return {mismatch.empty() ? std::min(count, Device::kMaxIndex + 1) : 0, mismatch};
+    return {mismatch.empty() ? std::min(count, Device::kMaxIndex + 1) : 0, mismatch, !mismatch.empty()};
   }
   if (status == cudaSuccess || status == cudaErrorNoDevice) {
     return {0, "the NVIDIA driver found no GPU; CUDA_VISIBLE_DEVICES may hide some"};
   }
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
-    return {0, fmt::format("no NVIDIA driver for CUDA {} is installed ({})", CUDART_VERSION / 1000,
-                           cudaGetErrorString(status))};
+    int older_driver = 0;
+    static_cast<void>(cudaDriverGetVersion(&older_driver));
+    return {0,
+            fmt::format("no NVIDIA driver for CUDA {} is installed ({})", CUDART_VERSION / 1000,
+                        cudaGetErrorString(status)),
+            status == cudaErrorInsufficientDriver && older_driver > 0};
   }
-  return {0, fmt::format("the NVIDIA driver failed to start: {}", cudaGetErrorString(status))};
+  return {0, fmt::format("the NVIDIA driver failed to start: {}", cudaGetErrorString(status)),
+          /*is_fault=*/true};
 }
 
 void synchronize_device(Device device) {

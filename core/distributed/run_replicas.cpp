@@ -64,14 +64,16 @@ class Group {
   }
 
   Transport& join_nccl(const Member::Place& place) {
-    std::string offer = place.rank == 0 ? kernels::new_group_id(place.device) : "";
-    return supervisor_.adopt(kernels::join_group(
-        place.device, {.group_id = rendezvous_.exchange(place.seat, std::move(offer))[0],
-                       .rank = place.rank,
-                       .size = place.size,
-                       .timeout_seconds = timeout_seconds_,
-                       .is_abandoned = [this] { return rendezvous_.has_failed(); },
-                       .report_failure = [this](const auto& error) { rendezvous_.record_failure(error); }}));
+    return supervisor_.adopt([&] {
+      std::string offer = place.rank == 0 ? kernels::new_group_id(place.device) : "";
+      return kernels::join_group(
+          place.device, {.group_id = rendezvous_.exchange(place.seat, std::move(offer))[0],
+                         .rank = place.rank,
+                         .size = place.size,
+                         .timeout_seconds = timeout_seconds_,
+                         .is_abandoned = [this] { return rendezvous_.has_failed(); },
+                         .report_failure = [this](const auto& error) { rendezvous_.record_failure(error); }});
+    });
   }
 
   GroupLayout layout_;

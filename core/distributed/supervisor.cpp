@@ -3,6 +3,8 @@
 #include <ramet/core/message_text.h>
 #include <ramet/core/processes.h>
 
+#include <algorithm>
+
 namespace ramet::distributed {
 namespace {
 
@@ -49,8 +51,14 @@ void Supervisor::run(const std::function<void(int seat)>& replica) {
   if (rendezvous_.has_failed()) std::rethrow_exception(rendezvous_.failure());
 }
 
-Transport& Supervisor::adopt(std::unique_ptr<Transport> transport) {
-  const std::scoped_lock lock(mutex_);
+Transport& Supervisor::adopt(const std::function<std::unique_ptr<Transport>()>& join) {
+  std::unique_lock lock(mutex_);
+  // One that throws stays listed, which is harmless once the group has failed.
+  const auto joining = joins_.emplace(joins_.end());
+  lock.unlock();
+  std::unique_ptr<Transport> transport = join();
+  lock.lock();
+  joins_.erase(joining);
   return *transports_.emplace_back(std::move(transport));
 }
 
@@ -104,7 +112,10 @@ void Supervisor::start_aborts() {
 }
 
 void Supervisor::notice_stuck_threads() {
-  if (checkers_ + closers_ == 0 || since_progress_.seconds() <= timeout_seconds_ + kExtraSecondsForTransports)
+  const auto is_late = [&](Stopwatch& watch) {
+    return watch.seconds() > timeout_seconds_ + kExtraSecondsForTransports;
+  };
+  if (std::ranges::none_of(joins_, is_late) && (checkers_ + closers_ == 0 || !is_late(since_progress_)))
     return;
   rendezvous_.record_failure(std::make_exception_ptr(Timeout(fmt::format(
       "a GPU has stalled: CUDA or NCCL did not answer within the timeout of {} s", timeout_seconds_))));

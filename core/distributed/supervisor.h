@@ -4,6 +4,7 @@
 #include <ramet/core/distributed/transport.h>
 
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <thread>
 
@@ -22,8 +23,8 @@ class Supervisor {
 
   /// Calls `replica(seat)` on a thread for each seat. Throws the first failure once all have returned.
   void run(const std::function<void(int seat)>& replica);
-  /// Watches over a transport until `run` ends. A replica calls it.
-  Transport& adopt(std::unique_ptr<Transport> transport);
+  /// Watches over `join`, and over the transport that it makes until `run` ends. A replica calls it.
+  Transport& adopt(const std::function<std::unique_ptr<Transport>()>& join);
 
  private:
   // The callers of these hold the lock.
@@ -50,7 +51,8 @@ class Supervisor {
   int checkers_ = 0;
   int aborters_ = 0;
   int closers_ = 0;
-  Stopwatch since_progress_;  // Of the checker or the closers.
+  Stopwatch since_progress_;    // Of the checker or the closers.
+  std::list<Stopwatch> joins_;  // Those under way.
   std::optional<Stopwatch> since_failure_;
   bool has_told_of_delay_ = false;
   std::vector<std::jthread> threads_;

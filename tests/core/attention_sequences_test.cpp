@@ -102,6 +102,15 @@ TEST(AttentionSequences, ServePackedProjectionsAndOutliveTheirLengths) {
   EXPECT_CLOSE(gradient({.key_lengths = lengths}, [&] { lengths.zero_(); }), expected, 1e-12);
 }
 
+TEST(AttentionSequences, HidePaddingWhoseProductsOverflow) {
+  const Tensor query = ones({1, 1, 2, 8}).set_requires_grad();
+  const Tensor value = cat({ones({1, 1, 1, 8}), full({1, 1, 1, 8}, 3e38)}, 2);
+  scaled_dot_product_attention(query, ones({1, 1, 2, 8}), value, {.key_lengths = tensor({1})})
+      .sum()
+      .backward();
+  EXPECT_CLOSE(query.grad(), zeros({1, 1, 2, 8}), 1e-6);
+}
+
 TEST(AttentionSequences, ThatDoNotFitAreErrors) {
   const Tensor x = randn({1, 1, 6, 4});
   const auto run = [&](const AttentionOptions& options) { scaled_dot_product_attention(x, x, x, options); };

@@ -106,6 +106,7 @@ TEST_F(RealFlashAttention, TakesBlackwellsOwnEngineForADeterministicBackward) {
   if (cudnnGetVersion() < 91800) GTEST_SKIP() << "it came with cuDNN 9.18";
   Request request = request_for(Attention{{4, 12, 1024, 64}, 12, kCausal}.on(kB200));
   EXPECT_EQ(engine_number(acceptable_engines(request, kB200.properties())), 5);
+  if (cudnnGetVersion() >= 92000) return;  // The heuristic of 9.29 puts that engine first by itself.
   request.first_choice.reset();
   EXPECT_NE(engine_number(acceptable_engines(request, kB200.properties())), 5);
 }

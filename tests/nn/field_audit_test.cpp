@@ -1,6 +1,8 @@
 // Members that `fields` leaves out: those that are lost so, and those that a program may leave out on
 // purpose.
 
+#include <ramet/core/warning.h>
+
 #include <map>
 
 #include "nn/models.h"
@@ -44,6 +46,15 @@ TEST(FieldAudit, AMemberToTrainOrSaveMustBeNamed) {
 
   const Omits<Tensor> plain(ones({3}, TensorOptions().requires_grad(true)));
   expect_lost(plain, "make it an nn::Parameter");
+}
+
+TEST(FieldAudit, ADropoutThatEvalWouldMissGetsAWarning) {
+  const WarningCollector warnings;
+  Omits(Child<ReLU>(ReLU())).parameters();
+  EXPECT_TRUE(warnings.messages().empty());
+  Omits(Child<Dropout>(Dropout())).parameters();
+  ASSERT_EQ(warnings.messages().size(), 1);
+  EXPECT_NE(warnings.messages()[0].find("leaves out a Dropout"), std::string::npos);
 }
 
 TEST(FieldAudit, AMemberAddedLaterIsFoundOnSaving) {

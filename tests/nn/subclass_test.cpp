@@ -156,6 +156,30 @@ struct ScalesByItsWeight : Cloneable<ScalesByItsWeight, Linear> {
   Tensor forward(const Tensor& x) const { return Linear::forward(x) * weight.sum(); }
 };
 
+struct ReadsItsWeightForSequences final : Cloneable<ReadsItsWeightForSequences, Linear> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& x) const { return linear(x.transpose(1, 2), weight); }
+};
+
+struct ScalesInTraining final : Cloneable<ScalesInTraining, Linear> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& x) const {
+    return is_training() ? Linear::forward(x) * weight.sum() : Linear::forward(x);
+  }
+};
+
+TEST(Subclass, UnderLoRAIsTriedOnSequencesAndInBothModes) {
+  Sequential ignoring(ReadsItsWeightForSequences(2, 2));
+  EXPECT_INPUT_ERROR(add_lora(ignoring), "0 cannot take a LoRA adapter");
+
+  const Child<Linear> layer{ScalesInTraining(4, 4)};
+  Sequential model(layer);
+  add_lora(model);
+  for (const Tensor& parameter : model.parameters()) parameter.detach().uniform_(0, 0.3);
+  merge_lora(model);
+  EXPECT_TRUE(layer->adapter);
+}
+
 TEST(Subclass, UnderLoRAKeepsItsResultsThroughAMerge) {
   Sequential ignoring(ReadsItsWeight(2, 2));
   EXPECT_INPUT_ERROR(add_lora(ignoring), "0 cannot take a LoRA adapter", "ReadsItsWeight");

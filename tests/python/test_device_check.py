@@ -56,6 +56,11 @@ def test_devices_says_what_each_gpu_allows(ramet):
 def test_a_cudnn_for_another_cuda_is_named_instead_of_used(ramet):
     message = ramet("train", CNN, "--devices=cuda:0", status=2, env=simulated(fail="cudnn.toolkit")).stderr
     assert re.search(r"cuDNN 9\S+ was built for CUDA \d+, and Ramet for CUDA \d+", message)
+    on_the_cpu = ramet(
+        "train", CNN, "--devices=auto", "-o", "run", env=simulated(fail="cudnn.toolkit")
+    ).stderr
+    assert re.search("warning: using the CPU.*was built for CUDA", on_the_cpu)
+    assert "FAILED" in ramet("devices", "--check", status=1, env=simulated(fail="cudnn.toolkit")).stdout
 
 
 def train(ramet, output, device, *settings, config=CNN):

@@ -121,8 +121,9 @@ def test_batch_norm_has_a_communicator_of_its_own_where_nccl_keeps_the_order(ram
         ({"hang": "ncclAllReduce:5"}, "timeout of 2 s|timed out after 2 s"),
         ({"hang": "cudaStreamSynchronize:4"}, "timeout of 2 s"),
         ({"hang": "ncclCommAbort", "fail": "ncclAllReduce:5"}, "ncclAllReduce failed"),
+        ({"hang": "ncclCommInitRankConfig"}, "timeout of 2 s"),
     ],
-    ids=["collective", "wait", "abort"],
+    ids=["collective", "wait", "abort", "start"],
 )
 def test_a_call_that_never_returns_does_not_hang_the_run(ramet, faults, problem):
     write_config(ramet.folder, train={"timeout_seconds": 2})

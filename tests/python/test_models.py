@@ -207,5 +207,5 @@ def test_the_models_use_only_the_public_api():
         for folder in ("core", "nn", "models")
         for header in re.findall(r"\S+\.h\b", (ROOT / folder / "CMakeLists.txt").read_text())
     }
-    sources = "".join(path.read_text() for path in (ROOT / "models").iterdir())
-    assert set(re.findall("#include <ramet/(.*)>", sources)) <= public
+    own = {f"models/{path.name}": path.read_text() for path in (ROOT / "models").iterdir()}
+    assert set(re.findall("#include <ramet/(.*)>", "".join(own.values()))) <= public | set(own)

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
+#include <ramet/core/cuda_library.h>
 #include <ramet/core/ops.h>
 #include <ramet/train/device_check/checks.h>
 #include <ramet/train/devices.h>
@@ -68,6 +69,7 @@ bool is_far_too_slow(Device gpu) {
 }  // namespace
 
 DeviceCheck DeviceCheck::of_this_machine() {
+  if (cuda::has_unusable_gpus()) return {{kCPU}, CheckSize::Medium};
   const std::vector<Device> devices = parse_devices("auto");
   if (devices.front().is_cpu()) return {devices, CheckSize::Medium};
   return {devices, std::ranges::all_of(devices, is_far_too_slow) ? CheckSize::Small : CheckSize::Real};
@@ -75,6 +77,12 @@ DeviceCheck DeviceCheck::of_this_machine() {
 
 void DeviceCheck::run(const std::function<void(const Finding&)>& found) const {
   using namespace device_check;
+  if (cuda::has_unusable_gpus())
+    found({.check = "start",
+           .precision = "",
+           .size = "",
+           .device = "cuda",
+           .problem = cuda::unavailable_reason()});
   for (const auto check : {check_ops, check_transfers, check_training}) check(*this, found);
 }
 
