@@ -4,7 +4,7 @@ ramet_add_layer(data
     byte_inputs.cpp key_counts.cpp loader.cpp overlap.cpp passages.cpp sampler.cpp split.cpp synthetic.cpp text.cpp tokenizer.cpp
     workers.cpp
     images/listing.cpp images/suggest.cpp images/transform.cpp images/verify.cpp
-    table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
+    table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
     tokenizer/pattern.cpp tokenizer/splitter.cpp tokenizer/tokenizer_json.cpp
   HEADERS

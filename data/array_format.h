@@ -20,8 +20,8 @@ Array any_array(const std::filesystem::path& file);
 /// What the training arrays settled. By default nothing is, and each array's own type decides.
 struct ArrayFormat {
   std::optional<DType> input_dtype = {};
-  /// Whether inputs of another type than uint8 were small, as images that are scaled to 0..1 are.
-  bool small_inputs = false;
+  /// The largest magnitude among the first inputs, as they were stored.
+  double largest_input = 0;
   /// Whether the targets were uint8 images like the inputs, and so are scaled to 0..1 too.
   bool scales_targets = false;
   bool targets_channels_last = false;
@@ -34,7 +34,8 @@ inline constexpr double kWhitePixel = 255;
 ArrayFormat fit_array_format(const Array& inputs, const Array* targets, const ArrayOptions& options);
 
 /// Without `targets`, every target is 0. An array whose type differs from training's in being uint8 or not is
-/// brought to training's scale with a warning, or else is an `InputError`.
+/// brought to training's scale with a warning, or else is an `InputError`. Inputs on a far other scale than
+/// training's get a warning.
 DatasetPtr array_dataset(const Array& inputs, const Array* targets, const ArrayOptions& options,
                          const ArrayFormat& format, std::vector<std::string>& warnings);
 

@@ -8,6 +8,8 @@
 #include <ramet/io/array_views.h>
 #include <ramet/io/input_file.h>
 
+#include <cmath>
+
 namespace ramet::data {
 
 namespace {
@@ -51,10 +53,14 @@ bool are_values(const Array& targets, const ArrayOptions& options) {
          (options.targets == Meaning::Auto && targets.tensor.is_floating_point());
 }
 
-/// NaN counts as small, and is refused with its place later.
-bool is_small(const Tensor& values) {
-  return values.numel() == 0 || values.dtype() == kBool || !(values.max().item<double>() >= kSmallValues);
+/// NaN counts as 0, and is refused with its place later.
+double largest_of(const Tensor& values) {
+  if (values.numel() == 0) return 0;
+  const double largest = std::max(values.max().item<double>(), -values.min().item<double>());
+  return std::isfinite(largest) ? largest : 0;
 }
+
+bool is_small(const Tensor& values) { return largest_of(values) < kSmallValues; }
 
 /// The first samples show an array's scale, without the cost of reading it all.
 Tensor first_samples(const Tensor& array) {
@@ -70,8 +76,9 @@ double unit_of(const Array& array, DType trained, bool trained_small, std::vecto
   const std::string types =
       fmt::format("{}: the array is {}, but the model was trained on {}", array.source, stored, trained);
   const bool is_integer = !array.tensor.is_floating_point() && stored != kBool;
-  const bool scaled =
-      trained == kUInt8 ? is_integer || !is_small(array.tensor) : trained_small && !is_small(array.tensor);
+  // Flags of 0 and 1 in uint8 were divided like any other bytes.
+  const bool scaled = trained == kUInt8 ? is_integer || trained_small || !is_small(array.tensor)
+                                        : trained_small && !is_small(array.tensor);
   if (scaled && array.tensor.numel() > 0 &&
       (array.tensor.min().item<double>() < 0 || array.tensor.max().item<double>() > kWhitePixel)) {
     fail<InputError>("{}, and its values are neither 0 to 255 nor scaled to 0..1", types);
@@ -79,6 +86,34 @@ double unit_of(const Array& array, DType trained, bool trained_small, std::vecto
   warnings.push_back(
       fmt::format("{}; its values are {}", types, scaled ? "divided by 255" : "taken as they are"));
   return scaled ? kWhitePixel : 1;
+}
+
+double input_unit(const Array& inputs, const ArrayFormat& format, std::vector<std::string>& warnings) {
+  // Images of 0..1 and of 0..255 differ by far more, and samples of one kind by far less.
+  constexpr double kFarOtherScale = 50;
+  // A few numbers may all be small by chance.
+  constexpr int64_t kFewestNumbers = 64;
+  const DType trained = format.input_dtype.value_or(inputs.tensor.dtype());
+  const double unit = unit_of(inputs, trained, format.largest_input < kSmallValues, warnings);
+  if (format.largest_input == 0) return unit;
+  const double largest = largest_of(first_samples(inputs.tensor));
+  const double ratio = largest / unit / (format.largest_input / (trained == kUInt8 ? kWhitePixel : 1));
+  if (ratio > kFarOtherScale ||
+      (ratio > 0 && ratio < 1 / kFarOtherScale && inputs.tensor.numel() >= kFewestNumbers)) {
+    warnings.push_back(
+        fmt::format("{}: its values reach {:g}, but those of training {:g}; are they on another scale?",
+                    inputs.source, largest, format.largest_input));
+  }
+  return unit;
+}
+
+double target_unit(const Array& targets, const ArrayFormat& format, std::vector<std::string>& warnings) {
+  if (!format.scales_targets) return 1;
+  if (targets.tensor.is_floating_point() || largest_of(targets.tensor) != 1)
+    return unit_of(targets, kUInt8, /*trained_small=*/false, warnings);
+  warnings.push_back(fmt::format(
+      "{}: it holds only 0 and 1, so it is not divided by 255 as training's targets were", targets.source));
+  return 1;
 }
 
 Column input_column(const Array& inputs, const ArrayOptions& options, const ArrayFormat& format,
@@ -103,8 +138,7 @@ Column input_column(const Array& inputs, const ArrayOptions& options, const Arra
           inputs.source,
           {.dtype = options.dtype,
            .channels = channels,
-           .unit = unit_of(inputs, format.input_dtype.value_or(inputs.tensor.dtype()), format.small_inputs,
-                           warnings),
+           .unit = input_unit(inputs, format, warnings),
            .normalize = options.normalize}};
 }
 
@@ -112,12 +146,11 @@ Column target_column(const Array& targets, const ArrayOptions& options, const Ar
                      std::vector<std::string>& warnings) {
   const Tensor& tensor = targets.tensor;
   if (are_values(targets, options)) {
-    const bool channels_last = format.targets_channels_last && tensor.dim() > 2;
     return {tensor,
             targets.source,
             {.dtype = options.dtype,
-             .channels = channels_last ? Channels::Last : Channels::First,
-             .unit = format.scales_targets ? unit_of(targets, kUInt8, false, warnings) : 1}};
+             .channels = format.targets_channels_last ? Channels::Last : Channels::First,
+             .unit = target_unit(targets, format, warnings)}};
   }
   return {tensor.dim() == 2 && tensor.size(1) == 1 ? tensor.squeeze(1) : tensor, targets.source, {}};
 }
@@ -162,8 +195,7 @@ ArrayFormat fit_array_format(const Array& inputs, const Array* targets, const Ar
   require_samples(inputs);
   if (are_ids(inputs, options)) return {};
   const DType dtype = inputs.tensor.dtype();
-  ArrayFormat format{.input_dtype = dtype,
-                     .small_inputs = dtype != kUInt8 && is_small(first_samples(inputs.tensor))};
+  ArrayFormat format{.input_dtype = dtype, .largest_input = largest_of(first_samples(inputs.tensor))};
   if (targets == nullptr || !are_values(*targets, options)) return format;
   const Tensor& stored = targets->tensor;
   const bool like_inputs = stored.dim() > 2 || (stored.dim() == 2 && stored.sizes() == inputs.tensor.sizes());
@@ -179,7 +211,10 @@ DatasetPtr array_dataset(const Array& inputs, const Array* targets, const ArrayO
   require_samples(inputs);
   if (targets != nullptr) require_samples(*targets);
   Column first = input_column(inputs, options, format, warnings);
-  Column second = targets != nullptr ? target_column(*targets, options, format, warnings)
+  ArrayFormat own = format;
+  own.targets_channels_last = format.targets_channels_last && targets != nullptr &&
+                              has_channels_last(*targets, inputs, channels_of(inputs, options, format));
+  Column second = targets != nullptr ? target_column(*targets, options, own, warnings)
                                      : target_column({zeros({first.size()}, {kUInt8, kCPU}), "targets"},
                                                      options, {}, warnings);
   return std::make_shared<ArrayDataset>(std::move(first), std::move(second));

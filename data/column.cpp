@@ -106,29 +106,35 @@ int64_t find_refused(const T* values, int64_t count, const Accept& accept) {
   return count;
 }
 
-/// Hashes numbers as uint8 if that holds them all, and else as float32, so that an array which is saved again
-/// in another type keeps its hashes.
+/// Hashes numbers as the model gets them, so that an array which is saved again in another type or scale
+/// keeps its hashes: as the bytes of an 8-bit image if they can be that, and else as float32.
 class ValueHash {
  public:
-  uint64_t operator()(std::span<const uint8_t> values) { return io::hash(std::as_bytes(values)); }
-
-  uint64_t operator()(std::span<const float> values) {
-    const auto is_byte = [](float x) {
-      return x >= 0 && x <= UINT8_MAX && x == static_cast<float>(static_cast<int>(x));
-    };
-    if (!std::ranges::all_of(values, is_byte)) return io::hash(std::as_bytes(values));
-    bytes_.assign(values.begin(), values.end());
-    return (*this)(std::span<const uint8_t>(bytes_));
-  }
+  explicit ValueHash(double unit) : unit_(unit) {}
 
   template <class Stored>
   uint64_t operator()(std::span<const Stored> values) {
+    if (std::is_same_v<Stored, uint8_t> && unit_ == UINT8_MAX) return io::hash(std::as_bytes(values));
     floats_.resize(values.size());
-    std::ranges::transform(values, floats_.begin(), [](Stored value) { return static_cast<float>(value); });
-    return (*this)(std::span<const float>(floats_));
+    std::ranges::transform(values, floats_.begin(), [&](Stored value) {
+      return static_cast<float>(static_cast<double>(static_cast<ComputeType<Stored>>(value)) / unit_);
+    });
+    if (!std::ranges::all_of(floats_, is_pixel)) return io::hash(std::as_bytes(std::span(floats_)));
+    bytes_.resize(values.size());
+    std::ranges::transform(floats_, bytes_.begin(), to_byte);
+    return io::hash(std::as_bytes(std::span(bytes_)));
   }
 
  private:
+  static uint8_t to_byte(float x) {
+    return static_cast<uint8_t>((static_cast<int>(x * (2 * UINT8_MAX)) + 1) / 2);
+  }
+  static bool is_pixel(float x) {
+    constexpr float kRounding = 1e-4F;
+    return x >= 0 && x <= 1 && std::abs(x * UINT8_MAX - static_cast<float>(to_byte(x))) <= kRounding;
+  }
+
+  double unit_;
   std::vector<uint8_t> bytes_;
   std::vector<float> floats_;
 };
@@ -289,7 +295,7 @@ std::vector<uint64_t> Column::hashes(std::span<const int64_t> samples) const {
   std::vector<uint64_t> result(samples.size());
   visit_dtype(stored_.dtype(), [&]<class Stored>() {
     const Stored* const values = stored_.data_ptr<Stored>();
-    ValueHash hash;
+    ValueHash hash(unit_);
     std::ranges::transform(samples, result.begin(),
                            [&](int64_t sample) { return hash(std::span(values + sample * width, width)); });
   });

@@ -183,6 +183,8 @@ Completions read_completions(const std::filesystem::path& file, const Tokenizer&
                                           file.string(), what, options.context, lines.size(), lines.front()));
   };
   warn(cut, "cut to");
+  if (!cut.empty())
+    result.warnings.back() += "; scores, exact match included, cover only what is left of them";
   warn(left_out, "left out, with no completion within");
   return result;
 }

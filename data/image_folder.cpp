@@ -63,7 +63,7 @@ class ImageFiles final : public ImageDataset {
   std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
     std::vector<uint64_t> keys(indices.size());
     std::ranges::transform(indices, keys.begin(), [&](int64_t index) {
-      const std::string_view content = listing_.checksum(checked(index));
+      const std::string_view content = listing_.pixel_checksum(checked(index));
       const std::string_view label =
           classes().empty() ? std::string_view() : classes()[listing_.label(index)];
       return sample_key(std::as_bytes(std::span(content)), std::as_bytes(std::span(label)));

@@ -45,7 +45,8 @@ bool exceeds_repeat_rate(const Matches& matches, const KeyCounts& trained) {
   // The rate may be 0 by luck, so the variance comes from both sides.
   const double pooled = std::max(rate, (repeated(trained) + matches.found) / (size + matches.judged));
   const double variance = matches.judged * pooled * (1 - pooled) * (1 + 2 * matches.judged / size);
-  return matches.found > matches.judged * rate + kDeviations * std::sqrt(variance);
+  // The half is the continuity correction, which matters for a few matches.
+  return matches.found - 0.5 > matches.judged * rate + kDeviations * std::sqrt(variance);
 }
 
 /// Copies agree in their targets. Where equal inputs often disagree, they are separate observations.

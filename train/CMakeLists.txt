@@ -35,6 +35,7 @@ ramet_add_layer(
           machine_memory.cpp
           metrics.cpp
           metrics_log.cpp
+          model_changes.cpp
           model_builder.cpp
           onnx_export.cpp
           output_meaning.cpp

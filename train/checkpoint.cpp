@@ -221,6 +221,12 @@ bool is_checkpoint(const fs::path& folder) {
   return fs::exists(folder / kStateFile, error) || fs::exists(folder / kOptimizerFile, error);
 }
 
+bool has_its_checksum(const fs::path& file) {
+  const Json checksums = Json::load(file.parent_path() / kStateFile)["checksums"];
+  const Json* saved = checksums.find(file.filename().string());
+  return saved != nullptr && *saved == io::file_checksum(file);
+}
+
 bool is_checkpoint_file(const fs::path& file) {
   std::error_code error;
   const fs::path real = fs::canonical(file, error);

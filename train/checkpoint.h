@@ -83,6 +83,8 @@ Checkpoint read_checkpoint_state(const std::filesystem::path& folder);
 /// Only the state, verified. It is absent if that cannot be read.
 std::optional<RunState> peek_state(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
+/// Whether a file of a checkpoint is as it was saved.
+bool has_its_checksum(const std::filesystem::path& file);
 /// Whether `file` is one of those in a checkpoint.
 bool is_checkpoint_file(const std::filesystem::path& file);
 

@@ -10,6 +10,7 @@
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/lora.h>
 #include <ramet/train/machine_memory.h>
+#include <ramet/train/model_changes.h>
 #include <ramet/train/resume.h>
 #include <ramet/train/run_config.h>
 #include <ramet/train/sample_record.h>
@@ -59,6 +60,27 @@ bool has_distance_loss(const Json& config) {
   if (!config.has("loss")) return false;
   const Json& type = config["loss"]["type"];
   return type == "mse" || type == "l1" || type == "huber";
+}
+
+void warn_of_output_among_data(const Json& config, std::vector<std::string>& warnings) {
+  if (!config.has("output")) return;
+  std::error_code error;
+  const std::filesystem::path output =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(config["output"].string(), error), error);
+  for (const char* key : {"train", "validation"}) {
+    const Json* source = config["data"].find(key);
+    if (source == nullptr || !source->is_string()) continue;
+    // Readers of folders pass over hidden names, and a path that leads out starts with a dot too.
+    const std::filesystem::path inner =
+        output.lexically_relative(std::filesystem::weakly_canonical(source->string(), error));
+    if (inner.empty() ||
+        std::ranges::any_of(inner, [](const auto& part) { return part.string().starts_with('.'); }))
+      continue;
+    warnings.push_back(
+        fmt::format("the run folder lies within data.{}, so --resume and eval will take its files for data; "
+                    "choose another --output",
+                    key));
+  }
 }
 
 /// An export is to have what came with the initial weights.
@@ -199,7 +221,11 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     facts_.needs_two_samples.reset();
   if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices)
     keep_source(config_, context, data_);
-  if (purpose == Purpose::Start) warn_of_new_encoding(config_, start, data_.preprocessing, warnings);
+  if (purpose == Purpose::Start) {
+    warn_of_new_encoding(config_, start, data_.preprocessing, warnings);
+    warn_of_other_model(config_, context, warnings);
+    warn_of_output_among_data(config_, warnings);
+  }
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();

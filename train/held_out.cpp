@@ -134,8 +134,10 @@ std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, 
 SampleRecord start_for_text(const LoadedData& data, const SampleRecord& earlier, bool is_share,
                             bool training_steps) {
   const data::Passages own = data::Passages::of(*data::corpus_of(data.train));
-  SampleRecord record{.trained_text =
-                          training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
+  SampleRecord record{
+      .trained = earlier.trained,
+      .untrained = earlier.untrained,
+      .trained_text = training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
   if (const data::Corpus* held = data::corpus_of(data.validation)) {
     if (is_share) record.held_out_text = data::Stretch::of(*held);
     record.duplicates = text_overlap(own, data.validation);
@@ -148,7 +150,7 @@ SampleRecord start_for_text(const LoadedData& data, const SampleRecord& earlier,
 
 std::optional<SampleRecord> start_for_samples(LoadedData& data, const SampleRecord& earlier, bool is_share,
                                               bool training_steps, uint64_t seed) {
-  SampleRecord record;
+  SampleRecord record{.trained_text = earlier.trained_text};
   if (is_share && !earlier.trained.keys.empty()) record.chosen = hold_out_again(data, earlier, seed);
   const Keys train_keys = data::all_sample_keys(data.train);
   if (train_keys.empty()) return std::nullopt;
@@ -285,7 +287,14 @@ void restore_validation(LoadedData& data, const Json& config, const Checkpoint& 
   if (share == 0) return check_validation_file(data, section, trained, known);
   if (known && same_share && restore_share(data, trained, *known)) return;
   const bool other_files = member_or_null(section, "train") != member_or_null(original, "train");
-  if (known && (other_files || !same_share) && trained_among_validation(data, *known).samples == 0) return;
+  if (known && (other_files || !same_share) && trained_among_validation(data, *known).samples == 0) {
+    if (same_share) {
+      data.warnings.emplace_back(
+          "this data has none of the samples that the run held out; if it is the training data with other "
+          "numbers, as after rounding or resizing, the score is too good");
+    }
+    return;
+  }
 
   std::string why = "the data has changed since training, and has none of the samples that the run held out";
   if (!known) why = "the data has changed since training, and the checkpoint does not say what was held out";

@@ -20,9 +20,10 @@ OutputMeaning::OutputMeaning(const Experiment& experiment)
     classes = output[class_dim_];
   }
   class_names_ = experiment.preprocessing().classes();
-  for (int64_t label = std::ssize(class_names_); label < classes; ++label) {
-    class_names_.push_back(std::to_string(label));
-  }
+  // Beside names, a bare number could be taken for a class.
+  const char* prefix = class_names_.empty() ? "" : "unused_";
+  for (int64_t label = std::ssize(class_names_); label < classes; ++label)
+    class_names_.push_back(prefix + std::to_string(label));
   if (const Json* target = experiment.preprocessing().values.find("target"); target && target->has("mean")) {
     value_name_ = (*target)["name"].string();
     mean_ = (*target)["mean"].number();

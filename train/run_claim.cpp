@@ -21,6 +21,12 @@ void RunClaim::claim(bool create) {
 }
 
 void RunClaim::open_folder() {
+  if (is_checkpoint(output_)) {
+    fail<InputError>(
+        "{}: this is one checkpoint, not a run folder; to go on from it, copy it to RUN/checkpoints/last and "
+        "give --output RUN --resume",
+        output_.string());
+  }
   if (!folder_.emplace(output_).has_checkpoints()) return;
   if (!resume_) {
     fail<InputError>(

@@ -114,6 +114,11 @@ Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   hugging_face::expand_pretrained(config);
   Json resolved = object(run_options())->resolve(config);
   resolved.erase("$schema");
+  // Its origin tells a warm start that the tokenizer is only a default, in whose place it may put its own.
+  if (Json& data = resolved["data"];
+      resolved.has("init") && data.has("tokenizer") &&
+      (!config["data"].has("tokenizer") || config["data"]["tokenizer"].is_null()))
+    data.set("tokenizer", resolved["init"].replaced_by(data["tokenizer"]));
   return resolved;
 }
 

@@ -22,8 +22,9 @@ bool declares(const Json& section, std::string_view option) {
   return std::ranges::count(options, option, &Option::name) > 0;
 }
 
+/// A default has the origin of what it follows from: `init`, or a `pretrained` model's path.
 bool has_default_tokenizer(const Json& section) {
-  return section.has("tokenizer") && section["tokenizer"] == kByteTokenizer;
+  return section.has("tokenizer") && !section["tokenizer"].origin().path.ends_with("tokenizer");
 }
 
 /// A checkpoint's file lists its tensors in the model's order, so its matrices begin and end the network.
@@ -85,6 +86,17 @@ void inherit_normalize(Json& section, const Json& original, std::vector<std::str
   }
 }
 
+/// These options have defaults, so the weights cannot bring their own.
+void warn_of_other_layout(const Json& section, const Json& original, std::vector<std::string>& warnings) {
+  for (const char* key : {"size", "channels"}) {
+    if (!section.has(key) || !original.has(key) || section[key] == "auto" || original[key] == "auto")
+      continue;
+    if (section[key] == original[key]) continue;
+    warnings.push_back(fmt::format("data.{} is {}, but init.weights was trained with {}", key,
+                                   section[key].dump(), original[key].dump()));
+  }
+}
+
 /// The Hugging Face folder that `init.weights` names or lies in, if it has a tokenizer.
 std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
   std::error_code error;
@@ -121,7 +133,10 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
   }
   if (!is_checkpoint_file(path)) return from_export(path, skip);
   try {
-    return from_checkpoint(path, fs::canonical(path), skip);
+    WarmStart start = from_checkpoint(path, fs::canonical(path), skip);
+    if (!has_its_checksum(fs::canonical(path)))
+      warnings.push_back(fmt::format("init.weights: {} is damaged, or was edited after it was saved", path));
+    return start;
   } catch (const InputError& problem) {
     warnings.push_back(fmt::format("init.weights: fitting the data anew, because {}", problem.what()));
     return std::nullopt;
@@ -131,6 +146,7 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
 void warn_of_new_encoding(const Json& config, const WarmStart* start, const Preprocessing& fitted,
                           std::vector<std::string>& warnings) {
   if (!config.has("init") || !fitted.values.has("features")) return;
+  if (std::error_code error; !fs::exists(config["init"]["weights"].string(), error)) return;
   if (start != nullptr && (start->new_inputs || start->source.preprocessing.values.has("features"))) return;
   warnings.emplace_back(
       "init.weights does not say how its inputs were encoded, so the table's columns are fitted anew and may "
@@ -142,13 +158,25 @@ void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
   if (!config.has("init") || (start && start->new_inputs)) return;
   Json& section = config["data"];
   const Json& init = config["init"];
-  if (start) inherit_normalize(section, start->source.config["data"], warnings);
-  if (!has_default_tokenizer(section)) return;
   if (start) {
-    if (!start->source.preprocessing.tokenizer_json.empty()) section.set("tokenizer", init["weights"]);
-  } else if (const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"].string());
-             folder && init["skip"].strings().empty()) {
+    inherit_normalize(section, start->source.config["data"], warnings);
+    warn_of_other_layout(section, start->source.config["data"], warnings);
+  }
+  if (!section.has("tokenizer")) return;
+  if (start) {
+    if (has_default_tokenizer(section) && start->source.preprocessing.values.has("tokenizer")) {
+      const bool is_bytes = start->source.preprocessing.tokenizer_json.empty();
+      section.set("tokenizer", is_bytes ? init["weights"].replaced_by(kByteTokenizer) : init["weights"]);
+    }
+    return;
+  }
+  const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"].string());
+  if (!folder || !init["skip"].strings().empty() || section["tokenizer"] != kByteTokenizer) return;
+  if (has_default_tokenizer(section)) {
     section.set("tokenizer", init["weights"].replaced_by(folder->string()));
+  } else {
+    warnings.emplace_back(
+        "data.tokenizer: bytes is not the tokenizer of init.weights; leave it out to take that one");
   }
 }
 

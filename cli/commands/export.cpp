@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
+#include <ramet/core/check.h>
 #include <ramet/io/unfinished.h>
 #include <ramet/train/export.h>
 #include <ramet/train/onnx_export.h>
+
+#include <algorithm>
 
 namespace ramet::cli {
 namespace {
@@ -18,6 +21,16 @@ Result onnx_result(const OnnxSummary& summary) {
     text += fmt::format("Wrote its weights to {}\n", summary.files.back().string());
   }
   return {json, text + fmt::format("  {}\n  {}\n", summary.inputs.front(), summary.outputs.front())};
+}
+
+bool names_file(const Json& value, const std::filesystem::path& file) {
+  if (value.is_object())
+    return std::ranges::any_of(value.members(),
+                               [&](const Json::Member& member) { return names_file(member.value, file); });
+  std::error_code error;
+  return value.is_string() && std::filesystem::is_regular_file(file, error) &&
+         std::filesystem::path(value.string()).is_absolute() &&
+         std::filesystem::equivalent(value.string(), file, error);
 }
 
 class Export final : public Command {
@@ -45,6 +58,8 @@ class Export final : public Command {
   Result run() override {
     train::Checkpoint checkpoint = run_.open();
     if (weights_) train::choose_weights(checkpoint, /*averaged=*/weights_ == "ema");
+    if (checkpoint.config.has("data") && names_file(checkpoint.config["data"], output_))
+      fail<InputError>("{}: the export would overwrite the run's data", output_);
     io::remove_abandoned_writes(output_);
     Result result = write(checkpoint);
     result.text.insert(0, run_.step_line());

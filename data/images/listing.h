@@ -13,6 +13,8 @@ namespace ramet::data {
 class ImageListing {
  public:
   static constexpr size_t kChecksumSize = 16;
+  /// A file's `checksum`, and then its `pixel_checksum`.
+  static constexpr size_t kChecksumsSize = 2 * kChecksumSize;
 
   explicit ImageListing(std::filesystem::path folder, std::vector<std::string> classes = {})
       : folder_(std::move(folder)), classes_(std::move(classes)) {}
@@ -28,7 +30,11 @@ class ImageListing {
   int32_t label(int64_t index) const { return labels_[index]; }
   /// Of the file's content when `verify_images` saw it.
   std::string_view checksum(int64_t index) const {
-    return std::string_view(checksums_).substr(index * kChecksumSize, kChecksumSize);
+    return std::string_view(checksums_).substr(index * kChecksumsSize, kChecksumSize);
+  }
+  /// Stays the same when the file's metadata is edited, or it is compressed again without loss.
+  std::string_view pixel_checksum(int64_t index) const {
+    return std::string_view(checksums_).substr(index * kChecksumsSize + kChecksumSize, kChecksumSize);
   }
 
   void add(std::string_view name, int32_t label);

@@ -14,22 +14,24 @@ namespace ramet::data {
 namespace {
 
 /// Part of each cache entry's name. Raise it when other files would count as corrupt.
-constexpr int kCacheVersion = 1;
-/// A cache entry has a verdict for each file: its checksum, or this.
-constexpr std::string_view kCorrupt = "----------------";
-static_assert(kCorrupt.size() == ImageListing::kChecksumSize);
+constexpr int kCacheVersion = 2;
+/// A cache entry has a verdict for each file: its checksums, or this.
+constexpr std::string_view kCorrupt = "--------------------------------";
+static_assert(kCorrupt.size() == ImageListing::kChecksumsSize);
 constexpr size_t kMostNamed = 10;
 
 struct Verdict {
-  std::string checksum = {};
+  std::string checksums = {};
   std::string problem = {};
 };
 
 Verdict judge(const std::filesystem::path& path) {
   try {
     const io::InputFile file(path);
-    io::decode_image(file.bytes(), path.string(), {.shortest_side = 1});
-    return {.checksum = io::checksum(file.bytes())};
+    const std::vector<uint8_t> pixels =
+        io::decode_image(file.bytes(), path.string(), {.shortest_side = 1}).pixels;
+    return {.checksums = io::checksum(file.bytes()) +
+                         io::checksum({reinterpret_cast<const char*>(pixels.data()), pixels.size()})};
   } catch (const InputError& error) {
     return {std::string(kCorrupt), error.what()};
   }
@@ -54,7 +56,7 @@ void write_verdicts(const ImageListing& listing, const io::Append& append) {
     const int64_t count = std::min(kBlock, listing.size() - first);
     std::string block(count * kCorrupt.size(), '\0');
     workers.for_each(count, [&](int64_t i) {
-      judge(listing.path(first + i)).checksum.copy(&block[i * kCorrupt.size()], kCorrupt.size());
+      judge(listing.path(first + i)).checksums.copy(&block[i * kCorrupt.size()], kCorrupt.size());
     });
     append(block);
   }
@@ -71,10 +73,11 @@ std::string verify_images(ImageListing& listing, bool skip_corrupt, std::vector<
   std::string checksums;
   for (int64_t i = 0; i < listing.size(); ++i) {
     Verdict verdict{std::string(verdicts.bytes.substr(i * kCorrupt.size(), kCorrupt.size()))};
-    if (verdict.checksum == kCorrupt) verdict = judge(listing.path(i));  // The fault may have passed.
+    if (verdict.checksums == kCorrupt) verdict = judge(listing.path(i));  // The fault may have passed.
     if (verdict.problem.empty()) {
-      fingerprint.update(fmt::format("{} {}\n", verdict.checksum, listing.label(i)));
-      checksums += verdict.checksum;
+      fingerprint.update(
+          fmt::format("{} {}\n", verdict.checksums.substr(0, ImageListing::kChecksumSize), listing.label(i)));
+      checksums += verdict.checksums;
       continue;
     }
     if (corrupt.size() <= kMostNamed)

@@ -4,10 +4,10 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/checks.h>
 #include <ramet/data/column.h>
+#include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/number_text.h>
-#include <ramet/io/unicode.h>
 
 #include <cmath>
 #include <limits>
@@ -28,6 +28,8 @@ struct Encoded {
   /// Those with a new category, or with another number than a constant column had.
   std::vector<int64_t> unknown_rows = {};
   std::vector<int64_t> far_rows = {};
+  /// Those with a 0 in a flag that was set or blank. They count as missing too.
+  std::vector<int64_t> unset_rows = {};
 };
 
 Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
@@ -44,8 +46,11 @@ Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& 
                    "differs from the training data, whose numbers have " +
                        (encoding.unit.empty() ? "no unit" : "the unit " + encoding.unit));
     }
-    if (encoding.constant && !is_rounding(value - encoding.mean, encoding.mean))
-      encoded.unknown_rows.push_back(row);
+    if (encoding.constant && !is_rounding(value - encoding.mean, encoding.mean)) {
+      const bool is_unset = value == 0 && encoding.missing_indicator;
+      (is_unset ? encoded.unset_rows : encoded.unknown_rows).push_back(row);
+      if (is_unset) encoded.missing_rows.push_back(row);
+    }
     value = encoding.constant ? 0 : (value - encoding.mean) / encoding.std;
     if (std::abs(value) > kFarOut) encoded.far_rows.push_back(row);
     if (std::abs(value) > std::numeric_limits<float>::max()) {
@@ -56,45 +61,30 @@ Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& 
   return encoded;
 }
 
-Encoded encode_categories(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
-  using Index = std::unordered_map<std::string, int64_t>;
-  Index exact;
-  Index loose;
-  for (int64_t i = 0; const std::string& name : encoding.categories) {
-    exact[name] = i;
-    if (const auto [entry, is_new] = loose.emplace(io::loose_key(name), i++); !is_new)
-      entry->second = kUnknown;
-  }
-  const auto look_up = [](const Index& index, const std::string& key) {
-    const auto found = index.find(key);
-    return found == index.end() ? kUnknown : found->second;
-  };
-
+Encoded encode_categories(const Cells& cells, size_t column, const ColumnEncoding& encoding, bool is_target) {
+  const CategoryIndex categories(encoding.categories, /*by_value=*/is_target);
   Encoded encoded{std::vector<double>(cells.table().size())};
   for (int64_t row = 0; row < cells.table().size(); ++row) {
     const std::string name = category_name(cells.table().cell(row, column));
-    int64_t index = look_up(exact, name);
-    if (name.empty() || (index == kUnknown && io::is_missing(name))) {
-      encoded.missing_rows.push_back(row);
-      index = look_up(exact, "");
-    } else if (index == kUnknown) {
-      index = look_up(loose, io::loose_key(name));
-      if (index == kUnknown) encoded.unknown_rows.push_back(row);
-    }
-    encoded.values[row] = encoding.constant ? 0 : static_cast<double>(index);
+    const bool is_missing = name.empty() || (io::is_missing(name) && !categories.find_exactly(name));
+    const std::optional<int64_t> index = is_missing ? categories.find_exactly("") : categories.find(name);
+    if (is_missing) encoded.missing_rows.push_back(row);
+    if (!is_missing && !index) encoded.unknown_rows.push_back(row);
+    encoded.values[row] = encoding.constant ? 0 : static_cast<double>(index.value_or(kUnknown));
   }
   return encoded;
 }
 
-Encoded encode(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
-  return (encoding.is_numeric() ? encode_numbers : encode_categories)(cells, column, encoding);
+Encoded encode(const Cells& cells, size_t column, const ColumnEncoding& encoding, bool is_target) {
+  return encoding.is_numeric() ? encode_numbers(cells, column, encoding)
+                               : encode_categories(cells, column, encoding, is_target);
 }
 
 Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const TableOptions& options) {
   const io::Table& table = cells.table();
   if (options.target.empty()) return {zeros({table.size()}, {kUInt8, kCPU}), table.source().name, {}};
   const size_t column = cells.find(options.target);
-  const Encoded encoded = encode(cells, column, encoding);
+  const Encoded encoded = encode(cells, column, encoding, /*is_target=*/true);
   if (!encoded.missing_rows.empty()) {
     const bool may_be_class = !encoding.is_numeric() && !table.cell(encoded.missing_rows[0], column).empty();
     cells.reject(
@@ -161,12 +151,14 @@ class TableDataset final : public Dataset {
     targets_.check_probabilities(limits);
   }
 
-  /// The cells are encoded, so the form in which the table was saved does not matter.
+  /// The cells are encoded, so the form in which the table was saved does not matter. They are rounded
+  /// to float32, since spreadsheets and R drop a double's last digits.
   std::vector<uint64_t> sample_keys(std::span<const int64_t> rows) const override {
     std::vector<uint64_t> keys = targets_.hashes(rows);  // It checks the indices.
+    std::vector<float> cells(categories_.size());
     for (size_t i = 0; i < keys.size(); ++i) {
-      const std::span<const double> cells(&cells_[rows[i] * categories_.size()], categories_.size());
-      keys[i] = sample_key(std::as_bytes(cells), std::as_bytes(std::span(&keys[i], 1)));
+      std::copy_n(&cells_[rows[i] * cells.size()], cells.size(), cells.begin());
+      keys[i] = sample_key(std::as_bytes(std::span(cells)), std::as_bytes(std::span(&keys[i], 1)));
     }
     return keys;
   }
@@ -235,7 +227,7 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
   Tally ignored;
   for (size_t at = 0; const ColumnEncoding& feature : features) {
     const size_t column = cells.find(feature.name);
-    const Encoded encoded = encode(cells, column, feature);
+    const Encoded encoded = encode(cells, column, feature, /*is_target=*/false);
     for (int64_t row = 0; row < table.size(); ++row) values[row * width + at] = encoded.values[row];
     ++at;
     if (feature.missing_indicator) {
@@ -243,6 +235,11 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
       ++at;
     } else {
       filled.add(encoded.missing_rows.size(), table.columns()[column]);
+    }
+    if (!encoded.unset_rows.empty()) {
+      warnings.push_back(fmt::format("{} was {:g} or blank in training, so 0 is read as blank in {}",
+                                     cells.place(column), feature.mean,
+                                     rows_text(cells, column, encoded.unset_rows)));
     }
     if (feature.is_numeric()) {
       ignored.add(encoded.unknown_rows.size(), table.columns()[column]);

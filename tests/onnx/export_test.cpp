@@ -14,10 +14,12 @@ using Names = std::vector<std::string>;
 struct Net final : nn::Cloneable<Net> {
   nn::Child<nn::Linear> mix{4, 4};
   nn::Buffer calls{zeros({})};
+  Tensor table;
 
   void fields(nn::Visitor& v) override {
     v("mix", mix);
     v("calls", calls);
+    v("table", table);
   }
 };
 
@@ -42,6 +44,12 @@ TEST_F(OnnxExport, NamesTheSizesOfItsPorts) {
   EXPECT_EQ(summary.inputs, Names{"x: float32 [batch, time, 4]"});
   EXPECT_EQ(summary.outputs, Names{"output: float32 [output_dim0, batch, 4]"});
   EXPECT_EQ(folder.names(), Names{"net.onnx"});
+}
+
+TEST_F(OnnxExport, TakesAForwardThatKeepsATableForLaterCalls) {
+  const OnnxSummary summary =
+      write(FORWARD(if (!self.table.defined()) self.table = arange(4); return x + self.table));
+  EXPECT_EQ(summary.outputs, Names{"output: float32 [batch, time, 4]"});
 }
 
 TEST_F(OnnxExport, LeavesTheModuleAsItIs) {

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from safetensors.numpy import save_file
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 import hugging_face as hf
@@ -145,8 +146,24 @@ def test_a_changed_architecture_is_described_anew(ramet, base):
     assert exported.config.task_specific_params == {"story": {"top_k": 3}}
 
 
-def test_an_export_is_replaced_only_while_its_copies_are_unchanged(ramet, base):
+@pytest.mark.parametrize("name", ["LICENSE", "config.json", "generation_config.json"])
+def test_an_export_is_replaced_only_while_its_files_are_unchanged(ramet, base, name):
     train(ramet)
     export(ramet)
-    (export(ramet) / "LICENSE").write_text("Mine.")
+    with (export(ramet) / name).open("a") as file:
+        file.write("\n")
     assert_mentions(ramet("export", "run", "--format", "hf", "-o", "out", status=2).stderr, "changed")
+
+
+def test_what_transformers_saves_of_an_export_is_not_replaced(ramet, base):
+    train(ramet)
+    hf.load_model(export(ramet)).save_pretrained(ramet.folder / "mine")
+    ramet("export", "run", "--format", "hf", "-o", "mine", status=2)
+
+
+def test_an_export_of_the_first_release_is_replaced(ramet, base):
+    train(ramet)
+    (ramet.folder / "out").mkdir()
+    (ramet.folder / "out/config.json").write_text('{"model_type": "gpt2", "exported_by": "ramet"}')
+    save_file({}, ramet.folder / "out/model.safetensors", {"format": "pt"})
+    hf.load_model(export(ramet))

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 
-from runs import ROOT, assert_mentions, last, layer, linear, normal, write_config
+from runs import ROOT, assert_mentions, labels, last, layer, linear, normal, write_config
 from user_data import classifier, weights, write_net
 
 TABLE = {"type": "csv", "train": "t.csv", "target": "y", "validation": 0.2}
@@ -18,10 +18,10 @@ BIGRAMS = [layer("embedding", embedding_dim=4), linear(256)]
 
 
 def table_rows(count: int, seed=0) -> list[str]:
-    labels = np.random.default_rng(seed).choice(["a", "b"], count)
+    classes = np.random.default_rng(seed).choice(["a", "b"], count)
     return [
         f"{p:.3f},{q:.3f},{r:.3f},{y}"
-        for (p, q, r), y in zip(normal(count, 3, seed=seed), labels, strict=True)
+        for (p, q, r), y in zip(normal(count, 3, seed=seed), classes, strict=True)
     ]
 
 
@@ -254,9 +254,9 @@ def test_a_table_with_few_possible_rows_raises_no_alarm(
         cells = random.integers(values, size=(rows, columns))
         if noise:
             cells[:, 1:] = cells[:, :1]  # Columns that follow from one another, such as a town and its code.
-        labels = (cells.sum(1) + (random.random(rows) < noise)) % 2
+        classes = (cells.sum(1) + (random.random(rows) < noise)) % 2
         lines = [
-            ",".join([*map(spelling.format, row), "ab"[y]]) for row, y in zip(cells, labels, strict=True)
+            ",".join([*map(spelling.format, row), "ab"[y]]) for row, y in zip(cells, classes, strict=True)
         ]
         (tmp_path / name).write_text("\n".join([",".join([*"cdefghij"[:columns], "y"]), *lines]))
     write_net(tmp_path, TABLE, classifier(2))
@@ -374,3 +374,49 @@ def test_hashes_stay_as_they_were_stored(ramet, tmp_path, kind):
     ours = load_file(last(tmp_path / "run", "samples.safetensors"))
     for name, stored in load_file(ROOT / f"tests/fixtures/samples/{kind}.safetensors").items():
         assert ours[name].tolist() == stored.tolist(), name
+
+
+def test_samples_that_are_saved_again_without_loss_are_recognised(ramet, tmp_path):
+    values, pixels = normal(50, 3).astype(float) / 3, labels(256, 50, 4, 4, 3).astype(np.uint8)
+
+    def as_csv(order, again):
+        spell = "{:.15g}".format if again else repr
+        rows = [",".join([*map(spell, values[i].tolist()), "ab"[i % 2]]) for i in order]
+        write_table(tmp_path / "t.csv", rows)
+        return TABLE, classifier(2)
+
+    def as_npy(order, again):
+        data = as_arrays(tmp_path, order)
+        np.save(tmp_path / "x.npy", pixels[order] / 255 if again else pixels[order])
+        return data[0] | {"channels": "last"}, data[1]
+
+    def as_png(order, again):
+        data = as_images(tmp_path, order)
+        for file in (tmp_path / "photos").rglob("*.png"):
+            Image.open(file).copy().save(file, compress_level=0 if again else 9)
+        return data
+
+    for write in (as_csv, as_npy, as_png):
+        write_net(tmp_path, *write(FIFTY, again=False))
+        own, _ = train(ramet, output=write.__name__)
+        write(FIFTY[::-1], again=True)
+        assert_same_score(evaluate(ramet, run=write.__name__)[0], own)
+
+
+def test_a_share_of_files_with_no_known_sample_gets_a_warning(ramet, tmp_path):
+    write_net(tmp_path, *as_table(tmp_path, FIFTY))
+    train(ramet)
+    write_table(tmp_path / "other.csv", table_rows(50, seed=1))
+    assert_mentions(evaluate(ramet, "data.train=other.csv")[1], "none of the samples", "too good")
+
+
+def test_the_record_outlasts_a_run_on_another_type_of_data(ramet, tmp_path):
+    write_net(tmp_path, *as_jsonl(tmp_path, FIFTY))
+    own, _ = train(ramet)
+    still = "optimizer.lr=0"
+    (tmp_path / "t.txt").write_text(" ".join(words(400, seed=1)))
+    text = 'data={"type": "text", "train": "t.txt", "context": 16, "validation": 0.1}'
+    train(ramet, "init.weights=run", text, still, output="text")
+    assert_same_score(train(ramet, "init.weights=text", "seed=1", still, output="pairs")[0], own)
+    warnings = train(ramet, "init.weights=pairs", text, "data.validation=0.5", output="more")[1]
+    assert_mentions(warnings, "were trained on")

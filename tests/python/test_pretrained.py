@@ -1,5 +1,6 @@
 """Folders that Transformers saved give its results here, and our exports give our results there."""
 
+import json
 import shutil
 
 import pytest
@@ -226,3 +227,23 @@ def test_the_shipped_llama_config_trains(ramet, tmp_path):
     config, text = ROOT / "configs" / "fortunes-llama.json", ROOT / "docs" / "config.md"
     settings = [f"data.train={text}", "train.steps=2", "train.batch_size=2"]
     assert ramet.json("train", config, *(f"--set={each}" for each in settings))["step"] == 2
+
+
+def test_a_tokenizer_that_is_stated_wins_and_else_that_of_the_weights(ramet, tmp_path):
+    hf.save_model(tmp_path / "base", "gpt2")
+    (tmp_path / "text.txt").write_text("the title of 12 " * 9)
+    hf.write_tuning_config(tmp_path, data={"type": "text", "train": "text.txt", "context": 4})
+
+    def tokenizer_of(output, *settings):
+        printed = ramet("train", "net.json", "-o", output, *(f"--set={each}" for each in settings)).stderr
+        state = json.loads(last(tmp_path / output, "state.json").read_text())
+        return state["preprocessing"]["tokenizer"], "warning" in printed
+
+    assert tokenizer_of("run") == ("tokenizer.json", False)
+    assert tokenizer_of("bytes", "data.tokenizer=bytes") == ("bytes", True)
+    assert tokenizer_of("warm", "init.weights=bytes") == ("bytes", False)
+    assert tokenizer_of("other", "init.weights=run", "data.tokenizer=bytes") == ("bytes", True)
+    (tmp_path / "base").rename(tmp_path / "moved")
+    ramet("train", "run/config.json", "-o", "again", "--set=init.weights=run")
+    heads = ("--set=init.weights=moved", "--set=data.tokenizer=moved", "--set=model.n_head=1")
+    assert_mentions(ramet("check", "run/config.json", *heads).stderr, "another model", "n_head")

@@ -10,7 +10,8 @@ import pytest
 from conftest import BUILD, TIMEOUT_SECONDS, environment
 from live_runs import ENDLESS, assert_equals_unbroken, running, training, wait_until
 from replicas import write_run
-from runs import assert_mentions, flip_last_byte, last, saved_steps
+from runs import assert_mentions, flip_last_byte, last, layer, linear, saved_steps, write_config
+from user_data import write_net
 
 
 @pytest.fixture
@@ -97,3 +98,20 @@ def test_readers_take_the_newer_checkpoint_while_a_trainer_prunes(ramet, run):
                 done = ramet("export", *source, "-o", "out.safetensors", "--json")
                 assert json.loads(done.stdout)["step"] > 0
                 assert "warning" not in done.stderr
+
+
+def test_a_checkpoint_is_no_run_folder_and_an_export_spares_the_data(ramet, tmp_path):
+    write_config(tmp_path)
+    ramet("train", "net.json")
+    shutil.copytree(last(tmp_path / "run").parent, tmp_path / "copy")
+    assert_mentions(ramet("train", "net.json", "-o", "copy", "--resume", status=2).stderr, "one checkpoint")
+    assert_mentions(ramet("export", "run", "-o", "y.npy", status=2).stderr, "the run's data")
+
+
+@pytest.mark.parametrize(("output", "warns"), [("corpus/run", True), ("corpus/.run", False), ("run", False)])
+def test_a_run_folder_within_its_data_gets_a_warning(ramet, tmp_path, output, warns):
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/a.txt").write_text("some text " * 9)
+    data = {"type": "text", "train": "corpus/.", "context": 4}
+    write_net(tmp_path, data, [layer("embedding", embedding_dim=4), linear(256)])
+    assert ("within data.train" in ramet("train", "net.json", "-o", output).stderr) == warns

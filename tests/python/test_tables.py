@@ -10,7 +10,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from runs import ROOT, assert_mentions, linear
+from runs import ROOT, assert_mentions, linear, normal
 from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
 
 HEADER = ["length", "mass", "town", "kind"]
@@ -434,3 +434,40 @@ def test_the_documented_onnx_recipe_gives_what_predict_does(ramet, tmp_path, mon
     theirs = runpy.run_path("recipe.py")["outputs"]
     ours = [[float(row["kind"])] for row in predicted_rows(ramet, "new.csv")]
     np.testing.assert_allclose(theirs, ours, atol=1e-4)
+
+
+def test_a_zero_in_a_flag_that_was_set_or_blank_is_blank(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text("flag,x,y\n" + "1,2,a\n,3,b\n" * 10)
+    train_mirror(ramet, {"type": "csv", "train": "t.csv", "target": "y", "missing_indicators": True})
+    assert ramet.json("check", "net.json")["warnings"] == []
+    (tmp_path / "new.csv").write_text("flag,x\n1,2\n,2\n0,2\n")
+    assert_mentions(ramet("predict", "run", "new.csv", "-o", "out.npy").stderr, "0 is read as blank in 1 row")
+    assert np.load(tmp_path / "out.npy")[:, 1].tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("spelling", ["{:f}", "{:.18e}", "{},0"])
+def test_classes_that_are_numbers_are_found_by_value(ramet, tmp_path, spelling):
+    for name, spell in [("t.csv", "{}"), ("v.csv", spelling)]:
+        rows = (f"{i};{spell.format([1, 2, 10][i % 3])}\n" for i in range(30))
+        (tmp_path / name).write_text("x;y\n" + "".join(rows))
+    write_net(tmp_path, {"type": "csv", "train": "t.csv", "target": "y"}, [linear(4)])
+    ramet("train", "net.json")
+    same, other = (ramet.json("eval", "run", f"--set=data.validation={name}") for name in ["t.csv", "v.csv"])
+    assert other["loss"] == same["loss"]
+    ramet("train", "net.json", "-o", "warm", "--set=init.weights=run", "--set=data.train=v.csv")
+    ramet("predict", "warm", "t.csv", "-o", "out.csv")
+    header = (tmp_path / "out.csv").read_text().splitlines()[0]
+    assert header == "row,label,probability_1,probability_2,probability_10,probability_unused_3"
+
+
+def test_a_column_more_without_a_header_gets_a_warning(ramet, tmp_path):
+    rows = [f"{x:.3f},{y:.3f}\n" for x, y in normal(20, 2)]
+    (tmp_path / "t.csv").write_text("".join(rows))
+    (tmp_path / "new.csv").write_text("".join(f"{i},{row}" for i, row in enumerate(rows)))
+    write_net(tmp_path, {"type": "csv", "train": "t.csv", "target": "column_2"}, [linear(1)])
+    assert "warning" not in ramet("train", "net.json").stderr
+    for command in [
+        ("predict", "run", "new.csv", "-o", "out.csv"),
+        ("eval", "run", "--set=data.validation=new.csv"),
+    ]:
+        assert_mentions(ramet(*command).stderr, "3 columns", "training file had 2")

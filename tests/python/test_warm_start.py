@@ -9,7 +9,18 @@ from PIL import Image
 from safetensors.numpy import load_file
 from tokenizers import ByteLevelBPETokenizer
 
-from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, normal, write_config
+from runs import (
+    ROOT,
+    assert_mentions,
+    conv2d,
+    flip_last_byte,
+    labels,
+    last,
+    layer,
+    linear,
+    normal,
+    write_config,
+)
 from user_data import classifier, raw_outputs, train_mirror, weights, write_net
 
 MLP = [linear(6), layer("tanh"), linear(1)]
@@ -314,3 +325,66 @@ def test_a_batch_norm_with_held_statistics_trains_on_single_samples(ramet, tmp_p
     assert_mentions(
         ramet("check", "net.json", "--set", "freeze=1.running_mean", status=2).stderr, "matches no"
     )
+
+
+@pytest.mark.parametrize(("trained", "given"), [(1, 255), (255, 1)])
+def test_floats_on_another_scale_get_a_warning(ramet, tmp_path, trained, given):
+    values = np.random.default_rng(0).random((40, 4), np.float32)
+    write_config(tmp_path, [linear(2)], values * trained, labels(2, 40))
+    assert "warning" not in ramet("train", "net.json").stderr
+    np.save(tmp_path / "x.npy", values * given)
+    assert_mentions(warm_start(ramet), "another scale")
+    assert_mentions(ramet("predict", "run", "x.npy", "-o", "out.npy").stderr, "another scale")
+
+
+@pytest.mark.parametrize("dtype", [bool, np.float32])
+def test_flags_that_were_bytes_keep_their_scale_in_another_type(ramet, tmp_path, dtype):
+    flags = labels(2, 40, 4)
+    write_config(tmp_path, [linear(2)], flags.astype(np.uint8), labels(2, 40))
+    ramet("train", "net.json")
+    np.save(tmp_path / "new.npy", flags.astype(dtype))
+    np.testing.assert_allclose(raw_outputs(ramet, "new.npy"), raw_outputs(ramet, "x.npy"), atol=1e-6)
+
+
+def test_a_mask_means_the_same_in_another_scale_and_layout(ramet, tmp_path):
+    images = labels(256, 10, 6, 6, 3).astype(np.uint8)
+    masks = (images > 127).astype(np.uint8)
+    write_config(tmp_path, [conv2d(3, 1)], images, 255 * masks, loss={"type": "bce_with_logits"})
+    ramet("train", "net.json")
+
+    def loss(inputs, targets):
+        np.save(tmp_path / "vx.npy", inputs)
+        np.save(tmp_path / "vy.npy", targets)
+        return ramet.json("eval", "run", '--set=data.validation={"inputs": "vx.npy", "targets": "vy.npy"}')[
+            "loss"
+        ]
+
+    expected = pytest.approx(loss(images, 255 * masks))
+    assert loss(images, masks) == expected
+    assert loss(images.transpose(0, 3, 1, 2), 255 * masks.transpose(0, 3, 1, 2)) == expected
+
+
+def test_another_image_size_gets_a_warning(ramet, tmp_path):
+    data = images_of_classes(tmp_path, "first", "ab")
+    write_net(tmp_path, data, [layer("adaptive_avg_pool2d", output_size=1), *classifier(2)])
+    ramet("train", "net.json")
+    assert "warning" not in warm_start(ramet)
+    assert_mentions(warm_start(ramet, "data.size=9"), "data.size is 9")
+
+
+def test_another_model_with_the_same_tensors_gets_a_warning(ramet, tmp_path):
+    write_config(tmp_path, [linear(6), layer("tanh"), layer("dropout", p=0.1), linear(3)])
+    ramet("train", "net.json")
+    assert "warning" not in warm_start(ramet, "model.layers[2].p=0.5")
+    assert_mentions(warm_start(ramet, "model.layers[1].type=relu"), "another model", "tanh", "relu")
+
+
+def test_a_checkpoints_file_is_checked_and_says_how_its_adapters_were_scaled(ramet, tmp_path):
+    write_config(tmp_path, lora={"alpha": 32})
+    ramet("train", "net.json")
+    file = last(tmp_path / "run")
+    assert "warning" not in warm_start(ramet, source=file)
+    assert_mentions(warm_start(ramet, "lora.alpha=8", source=file), "lora.alpha was 32")
+    assert "warning" not in warm_start(ramet, "lora.alpha=8")
+    flip_last_byte(file)
+    assert_mentions(warm_start(ramet, source=file), "damaged")

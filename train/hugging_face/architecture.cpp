@@ -1,4 +1,6 @@
 #include <ramet/core/check.h>
+#include <ramet/core/guards.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/core/warning.h>
 #include <ramet/train/hugging_face/architecture.h>
 #include <ramet/train/hugging_face/files.h>
@@ -209,8 +211,13 @@ Json read_architecture(const Json& pretrained) {
               interleaved.origin().str() + ": this has no effect, here as in Transformers");
   }
   model.set("activation_checkpointing", pretrained["activation_checkpointing"]);
-  // Each setting keeps its place in the folder, but data that does not suit the model is no fault of that.
-  return pretrained.replaced_by(value::one_of(model_types())->resolve(model));
+  const Json resolved = value::one_of(model_types())->resolve(model);
+  // Sizes that do not fit each other are the folder's fault, but data that does not suit the model is not.
+  const DeviceGuard placement(kMeta);
+  const data::DatasetInfo one_token{.input_shape = {1}, .input_dtype = kInt64};
+  ModelBuilder builder(empty({1, 1}, kInt64), one_token);
+  model_types().make(resolved).build(builder);
+  return pretrained.replaced_by(resolved);
 }
 
 void expand_pretrained(Json& config) {

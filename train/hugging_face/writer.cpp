@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/byte_spellings.h>
+#include <ramet/io/array_views.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/safetensors.h>
@@ -17,30 +18,34 @@ namespace fs = std::filesystem;
 
 constexpr const char* kAuthorKey = "exported_by";
 constexpr const char* kAuthor = "ramet";
-/// The files that any export has, or may have.
-constexpr std::string_view kOwnFiles[] = {kConfigFile, kGenerationFile, kWeightsFile, kTokenizerFile,
-                                          kTokenizerConfigFile};
 /// In the metadata of the weights: the checksum of each other file. Unlike config.json, that metadata does
 /// not pass into a folder that Transformers saves later.
-constexpr const char* kCopiesKey = "copied_files";
+constexpr const char* kChecksumsKey = "file_checksums";
+
+/// Ramet 0.1 wrote no checksums. Transformers keeps the author's key when it saves, but adds its version.
+bool is_file_of_first_release(const fs::path& folder, const std::string& name) {
+  constexpr std::string_view kNames[] = {kConfigFile, kGenerationFile, kTokenizerFile, kTokenizerConfigFile};
+  if (std::ranges::count(kNames, name) == 0) return false;
+  const Json config = Json::load(folder / kConfigFile);
+  return config.is_object() && config.has(kAuthorKey) && config[kAuthorKey] == kAuthor &&
+         !config.has("transformers_version");
+}
 
 /// Whether all in `folder` is what an export wrote, so that nobody's work is lost with it.
 bool is_export(const fs::path& folder) {
-  if (!is_there(folder / kConfigFile)) return false;
-  const Json config = Json::load(folder / kConfigFile);
-  if (!config.is_object() || !config.has(kAuthorKey) || config[kAuthorKey] != kAuthor) return false;
-  std::optional<Json> copies;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+  if (!is_there(folder / kConfigFile) || !is_there(folder / kWeightsFile)) return false;
+  const io::Metadata metadata =
+      io::view_safetensors(io::InputFile(folder / kWeightsFile, io::Access::Mapped)).metadata;
+  const bool has_checksums = metadata.contains(kChecksumsKey);
+  const Json checksums =
+      has_checksums ? Json::parse(metadata.at(kChecksumsKey), {.file = folder / kWeightsFile}) : Json();
+  return std::ranges::all_of(fs::recursive_directory_iterator(folder), [&](const fs::directory_entry& entry) {
     const std::string name = entry.path().lexically_relative(folder).generic_string();
-    if (std::ranges::count(kOwnFiles, name) > 0 || fs::is_directory(entry.symlink_status())) continue;
-    if (!entry.is_regular_file() || !is_there(folder / kWeightsFile)) return false;
-    if (!copies) {
-      io::Metadata metadata = io::read_safetensors(folder / kWeightsFile).metadata;
-      copies = Json::parse(metadata.emplace(kCopiesKey, "{}").first->second, {.file = folder / kWeightsFile});
-    }
-    if (!copies->has(name) || (*copies)[name] != io::file_checksum(entry.path())) return false;
-  }
-  return true;
+    if (name == kWeightsFile || fs::is_directory(entry.symlink_status())) return true;
+    if (!has_checksums) return is_file_of_first_release(folder, name);
+    return entry.is_regular_file() && checksums.has(name) &&
+           checksums[name] == io::file_checksum(entry.path());
+  });
 }
 
 void check_replaceable(const fs::path& path) {
@@ -157,14 +162,13 @@ NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensor
   if (tokenizer) settle_tokenizer(files, preprocessing, *tokenizer);
 
   io::AtomicFolder atomic(folder);
-  Json copies = Json::Object();
+  Json checksums = Json::Object();
   for (const auto& [name, content] : files) {
     io::write_file(atomic.staging() / name, content);
-    if (std::ranges::count(kOwnFiles, name) == 0) copies.set(name, io::checksum(content));
+    checksums.set(name, io::checksum(content));
   }
-  io::Metadata metadata{{"format", "pt"}};
-  if (!copies.members().empty()) metadata[kCopiesKey] = copies.dump();
-  io::write_safetensors(atomic.staging() / kWeightsFile, weights, metadata);
+  io::write_safetensors(atomic.staging() / kWeightsFile, weights,
+                        {{"format", "pt"}, {kChecksumsKey, checksums.dump()}});
   atomic.commit();
   return weights;
 }

@@ -36,8 +36,8 @@ bool is_array_type(const Json& section) { return section["type"] == "npy" || sec
 
 void store_format(const data::ArrayFormat& format, Json& fitted) {
   if (format.input_dtype) {
-    Json& inputs = fitted.set("inputs", Json::Object{{"dtype", dtype_name(*format.input_dtype)}});
-    if (format.input_dtype != kUInt8) inputs.set("small", format.small_inputs);
+    fitted.set("inputs",
+               Json::Object{{"dtype", dtype_name(*format.input_dtype)}, {"largest", format.largest_input}});
   }
   // In the form of a table's target, so that predictions and errors are given in the stored unit.
   if (format.scales_targets)
@@ -50,7 +50,7 @@ data::ArrayFormat stored_format(const Json& fitted) {
                            .targets_channels_last = fitted.has(kTargetChannelsKey)};
   if (const Json* inputs = fitted.find("inputs")) {
     format.input_dtype = blame(*inputs, [&] { return parse_dtype((*inputs)["dtype"].string()); });
-    format.small_inputs = inputs->has("small") && (*inputs)["small"].boolean();
+    format.largest_input = (*inputs)["largest"].number();
   }
   return format;
 }
@@ -80,7 +80,7 @@ data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& 
       trained_format(start->source.preprocessing.values, start->source.config["data"], options);
   if (kept.input_dtype && !start->new_inputs) {
     format.input_dtype = kept.input_dtype;
-    format.small_inputs = kept.small_inputs;
+    format.largest_input = kept.largest_input;
   }
   if (!start->new_outputs) format.scales_targets = kept.scales_targets;
   return format;

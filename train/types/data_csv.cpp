@@ -123,6 +123,18 @@ data::SplitIndices split_rows(const io::Table& table, const Json& section, const
   return {.train = all};
 }
 
+/// A column more may be an index in front, which shifts all others.
+void warn_of_extra_columns(const io::Table& table, const Json& fitted, std::vector<std::string>& warnings) {
+  if (table.source().has_header || !fitted.has("file") || !fitted["file"].has("columns")) return;
+  const int64_t trained_width = fitted["file"]["columns"].integer();
+  if (std::ssize(table.columns()) <= trained_width) return;
+  warnings.push_back(
+      fmt::format("{}: it has {} columns, but the training file had {}; without a header they go by "
+                  "position, so the result is "
+                  "wrong unless the new ones come last",
+                  table.source().name, table.columns().size(), trained_width));
+}
+
 /// Older runs did not mark such columns, and resume as they were; predictions and warm starts get the mark.
 void mark_constant_features(data::TableEncoding& encoding) {
   for (data::ColumnEncoding& feature : encoding.features) {
@@ -155,6 +167,7 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   const auto read = [&](const Json& file) {
     io::Table table = io::read_csv(file.string(), csv_options(section, options.target, fitted));
     if (section["skip_unlabeled"].boolean()) data::leave_out_unlabeled(table, options);
+    warn_of_extra_columns(table, fitted, warnings);
     warnings.insert(warnings.end(), table.source().warnings.begin(), table.source().warnings.end());
     return table;
   };
@@ -244,6 +257,7 @@ PredictionInputs open_table_inputs(const Json& section, const DataContext& conte
   PredictionInputs inputs{.key_name = "row",
                           .key = [](int64_t row) { return std::to_string(row + 1); },
                           .warnings = table.source().warnings};
+  warn_of_extra_columns(table, fitted, inputs.warnings);
   inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
   return inputs;
 }

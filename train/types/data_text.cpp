@@ -35,7 +35,11 @@ data::Tokenizer open_stated_tokenizer(const Json& option, Preprocessing& preproc
 /// The run's tokenizer, unless the config names another.
 data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, LoadedData& loaded) {
   const Preprocessing& kept = start.source.preprocessing;
-  if (option != start.path) {
+  // The run's own config names a folder that may be gone by now.
+  const Json* original = start.source.config["data"].find("tokenizer");
+  const bool is_gone = original != nullptr && option == *original && option != kByteTokenizer &&
+                       !hugging_face::is_there(option.string());
+  if (option != start.path && !is_gone) {
     data::Tokenizer stated = open_stated_tokenizer(option, loaded.preprocessing);
     const bool differs = stated.json() != kept.tokenizer_json;
     if (differs && !start.new_inputs) {

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/unicode.h>
 #include <ramet/train/types/table_warm_start.h>
@@ -44,7 +45,10 @@ void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<C
   for (const ColumnEncoding& feature : fitted) {
     const std::string* name = find_name(names, feature.name);
     // The weights have learnt nothing of a column that had one value.
-    if (name == nullptr || (kept[name - names.data()].constant && !feature.constant))
+    const auto was_constant = [](const ColumnEncoding& column) {
+      return column.constant && !column.missing_indicator;
+    };
+    if (name == nullptr || (was_constant(kept[name - names.data()]) && !feature.constant))
       unused.push_back(feature.name);
   }
   if (unused.empty()) return;
@@ -70,8 +74,8 @@ ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, co
   }
   if (kept.is_numeric()) return options.probability_targets && fitted.is_numeric() ? fitted : kept;
   std::vector<std::string> found = fitted.categories;
-  for (std::string& name : found) {
-    if (const std::string* known = find_name(kept.categories, name)) name = *known;
+  for (const data::CategoryIndex index(kept.categories, /*by_value=*/true); std::string& name : found) {
+    if (const std::optional<int64_t> known = index.find(name)) name = kept.categories[*known];
   }
   kept.categories = warm_start_classes(kept.categories, found, warnings);
   return kept;
