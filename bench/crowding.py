@@ -1,7 +1,8 @@
 """Runs more `cpu:N` replicas than there are cores, and prints their CPU time as a Markdown table.
 
-The model is tiny and every replica has the same few samples, so nearly all that varies is the cost of waiting
-for each other. Keep the machine otherwise idle: two replicas spin while another process has one of their cores.
+The model is tiny and every replica has the same few samples, so nearly all that varies is the cost of
+waiting for each other. Keep the machine otherwise idle: two replicas spin while another process has one of
+their cores.
 """
 
 import argparse

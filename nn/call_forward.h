@@ -57,10 +57,10 @@ struct SubclassCall {
 template <class T, class R, class Method, class... Args, size_t... I>
 auto call_by_method(std::index_sequence<I...>) {
   using Parts = MethodParts<Method>;
-  if constexpr (sizeof...(I) > Parts::kArity || !std::is_same_v<R, typename Parts::Result>) {
-    return TypeList<>();
-  } else if constexpr ((std::is_convertible_v<Args, typename Parts::template Parameter<I>> && ...)) {
-    return TypeList<SubclassCall<T, Method, R, typename Parts::template Parameter<I>...>>();
+  if constexpr (sizeof...(I) <= Parts::kArity && std::is_same_v<R, typename Parts::Result>) {
+    constexpr bool kFits = (std::is_convertible_v<Args, typename Parts::template Parameter<I>> && ...);
+    using Call = SubclassCall<T, Method, R, typename Parts::template Parameter<I>...>;
+    return std::conditional_t<kFits, TypeList<Call>, TypeList<>>();
   } else {
     return TypeList<>();
   }

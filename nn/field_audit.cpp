@@ -92,8 +92,9 @@ class FieldAudit {
   }
 
   static bool lies_in(const nn::Module& module, const void* address) {
-    const auto start = reinterpret_cast<uintptr_t>(dynamic_cast<const void*>(&module));
-    return reinterpret_cast<uintptr_t>(address) - start < module.cloneable_size();
+    const void* start = dynamic_cast<const void*>(&module);
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(start) <
+           module.cloneable_size();
   }
 
   void listen_to_copy(const nn::Module& module) {
@@ -117,8 +118,7 @@ class FieldAudit {
     if (copy == nullptr) return;
 
     // An address outside the copy may be that of a temporary.
-    const std::vector<CopyLog::Entry> entries = log.entries();
-    for (const auto& [address, kind] : entries) {
+    for (const auto& [address, kind] : log.entries()) {
       if (!first_time || kind != CopyLog::Kind::Tensor || !lies_in(*copy, address)) continue;
       const Tensor& member = *static_cast<const Tensor*>(address);
       constexpr long kSourceAndCopy = 2;

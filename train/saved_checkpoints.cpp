@@ -144,7 +144,7 @@ fs::path follow_link_file(const fs::path& path) {
 fs::path find_checkpoint(const fs::path& run) {
   const fs::path folder = follow_link_file(run);
   std::error_code error;
-  const fs::path real = fs::canonical(folder, error);
+  fs::path real = fs::canonical(folder, error);
   if (error) fail<InputError>("{}: no such run or checkpoint folder", run.string());
   if (is_checkpoint(real)) return real;
   if (!fs::is_directory(real, error))

@@ -63,7 +63,8 @@ void StepGraph::run(const data::Batch& batch, int64_t step, const Work& work) {
     if (!captured_ && streak_ >= streak_needed_) try_to_capture(batch, work);
     ++streak_;
     // A profile does without graphs on purpose.
-    if (!profile::is_on() && ++steps_ == kStepsBeforeVerdict && 2 * replays_ < steps_) {
+    if (!profile::is_on()) ++steps_;
+    if (steps_ == kStepsBeforeVerdict && 2 * replays_ < steps_) {
       warn_of_lost_graph("most steps run", "too few pass between validations and batches of another shape");
     }
   }

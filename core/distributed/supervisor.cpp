@@ -141,8 +141,8 @@ void Supervisor::check_health_until_the_end() {
   const auto is_over = [this] { return replicas_ == 0 || rendezvous_.has_failed(); };
   while (!changed_.wait_for(lock, Stopwatch::kLongestSleep, is_over)) {
     since_progress_ = {};
-    for (size_t i = 0; i < transports_.size();
-         ++i) {  // NOLINT(modernize-loop-convert): it may grow meanwhile
+    // NOLINTNEXTLINE(modernize-loop-convert): it may grow meanwhile.
+    for (size_t i = 0; i < transports_.size(); ++i) {
       Transport& transport = *transports_[i];
       lock.unlock();
       transport.check_health();

@@ -141,7 +141,7 @@ std::optional<char> Cells::decimal_mark(size_t column) const {
 
 Cells::Marks Cells::marks_needed() const {
   if (!marks_needed_) {
-    Marks& marks = marks_needed_.emplace();
+    Marks& marks = marks_needed_.emplace(Marks());
     for (size_t column = 0; column < censuses_.size(); ++column) {
       marks.points |= census(column).is_numeric() && census(column).needs_point;
       marks.commas |= census(column).is_numeric() && census(column).needs_comma;

@@ -104,7 +104,7 @@ void Pattern::find_all(std::string_view text, const std::function<void(size_t, s
     fail<InputError>("a text of {} bytes is too long to tokenise at once", text.size());
   const std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region(
       onig_region_new(), [](OnigRegion* owned) { onig_region_free(owned, /*free_self=*/1); });
-  const OnigUChar* const first = units(text.data());
+  const OnigUChar* const first = units(std::to_address(text.begin()));
   const OnigUChar* const last = first + text.size();
   size_t last_end = std::string_view::npos;
   for (size_t from = 0; from <= text.size();) {

@@ -1,7 +1,6 @@
 """A folder's tokenizer gives the ids of `AutoTokenizer`, in a run and in that run's export."""
 
 import json
-import os
 
 import pytest
 from transformers import AutoTokenizer
@@ -42,7 +41,8 @@ ADDED = {
     "300": token("<think>"),
     "307": token("<pad>", lstrip=True),
 }
-# What each folder has beside a tokenizer.json, or changes in it. With None, vocab.json and merges.txt replace it.
+# What each folder has beside a tokenizer.json, or changes in it. With None, vocab.json and merges.txt
+# replace it.
 FOLDERS = {
     "alone": {},
     "llama with no class": of_type("llama") | {CONFIG: {"pad_token": "<pad>"}},
@@ -94,7 +94,8 @@ def test_ids_are_equal(ramet, test_program, tmp_path, name):
     expected = AutoTokenizer.from_pretrained(tmp_path / "base").encode(TEXT)
     assert hf.our_ids(ramet, test_program, TEXT) == expected
     assert exported_ids(ramet) == expected
-    assert {JSON, *(file.name for file in (tmp_path / "base").iterdir())} <= set(os.listdir(tmp_path / "out"))
+    source, exported = ({file.name for file in (tmp_path / name).iterdir()} for name in ["base", "out"])
+    assert {JSON, *source} <= exported
 
 
 @pytest.mark.parametrize(

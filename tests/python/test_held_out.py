@@ -34,7 +34,7 @@ def words(count: int, seed=0) -> list[str]:
     return [row.tobytes().decode() for row in letters]
 
 
-# Each of these writes the samples with these numbers, in this order, and returns the config's data and layers.
+# Each of these writes the samples with these numbers, in order, and returns the config's data and layers.
 
 
 def as_table(folder, numbers):

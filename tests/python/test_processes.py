@@ -43,7 +43,7 @@ def run_apart(ramet, first: list, second: list, **options) -> subprocess.Complet
 
 
 def train_on_gpus(ramet, arguments, first=(), second=(), **simulator) -> subprocess.CompletedProcess[str]:
-    """Two ranks on simulated GPUs. `first` and `second` are variables, such as "NAME=value", for one alone."""
+    """Two ranks on simulated GPUs. `first` and `second` are variables, such as "NAME=value", for one each."""
     command = ramet.command("train", "net.json", *arguments)
     with tempfile.TemporaryDirectory() as network:
         variables = simulated(network=network, **simulator)

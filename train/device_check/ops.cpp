@@ -199,6 +199,7 @@ void check_ops(const DeviceCheck& check, const Report& report) {
       const Tensors expected = Placed(workload, kCPU, check.is_of_gpus() ? kFloat32 : kFloat64).run();
       // The GPUs work at once, since each spends seconds on compiling kernels.
       std::vector<std::future<Finding>> findings;
+      findings.reserve(check.devices.size());
       for (const Device device : check.devices) {
         findings.push_back(std::async(std::launch::async, [&, device] {
           return attempt(

@@ -86,6 +86,7 @@ Trained train_on(const std::string& devices, const std::string& config, const st
 
 void check_training(const DeviceCheck& check, const Report& report) {
   std::vector<std::string> places;
+  places.reserve(check.devices.size() + 1);
   for (const Device device : check.devices) places.push_back(device.str());
   if (const std::vector<Device> group = group_of(check); !group.empty()) places.push_back(range_text(group));
 
