@@ -116,6 +116,7 @@ class Block {
   /// After a fault, threads are dropped where they stand: AddressSanitizer cannot follow a fiber's unwinding.
   ~Block() {
     for (context::fiber& fiber : fibers_) std::construct_at(&fiber);
+    current_ = nullptr;
   }
   static Block& current() { return *current_; }
 
