@@ -40,7 +40,8 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     }
     header_.entries.push_back({name_, *dtype_, *shape_, offsets_->front(), offsets_->back()});
     dtype_.reset();
-    shape_ = offsets_ = std::nullopt;
+    shape_.reset();
+    offsets_.reset();
     return true;
   }
 

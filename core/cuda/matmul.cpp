@@ -9,6 +9,8 @@
 #include <ramet/core/kernels/matmul.h>
 #include <ramet/core/rounded_copies.h>
 
+#include <algorithm>
+
 namespace ramet::cuda {
 namespace {
 

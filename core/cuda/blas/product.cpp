@@ -4,6 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda/blas/product.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace ramet::cuda::blas {
