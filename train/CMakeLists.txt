@@ -35,8 +35,8 @@ ramet_add_layer(
           machine_memory.cpp
           metrics.cpp
           metrics_log.cpp
-          model_changes.cpp
           model_builder.cpp
+          model_changes.cpp
           onnx_export.cpp
           output_meaning.cpp
           prediction.cpp

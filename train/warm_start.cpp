@@ -161,17 +161,15 @@ void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
   if (start) {
     inherit_normalize(section, start->source.config["data"], warnings);
     warn_of_other_layout(section, start->source.config["data"], warnings);
-  }
-  if (!section.has("tokenizer")) return;
-  if (start) {
     if (has_default_tokenizer(section) && start->source.preprocessing.values.has("tokenizer")) {
       const bool is_bytes = start->source.preprocessing.tokenizer_json.empty();
       section.set("tokenizer", is_bytes ? init["weights"].replaced_by(kByteTokenizer) : init["weights"]);
     }
     return;
   }
+  if (!section.has("tokenizer") || section["tokenizer"] != kByteTokenizer) return;
   const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"].string());
-  if (!folder || !init["skip"].strings().empty() || section["tokenizer"] != kByteTokenizer) return;
+  if (!folder || !init["skip"].strings().empty()) return;
   if (has_default_tokenizer(section)) {
     section.set("tokenizer", init["weights"].replaced_by(folder->string()));
   } else {

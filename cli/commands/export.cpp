@@ -5,6 +5,7 @@
 #include <ramet/io/unfinished.h>
 #include <ramet/train/export.h>
 #include <ramet/train/onnx_export.h>
+#include <ramet/train/run_config.h>
 
 #include <algorithm>
 
@@ -23,14 +24,14 @@ Result onnx_result(const OnnxSummary& summary) {
   return {json, text + fmt::format("  {}\n  {}\n", summary.inputs.front(), summary.outputs.front())};
 }
 
-bool names_file(const Json& value, const std::filesystem::path& file) {
-  if (value.is_object())
-    return std::ranges::any_of(value.members(),
-                               [&](const Json::Member& member) { return names_file(member.value, file); });
+/// A checkpoint's paths are absolute, which tells them from its other strings.
+bool is_data_file(const Json& config, const std::filesystem::path& file) {
   std::error_code error;
-  return value.is_string() && std::filesystem::is_regular_file(file, error) &&
-         std::filesystem::path(value.string()).is_absolute() &&
-         std::filesystem::equivalent(value.string(), file, error);
+  if (!config.has("data") || !std::filesystem::is_regular_file(file, error)) return false;
+  std::vector<std::filesystem::path> paths;
+  train::list_paths(config["data"], paths);
+  return std::ranges::any_of(
+      paths, [&](const auto& path) { return path.is_absolute() && equivalent(path, file, error); });
 }
 
 class Export final : public Command {
@@ -58,7 +59,7 @@ class Export final : public Command {
   Result run() override {
     train::Checkpoint checkpoint = run_.open();
     if (weights_) train::choose_weights(checkpoint, /*averaged=*/weights_ == "ema");
-    if (checkpoint.config.has("data") && names_file(checkpoint.config["data"], output_))
+    if (is_data_file(checkpoint.config, output_))
       fail<InputError>("{}: the export would overwrite the run's data", output_);
     io::remove_abandoned_writes(output_);
     Result result = write(checkpoint);

@@ -3,6 +3,7 @@
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
+#include <ramet/train/run_config.h>
 
 #include <algorithm>
 
@@ -143,13 +144,6 @@ void keep_model_settings(const Source& model, Json generation, bool ids_hold, Pr
     }
   }
   preprocessing.values.set(kGenerationKey, generation);
-}
-
-/// Appends each string in `value`, since any may be a path.
-void list_paths(const Json& value, std::vector<fs::path>& paths) {
-  if (value.is_string()) paths.emplace_back(value.string());
-  if (!value.is_object()) return;
-  for (const Json::Member& member : value.members()) list_paths(member.value, paths);
 }
 
 /// The folder around a file that is its tokenizer.json. That folder may be anything, so its faults are no

@@ -130,8 +130,7 @@ void warn_of_extra_columns(const io::Table& table, const Json& fitted, std::vect
   if (std::ssize(table.columns()) <= trained_width) return;
   warnings.push_back(
       fmt::format("{}: it has {} columns, but the training file had {}; without a header they go by "
-                  "position, so the result is "
-                  "wrong unless the new ones come last",
+                  "position, so the result is wrong unless the new ones come last",
                   table.source().name, table.columns().size(), trained_width));
 }
 
