@@ -1,7 +1,7 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/core/check.h>
 #include <ramet/core/threads.h>
-#include <ramet/train/devices.h>
+#include <ramet/train/experiment/devices.h>
 
 namespace ramet::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 // What `check` and `eval` say about the data.
 
-#include <ramet/train/breakdown.h>
+#include <ramet/train/metrics/confusion_matrix.h>
 
 namespace ramet::cli {
 

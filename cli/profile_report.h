@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/train/config/json.h>
-#include <ramet/train/profile.h>
+#include <ramet/train/measure/profile.h>
 
 namespace ramet::cli {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/train/trainer.h>
+#include <ramet/train/loop/trainer.h>
 
 #include <chrono>
 

@@ -2,8 +2,8 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
-#include <ramet/train/hugging_face/as_checkpoint.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/serving/model_folder.h>
 
 namespace ramet::cli {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/cli/command.h>
-#include <ramet/train/saved_checkpoints.h>
+#include <ramet/train/run/saved_checkpoints.h>
 
 namespace ramet::cli {
 

@@ -1,6 +1,6 @@
 #include <ramet/cli/signals.h>
-#include <ramet/io/posix.h>
-#include <ramet/io/unfinished.h>
+#include <ramet/io/files/posix.h>
+#include <ramet/io/files/unfinished.h>
 #include <semaphore.h>
 
 #include <atomic>

@@ -2,7 +2,7 @@
 
 // Numbers and tables as people read them.
 
-#include <ramet/train/checkpoint.h>
+#include <ramet/train/run/checkpoint.h>
 
 namespace ramet::cli {
 

@@ -1,6 +1,6 @@
-#include <ramet/core/allocator.h>
 #include <ramet/core/kernels/dispatch.h>
 #include <ramet/core/op.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {

@@ -1,7 +1,7 @@
 // A tensor's properties, and access to its elements.
 
-#include <ramet/core/allocator.h>
 #include <ramet/core/op.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/visit_dtype.h>
 

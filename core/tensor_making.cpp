@@ -1,8 +1,8 @@
-#include <ramet/core/allocator.h>
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/tensor_making.h>
 
 namespace ramet {

@@ -1,4 +1,4 @@
-#include <ramet/data/column.h>
+#include <ramet/data/arrays/column.h>
 #include <ramet/data/key_counts.h>
 #include <ramet/data/sampler.h>
 #include <ramet/io/checksum.h>

@@ -1,9 +1,9 @@
 #include <ramet/core/check.h>
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/kernels/philox.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/random.h>
-#include <ramet/data/array_dataset.h>
+#include <ramet/data/arrays/array_dataset.h>
 #include <ramet/data/checks.h>
 #include <ramet/data/synthetic.h>
 

@@ -2,8 +2,8 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/nn/attention.h>
+#include <ramet/nn/detail/print.h>
 #include <ramet/nn/init.h>
-#include <ramet/nn/print.h>
 
 namespace ramet::nn {
 namespace {

@@ -1,7 +1,7 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/check.h>
 #include <ramet/nn/checkpointed.h>
-#include <ramet/nn/tree.h>
+#include <ramet/nn/detail/tree.h>
 
 namespace ramet::nn {
 namespace {

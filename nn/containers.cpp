@@ -1,8 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/elementwise.h>
-#include <ramet/nn/batch_norm_run.h>
 #include <ramet/nn/containers.h>
-#include <ramet/nn/linear_run.h>
+#include <ramet/nn/detail/batch_norm_run.h>
+#include <ramet/nn/detail/linear_run.h>
 
 namespace ramet::detail {
 

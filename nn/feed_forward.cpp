@@ -1,8 +1,8 @@
 #include <ramet/core/op.h>
 #include <ramet/nn/activations.h>
-#include <ramet/nn/exactly.h>
+#include <ramet/nn/detail/exactly.h>
+#include <ramet/nn/detail/linear_run.h>
 #include <ramet/nn/feed_forward.h>
-#include <ramet/nn/linear_run.h>
 
 namespace ramet::nn {
 namespace {

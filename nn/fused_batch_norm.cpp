@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/nn/activations.h>
-#include <ramet/nn/batch_norm_run.h>
-#include <ramet/nn/exactly.h>
+#include <ramet/nn/detail/batch_norm_run.h>
+#include <ramet/nn/detail/exactly.h>
 #include <ramet/nn/fused_batch_norm.h>
 #include <ramet/nn/pooling.h>
 

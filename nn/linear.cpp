@@ -1,8 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
-#include <ramet/nn/affine.h>
+#include <ramet/nn/detail/affine.h>
+#include <ramet/nn/detail/print.h>
 #include <ramet/nn/linear.h>
-#include <ramet/nn/print.h>
 
 namespace ramet::nn {
 

@@ -1,10 +1,10 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/ops.h>
-#include <ramet/nn/affine.h>
-#include <ramet/nn/field_audit.h>
+#include <ramet/nn/detail/affine.h>
+#include <ramet/nn/detail/field_audit.h>
+#include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
-#include <ramet/nn/tree.h>
 
 #include <set>
 

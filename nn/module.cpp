@@ -1,8 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/nn/child.h>
-#include <ramet/nn/field_audit.h>
-#include <ramet/nn/overlapping_views.h>
+#include <ramet/nn/detail/field_audit.h>
+#include <ramet/nn/detail/overlapping_views.h>
 
 #include <unordered_set>
 

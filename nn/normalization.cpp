@@ -1,8 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
-#include <ramet/nn/batch_norm_run.h>
+#include <ramet/nn/detail/batch_norm_run.h>
+#include <ramet/nn/detail/print.h>
 #include <ramet/nn/normalization.h>
-#include <ramet/nn/print.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include <ramet/core/check.h>
+#include <ramet/nn/detail/print.h>
 #include <ramet/nn/pooling.h>
-#include <ramet/nn/print.h>
 
 namespace ramet::nn {
 namespace {

@@ -1,9 +1,9 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/interpolate_modes.h>
-#include <ramet/nn/affine.h>
-#include <ramet/nn/print.h>
+#include <ramet/nn/detail/affine.h>
+#include <ramet/nn/detail/print.h>
+#include <ramet/nn/detail/window_options.h>
 #include <ramet/nn/upsampling.h>
-#include <ramet/nn/window_options.h>
 
 namespace ramet::nn {
 

@@ -2,7 +2,7 @@
 
 // An ONNX graph under construction, with operators that let a mapping read like a formula.
 
-#include <ramet/io/onnx.h>
+#include <ramet/io/proto/onnx.h>
 
 #include <set>
 

@@ -2,7 +2,7 @@
 
 // What a forward did, as a list of ops on values that never change.
 
-#include <ramet/nn/tree.h>
+#include <ramet/nn/detail/tree.h>
 #include <ramet/onnx/export.h>
 #include <ramet/onnx/number.h>
 

@@ -1,6 +1,6 @@
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
-#include <ramet/core/rounded_copies.h>
+#include <ramet/core/runtime/rounded_copies.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/parameter_state.h>
 

@@ -1,76 +1,27 @@
-ramet_add_layer(
-  train
-  SOURCES benchmark.cpp
-          breakdown.cpp
-          checkpoint.cpp
-          config/container_types.cpp
-          config/json.cpp
-          config/json_text.cpp
-          config/registry.cpp
-          config/scalar_types.cpp
-          config/sources.cpp
-          config/suggestion.cpp
-          config_reference.cpp
-          device_check/device_check.cpp
-          device_check/ops.cpp
-          device_check/training.cpp
-          device_check/transfers.cpp
-          devices.cpp
-          ema.cpp
-          exact_match.cpp
-          experiment.cpp
-          export.cpp
-          export_metadata.cpp
-          freeze.cpp
-          held_out.cpp
-          hugging_face/architecture.cpp
-          hugging_face/as_checkpoint.cpp
-          hugging_face/files.cpp
-          hugging_face/folder.cpp
-          hugging_face/kept.cpp
-          hugging_face/tokenizer_settings.cpp
-          hugging_face/writer.cpp
-          loading.cpp
-          lora.cpp
-          machine_memory.cpp
-          metrics.cpp
-          metrics_log.cpp
-          model_builder.cpp
-          model_changes.cpp
-          onnx_export.cpp
-          output_meaning.cpp
-          prediction.cpp
-          preprocessing.cpp
-          profile.cpp
-          replica.cpp
-          resume.cpp
-          run_claim.cpp
-          run_config.cpp
-          run_folder.cpp
-          run_log.cpp
-          sample_record.cpp
-          saved_checkpoints.cpp
-          step_graph.cpp
-          team.cpp
-          trained_model.cpp
-          trainer.cpp
-          types/data.cpp
-          types/data_arrays.cpp
-          types/data_csv.cpp
-          types/data_images.cpp
-          types/data_jsonl.cpp
-          types/data_text.cpp
-          types/layers.cpp
-          types/llama.cpp
-          types/losses.cpp
-          types/models.cpp
-          types/norm_layers.cpp
-          types/optimizers.cpp
-          types/schedules.cpp
-          types/spatial_layers.cpp
-          types/table_warm_start.cpp
-          warm_start.cpp
-          weights.cpp
+ramet_add_layer(train
+  SOURCES
+    architectures/llama.cpp architectures/model_builder.cpp architectures/models.cpp
+    architectures/transformers_config.cpp
+    config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
+    config/sources.cpp config/suggestion.cpp
+    experiment/config_reference.cpp experiment/devices.cpp experiment/experiment.cpp experiment/freeze.cpp
+    experiment/held_out.cpp experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp
+    experiment/run_config.cpp experiment/weights.cpp
+    hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
+    loop/ema.cpp loop/replica.cpp loop/step_graph.cpp loop/team.cpp loop/trainer.cpp
+    measure/benchmark.cpp measure/profile.cpp
+    measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
+    measure/device_check/transfers.cpp
+    metrics/confusion_matrix.cpp metrics/meter.cpp
+    run/checkpoint.cpp run/export_metadata.cpp run/loading.cpp run/machine_memory.cpp run/metrics_log.cpp
+    run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
+    run/saved_checkpoints.cpp
+    serving/export.cpp serving/hugging_face_export.cpp serving/model_folder.cpp serving/onnx_export.cpp
+    serving/prediction.cpp serving/trained_model.cpp
+    tasks/exact_match.cpp tasks/output_meaning.cpp
+    types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
+    types/data_text.cpp types/layers.cpp types/losses.cpp types/norm_layers.cpp types/optimizers.cpp types/schedules.cpp
+    types/spatial_layers.cpp types/table_warm_start.cpp types/warm_start.cpp
   HEADERS config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)

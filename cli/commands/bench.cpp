@@ -4,8 +4,8 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/io/atomic.h>
-#include <ramet/train/benchmark.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/measure/benchmark.h>
 
 #include <cmath>
 

@@ -2,9 +2,9 @@
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/train/ema.h>
-#include <ramet/train/replica.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/ema.h>
+#include <ramet/train/loop/replica.h>
 
 namespace ramet::cli {
 namespace {

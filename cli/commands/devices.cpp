@@ -4,10 +4,10 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/kernels/library_report.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/core/threads.h>
-#include <ramet/core/warning.h>
-#include <ramet/train/device_check/device_check.h>
-#include <ramet/train/devices.h>
+#include <ramet/train/experiment/devices.h>
+#include <ramet/train/measure/device_check/device_check.h>
 
 #include <chrono>
 #include <cmath>

@@ -4,8 +4,8 @@
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/train/run_config.h>
-#include <ramet/train/team.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/team.h>
 
 #include <algorithm>
 #include <cmath>

@@ -2,10 +2,10 @@
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/io/unfinished.h>
-#include <ramet/train/export.h>
-#include <ramet/train/onnx_export.h>
-#include <ramet/train/run_config.h>
+#include <ramet/io/files/unfinished.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/serving/export.h>
+#include <ramet/train/serving/onnx_export.h>
 
 #include <algorithm>
 

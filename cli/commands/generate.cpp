@@ -5,7 +5,7 @@
 #include <ramet/core/message_text.h>
 #include <ramet/models/generation.h>
 #include <ramet/train/hugging_face/kept.h>
-#include <ramet/train/trained_model.h>
+#include <ramet/train/serving/trained_model.h>
 #include <unistd.h>
 
 #include <algorithm>

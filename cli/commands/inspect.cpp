@@ -1,8 +1,8 @@
 #include <ramet/cli/command.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <ramet/io/array_views.h>
-#include <ramet/train/saved_checkpoints.h>
+#include <ramet/io/arrays/array_views.h>
+#include <ramet/train/run/saved_checkpoints.h>
 
 namespace ramet::cli {
 namespace {

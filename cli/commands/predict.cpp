@@ -2,8 +2,8 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
-#include <ramet/io/unfinished.h>
-#include <ramet/train/prediction.h>
+#include <ramet/io/files/unfinished.h>
+#include <ramet/train/serving/prediction.h>
 
 namespace ramet::cli {
 namespace {

@@ -1,5 +1,5 @@
 #include <ramet/cli/command.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/run_config.h>
 
 namespace ramet::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <ramet/cli/progress.h>
 #include <ramet/cli/signals.h>
 #include <ramet/cli/text.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/run_config.h>
 
 #include <csignal>
 

@@ -1,8 +1,8 @@
 #include <ramet/cli/report/history.h>
 #include <ramet/cli/report/log_lines.h>
 #include <ramet/core/check.h>
-#include <ramet/train/run_log.h>
-#include <ramet/train/saved_checkpoints.h>
+#include <ramet/train/run/run_log.h>
+#include <ramet/train/run/saved_checkpoints.h>
 
 #include <limits>
 

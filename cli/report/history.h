@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/cli/report/curve.h>
-#include <ramet/train/checkpoint.h>
+#include <ramet/train/run/checkpoint.h>
 
 #include <map>
 

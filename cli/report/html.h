@@ -1,7 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 
 #include <string>
 

@@ -1,5 +1,5 @@
 #include <ramet/cli/report/log_lines.h>
-#include <ramet/io/input_file.h>
+#include <ramet/io/files/input_file.h>
 
 #include <cmath>
 #include <nlohmann/json.hpp>

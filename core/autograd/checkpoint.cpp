@@ -4,7 +4,7 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/check.h>
-#include <ramet/core/random_tape.h>
+#include <ramet/core/random/random_tape.h>
 
 namespace ramet {
 namespace {

@@ -1,10 +1,10 @@
-#include <ramet/core/allocator.h>
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/profile/hooks.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/tensor_making.h>
 

@@ -7,8 +7,8 @@
 #define RAMET_CORE_CPU_BLOCK_WALK_INL_H
 #endif
 
-#include <ramet/core/cpu/microkernel-inl.h>
-#include <ramet/core/cpu/packed_matmul.h>
+#include <ramet/core/cpu/matmul/microkernel-inl.h>
+#include <ramet/core/cpu/matmul/packed_matmul.h>
 
 #include <span>
 

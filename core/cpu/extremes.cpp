@@ -1,6 +1,6 @@
 // The reductions other than sums.
 
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/kernels/convert.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/visit_dtype.h>

@@ -1,6 +1,6 @@
 // Each row is read from memory once; the later passes over it find it in the first cache.
 
-#include <ramet/core/cpu/prefetch.h>
+#include <ramet/core/cpu/matmul/prefetch.h>
 #include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/ops/factories.h>
 

@@ -1,4 +1,4 @@
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/kernels/convert.h>
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/visit_dtype.h>

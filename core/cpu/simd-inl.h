@@ -15,7 +15,7 @@
 //     namespace ramet::cpu { RAMET_REGISTER_SIMD_KERNEL(name); }
 //     #endif
 
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/kernels/dispatch.h>
 #include <ramet/core/kernels/math.h>
 #include <ramet/core/visit_dtype.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/kernels/strided_shape.h>
 
 namespace ramet::cpu {

@@ -1,4 +1,4 @@
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/cpu/transpose.h>
 
 #include <cstring>

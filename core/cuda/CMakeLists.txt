@@ -2,43 +2,24 @@
 # and compiles the same kernels with the C++ compiler.
 
 set(sources
-  backend.cpp
-  capture.cpp
-  index_errors.cpp
-  library_report.cpp
-  queue.cpp
-  transfer.cpp
-  uploader.cpp
-
-  batch_norm.cu
-  convert.cu
-  cross_entropy.cu
-  cross_entropy_totals.cu
-  elementwise.cu
-  indexing.cu
-  layer_norm.cu
-  pooling.cu
-  random.cu
-  reductions.cu
-  softmax.cu
-  sort.cu
-  update.cu
-
-  attention.cpp attention_weights.cu tiled_attention.cpp
-  flash_attention.cpp flash_limits.cpp flash_parts.cpp attention_staging.cu
-  conv.cpp direct_conv.cu
-  matmul.cpp blas/product.cpp activations.cu
+  batch_norm.cu convert.cu cross_entropy.cu cross_entropy_totals.cu elementwise.cu indexing.cu layer_norm.cu pooling.cu
+  random.cu reductions.cu softmax.cu sort.cu update.cu
+  attention/attention.cpp attention/attention_staging.cu attention/attention_weights.cu attention/flash_attention.cpp
+  attention/flash_limits.cpp attention/flash_parts.cpp attention/tiled_attention.cpp
+  conv/conv.cpp conv/direct_conv.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
-)
+  matmul/activations.cu matmul/matmul.cpp matmul/product.cpp
+  runtime/backend.cpp runtime/capture.cpp runtime/index_errors.cpp runtime/library_report.cpp runtime/queue.cpp
+  runtime/transfer.cpp runtime/uploader.cpp)
 # The loader searches their folders in this order, and that of cuBLASLt may hold other copies of the rest.
 set(nvidia_libraries NVIDIA::cuDNN NVIDIA::cuBLASLt)
 if(TARGET NVIDIA::NCCL)
   list(INSERT nvidia_libraries 1 NVIDIA::NCCL)
-  list(APPEND sources nccl.cpp)
-  ramet_leave_out(core/cuda/without_nccl.cpp)
+  list(APPEND sources runtime/nccl.cpp)
+  ramet_leave_out(core/cuda/runtime/without_nccl.cpp)
 else()
-  list(APPEND sources without_nccl.cpp)
-  ramet_leave_out(core/cuda/nccl.cpp)
+  list(APPEND sources runtime/without_nccl.cpp)
+  ramet_leave_out(core/cuda/runtime/nccl.cpp)
 endif()
 
 list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")

@@ -1,6 +1,6 @@
 // Reading and adding at indices. `check_indices` only records a bad index, so every kernel here skips one.
 
-#include <ramet/core/cuda/index_errors.h>
+#include <ramet/core/cuda/runtime/index_errors.h>
 #include <ramet/core/cuda/row_block.cuh>
 #include <ramet/core/cuda/sort.cuh>
 #include <ramet/core/cuda/strided_index.cuh>

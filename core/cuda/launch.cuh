@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/core/cuda/queue.h>
+#include <ramet/core/cuda/runtime/queue.h>
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 // up its own stretch of a sum, at its first call by which all have supplied their terms.
 
 #include <ramet/core/check.h>
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/distributed/host_transport.h>
 #include <ramet/core/ops/factories.h>
 

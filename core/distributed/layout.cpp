@@ -4,7 +4,7 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/distributed/transport.h>
 #include <ramet/core/processes.h>
-#include <ramet/core/warning.h>
+#include <ramet/core/runtime/warning.h>
 #include <unistd.h>
 
 #include <algorithm>

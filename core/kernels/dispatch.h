@@ -1,8 +1,8 @@
 #pragma once
 
 #include <ramet/core/backend.h>
-#include <ramet/core/cuda_library.h>
 #include <ramet/core/profile/hooks.h>
+#include <ramet/core/runtime/cuda_library.h>
 
 #include <array>
 #include <string_view>

@@ -1,7 +1,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/conv_support.h>
 #include <ramet/core/ops/precision.h>
-#include <ramet/core/rounded_copies.h>
+#include <ramet/core/runtime/rounded_copies.h>
 
 namespace ramet {
 namespace {

@@ -1,10 +1,10 @@
-#include <ramet/core/allocator.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
 #include <ramet/core/ops/value_range.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/factors.h>
-#include <ramet/core/rounded_copies.h>
+#include <ramet/core/runtime/rounded_copies.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {

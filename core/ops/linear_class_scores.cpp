@@ -1,11 +1,11 @@
 // An output head and its cross-entropy. Forward takes each chunk of rows all the way to the gradients of the
 // loss, while its logits are at hand; backward only scales those.
 
-#include <ramet/core/meta.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/precision.h>
+#include <ramet/core/runtime/meta.h>
 
 namespace ramet {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/images/listing.h>
-#include <ramet/io/unicode.h>
-#include <ramet/io/walk.h>
+#include <ramet/io/files/walk.h>
+#include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <array>

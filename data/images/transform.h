@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/data/augment.h>
-#include <ramet/io/image_part.h>
+#include <ramet/io/images/image_part.h>
 
 namespace ramet::data {
 

@@ -1,10 +1,10 @@
 #include <ramet/data/images/listing.h>
 #include <ramet/data/workers.h>
-#include <ramet/io/cache.h>
 #include <ramet/io/checksum.h>
+#include <ramet/io/files/cache.h>
+#include <ramet/io/files/input_file.h>
+#include <ramet/io/files/mapped_file.h>
 #include <ramet/io/image.h>
-#include <ramet/io/input_file.h>
-#include <ramet/io/mapped_file.h>
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include <ramet/data/table/categories.h>
-#include <ramet/io/number_text.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/number_text.h>
+#include <ramet/io/text/unicode.h>
 
 #include <cmath>
 

@@ -2,12 +2,12 @@
 #include <ramet/core/check.h>
 #include <ramet/core/message_text.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/data/arrays/column.h>
 #include <ramet/data/checks.h>
-#include <ramet/data/column.h>
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/checksum.h>
-#include <ramet/io/number_text.h>
+#include <ramet/io/text/number_text.h>
 
 #include <cmath>
 #include <limits>

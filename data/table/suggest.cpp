@@ -1,8 +1,8 @@
 #include <fmt/ranges.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
-#include <ramet/io/number_text.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/number_text.h>
+#include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <unordered_set>

@@ -1,5 +1,5 @@
 #include <ramet/data/tokenizer/added_tokens.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 
 namespace ramet::data {
 

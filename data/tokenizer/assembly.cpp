@@ -1,7 +1,7 @@
 #include <ramet/data/tokenizer/assembly.h>
 #include <ramet/data/tokenizer/file_json.h>
 #include <ramet/data/tokenizer/parts.h>
-#include <ramet/io/text.h>
+#include <ramet/io/text/text.h>
 
 namespace ramet::data {
 

@@ -1,5 +1,5 @@
 #include <ramet/data/tokenizer/byte_spellings.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 
 #include <unordered_map>
 

@@ -4,7 +4,7 @@
 #include <ramet/data/tokenizer/added_tokens.h>
 #include <ramet/data/tokenizer/bpe.h>
 #include <ramet/data/tokenizer/splitter.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <optional>

@@ -1,7 +1,7 @@
 #include <oniguruma.h>
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/pattern.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 
 #include <array>
 #include <limits>

@@ -5,7 +5,7 @@
 #include <ramet/data/tokenizer/byte_spellings.h>
 #include <ramet/data/tokenizer/file_json.h>
 #include <ramet/data/tokenizer/parts.h>
-#include <ramet/io/json_limits.h>
+#include <ramet/io/text/json_limits.h>
 
 namespace ramet::data {
 

@@ -1,6 +1,6 @@
 // The allocator and the thread pool.
 
-#include <ramet/core/cpu/parallel.h>
+#include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/core/cuda.h>
-#include <ramet/core/warning.h>
+#include <ramet/core/runtime/warning.h>
 
 #include "cuda/references.h"
 #include "support/attention.h"

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 #include <ramet/core/kernels/graph.h>
-#include <ramet/core/key_table.h>
+#include <ramet/core/random/key_table.h>
 
 #include "cuda/attention_cases.h"
 

@@ -4,9 +4,9 @@
 #include <ramet/core/cuda.h>
 #include <ramet/core/kernels/graph.h>
 #include <ramet/core/memory.h>
-#include <ramet/core/warning.h>
-#include <ramet/train/replica.h>
-#include <ramet/train/run_config.h>
+#include <ramet/core/runtime/warning.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/replica.h>
 
 #include <thread>
 

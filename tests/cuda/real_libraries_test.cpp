@@ -1,7 +1,7 @@
 // Gives the back end's descriptors to the real cuDNN and cuBLASLt, which can judge them without a GPU.
 
-#include <ramet/core/cuda/blas/product.h>
-#include <ramet/core/cuda/conv_parts.h>
+#include <ramet/core/cuda/conv/conv_parts.h>
+#include <ramet/core/cuda/matmul/product.h>
 
 #include "cuda/gpu_models.h"
 #include "support/assertions.h"

@@ -2,7 +2,7 @@
 
 #include <cudnn.h>
 #include <gmock/gmock.h>
-#include <ramet/core/cuda/conv_parts.h>
+#include <ramet/core/cuda/conv/conv_parts.h>
 
 #include <cstdlib>
 

@@ -1,8 +1,8 @@
 #include <distributed/devices.h>
 #include <ramet/nn/linear.h>
-#include <ramet/train/run_config.h>
-#include <ramet/train/run_folder.h>
-#include <ramet/train/trainer.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/trainer.h>
+#include <ramet/train/run/run_folder.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 

@@ -1,8 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/io/checksum.h>
+#include <ramet/io/files/posix.h>
 #include <ramet/io/idx.h>
 #include <ramet/io/npy.h>
-#include <ramet/io/posix.h>
 #include <ramet/io/safetensors.h>
 
 #include "fuzz/targets.h"

@@ -4,12 +4,12 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/files.h>
-#include <ramet/io/text.h>
+#include <ramet/io/text/text.h>
 #include <ramet/train/config/sources.h>
-#include <ramet/train/experiment.h>
-#include <ramet/train/export_metadata.h>
-#include <ramet/train/run_config.h>
-#include <ramet/train/sample_record.h>
+#include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/run/export_metadata.h>
+#include <ramet/train/run/sample_record.h>
 
 #include "fuzz/targets.h"
 #include "support/temp_folder.h"

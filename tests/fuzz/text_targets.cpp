@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
 #include <ramet/data/tokenizer.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 
 #include <numeric>

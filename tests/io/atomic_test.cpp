@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <ramet/io/atomic.h>
 #include <ramet/io/files.h>
-#include <ramet/io/unfinished.h>
+#include <ramet/io/files/unfinished.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 #include <ramet/core/random.h>
 #include <ramet/io/csv.h>
-#include <ramet/io/number_text.h>
+#include <ramet/io/text/number_text.h>
 
 #include "support/assertions.h"
 

@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
-#include <ramet/io/input_file.h>
-#include <ramet/io/mapped_file.h>
-#include <ramet/io/tensor_pieces.h>
+#include <ramet/io/arrays/tensor_pieces.h>
+#include <ramet/io/files/input_file.h>
+#include <ramet/io/files/mapped_file.h>
 #include <sys/mman.h>
 
 #include <algorithm>

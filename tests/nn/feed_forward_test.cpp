@@ -1,7 +1,7 @@
 #include <ramet/core/random.h>
 #include <ramet/nn/activations.h>
+#include <ramet/nn/detail/linear_run.h>
 #include <ramet/nn/feed_forward.h>
-#include <ramet/nn/linear_run.h>
 #include <ramet/nn/lora.h>
 
 #include "support/assertions.h"

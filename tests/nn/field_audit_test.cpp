@@ -1,7 +1,7 @@
 // Members that `fields` leaves out: those that are lost so, and those that a program may leave out on
 // purpose.
 
-#include <ramet/core/warning.h>
+#include <ramet/core/runtime/warning.h>
 
 #include <map>
 

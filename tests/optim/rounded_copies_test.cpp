@@ -1,4 +1,4 @@
-#include <ramet/core/rounded_copies.h>
+#include <ramet/core/runtime/rounded_copies.h>
 
 #include "optim/fixtures.h"
 

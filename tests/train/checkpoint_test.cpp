@@ -2,8 +2,8 @@
 #include <ramet/io/atomic.h>
 #include <ramet/io/files.h>
 #include <ramet/io/safetensors.h>
-#include <ramet/train/export.h>
-#include <ramet/train/run_folder.h>
+#include <ramet/train/run/run_folder.h>
+#include <ramet/train/serving/export.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 

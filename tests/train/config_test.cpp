@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
-#include <ramet/train/devices.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/devices.h>
+#include <ramet/train/experiment/run_config.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 

@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 #include <ramet/core/ops/factories.h>
-#include <ramet/train/experiment.h>
-#include <ramet/train/resume.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/resume.h>
+#include <ramet/train/experiment/run_config.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 #include <ramet/data/completions.h>
-#include <ramet/train/checkpoint.h>
+#include <ramet/train/run/checkpoint.h>
 #include <support/assertions.h>
 #include <support/temp_folder.h>
 

@@ -1,7 +1,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/nn/module.h>
-#include <ramet/train/replica.h>
-#include <ramet/train/run_config.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/replica.h>
 #include <support/assertions.h>
 
 #include <cmath>

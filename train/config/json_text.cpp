@@ -2,9 +2,9 @@
 
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
-#include <ramet/io/input_file.h>
-#include <ramet/io/json_limits.h>
-#include <ramet/io/text.h>
+#include <ramet/io/files/input_file.h>
+#include <ramet/io/text/json_limits.h>
+#include <ramet/io/text/text.h>
 #include <ramet/train/config/json.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
-#include <ramet/io/json_limits.h>
+#include <ramet/io/text/json_limits.h>
 #include <ramet/train/config/options.h>
 #include <ramet/train/config/sources.h>
 

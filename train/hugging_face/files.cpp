@@ -2,9 +2,9 @@
 #include <ramet/core/glob.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/tokenizer/parts.h>
-#include <ramet/io/input_file.h>
-#include <ramet/io/text.h>
-#include <ramet/io/walk.h>
+#include <ramet/io/files/input_file.h>
+#include <ramet/io/files/walk.h>
+#include <ramet/io/text/text.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/preprocessing.h>
 

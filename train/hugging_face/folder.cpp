@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
-#include <ramet/io/array_views.h>
-#include <ramet/train/checkpoint.h>
+#include <ramet/io/arrays/array_views.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run/checkpoint.h>
 
 #include <algorithm>
 #include <map>

@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
-#include <ramet/data/array_format.h>
+#include <ramet/data/arrays/array_format.h>
 #include <ramet/train/types/data.h>
-#include <ramet/train/warm_start.h>
+#include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
 namespace {

@@ -1,6 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table/cells.h>
-#include <ramet/io/csv_layout.h>
+#include <ramet/io/text/csv_layout.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/table_warm_start.h>
 

@@ -2,7 +2,7 @@
 #include <ramet/data/image_folder.h>
 #include <ramet/data/images/listing.h>
 #include <ramet/train/types/data.h>
-#include <ramet/train/warm_start.h>
+#include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
 namespace {

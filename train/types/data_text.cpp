@@ -2,7 +2,7 @@
 #include <ramet/data/text.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
-#include <ramet/train/warm_start.h>
+#include <ramet/train/types/warm_start.h>
 
 #include <cmath>
 

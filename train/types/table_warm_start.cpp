@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
-#include <ramet/io/unicode.h>
+#include <ramet/io/text/unicode.h>
 #include <ramet/train/types/table_warm_start.h>
 
 #include <algorithm>

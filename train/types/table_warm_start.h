@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/data/table.h>
-#include <ramet/train/warm_start.h>
+#include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <ramet/core/cuda/dnn/plan.h>
-#include <ramet/core/cuda/plan_cache.h>
+#include <ramet/core/cuda/runtime/plan_cache.h>
 #include <ramet/core/error.h>
 
 namespace ramet::cuda::dnn {

@@ -1,0 +1,151 @@
+#include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/config/sources.h>
+#include <ramet/train/experiment/lora.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/types.h>
+
+namespace ramet::train {
+namespace {
+
+using namespace value;
+
+/// Far above any real run, and low enough that steps times samples cannot overflow.
+constexpr Range kCount{.min = 0, .max = 1e12};
+
+Options init_options() {
+  return {
+      {"weights", input_path(), kRequired,
+       "A safetensors file, an index of shards, a Hugging Face folder, a checkpoint folder or a run folder."},
+      {"skip", one_or_list(string()), Json::Array(),
+       "Patterns of tensor names to leave out. Any other missing, extra or misshapen tensor is an error."}};
+}
+
+Options train_options() {
+  return {
+      {"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."},
+      {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
+      {"steps", integer(kCount), kUnset,
+       "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
+      {"accumulation_steps", integer(kAtLeastOne), 1,
+       "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
+      {"precision", choice({"fp32", "bf16", "auto", "fp64", "tf32"}), "fp32",
+       "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
+       "`fp64` is slow, for checking. `tf32` is `fp32` whose products use a GPU's tensor cores."},
+      {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
+      {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
+      {"sync_batch_norm", boolean(), true,
+       "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
+       "faster and makes the result depend on the number of devices."},
+      {"deterministic", boolean(), true,
+       "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
+      {"cudnn_dropout", boolean(), kUnset,
+       "If true, attention with dropout stays in cuDNN's flash kernels on a GPU. Their masks differ from the "
+       "CPU's and depend on the number of devices."},
+      {"cuda_graph", boolean(), kUnset,
+       "On GPUs, replays forward and backward as a CUDA graph while batches keep their shape. By default it "
+       "is on, unless the model or the loss has a class of your own, whose host code a replay would skip."},
+      {"timeout_seconds", number(kAboveZero), 600,
+       "How long a replica waits for the others before the run fails."},
+      {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
+      {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
+}
+
+Options checkpoint_options() {
+  return {
+      {"every_steps", integer(kAtLeastOne), 1000,
+       "Steps between checkpoints. One is also saved at each best validation score and at the end."},
+      {"every_minutes", number(kAboveZero), kUnset,
+       "Also saves when this long has passed since the last one."},
+      {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."},
+      {"use", choice({"last", "best"}), "last",
+       "The checkpoint that the run folder stands for, in a command or in `init.weights`. A run without a "
+       "validation score stands for its last, and `--resume` always takes that."}};
+}
+
+Options ema_options() {
+  return {{"decay", number({.min = 0, .max = 1, .max_excluded = true}), 0.999,
+           "The share of the average that each step keeps."},
+          {"warmup", boolean(), false,
+           "Keeps at most `(1 + n) / (10 + n)` after n earlier steps, so that the average soon forgets the "
+           "first."},
+          {"evaluate", boolean(), true,
+           "Validation, and every command that uses the trained model, takes the average in place of the "
+           "weights."}};
+}
+
+Options early_stopping_options() {
+  return {
+      {"patience", integer(kAtLeastOne), kRequired,
+       "Ends the run after this many validations in a row without an improvement."},
+      {"min_delta", number(kAtLeastZero), 0,
+       "An improvement must exceed this. It is one of the accuracy where there is one, else of the loss."}};
+}
+
+}  // namespace
+
+Options run_options() {
+  return {
+      {"$schema", string(), kUnset, "For editors; ignored."},
+      {"extends", input_path(), kUnset, "A config to start from; this file's keys win."},
+      {"seed", integer(kAtLeastZero), 0, "Decides the initial weights, the order of the data and dropout."},
+      {"model", one_of(model_types()), kRequired, "The network."},
+      {"init", object(init_options()), kUnset, "Weights to start from."},
+      {"freeze", one_or_list(string()), Json::Array(),
+       "Patterns of parameter names that do not train. One that fits only running statistics holds those."},
+      {"lora", object(lora_options()), kUnset,
+       "Freezes the model, and trains low-rank updates to its linear layers."},
+      {"data", one_of(data_types()), kRequired, "What to train and validate on."},
+      {"loss", one_of(loss_types()), kUnset,
+       "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one output each, "
+       "and `cross_entropy` for other integers."},
+      {"optimizer", one_of(optimizer_types()), Json::Object(), "How gradients change the weights."},
+      {"schedule", one_of(schedule_types()), Json::Object(), "How the learning rate changes over the run."},
+      {"train", object(train_options()), Json::Object(), "The length and the manner of training."},
+      {"ema", object(ema_options()), kUnset, "Keeps an exponential moving average of the weights."},
+      {"early_stopping", object(early_stopping_options()), kUnset,
+       "Ends the run when validation stops improving."},
+      {"checkpoint", object(checkpoint_options()), Json::Object(), "When to save, and what to keep."},
+      {"output", string(), kUnset,
+       "The run folder, relative to the working folder; by default `runs/` and the config's name."}};
+}
+
+Json resolve_config(Json config, const std::vector<std::string>& assignments) {
+  for (const std::string& assignment : assignments) apply_override(config, assignment);
+  hugging_face::expand_pretrained(config);
+  Json resolved = object(run_options())->resolve(config);
+  resolved.erase("$schema");
+  // Its origin tells a warm start that the tokenizer is only a default, in whose place it may put its own.
+  if (Json& data = resolved["data"];
+      resolved.has("init") && data.has("tokenizer") &&
+      (!config["data"].has("tokenizer") || config["data"]["tokenizer"].is_null()))
+    data.set("tokenizer", resolved["init"].replaced_by(data["tokenizer"]));
+  return resolved;
+}
+
+Json load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments) {
+  Json config = resolve_config(read_with_bases(file), assignments);
+  if (!config.has("output")) config.set("output", ("runs" / file.stem()).string());
+  return config;
+}
+
+Json config_schema() {
+  Json definitions = Json::Object();
+  const ValueTypePtr config = object(run_options());
+  Json schema =
+      Json::Object{{"$schema", "https://json-schema.org/draft/2020-12/schema"}, {"title", "Ramet config"}};
+  const Json partial = config->json_schema({.definitions = &definitions, .complete = false});
+  for (const auto& [key, value] : partial.members()) schema.set(key, value);
+  // A file that extends another may leave required keys to it.
+  schema.set("if", Json::Object{{"required", Json::Array{"extends"}}});
+  schema.set("else", config->json_schema({.definitions = &definitions}));
+  schema.set("$defs", definitions);
+  return schema;
+}
+
+void list_paths(const Json& value, std::vector<std::filesystem::path>& paths) {
+  if (value.is_string()) paths.emplace_back(value.string());
+  if (!value.is_object()) return;
+  for (const Json::Member& member : value.members()) list_paths(member.value, paths);
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,69 @@
+#include <ramet/core/glob.h>
+#include <ramet/train/experiment/weights.h>
+#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run/loading.h>
+#include <ramet/train/run/saved_checkpoints.h>
+#include <ramet/train/serving/trained_model.h>
+
+#include <algorithm>
+#include <set>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::set<std::string, std::less<>>;
+
+/// What `torch.compile` and `DistributedDataParallel` put before every name.
+constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
+/// What a model that Transformers saved without its head lacks.
+constexpr const char* kBodyPrefixes[] = {"transformer.", "model."};
+/// Causal masks and rotary frequencies, which older versions of Transformers saved.
+constexpr std::string_view kConstants[] = {"*h.*.attn.bias", "*h.*.attn.masked_bias",
+                                           "*.rotary_emb.inv_freq"};
+/// Either all of those that fit a pattern are in a file, or none is.
+constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
+
+std::string name_in_model(const std::string& stored, const Names& known) {
+  std::string name = stored;
+  for (const std::string_view prefix : kWrapperPrefixes) {
+    if (!known.contains(name) && name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  if (known.contains(name)) return name;
+  for (const char* prefix : kBodyPrefixes) {
+    if (known.contains(prefix + name)) return prefix + name;
+  }
+  return name;
+}
+
+}  // namespace
+
+NamedTensors plain_weights(const Checkpoint& checkpoint) {
+  if (!checkpoint.config.has("lora")) return checkpoint.weights();
+  return TrainedModel(checkpoint, {"train.devices=cpu"}).model().state_dict();
+}
+
+NamedTensors read_weights(const fs::path& source) {
+  std::error_code error;
+  if (fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source))
+    return plain_weights(open_checkpoint(source));
+  return hugging_face::read_tensors(source);
+}
+
+void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {
+  Names known;
+  for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
+  for (NamedTensor& entry : weights) entry.name = name_in_model(entry.name, known);
+  std::erase_if(weights, [&](const NamedTensor& entry) {
+    return !known.contains(entry.name) &&
+           std::ranges::any_of(kConstants, [&](auto pattern) { return glob_match(pattern, entry.name); });
+  });
+  for (const char* pattern : kOptional) {
+    if (std::ranges::none_of(weights,
+                             [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); }))
+      skip.emplace_back(pattern);
+  }
+  load_in_pieces(model, std::move(weights), {.skip = std::move(skip)});
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,223 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/core/distributed/packing.h>
+#include <ramet/core/memory.h>
+#include <ramet/core/processes.h>
+#include <ramet/core/threads.h>
+#include <ramet/train/experiment/gpu_settings.h>
+#include <ramet/train/loop/team.h>
+#include <ramet/train/run/loading.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+/// For a scope, splits the process's threads evenly among the `cpu:N` of a list.
+class ThreadSplit {
+ public:
+  explicit ThreadSplit(const std::vector<Device>& devices) : total_(get_num_threads()) {
+    for (const Device device : devices) {
+      if (device.is_cpu() && std::ranges::find(before_, device, &Setting::first) == before_.end())
+        before_.emplace_back(device, get_num_threads(device));
+    }
+    if (before_.size() < 2) return;
+    const int each = std::max(1, total_ / static_cast<int>(before_.size()));
+    total_ = each * static_cast<int>(before_.size());
+    for (const auto& [device, threads] : before_) set_num_threads(device, each);
+  }
+  ~ThreadSplit() {
+    for (const auto& [device, threads] : before_) set_num_threads(device, threads);
+  }
+  ThreadSplit(const ThreadSplit&) = delete;
+  ThreadSplit& operator=(const ThreadSplit&) = delete;
+
+  int total() const { return total_; }
+
+ private:
+  using Setting = std::pair<Device, int>;
+
+  int total_;
+  std::vector<Setting> before_;
+};
+
+std::optional<data::Batch> next_or_note_failure(data::Loader& loader, std::string& failure) {
+  try {
+    return loader.next();
+  } catch (const std::exception& error) {
+    failure = *error.what() != '\0' ? error.what() : "the data cannot be loaded";
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::string Placement::str() const {
+  const std::string with_threads = std::ranges::any_of(devices, &Device::is_cpu)
+                                       ? fmt::format(" with {} thread{}", threads, threads == 1 ? "" : "s")
+                                       : "";
+  if (replicas == 1) return devices.front().str() + with_threads;
+  const std::string where = processes > 1 ? fmt::format("in {} processes", processes)
+                                          : fmt::format("{}{}", fmt::join(devices, ","), with_threads);
+  return fmt::format("{} replicas ({}, through {})", replicas, where, transport);
+}
+
+void Team::run(const Experiment& experiment, const TeamSetup& setup,
+               const std::function<void(Team&)>& direct) {
+  const Json& train = experiment.config()["train"];
+  apply_gpu_settings(train);
+  processes::run([&] {
+    ModulePtr source = experiment.make_model(kCPU);
+    if (setup.load_weights) setup.load_weights(*source);
+    const ThreadSplit threads(experiment.devices());
+    const auto take_part = [&](Communicator& communicator) {
+      ModulePtr model = communicator.size() > 1 ? nn::replicate(*source, communicator) : source;
+      model->to(communicator.device());
+      Team team(experiment, setup, std::move(model), communicator,
+                {experiment.devices(), communicator.size(), processes::count(), threads.total(),
+                 std::string(communicator.transport())});
+      communicator.barrier("the start of the run");
+      if (communicator.local_rank() == 0) {
+        if (setup.on_ready) setup.on_ready();
+        source.reset();
+        empty_cache(kCPU);
+      }
+      if (communicator.rank() != 0) return team.follow();
+      direct(team);
+      team.pass_on(Order::Finish);
+    };
+    run_replicas(experiment.devices(), take_part, {.timeout_seconds = train["timeout_seconds"].number()});
+  });
+}
+
+Team::Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
+           Placement placement)
+    : experiment_(experiment),
+      setup_(setup),
+      communicator_(communicator),
+      placement_(std::move(placement)),
+      replica_(experiment, std::move(model), communicator),
+      step_(setup.first_step) {
+  if (setup.prepare) setup.prepare(replica_);
+}
+
+void Team::train_step() {
+  load_own_share();
+  pass_on(Order::Train);
+  throw_if_data_failed();
+  train_own_share();
+}
+
+std::optional<Evaluation> Team::evaluate() {
+  pass_on(Order::Evaluate);
+  std::optional<Evaluation> evaluation = evaluate_own_share();
+  if (!evaluation) throw_if_data_failed();
+  return evaluation;
+}
+
+void Team::throw_if_data_failed() const {
+  if (!data_failure_.empty()) throw DataFailure(data_failure_);
+}
+
+MetricSums Team::read_training_sums() {
+  // On the CPU, a sum that was cut short throws.
+  if (communicator_.size() > 1 && std::ranges::any_of(placement_.devices, &Device::is_cuda)) {
+    pass_on(Order::Synchronize);
+    communicator_.synchronize();
+  }
+  return replica_.meter().read();
+}
+
+int Team::stop_request() {
+  if (stop_request_ == 0 && setup_.stop_request && communicator_.local_rank() == 0)
+    stop_request_ = setup_.stop_request();
+  return stop_request_;
+}
+
+Team::Order Team::pass_on(Order order) {
+  if (communicator_.size() == 1) return order;
+  using distributed::pack;
+  using distributed::unpack;
+  const std::vector<std::string> messages = communicator_.exchange(
+      pack(static_cast<int>(order)) + pack(stop_request()) + data_failure_, "the next step");
+  for (const std::string& message : messages) {
+    if (stop_request_ == 0) stop_request_ = unpack<int>(message, 1);
+    if (data_failure_.empty()) data_failure_ = message.substr(2 * sizeof(int));
+  }
+  return static_cast<Order>(unpack<int>(messages.front()));
+}
+
+void Team::follow() {
+  for (Order order = pass_on({}); order != Order::Finish; order = pass_on({})) {
+    if (order == Order::Train) {
+      if (data_failure_.empty()) train_own_share();
+      // A failure to load must be known before the others begin the next step, which they could not finish.
+      load_own_share();
+    } else if (order == Order::Evaluate) {
+      evaluate_own_share();
+    } else {
+      communicator_.synchronize();
+    }
+  }
+}
+
+void Team::load_own_share() {
+  if (next_share_ || !data_failure_.empty()) return;
+  if (!loader_) {
+    sampler_ = experiment_.train_sampler();
+    loader_.emplace(experiment_.train_loader(step_, replica_.sharing(), device()));
+  }
+  next_share_ = next_or_note_failure(*loader_, data_failure_);
+}
+
+void Team::train_own_share() {
+  // Only before its first step can a follower lack its share, and then there is no progress to save.
+  load_own_share();
+  throw_if_data_failed();
+  replica_.train_step(*next_share_, sampler_->batch_size(step_), step_);
+  next_share_.reset();
+  ++step_;
+}
+
+std::optional<Evaluation> Team::evaluate_own_share() {
+  Breakdown breakdown(experiment_);
+  bool is_cut_short = false;
+  const auto next_share = [&](data::Loader& loader) {
+    if (stop_request_ == 0 && setup_.stop_request) stop_request_ = setup_.stop_request();
+    std::optional<data::Batch> share = next_or_note_failure(loader, data_failure_);
+    is_cut_short = !data_failure_.empty() || (share && stop_request_ != 0);
+    return is_cut_short ? std::nullopt : share;
+  };
+  // Training and validation free blocks of different sizes, and the CPU has no limit that would make the
+  // allocator return those of the one before it takes those of the other.
+  if (device().is_cpu()) empty_cache(device());
+  const Metrics metrics = replica_.evaluate(
+      {.observer = [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); },
+       .needs_outputs = breakdown.needs_outputs(),
+       .next_share = next_share});
+  if (device().is_cpu()) empty_cache(device());
+  if (communicator_.size() > 1) {
+    const std::vector<std::string> cuts =
+        communicator_.exchange(is_cut_short ? "cut" : "", "the end of validation");
+    is_cut_short = std::ranges::count(cuts, "cut") > 0;
+    if (is_cut_short) pass_on({});
+  }
+  if (is_cut_short) return std::nullopt;
+  if (communicator_.size() > 1) {
+    const std::vector<std::string> shares = communicator_.exchange(breakdown.pack(), "the results by class");
+    for (size_t i = 1; communicator_.rank() == 0 && i < shares.size(); ++i) breakdown.add_packed(shares[i]);
+  }
+  return Evaluation{metrics, std::move(breakdown)};
+}
+
+Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights) {
+  const auto load = [&](nn::Module& model) {
+    blame(
+        experiment.config()["model"], [&] { load_in_pieces(model, weights); }, "with this data and config, ");
+  };
+  Evaluation evaluation{{}, Breakdown(experiment)};
+  Team::run(experiment, {.load_weights = load}, [&](Team& team) { evaluation = *team.evaluate(); });
+  return evaluation;
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <ramet/train/loop/replica.h>
+#include <ramet/train/metrics/confusion_matrix.h>
+
+namespace ramet::train {
+
+/// Where a run computes.
+struct Placement {
+  std::vector<Device> devices = {};  ///< As the config lists them.
+  int replicas = 1;
+  int processes = 1;
+  int threads = 1;  ///< Of this process, in all.
+  std::string transport = {};
+
+  /// "cpu with 2 threads", "2 replicas (cuda:0,cuda:1, through NCCL)"
+  std::string str() const;
+};
+
+struct TeamSetup {
+  /// Called once in each process, with the model that its replicas are cloned from.
+  std::function<void(nn::Module&)> load_weights = {};
+  /// Called for each replica, on its thread.
+  std::function<void(Replica&)> prepare = {};
+  /// Called once in each process, when all replicas are prepared.
+  std::function<void()> on_ready = {};
+  int64_t first_step = 0;
+  /// Asked once a step in each process, and by each replica during validation. Anything but 0 is a request to
+  /// stop.
+  std::function<int()> stop_request = {};
+};
+
+/// Over all the validation data.
+struct Evaluation {
+  Metrics metrics;
+  Breakdown breakdown;
+};
+
+/// A replica could not load its share of a batch. The team is whole, and its weights are those of the last
+/// step.
+class DataFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The replicas of a run in all processes, as the first of them directs them. The others decide nothing: they
+/// wait to be told whether to train, to evaluate or to finish.
+class Team {
+ public:
+  /// Makes a replica on each of the experiment's devices, and calls `direct` on the thread of the first.
+  /// Every process calls it; `direct` runs in rank 0 only.
+  static void run(const Experiment& experiment, const TeamSetup& setup,
+                  const std::function<void(Team&)>& direct);
+
+  // These two may throw a `DataFailure`.
+
+  /// On the next batch.
+  void train_step();
+  /// It is absent if a request to stop has cut it short.
+  std::optional<Evaluation> evaluate();
+  /// The first request to stop that any process has made, or 0. That of another process shows a step later.
+  int stop_request();
+
+  /// Waits for every replica's GPU, and throws if any replica has failed, since that may have spoilt a sum.
+  /// Once it has returned, the weights are therefore safe to save.
+  MetricSums read_training_sums();
+
+  /// It has the weights, the optimizer's state and the training metrics of all.
+  Replica& first() { return replica_; }
+  Device device() const { return communicator_.device(); }
+  const Placement& placement() const { return placement_; }
+
+ private:
+  enum class Order : uint8_t { Train, Evaluate, Synchronize, Finish };
+
+  Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
+       Placement placement);
+  /// Every replica calls it, and learns the first one's order, and of any request to stop or failure to load.
+  Order pass_on(Order order);
+  void follow();
+  /// Loads the share of the next step, or notes why it cannot.
+  void load_own_share();
+  void throw_if_data_failed() const;
+  void train_own_share();
+  /// The breakdown is complete in the first replica only.
+  std::optional<Evaluation> evaluate_own_share();
+
+  const Experiment& experiment_;
+  const TeamSetup& setup_;
+  Communicator& communicator_;
+  Placement placement_;
+  Replica replica_;
+  std::optional<data::Sampler> sampler_;
+  std::optional<data::Loader> loader_;
+  std::optional<data::Batch> next_share_;
+  std::string data_failure_;
+  int64_t step_;
+  int stop_request_ = 0;
+};
+
+/// Scores `weights` on the validation data, on the experiment's devices. Under `mpirun` only rank 0 gets the
+/// result.
+Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights);
+
+}  // namespace ramet::train

@@ -1,0 +1,68 @@
+#include <ramet/core/check.h>
+#include <ramet/core/ops.h>
+#include <ramet/io/arrays/tensor_pieces.h>
+#include <ramet/io/safetensors.h>
+#include <ramet/train/experiment/weights.h>
+#include <ramet/train/run/export_metadata.h>
+#include <ramet/train/serving/export.h>
+#include <ramet/train/serving/hugging_face_export.h>
+
+#include <unordered_map>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+Tensor rounded(const NamedTensor& weight, DType dtype) {
+  Tensor result = empty(weight.tensor.sizes(), {dtype, kCPU});
+  io::copy_in_pieces(result, weight.tensor);
+  for (const Tensor& piece : io::pieces_of(result)) {
+    if (!isfinite(piece).all().item<bool>())
+      fail<InputError>("{} has values too large for {}; export with a wider --dtype", weight.name, dtype);
+  }
+  return result;
+}
+
+/// Tied tensors are rounded once.
+NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> dtype) {
+  const NamedTensors sources = plain_weights(checkpoint);
+  NamedTensors weights = sources;
+  std::unordered_map<const void*, Tensor> results;
+  for (NamedTensor& weight : weights) {
+    if (!dtype || !weight.tensor.is_floating_point() || weight.tensor.dtype() == dtype) continue;
+    Tensor& result = results[weight.tensor.id()];
+    if (!result.defined()) result = rounded(weight, *dtype);
+    weight.tensor = result;
+  }
+  return weights;
+}
+
+}  // namespace
+
+void choose_weights(Checkpoint& checkpoint, bool averaged) {
+  if (averaged && checkpoint.ema.empty()) {
+    fail<InputError>("{}: the run keeps no average of its weights, since its config has no \"ema\"",
+                     checkpoint.folder.string());
+  }
+  if (checkpoint.config.has("ema")) checkpoint.config["ema"].set("evaluate", averaged);
+}
+
+NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& file,
+                                std::optional<DType> dtype) {
+  if (is_checkpoint_file(file)) {
+    fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
+  }
+  NamedTensors weights = rounded_weights(checkpoint, dtype);
+  io::write_safetensors(file, weights,
+                        safetensors_metadata(checkpoint.config["data"], checkpoint.preprocessing));
+  return weights;
+}
+
+NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& folder,
+                                 std::optional<DType> dtype) {
+  return hugging_face::write_folder(folder, checkpoint.config["model"], rounded_weights(checkpoint, dtype),
+                                    checkpoint.preprocessing);
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,24 @@
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/serving/model_folder.h>
+
+namespace ramet::train::hugging_face {
+
+Checkpoint as_checkpoint(const std::filesystem::path& folder) {
+  const std::string path = std::filesystem::absolute(folder).string();
+  Json stated = Json::Object{{"model", Json::Object{{"type", "pretrained"}, {"path", path}, {"dropout", 0}}},
+                             {"data", Json::Object{{"type", "text"}, {"train", path}}}};
+  Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = folder.string()}))};
+  const Json& model = checkpoint.config["model"];
+  const Json shape = Json::Array{model[model["type"] == "gpt2" ? "n_positions" : "max_position_embeddings"]};
+  checkpoint.data = Json::Object{{"input_shape", shape},
+                                 {"target_shape", shape},
+                                 {"vocab_size", model["vocab_size"]},
+                                 {"classes", model["vocab_size"]}};
+  keep_tokenizer(folder, /*model_folder=*/folder, checkpoint.preprocessing);
+  checkpoint.model = read_tensors(folder);
+  return checkpoint;
+}
+
+}  // namespace ramet::train::hugging_face
