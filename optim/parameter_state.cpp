@@ -1,6 +1,6 @@
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/parameter_state.h>
 
@@ -55,13 +55,13 @@ kernels::UpdateOperands ParameterState::begin_update(const detail::StateLayout& 
           .state = state_,
           .rows = rows,
           .step = steps_ + 1,
-          .rounded = RoundedCopies::for_update(target)};
+          .rounded = Bf16WeightCache::for_update(target)};
 }
 
 void ParameterState::end_update(const kernels::UpdateOperands& operands) {
   if (!operands.parameter.is_same(parameter_)) parameter_.copy_(operands.parameter);
   mark_written(parameter_);
-  if (operands.rounded.defined()) RoundedCopies::updated(parameter_);
+  if (operands.rounded.defined()) Bf16WeightCache::updated(parameter_);
   steps_ = operands.step;
 }
 

@@ -27,7 +27,7 @@ Communicator::Communicator(Device device) : device_(device) {}
 Communicator::Communicator(std::unique_ptr<distributed::Member> member)
     : rank_(member->place().rank),
       size_(member->place().size),
-      local_rank_(member->place().seat),
+      local_rank_(member->place().local_rank),
       device_(member->place().device),
       member_(std::move(member)) {}
 

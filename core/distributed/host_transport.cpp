@@ -16,28 +16,28 @@ namespace {
 constexpr int64_t kBlock = 2048;
 
 struct Sum {
-  explicit Sum(int seats) : terms(seats) {}
+  explicit Sum(int local_size) : terms(local_size) {}
 
   std::vector<Tensor> terms;  // On the host. The total replaces each.
   std::atomic<int> supplied = 0;
   std::atomic<int> stretches_done = 0;
 };
 
-/// Brings together the terms of each seat's n-th sum.
+/// Brings together the terms of each replica's n-th sum.
 class SumBoard {
  public:
-  std::shared_ptr<Sum> supply(int64_t number, int seat, int seats, const Tensor& term) {
+  std::shared_ptr<Sum> supply(int64_t number, int local_rank, int local_size, const Tensor& term) {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<Sum>& entry = incomplete_[number];
-    if (!entry) entry = std::make_shared<Sum>(seats);
+    if (!entry) entry = std::make_shared<Sum>(local_size);
     std::shared_ptr<Sum> sum = entry;
     for (const Tensor& other : sum->terms) {
       RAMET_CHECK(!other.defined() || (other.numel() == term.numel() && other.dtype() == term.dtype()),
                   "the replicas are out of step: one sums {} {}, and another {} {}", other.dtype(),
                   other.sizes(), term.dtype(), term.sizes());
     }
-    sum->terms[seat] = term;
-    if (++sum->supplied == seats) incomplete_.erase(number);
+    sum->terms[local_rank] = term;
+    if (++sum->supplied == local_size) incomplete_.erase(number);
     return sum;
   }
 
@@ -46,17 +46,17 @@ class SumBoard {
   std::map<int64_t, std::shared_ptr<Sum>> incomplete_;
 };
 
-/// Adds in the order of the seats, so the bits do not depend on who adds. The first `receivers` get the
+/// Adds in the order of the local ranks, so the bits do not depend on who adds. The first `receivers` get the
 /// total.
 template <class T>
 void add_block(const std::vector<Tensor>& terms, size_t receivers, int64_t first, int64_t count) {
   T* __restrict total = static_cast<T*>(terms[0].data_ptr()) + first;
-  for (size_t seat = 1; seat < terms.size(); ++seat) {
-    const T* __restrict term = static_cast<const T*>(terms[seat].data_ptr()) + first;
+  for (size_t local_rank = 1; local_rank < terms.size(); ++local_rank) {
+    const T* __restrict term = static_cast<const T*>(terms[local_rank].data_ptr()) + first;
     for (int64_t i = 0; i < count; ++i) total[i] += term[i];
   }
-  for (size_t seat = 1; seat < receivers; ++seat)
-    std::memcpy(static_cast<T*>(terms[seat].data_ptr()) + first, total, count * sizeof(T));
+  for (size_t local_rank = 1; local_rank < receivers; ++local_rank)
+    std::memcpy(static_cast<T*>(terms[local_rank].data_ptr()) + first, total, count * sizeof(T));
 }
 
 std::string bytes_of(const Tensor& tensor) {
@@ -70,44 +70,46 @@ void copy_bytes(const Tensor& out, std::string& bytes) {
 
 class HostTransport final : public Transport {
  public:
-  HostTransport(Rendezvous& rendezvous, std::shared_ptr<SumBoard> board, int seat, int rank)
-      : rendezvous_(rendezvous), board_(std::move(board)), seat_(seat), rank_(rank) {}
+  HostTransport(Rendezvous& rendezvous, std::shared_ptr<SumBoard> board, int local_rank, int rank)
+      : rendezvous_(rendezvous), board_(std::move(board)), local_rank_(local_rank), rank_(rank) {}
 
   void all_reduce(const Tensor& tensor) override {
-    started_.push_back({tensor, board_->supply(sums_ever_++, seat_, rendezvous_.seats(), tensor.cpu())});
+    started_.push_back(
+        {tensor, board_->supply(sums_ever_++, local_rank_, rendezvous_.local_size(), tensor.cpu())});
     advance();
   }
 
   void all_gather(const Tensor& all, const Tensor& own) override {
     std::string joined;
-    for (const std::string& part : rendezvous_.exchange(seat_, bytes_of(own))) joined += part;
+    for (const std::string& part : rendezvous_.exchange(local_rank_, bytes_of(own))) joined += part;
     copy_bytes(all, joined);
   }
 
   void broadcast(const Tensor& tensor, int root) override {
     constexpr int64_t kLargestPiece = int64_t{1} << 22;
     for (const Tensor& piece : tensor.flatten().split(kLargestPiece)) {
-      std::vector<std::string> sent = rendezvous_.exchange(seat_, rank_ == root ? bytes_of(piece) : "");
+      std::vector<std::string> sent = rendezvous_.exchange(local_rank_, rank_ == root ? bytes_of(piece) : "");
       if (rank_ != root) copy_bytes(piece, sent[root]);
     }
   }
 
   void wait() override {
     if (started_.empty()) return;
-    rendezvous_.meet(seat_);
+    rendezvous_.meet(local_rank_);
     advance();
-    rendezvous_.meet(seat_);
+    rendezvous_.meet(local_rank_);
     World* world = rendezvous_.world();
     if (world != nullptr) {
       advance();
-      if (seat_ == 0) world->finish_sums([this] { rendezvous_.throw_if_failed(); });
-      rendezvous_.meet(seat_);
+      if (local_rank_ == 0) world->finish_sums([this] { rendezvous_.throw_if_failed(); });
+      rendezvous_.meet(local_rank_);
     }
     for (const auto& [tensor, sum] : started_) {
-      const Tensor& total = sum->terms[world != nullptr ? 0 : seat_];
+      const Tensor& total = sum->terms[world != nullptr ? 0 : local_rank_];
       if (!total.is_same(tensor)) tensor.copy_(total);
     }
-    if (world != nullptr) rendezvous_.meet(seat_);  // Seat 0 must not change its totals before that.
+    if (world != nullptr)
+      rendezvous_.meet(local_rank_);  // Local rank 0 must not change its totals before that.
     started_.clear();
     added_ = sent_ = 0;
   }
@@ -120,37 +122,38 @@ class HostTransport final : public Transport {
 
   /// Does what can be done without waiting.
   void advance() {
-    const int seats = rendezvous_.seats();
-    for (; added_ < started_.size() && started_[added_].sum->supplied == seats; ++added_)
+    const int local_size = rendezvous_.local_size();
+    for (; added_ < started_.size() && started_[added_].sum->supplied == local_size; ++added_)
       add_stretch(*started_[added_].sum);
-    if (seat_ != 0 || rendezvous_.world() == nullptr) return;
-    for (; sent_ < started_.size() && started_[sent_].sum->stretches_done == seats; ++sent_)
+    if (local_rank_ != 0 || rendezvous_.world() == nullptr) return;
+    for (; sent_ < started_.size() && started_[sent_].sum->stretches_done == local_size; ++sent_)
       rendezvous_.world()->start_sum(started_[sent_].sum->terms[0]);
   }
 
   void add_stretch(Sum& sum) const {
-    const Tensor& own = sum.terms[seat_];
-    const int seats = rendezvous_.seats();
-    const size_t receivers = rendezvous_.world() != nullptr ? 1 : seats;
+    const Tensor& own = sum.terms[local_rank_];
+    const int local_size = rendezvous_.local_size();
+    const size_t receivers = rendezvous_.world() != nullptr ? 1 : local_size;
     const int64_t blocks = cpu::ceil_div(own.numel(), kBlock);
-    const int64_t first_block = blocks * seat_ / seats;
+    const int64_t first_block = blocks * local_rank_ / local_size;
     const auto add = own.dtype() == kFloat32   ? add_block<float>
                      : own.dtype() == kFloat64 ? add_block<double>
                                                : add_block<int64_t>;
-    cpu::parallel_for_each(own.device(), blocks * (seat_ + 1) / seats - first_block, kBlock, [&](int64_t i) {
-      const int64_t first = (first_block + i) * kBlock;
-      add(sum.terms, receivers, first, std::min(kBlock, own.numel() - first));
-    });
+    cpu::parallel_for_each(own.device(), blocks * (local_rank_ + 1) / local_size - first_block, kBlock,
+                           [&](int64_t i) {
+                             const int64_t first = (first_block + i) * kBlock;
+                             add(sum.terms, receivers, first, std::min(kBlock, own.numel() - first));
+                           });
     ++sum.stretches_done;
   }
 
   Rendezvous& rendezvous_;
   std::shared_ptr<SumBoard> board_;
-  int seat_;
+  int local_rank_;
   int rank_;
   int64_t sums_ever_ = 0;
   std::vector<Started> started_;
-  size_t added_ = 0;  // Of `started_`: those whose stretch this seat has added,
+  size_t added_ = 0;  // Of `started_`: those whose stretch this replica has added,
   size_t sent_ = 0;   // and those that it has passed on to the other processes.
 };
 
@@ -158,9 +161,10 @@ class HostTransport final : public Transport {
 
 std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous, int first_rank) {
   const auto board = std::make_shared<SumBoard>();
-  std::vector<std::unique_ptr<Transport>> transports(rendezvous.seats());
-  for (int seat = 0; seat < rendezvous.seats(); ++seat)
-    transports[seat] = std::make_unique<HostTransport>(rendezvous, board, seat, first_rank + seat);
+  std::vector<std::unique_ptr<Transport>> transports(rendezvous.local_size());
+  for (int local_rank = 0; local_rank < rendezvous.local_size(); ++local_rank)
+    transports[local_rank] =
+        std::make_unique<HostTransport>(rendezvous, board, local_rank, first_rank + local_rank);
   return transports;
 }
 

@@ -5,8 +5,8 @@
 
 namespace ramet::distributed {
 
-/// A transport for each seat, which works through this process's memory, and through MPI between processes.
-/// It takes tensors on any device.
+/// A transport for each replica, which works through this process's memory, and through MPI between
+/// processes. It takes tensors on any device.
 std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous, int first_rank);
 
 }  // namespace ramet::distributed

@@ -23,7 +23,8 @@ void Member::perform(const Action& action) {
 }
 
 std::vector<std::string> Member::exchange(std::string_view message, std::string_view purpose) {
-  std::vector<std::string> messages = rendezvous_.exchange(place_.seat, pack_text(purpose).append(message));
+  std::vector<std::string> messages =
+      rendezvous_.exchange(place_.local_rank, pack_text(purpose).append(message));
   for (size_t rank = 0; rank < messages.size(); ++rank) {
     std::string_view rest = messages[rank];
     const std::string_view theirs = take_text(rest);
@@ -109,7 +110,7 @@ std::optional<std::string> Member::capture_together(const std::function<void()>&
   for (bool all_are_here = false; !all_are_here;) {
     all_are_here = true;
     for (const std::string& message :
-         rendezvous_.exchange(place_.seat, pack_text(kEndOfCapture) + own_problem)) {
+         rendezvous_.exchange(place_.local_rank, pack_text(kEndOfCapture) + own_problem)) {
       std::string_view rest = message;
       if (take_text(rest) != kEndOfCapture) {
         all_are_here = false;

@@ -14,7 +14,7 @@ namespace ramet::distributed {
 class Member {
  public:
   struct Place {
-    int seat = 0;
+    int local_rank = 0;
     int rank = 0;
     int size = 1;
     Device device = {};

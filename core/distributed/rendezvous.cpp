@@ -20,8 +20,8 @@ constexpr auto kSpinTime = std::chrono::milliseconds(3);
 /// With more replicas than cores, those that are awaited need the core. Handing it over costs less than
 /// sleeping, as long as it is not handed round in vain.
 constexpr int kYieldsBeforeSleep = 4;
-/// Seat 0 may be waiting for another process, and its own timeout then tells more.
-constexpr double kExtraSecondsForSeatZero = 2;
+/// Local rank 0 may be waiting for another process, and its own timeout then tells more.
+constexpr double kExtraSecondsForLocalRankZero = 2;
 
 // A condition variable would have all sleepers queue for its lock, and `std::atomic::wait` has no time limit.
 
@@ -40,13 +40,13 @@ Rendezvous::Rendezvous(std::vector<std::string> names, World* world, double time
     : names_(std::move(names)),
       world_(world),
       timeout_seconds_(timeout_seconds),
-      has_core_for_each_((world == nullptr || world->expect_threads(seats())) &&
-                         seats() <= available_cores()),
-      seats_(names_.size()) {}
+      has_core_for_each_((world == nullptr || world->expect_threads(local_size())) &&
+                         local_size() <= available_cores()),
+      slots_(names_.size()) {}
 
-void Rendezvous::meet(int seat) {
-  const uint64_t meeting = ++seats_[seat].meetings;
-  if (++arrivals_ == meeting * seats_.size()) {
+void Rendezvous::meet(int local_rank) {
+  const uint64_t meeting = ++slots_[local_rank].meetings;
+  if (++arrivals_ == meeting * slots_.size()) {
     wake_sleepers();
   } else if (has_core_for_each_) {
     // Yielding instead would hand a whole time slice to any other process that wants the core.
@@ -54,19 +54,20 @@ void Rendezvous::meet(int seat) {
   } else {
     for (int turn = 0; turn < kYieldsBeforeSleep && !is_over(meeting); ++turn) std::this_thread::yield();
   }
-  if (!is_over(meeting)) sleep_until_over(seat, meeting);
+  if (!is_over(meeting)) sleep_until_over(local_rank, meeting);
   throw_if_failed();
 }
 
-void Rendezvous::sleep_until_over(int seat, uint64_t meeting) {
-  const double limit = timeout_seconds_ + (world_ != nullptr && seat != 0 ? kExtraSecondsForSeatZero : 0);
+void Rendezvous::sleep_until_over(int local_rank, uint64_t meeting) {
+  const double limit =
+      timeout_seconds_ + (world_ != nullptr && local_rank != 0 ? kExtraSecondsForLocalRankZero : 0);
   Stopwatch wait;
   ++sleepers_;
   for (uint32_t seen = wake_ups_; !is_over(meeting); seen = wake_ups_) {
     sleep_briefly(wake_ups_, seen);
     if (wait.seconds() <= limit) continue;
-    for (int late = 0; late < seats(); ++late) {
-      if (seats_[late].meetings >= meeting) continue;
+    for (int late = 0; late < local_size(); ++late) {
+      if (slots_[late].meetings >= meeting) continue;
       record_failure(std::make_exception_ptr(Timeout(fmt::format(
           "{} has stalled: it did not answer within the timeout of {} s", names_[late], timeout_seconds_))));
     }
@@ -80,24 +81,24 @@ void Rendezvous::wake_sleepers() {
   wake_all(wake_ups_);
 }
 
-std::vector<std::string> Rendezvous::exchange(int seat, std::string message) {
-  const size_t turn = seats_[seat].exchanges++ % 2;
-  seats_[seat].messages[turn] = std::move(message);
-  meet(seat);
+std::vector<std::string> Rendezvous::exchange(int local_rank, std::string message) {
+  const size_t turn = slots_[local_rank].exchanges++ % 2;
+  slots_[local_rank].messages[turn] = std::move(message);
+  meet(local_rank);
   if (world_ == nullptr) {
     std::vector<std::string> messages;
-    messages.reserve(seats_.size());
-    for (const Seat& other : seats_) messages.push_back(other.messages[turn]);
+    messages.reserve(slots_.size());
+    for (const Slot& other : slots_) messages.push_back(other.messages[turn]);
     return messages;
   }
-  if (seat == 0) exchange_with_other_processes(turn);
-  meet(seat);
+  if (local_rank == 0) exchange_with_other_processes(turn);
+  meet(local_rank);
   return from_all_processes_;
 }
 
 void Rendezvous::exchange_with_other_processes(size_t turn) {
   std::string parcel;
-  for (const Seat& other : seats_) parcel += pack_text(other.messages[turn]);
+  for (const Slot& other : slots_) parcel += pack_text(other.messages[turn]);
   from_all_processes_.clear();
   try {
     for (const std::string& received : world_->exchange(parcel, [this] { throw_if_failed(); })) {
@@ -106,7 +107,7 @@ void Rendezvous::exchange_with_other_processes(size_t turn) {
     }
   } catch (...) {
     record_failure(
-        std::current_exception());  // The other seats would else take the next meeting for this one.
+        std::current_exception());  // The other replicas would else take the next meeting for this one.
     throw;
   }
 }

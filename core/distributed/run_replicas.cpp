@@ -16,8 +16,9 @@ using Body = std::function<void(Communicator&)>;
 
 std::vector<std::string> replica_names(const GroupLayout& layout) {
   std::vector<std::string> names(layout.devices.size());
-  for (size_t seat = 0; seat < names.size(); ++seat)
-    names[seat] = fmt::format("replica {} on {}", layout.first_rank + seat, layout.devices[seat]);
+  for (size_t local_rank = 0; local_rank < names.size(); ++local_rank)
+    names[local_rank] =
+        fmt::format("replica {} on {}", layout.first_rank + local_rank, layout.devices[local_rank]);
   return names;
 }
 
@@ -37,8 +38,8 @@ class Group {
   }
 
   void run(const Body& body) {
-    supervisor_.run([&](int seat) {
-      Communicator communicator(connect(seat));
+    supervisor_.run([&](int local_rank) {
+      Communicator communicator(connect(local_rank));
       body(communicator);
       communicator.wait("the end of its work");
       communicator.synchronize();
@@ -46,14 +47,15 @@ class Group {
   }
 
  private:
-  std::unique_ptr<Member> connect(int seat) {
-    const Member::Place place{.seat = seat,
-                              .rank = layout_.first_rank + seat,
+  std::unique_ptr<Member> connect(int local_rank) {
+    const Member::Place place{.local_rank = local_rank,
+                              .rank = layout_.first_rank + local_rank,
                               .size = layout_.size,
-                              .device = layout_.devices[seat],
+                              .device = layout_.devices[local_rank],
                               .transport_name = transport_name(),
                               .all_on_gpus = layout_.all_on_gpus};
-    if (!layout_.uses_nccl) return std::make_unique<Member>(place, rendezvous_, *host_transports_[seat]);
+    if (!layout_.uses_nccl)
+      return std::make_unique<Member>(place, rendezvous_, *host_transports_[local_rank]);
     const Member::Join join = [this, place]() -> Transport& { return join_nccl(place); };
     return std::make_unique<Member>(place, rendezvous_, join(), nccl_.groups_may_overlap ? join : nullptr);
   }
@@ -67,7 +69,7 @@ class Group {
     return supervisor_.adopt([&] {
       std::string offer = place.rank == 0 ? kernels::new_group_id(place.device) : "";
       return kernels::join_group(
-          place.device, {.group_id = rendezvous_.exchange(place.seat, std::move(offer))[0],
+          place.device, {.group_id = rendezvous_.exchange(place.local_rank, std::move(offer))[0],
                          .rank = place.rank,
                          .size = place.size,
                          .timeout_seconds = timeout_seconds_,

@@ -33,10 +33,10 @@ void print(std::string_view label, const std::exception_ptr& error) {
 
 }  // namespace
 
-void Supervisor::run(const std::function<void(int seat)>& replica) {
+void Supervisor::run(const std::function<void(int local_rank)>& replica) {
   std::unique_lock lock(mutex_);
-  for (int seat = 0; seat < rendezvous_.seats(); ++seat)
-    start(replicas_, [&replica, seat] { replica(seat); });
+  for (int local_rank = 0; local_rank < rendezvous_.local_size(); ++local_rank)
+    start(replicas_, [&replica, local_rank] { replica(local_rank); });
   if (with_nccl_) start(checkers_, [this] { check_health_until_the_end(); });
   watch_until(lock, [this] { return replicas_ + checkers_ + aborters_ == 0; });
 

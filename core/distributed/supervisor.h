@@ -21,8 +21,9 @@ class Supervisor {
   Supervisor(Rendezvous& rendezvous, double timeout_seconds, bool with_nccl)
       : rendezvous_(rendezvous), timeout_seconds_(timeout_seconds), with_nccl_(with_nccl) {}
 
-  /// Calls `replica(seat)` on a thread for each seat. Throws the first failure once all have returned.
-  void run(const std::function<void(int seat)>& replica);
+  /// Calls `replica(local_rank)` on a thread for each replica. Throws the first failure once all have
+  /// returned.
+  void run(const std::function<void(int local_rank)>& replica);
   /// Watches over `join`, and over the transport that it makes until `run` ends. A replica calls it.
   Transport& adopt(const std::function<std::unique_ptr<Transport>()>& join);
 

@@ -24,23 +24,24 @@ inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b
 /// out += a @ b
 inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b)> add_matmul{"add_matmul"};
 
-// An activation's backward reads a `memo` with the size and the dtype of its result. For ReLU that is the
-// result itself. For GELU it is whatever the back end chooses: the input, say, or the derivative.
+// An activation's backward reads an auxiliary tensor `aux`, with the size and the dtype of its result. For
+// ReLU that is the result itself. For GELU it is whatever the back end chooses: the input, say, or the
+// derivative.
 
-/// `matmul` with a GELU, which also writes its memo.
+/// `matmul` with a GELU, which also writes its aux.
 inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                             Activation activation, const Tensor& memo)>
-    matmul_with_memo{"matmul_with_memo"};
+                             Activation activation, const Tensor& aux)>
+    matmul_with_aux{"matmul_with_aux"};
 
 /// out = grad * activation', both contiguous. The optional `grad_bias`, in the compute dtype, gets the sums
 /// of `out` over all but its last dimension.
 inline constinit Kernel<void(const Tensor& out, const Tensor& grad, const Tensor& grad_bias,
-                             Activation activation, const Tensor& memo)>
+                             Activation activation, const Tensor& aux)>
     activation_backward{"activation_backward"};
 
 /// The same with a @ b for `grad`, without a batch dimension.
 inline constinit Kernel<void(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& grad_bias,
-                             Activation activation, const Tensor& memo)>
+                             Activation activation, const Tensor& aux)>
     matmul_activation_backward{"matmul_activation_backward"};
 
 }  // namespace ramet::kernels

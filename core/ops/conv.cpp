@@ -1,7 +1,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/conv_support.h>
 #include <ramet/core/ops/precision.h>
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 namespace ramet {
 namespace {
@@ -12,7 +12,7 @@ Tensor convolve(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bia
                 const ConvGeometry& geometry, const Dims& sizes) {
   const DType dtype = product_dtype(op, x, weight);
   const Tensor images = x.detach().to(dtype).contiguous(kChannelsLast);
-  const Tensor filters = RoundedCopies::convert(weight, dtype).contiguous(kChannelsLast);
+  const Tensor filters = Bf16WeightCache::convert(weight, dtype).contiguous(kChannelsLast);
   Tensor y = empty(sizes, images.options(), kChannelsLast);
   if (y.numel() > 0) kernels::conv(y, images, filters, as_kernel_vector(bias, dtype), geometry);
 

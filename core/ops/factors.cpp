@@ -1,12 +1,12 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/factors.h>
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
 
 Tensor as_factor(const Tensor& x, DType dtype) {
-  Tensor factor = RoundedCopies::convert(x, dtype);
+  Tensor factor = Bf16WeightCache::convert(x, dtype);
   const auto lines_along = [&](int64_t inner, int64_t outer) {
     return (factor.stride(inner) == 1 || factor.size(inner) == 1) &&
            (factor.stride(outer) >= factor.size(inner) || factor.size(outer) == 1);

@@ -16,7 +16,7 @@ namespace {
 /// An activation whose backward is left to the next layer, as is that of the bias before it.
 struct Pending {
   Activation activation = Activation::None;
-  Tensor memo = {};
+  Tensor aux = {};
   Tensor bias = {};
 };
 
@@ -32,9 +32,9 @@ struct LayerBackward {
   Saved rows;
   Saved weight;
   Activation own;
-  Saved own_memo;
+  Saved own_aux;
   Activation pending;
-  Saved pending_memo;
+  Saved pending_aux;
 
   Gradients operator()(const Tensor& grad_y, const Node& node) const {
     Gradients grads(node.edges().size());
@@ -42,7 +42,7 @@ struct LayerBackward {
     if (own != Activation::None) {
       const Tensor activated = std::exchange(grad, empty(grad.sizes(), grad.options()));
       grads[kBias] = room_for_bias_gradient(node, kBias, grad);
-      kernels::activation_backward(grad, activated, grads[kBias], own, own_memo.get());
+      kernels::activation_backward(grad, activated, grads[kBias], own, own_aux.get());
     } else if (node.needs(kBias)) {
       grads[kBias] = bias_gradient(grad, grad.size(1));
     }
@@ -57,7 +57,7 @@ struct LayerBackward {
       grads[kInput] = empty(node.edges()[kInput].sizes, grad.options());
       grads[kPendingBias] = room_for_bias_gradient(node, kPendingBias, grad);
       kernels::matmul_activation_backward(as_matrix(grads[kInput]), grad, weight.get(), grads[kPendingBias],
-                                          pending, pending_memo.get());
+                                          pending, pending_aux.get());
     }
     return grads;
   }
@@ -90,27 +90,27 @@ Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pend
   Dims sizes = x.sizes();
   sizes.back() = weight.size(0);
   Tensor y = empty(sizes, {dtype, x.device()});
-  Tensor memo = activation == Activation::Relu ? y : Tensor();
+  Tensor aux = activation == Activation::Relu ? y : Tensor();
   if (rows.numel() == 0 || matrix.numel() == 0) {
     offsets.defined() ? y.copy_(offsets) : y.zero_();
-  } else if (recorded && activation != Activation::None && !memo.defined()) {
-    memo = empty(sizes, y.options());
-    kernels::matmul_with_memo(as_matrix(y), rows, matrix.t(), offsets, activation, memo);
+  } else if (recorded && activation != Activation::None && !aux.defined()) {
+    aux = empty(sizes, y.options());
+    kernels::matmul_with_aux(as_matrix(y), rows, matrix.t(), offsets, activation, aux);
   } else {
     kernels::matmul(as_matrix(y), rows, matrix.t(), offsets, activation);
   }
 
   const bool defers = !is_last && activation != Activation::None;
-  const Pending before = std::exchange(pending, defers ? Pending{activation, memo, bias} : Pending{});
+  const Pending before = std::exchange(pending, defers ? Pending{activation, aux, bias} : Pending{});
   if (recorded) {
     const Tensor none;
     op.record(y, {x, weight, defers ? none : bias, before.bias},
               LayerBackward{.rows = op.save(weight.requires_grad() ? rows : none),
                             .weight = op.save(x.requires_grad() ? matrix : none),
                             .own = defers ? Activation::None : activation,
-                            .own_memo = op.save(defers ? none : memo),
+                            .own_aux = op.save(defers ? none : aux),
                             .pending = before.activation,
-                            .pending_memo = op.save(x.requires_grad() ? before.memo : none)});
+                            .pending_aux = op.save(x.requires_grad() ? before.aux : none)});
   }
   return op.done(std::move(y));
 }

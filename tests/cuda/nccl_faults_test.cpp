@@ -114,8 +114,9 @@ TEST(NcclFaults, AnUrgentSumOvertakesThoseThatWereStarted) {
     const auto join = [&]() -> Transport& {
       return *(second = kernels::join_group(device, membership_of(second_id, rank, 2)));
     };
-    Communicator group(std::make_unique<Member>(
-        Member::Place{.seat = rank, .rank = rank, .size = 2, .device = device}, rendezvous, transport, join));
+    Communicator group(
+        std::make_unique<Member>(Member::Place{.local_rank = rank, .rank = rank, .size = 2, .device = device},
+                                 rendezvous, transport, join));
     const Tensor bucket = ones_on(device);
     const Tensor moments = ones_on(device);
     group.start_all_reduce(bucket);

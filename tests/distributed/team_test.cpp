@@ -25,14 +25,14 @@ Json config_with(const std::string& layers, const std::vector<std::string>& assi
 constexpr const char* kLinear = R"({"type": "linear", "out_features": 2, "bias": false})";
 constexpr const char* kThreeDevices = "train.devices=cpu:0-2";
 
-TEST(Sharing, EverySampleFallsToOneReplica) {
+TEST(BatchPartition, EverySampleFallsToOneReplica) {
   for (int64_t batch = 1; batch <= 12; ++batch) {
     for (const int64_t slices : {1, 2, 5}) {
       for (const int64_t fewest : {1, 2}) {
         std::vector<int> takers(batch);
         for (int rank = 0; rank < 4; ++rank) {
-          const std::vector<data::Range> shares = Sharing{slices, fewest, rank, 4}(batch);
-          EXPECT_EQ(shares.size(), (Sharing{slices, fewest}(batch).size()));
+          const std::vector<data::Range> shares = BatchPartition{slices, fewest, rank, 4}(batch);
+          EXPECT_EQ(shares.size(), (BatchPartition{slices, fewest}(batch).size()));
           for (const data::Range share : shares) {
             EXPECT_TRUE(share.count == 0 || share.count >= std::min(fewest, batch));
             for (int64_t i = 0; i < share.count; ++i) ++takers.at(share.first + i);
@@ -59,7 +59,7 @@ TEST(Team, ReplicasWeighByTheirTargets) {
     model->load_state_dict({{"weight", eye(2)}});
     model->to(group.device(), kFloat64);
     Replica replica(experiment, model, group);
-    replica.train_step(batch.slice(replica.sharing()(9).front()), 9, 0);
+    replica.train_step(batch.slice(replica.partition()(9).front()), 9, 0);
     EXPECT_NEAR(replica.meter().read().means().loss, 2.5, 1e-6);
     EXPECT_NEAR(model->weight[1][1].item<double>(), 1 - 0.1 * gradient, 1e-6);
   });
@@ -73,7 +73,7 @@ TEST(Team, DropoutMasksFollowTheSamples) {
   alone.train_step(batch, 0);
   run_replicas(testing::cpus(2), [&](Communicator& group) {
     Replica replica(experiment, nn::replicate(*source, group), group);
-    replica.train_step(batch.slice(replica.sharing()(8).front()), 8, 0);
+    replica.train_step(batch.slice(replica.partition()(8).front()), 8, 0);
     EXPECT_CLOSE(replica.model().parameters()[0], alone.model().parameters()[0], 1e-12);
   });
 }

@@ -8,7 +8,7 @@ namespace ramet::train {
 
 /// Which samples of a batch fall to one replica. The batch is cut into consecutive slices, and each slice is
 /// shared among the replicas.
-struct Sharing {
+struct BatchPartition {
   int64_t slices = 1;
   /// No slice, and no share that has samples, has fewer than this, unless the batch does.
   int64_t fewest_samples = 1;

@@ -394,15 +394,16 @@ data::Sampler Experiment::train_sampler() const {
 
 data::Sampler Experiment::validation_sampler() const { return sampler(*data_.validation, /*shuffle=*/false); }
 
-data::Loader Experiment::train_loader(int64_t first_step, const Sharing& sharing, Device device) const {
-  return {data_.train, train_sampler(), {.first_step = first_step, .share = sharing, .device = device}};
+data::Loader Experiment::train_loader(int64_t first_step, const BatchPartition& partition,
+                                      Device device) const {
+  return {data_.train, train_sampler(), {.first_step = first_step, .share = partition, .device = device}};
 }
 
-data::Loader Experiment::validation_loader(const Sharing& sharing, Device device) const {
+data::Loader Experiment::validation_loader(const BatchPartition& partition, Device device) const {
   const data::Sampler in_order = validation_sampler();
   return {data_.validation,
           in_order,
-          {.end_step = in_order.steps_per_epoch(), .training = false, .share = sharing, .device = device}};
+          {.end_step = in_order.steps_per_epoch(), .training = false, .share = partition, .device = device}};
 }
 
 data::Batch Experiment::example_batch() const {

@@ -57,8 +57,9 @@ class Experiment {
   data::Sampler train_sampler() const;
   data::Sampler validation_sampler() const;
   /// A replica's share of the training batches from `first_step` on, without end, for use on `device`.
-  data::Loader train_loader(int64_t first_step, const Sharing& sharing = {}, Device device = kCPU) const;
-  data::Loader validation_loader(const Sharing& sharing = {}, Device device = kCPU) const;
+  data::Loader train_loader(int64_t first_step, const BatchPartition& partition = {},
+                            Device device = kCPU) const;
+  data::Loader validation_loader(const BatchPartition& partition = {}, Device device = kCPU) const;
   /// A batch on `meta` as large as any in training.
   data::Batch example_batch() const;
 

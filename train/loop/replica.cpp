@@ -58,8 +58,8 @@ Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, C
     : experiment_(experiment),
       device_(device),
       group_(group),
-      sharing_{.slices = experiment.config()["train"]["accumulation_steps"].integer(),
-               .fewest_samples = fewest_samples(experiment)},
+      partition_{.slices = experiment.config()["train"]["accumulation_steps"].integer(),
+                 .fewest_samples = fewest_samples(experiment)},
       model_(std::move(model)),
       random_sites_(nn::random_sites(*model_)),
       loss_(experiment.make_loss(device)),
@@ -80,8 +80,8 @@ Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, C
             .device = device, .seed = seed_, .group = group_, .trusts_any_class = choice != nullptr});
   }
   if (group_ == nullptr) return;
-  sharing_.rank = group_->rank();
-  sharing_.replicas = group_->size();
+  partition_.rank = group_->rank();
+  partition_.replicas = group_->size();
   reducer_.emplace(*model_, *group_);
   if (train["sync_batch_norm"].boolean()) sync_batch_norm_.emplace(*model_, *group_);
 }
@@ -94,7 +94,7 @@ void Replica::keep_average(const NamedTensors& saved) {
 }
 
 void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
-  const RoundedCopies::Guard rounded(rounded_weights_);
+  const Bf16WeightCache::Guard rounded(rounded_weights_);
   if (graph_) {
     graph_->run(share, step, [&](const data::Batch& on_gpu) { compute_gradients(on_gpu, batch_size, step); });
   } else {
@@ -114,7 +114,7 @@ void Replica::compute_gradients(const data::Batch& share, int64_t batch_size, in
   std::optional<Meter> own_meter;
   if (group_ != nullptr) own_meter.emplace(device_);
 
-  const std::vector<data::Range> places = sharing_(batch_size);
+  const std::vector<data::Range> places = partition_(batch_size);
   Slicer slicer(share, device_);
   for (const data::Range& place : places) {
     const Tensor sum =
@@ -147,16 +147,16 @@ Metrics Replica::evaluate(const EvaluationOptions& options) {
   // Checkpoints hold the first replica's running statistics, so those are the ones to score.
   if (group_ != nullptr) nn::broadcast_buffers(model, *group_);
   if (graph_) graph_->release();
-  const RoundedCopies::Guard rounded(rounded_weights_);
+  const Bf16WeightCache::Guard rounded(rounded_weights_);
   const nn::EvalGuard eval_mode(model);
   const NoGradGuard no_grad;
   Meter meter(device_);
   ExactMatches exact_matches(experiment_);
   const data::Sampler sampler = experiment_.validation_sampler();
-  data::Loader loader = experiment_.validation_loader(sharing_, device_);
+  data::Loader loader = experiment_.validation_loader(partition_, device_);
   for (int64_t step = 0; const std::optional<data::Batch> share = options.next_share(loader); ++step) {
     Slicer slicer(*share, device_);
-    for (const data::Range& place : sharing_(sampler.batch_size(step))) {
+    for (const data::Range& place : partition_(sampler.batch_size(step))) {
       const data::Batch part = slicer.next(place.count);
       const Scored scored = forward(model, part, place, step, meter, options.needs_outputs);
       if (place.count == 0) continue;
@@ -224,8 +224,8 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   empty_cache(kMeta);
   reset_peak_memory_stats(kMeta);
   if (!parameters.empty()) {
-    const Sharing among_devices{.fewest_samples = fewest_samples(experiment),
-                                .replicas = static_cast<int>(experiment.devices().size())};
+    const BatchPartition among_devices{.fewest_samples = fewest_samples(experiment),
+                                       .replicas = static_cast<int>(experiment.devices().size())};
     const data::Batch batch = experiment.example_batch();
     const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
     // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment/batch_partition.h>
 #include <ramet/train/experiment/experiment.h>
@@ -29,7 +29,7 @@ class Replica {
   /// One of a group, all of whose members make the same calls. `model` is on the communicator's device.
   Replica(const Experiment& experiment, ModulePtr model, Communicator& communicator);
 
-  /// Forward, backward and update; `step` counts from 0. `share` is what `sharing()` takes from a batch of
+  /// Forward, backward and update; `step` counts from 0. `share` is what `partition()` takes from a batch of
   /// `batch_size`. It reads nothing back from the device.
   void train_step(const data::Batch& share, int64_t batch_size, int64_t step);
   /// For a lone replica, whose share is all of the batch.
@@ -45,7 +45,7 @@ class Replica {
 
   nn::Module& model() { return *model_; }
   optim::Optimizer& optimizer() { return *optimizer_; }
-  const Sharing& sharing() const { return sharing_; }
+  const BatchPartition& partition() const { return partition_; }
   /// Of the parameters that are in no group.
   double learning_rate(int64_t step) const { return schedule_(base_lr_, step); }
   /// Where `train_step` adds up the metrics of the whole group.
@@ -73,7 +73,7 @@ class Replica {
   const Experiment& experiment_;
   Device device_;
   Communicator* group_;  // Null for a lone replica.
-  Sharing sharing_;
+  BatchPartition partition_;
   ModulePtr model_;
   ModulePtr average_;
   RandomSites random_sites_;
@@ -83,7 +83,7 @@ class Replica {
   Meter meter_;
   std::optional<nn::GradientReducer> reducer_;
   std::optional<nn::SyncBatchNormGuard> sync_batch_norm_;
-  RoundedCopies rounded_weights_;
+  Bf16WeightCache rounded_weights_;
   std::optional<StepGraph> graph_;
   uint64_t seed_;
   double base_lr_;

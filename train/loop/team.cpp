@@ -165,7 +165,7 @@ void Team::load_own_share() {
   if (next_share_ || !data_failure_.empty()) return;
   if (!loader_) {
     sampler_ = experiment_.train_sampler();
-    loader_.emplace(experiment_.train_loader(step_, replica_.sharing(), device()));
+    loader_.emplace(experiment_.train_loader(step_, replica_.partition(), device()));
   }
   next_share_ = next_or_note_failure(*loader_, data_failure_);
 }

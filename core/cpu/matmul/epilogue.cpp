@@ -28,21 +28,21 @@ struct ExactGelu {
 };
 
 /// Inlined side by side, the value and the derivative share their work.
-template <class F, bool kWritesMemo>
-void apply_activation(float* out, float* memo, const float* sums, int64_t count) {
+template <class F, bool kWritesAux>
+void apply_activation(float* out, float* aux, const float* sums, int64_t count) {
   const functors::Constants<Pack> none{Pack(0), Pack(0)};
   for_each_pack<float>(count, [&](int64_t i, auto lanes) {
     const Pack x = lanes.load(sums + i);
-    if constexpr (kWritesMemo) lanes.store(memo + i, F::gradient(Pack(1), x, none));
+    if constexpr (kWritesAux) lanes.store(aux + i, F::gradient(Pack(1), x, none));
     lanes.store(out + i, F::value(x, none));
   });
 }
 
 template <bool kRelu>
-void apply_derivative(float* out, float* memo, const float* sums, int64_t count) {
+void apply_derivative(float* out, float* aux, const float* sums, int64_t count) {
   for_each_pack<float>(count, [&](int64_t i, auto lanes) {
     const Pack grad = lanes.load(sums + i);
-    const Pack saved = lanes.load(memo + i);
+    const Pack saved = lanes.load(aux + i);
     lanes.store(out + i, kRelu ? functors::Relu::gradient(grad, saved, {grad, grad}) : grad * saved);
   });
 }
@@ -73,14 +73,14 @@ Converter find_narrowing(DType dtype) {
   return converter_for(dtype, kFloat32);
 }
 
-Epilogue::Function find_function(Activation activation, Epilogue::Pass pass, bool has_memo) {
+Epilogue::Function find_function(Activation activation, Epilogue::Pass pass, bool has_aux) {
   if (activation == Activation::None) return nullptr;
   if (pass == Epilogue::Pass::Backward)
     return activation == Activation::Relu ? apply_derivative<true> : apply_derivative<false>;
   if (activation == Activation::Relu) return apply_activation<functors::Relu, false>;
   if (activation == Activation::Gelu)
-    return has_memo ? apply_activation<ExactGelu, true> : apply_activation<ExactGelu, false>;
-  return has_memo ? apply_activation<functors::GeluTanh, true> : apply_activation<functors::GeluTanh, false>;
+    return has_aux ? apply_activation<ExactGelu, true> : apply_activation<ExactGelu, false>;
+  return has_aux ? apply_activation<functors::GeluTanh, true> : apply_activation<functors::GeluTanh, false>;
 }
 
 }  // namespace
@@ -100,13 +100,13 @@ using Buffer = std::array<float, kBlock>;
 
 }  // namespace
 
-Epilogue::Epilogue(const Tensor& out, Activation activation, Pass pass, const Tensor& memo)
+Epilogue::Epilogue(const Tensor& out, Activation activation, Pass pass, const Tensor& aux)
     : out_(static_cast<std::byte*>(out.data_ptr())),
-      memo_(memo.defined() ? static_cast<std::byte*>(memo.data_ptr()) : nullptr),
+      aux_(aux.defined() ? static_cast<std::byte*>(aux.data_ptr()) : nullptr),
       dtype_(out.dtype()),
       element_size_(element_size(dtype_)),
       pass_(pass),
-      function_(HWY_DYNAMIC_DISPATCH(find_function)(activation, pass, memo.defined())),
+      function_(HWY_DYNAMIC_DISPATCH(find_function)(activation, pass, aux.defined())),
       widen_(converter_for(kFloat32, dtype_)),
       narrow_(HWY_DYNAMIC_DISPATCH(find_narrowing)(dtype_)) {}
 
@@ -115,15 +115,15 @@ void Epilogue::finish(const float* sums, int64_t offset, int64_t count) const {
   if (only_stores()) return narrow_(at(out_, 0), 1, sums, 1, count);
   if (dtype_ == kFloat32) {
     return function_(reinterpret_cast<float*>(at(out_, 0)),
-                     memo_ != nullptr ? reinterpret_cast<float*>(at(memo_, 0)) : nullptr, sums, count);
+                     aux_ != nullptr ? reinterpret_cast<float*>(at(aux_, 0)) : nullptr, sums, count);
   }
   alignas(64) Buffer results;
-  alignas(64) Buffer memos;
+  alignas(64) Buffer aux_values;
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t size = std::min(kBlock, count - done);
-    if (pass_ == Pass::Backward) widen_(memos.data(), 1, at(memo_, done), 1, size);
-    function_(results.data(), memos.data(), sums + done, size);
-    if (pass_ == Pass::Forward && memo_ != nullptr) narrow_(at(memo_, done), 1, memos.data(), 1, size);
+    if (pass_ == Pass::Backward) widen_(aux_values.data(), 1, at(aux_, done), 1, size);
+    function_(results.data(), aux_values.data(), sums + done, size);
+    if (pass_ == Pass::Forward && aux_ != nullptr) narrow_(at(aux_, done), 1, aux_values.data(), 1, size);
     narrow_(at(out_, done), 1, results.data(), 1, size);
   }
 }

@@ -12,10 +12,10 @@ class Epilogue {
  public:
   enum class Pass : uint8_t { Forward, Backward };
 
-  /// `out` and `memo` are contiguous and of one dtype, which is not float64. A GELU's memo is its derivative:
+  /// `out` and `aux` are contiguous and of one dtype, which is not float64. A GELU's aux is its derivative:
   /// forward writes it if there is one, and backward has only to multiply.
   explicit Epilogue(const Tensor& out, Activation activation = Activation::None, Pass pass = Pass::Forward,
-                    const Tensor& memo = {});
+                    const Tensor& aux = {});
 
   /// Whether float32 sums in the result's own memory need nothing more.
   bool only_stores() const { return function_ == nullptr; }
@@ -25,21 +25,21 @@ class Epilogue {
   /// Writes the whole result, on the device's threads. `sums` has its dtype, and may be the result itself.
   void finish(const Tensor& sums) const;
 
-  /// The memory of the result, and of the memo, under `rows` runs of `count` elements that lie `stride`
+  /// The memory of the result, and of the aux, under `rows` runs of `count` elements that lie `stride`
   /// apart.
   Patch out_patch(int64_t offset, int64_t stride, int64_t rows, int64_t count) const {
     return {out_ + offset * element_size_, element_size_, stride, rows, count};
   }
-  Patch memo_patch(int64_t offset, int64_t stride, int64_t rows, int64_t count) const {
-    return memo_ != nullptr ? Patch{memo_ + offset * element_size_, element_size_, stride, rows, count}
-                            : Patch();
+  Patch aux_patch(int64_t offset, int64_t stride, int64_t rows, int64_t count) const {
+    return aux_ != nullptr ? Patch{aux_ + offset * element_size_, element_size_, stride, rows, count}
+                           : Patch();
   }
 
-  using Function = void (*)(float* out, float* memo, const float* sums, int64_t count);
+  using Function = void (*)(float* out, float* aux, const float* sums, int64_t count);
 
  private:
   std::byte* out_;
-  std::byte* memo_;
+  std::byte* aux_;
   DType dtype_;
   int64_t element_size_;
   Pass pass_;

@@ -40,7 +40,7 @@ void multiply(const Product& product, const Epilogue& epilogue) {
   if (!epilogue.only_stores()) epilogue.finish(out);
 }
 
-/// For float64, which goes step by step and whose memo is the activation's input.
+/// For float64, which goes step by step and whose aux is the activation's input.
 void apply_functor(const Tensor& out, Activation activation, Part part,
                    std::initializer_list<Operand> inputs) {
   const FunctorInfo functor = activation == Activation::Relu   ? info_of<functors::Relu>()
@@ -49,17 +49,17 @@ void apply_functor(const Tensor& out, Activation activation, Part part,
   kernels::elementwise(out, inputs, {functor.index, part, kFloat64, {}});
 }
 
-void matmul_with_memo(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                      Activation activation, const Tensor& memo) {
+void matmul_with_aux(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                     Activation activation, const Tensor& aux) {
   if (a.dtype() != kFloat64)
-    return multiply({out, a, b, bias}, Epilogue(out, activation, Pass::Forward, memo));
-  const Tensor sums = memo.defined() ? memo.view(out.sizes()) : out;
+    return multiply({out, a, b, bias}, Epilogue(out, activation, Pass::Forward, aux));
+  const Tensor sums = aux.defined() ? aux.view(out.sizes()) : out;
   plain_matmul(sums, a, b, bias);
   if (activation != Activation::None) apply_functor(out, activation, Part::Value, {sums});
 }
 
 void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
-  matmul_with_memo(out, a, b, bias, activation, {});
+  matmul_with_aux(out, a, b, bias, activation, {});
 }
 
 void add_matmul(const Tensor& out, const Tensor& a, const Tensor& b) {
@@ -74,28 +74,28 @@ void sum_bias_gradient(const Tensor& grad_bias, const Tensor& grad) {
 }
 
 void activation_backward(const Tensor& out, const Tensor& grad, const Tensor& grad_bias,
-                         Activation activation, const Tensor& memo) {
+                         Activation activation, const Tensor& aux) {
   if (out.dtype() == kFloat64) {
-    apply_functor(out, activation, Part::Left, {grad, memo.view(out.sizes())});
+    apply_functor(out, activation, Part::Left, {grad, aux.view(out.sizes())});
   } else {
-    Epilogue(out, activation, Pass::Backward, memo).finish(grad);
+    Epilogue(out, activation, Pass::Backward, aux).finish(grad);
   }
   sum_bias_gradient(grad_bias, out);
 }
 
 void matmul_activation_backward(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& grad_bias,
-                                Activation activation, const Tensor& memo) {
+                                Activation activation, const Tensor& aux) {
   if (out.dtype() == kFloat64) {
     plain_matmul(out, a, b, {});
-    return activation_backward(out, out, grad_bias, activation, memo);
+    return activation_backward(out, out, grad_bias, activation, aux);
   }
-  multiply({out, a, b, {}}, Epilogue(out, activation, Pass::Backward, memo));
+  multiply({out, a, b, {}}, Epilogue(out, activation, Pass::Backward, aux));
   sum_bias_gradient(grad_bias, out);
 }
 
 RAMET_REGISTER_KERNEL(matmul, CPU, matmul);
 RAMET_REGISTER_KERNEL(add_matmul, CPU, add_matmul);
-RAMET_REGISTER_KERNEL(matmul_with_memo, CPU, matmul_with_memo);
+RAMET_REGISTER_KERNEL(matmul_with_aux, CPU, matmul_with_aux);
 RAMET_REGISTER_KERNEL(activation_backward, CPU, activation_backward);
 RAMET_REGISTER_KERNEL(matmul_activation_backward, CPU, matmul_activation_backward);
 

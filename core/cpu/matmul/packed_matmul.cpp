@@ -202,7 +202,7 @@ class Share {
       const int64_t steps = ceil_div(columns, kBlockColumns);
       if (out_ == nullptr)
         upcoming.out = {epilogue_.out_patch(offset, out_stride_, rows.size(), columns), steps};
-      upcoming.memo = {epilogue_.memo_patch(offset, out_stride_, rows.size(), columns), steps};
+      upcoming.aux = {epilogue_.aux_patch(offset, out_stride_, rows.size(), columns), steps};
     }
     multiply_strip<kWord>(product, rows.size(), block.columns.size(), panels.stride, upcoming);
     if (!is_last || (out_ != nullptr && epilogue_.only_stores())) return;

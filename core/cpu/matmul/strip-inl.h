@@ -25,13 +25,13 @@ struct Upcoming {
   Prefetcher a;
   Prefetcher b;
   Prefetcher out = {{}, 1};
-  Prefetcher memo = {{}, 1};
+  Prefetcher aux = {{}, 1};
 
   HWY_INLINE void step() {
     a.step();
     b.step();
     out.step();
-    memo.step();
+    aux.step();
   }
 };
 

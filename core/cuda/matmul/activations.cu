@@ -64,14 +64,14 @@ struct ActivationBackward {
 
   T* out;
   const T* grad;
-  const T* memo;
+  const T* aux;
   Total* grad_bias;
 
   __device__ static Total merge(Total a, Total b) { return a + b; }
   __device__ Values reduce(const Strand& strand) const {
     Values sums(0);
-    const auto write = [&](int64_t offset, const Values& grads, const Values& memos) {
-      const Values results = Values::from([&](int k) { return F::gradient(grads[k], memos[k], {}); });
+    const auto write = [&](int64_t offset, const Values& grads, const Values& aux_values) {
+      const Values results = Values::from([&](int k) { return F::gradient(grads[k], aux_values[k], {}); });
       store(out + offset, results);
       sums += results;
     };
@@ -81,11 +81,11 @@ struct ActivationBackward {
     // `out` may be `grad`, so the compiler would not move a load above a store.
     for (; offset + step < end; offset += 2 * step) {
       const Values next_grads = load<N>(grad + offset + step);
-      const Values next_memos = load<N>(memo + offset + step);
-      write(offset, load<N>(grad + offset), load<N>(memo + offset));
-      write(offset + step, next_grads, next_memos);
+      const Values next_aux_values = load<N>(aux + offset + step);
+      write(offset, load<N>(grad + offset), load<N>(aux + offset));
+      write(offset + step, next_grads, next_aux_values);
     }
-    if (offset < end) write(offset, load<N>(grad + offset), load<N>(memo + offset));
+    if (offset < end) write(offset, load<N>(grad + offset), load<N>(aux + offset));
     return sums;
   }
   __device__ void finish(int64_t column, Total total) const {
@@ -106,13 +106,13 @@ void apply_gelu(const Tensor& out, const Tensor& x, Activation activation) {
 }
 
 void activation_backward(const Tensor& out, const Tensor& grad, const Tensor& grad_bias,
-                         Activation activation, const Tensor& memo) {
+                         Activation activation, const Tensor& aux) {
   Queue& queue = Queue::of(out.device());
   const kernels::ReducedShape shape{.extent = out.numel() / out.size(-1), .inner = out.size(-1)};
-  visit_lanes(out.dtype(), shape.inner, {out, grad, memo}, [&]<class T, int N> {
+  visit_lanes(out.dtype(), shape.inner, {out, grad, aux}, [&]<class T, int N> {
     const auto run = [&]<class F> {
       reduce<N>(queue, shape,
-                ActivationBackward<F, T, N>{queue.use<T>(out), queue.use<T>(grad), queue.use<T>(memo),
+                ActivationBackward<F, T, N>{queue.use<T>(out), queue.use<T>(grad), queue.use<T>(aux),
                                             queue.use<ComputeType<T>>(grad_bias)});
     };
     if (activation == Activation::Relu) return run.template operator()<functors::Relu>();

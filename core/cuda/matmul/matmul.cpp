@@ -7,7 +7,7 @@
 #include <ramet/core/cuda/matmul/tensor_cores.h>
 #include <ramet/core/cuda/runtime/plan_cache.h>
 #include <ramet/core/kernels/matmul.h>
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 #include <algorithm>
 
@@ -89,37 +89,37 @@ bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > k
 /// `activation` is no GELU.
 void affine(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
   if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
-  const Tensor row = bias.defined() ? RoundedCopies::convert(bias, out.dtype()) : bias;
+  const Tensor row = bias.defined() ? Bf16WeightCache::convert(bias, out.dtype()) : bias;
   if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
   if (row.defined()) out.copy_(row);
   multiply(out, a, b, row.defined() ? Existing::Add : Existing::Replace);
   if (activation == Activation::Relu) out.relu_();
 }
 
-/// The memo is the GELU's input.
-void matmul_with_memo(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
-                      Activation activation, const Tensor& memo) {
-  affine(memo.view(out.sizes()), a, b, bias, Activation::None);
-  apply_gelu(out, memo, activation);
+/// The aux is the GELU's input.
+void matmul_with_aux(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias,
+                     Activation activation, const Tensor& aux) {
+  affine(aux.view(out.sizes()), a, b, bias, Activation::None);
+  apply_gelu(out, aux, activation);
 }
 
 void matmul(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
   if (activation == Activation::None || activation == Activation::Relu)
     return affine(out, a, b, bias, activation);
-  matmul_with_memo(out, a, b, bias, activation, out);
+  matmul_with_aux(out, a, b, bias, activation, out);
 }
 
 void add_matmul(const Tensor& out, const Tensor& a, const Tensor& b) { multiply(out, a, b, Existing::Add); }
 
 void matmul_activation_backward(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& grad_bias,
-                                Activation activation, const Tensor& memo) {
+                                Activation activation, const Tensor& aux) {
   multiply(out, a, b);
-  activation_backward(out, out, grad_bias, activation, memo);
+  activation_backward(out, out, grad_bias, activation, aux);
 }
 
 RAMET_REGISTER_KERNEL(matmul, CUDA, matmul);
 RAMET_REGISTER_KERNEL(add_matmul, CUDA, add_matmul);
-RAMET_REGISTER_KERNEL(matmul_with_memo, CUDA, matmul_with_memo);
+RAMET_REGISTER_KERNEL(matmul_with_aux, CUDA, matmul_with_aux);
 RAMET_REGISTER_KERNEL(activation_backward, CUDA, activation_backward);
 RAMET_REGISTER_KERNEL(matmul_activation_backward, CUDA, matmul_activation_backward);
 

@@ -9,8 +9,8 @@
 
 namespace ramet::cuda {
 
-/// One thread's seat at a barrier that it polls, so that it can give up waiting. All members must have taken
-/// their seats before the first arrives.
+/// One thread's place at a barrier that it polls, so that it can give up waiting. All members must have taken
+/// their places before the first arrives.
 class PolledBarrier {
  public:
   /// The members are all in this process that give the same name.

@@ -1,23 +1,23 @@
 #include <ramet/core/op.h>
 #include <ramet/core/runtime/allocator.h>
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
 namespace {
 
-constinit thread_local RoundedCopies* current_copies = nullptr;
+constinit thread_local Bf16WeightCache* current_copies = nullptr;
 
 }  // namespace
 
-RoundedCopies::Guard::Guard(RoundedCopies& copies) : ScopedValue(current_copies, &copies) {
+Bf16WeightCache::Guard::Guard(Bf16WeightCache& copies) : ScopedValue(current_copies, &copies) {
   // A CUDA graph reads them without asking.
   for (auto& [storage, entry] : copies.entries_) {
     if (entry.copy.defined()) entry.refresh();
   }
 }
 
-RoundedCopies::RoundedCopies(const std::vector<Tensor>& weights) {
+Bf16WeightCache::Bf16WeightCache(const std::vector<Tensor>& weights) {
   for (const Tensor& weight : weights) {
     if (weight.dtype() != kFloat32 || weight.is_sparse() || !is_dense(weight)) continue;
     const detail::Storage* storage = weight.impl().storage.get();
@@ -25,14 +25,14 @@ RoundedCopies::RoundedCopies(const std::vector<Tensor>& weights) {
   }
 }
 
-void RoundedCopies::Entry::refresh() {
+void Bf16WeightCache::Entry::refresh() {
   if (copy.defined() && version == weight.version()) return;
   if (!copy.defined()) copy = empty_strided(weight.sizes(), weight.strides(), {kBFloat16, weight.device()});
   copy.copy_(weight);
   version = weight.version();
 }
 
-RoundedCopies::Entry* RoundedCopies::find(const Tensor& x) {
+Bf16WeightCache::Entry* Bf16WeightCache::find(const Tensor& x) {
   if (current_copies == nullptr) return nullptr;
   const auto found = current_copies->entries_.find(x.impl().storage.get());
   if (found == current_copies->entries_.end()) return nullptr;
@@ -40,20 +40,20 @@ RoundedCopies::Entry* RoundedCopies::find(const Tensor& x) {
   return found->second.weight.impl().version == x.impl().version ? &found->second : nullptr;
 }
 
-Tensor RoundedCopies::convert(const Tensor& x, DType dtype) {
+Tensor Bf16WeightCache::convert(const Tensor& x, DType dtype) {
   Entry* entry = dtype == kBFloat16 && x.dtype() == kFloat32 ? find(x) : nullptr;
   if (entry == nullptr) return x.detach().to(dtype);
   entry->refresh();
   return alias(entry->copy, x.sizes(), x.strides(), x.impl().offset);
 }
 
-Tensor RoundedCopies::for_update(const Tensor& weight) {
+Tensor Bf16WeightCache::for_update(const Tensor& weight) {
   const Entry* entry = find(weight);
   // A sparse update rewrites only some rows, so the rest must be right already.
   return entry != nullptr && entry->version == weight.version() ? entry->copy : Tensor();
 }
 
-void RoundedCopies::updated(const Tensor& weight) {
+void Bf16WeightCache::updated(const Tensor& weight) {
   Entry& entry = *find(weight);
   mark_written(entry.copy);
   entry.version = weight.version();

@@ -1,4 +1,4 @@
-#include <ramet/core/runtime/rounded_copies.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 #include "optim/fixtures.h"
 
@@ -6,15 +6,15 @@ namespace ramet::optim {
 namespace {
 
 bool copy_is_right(const Tensor& view) {
-  return equal(RoundedCopies::convert(view, kBFloat16), view.to(kBFloat16));
+  return equal(Bf16WeightCache::convert(view, kBFloat16), view.to(kBFloat16));
 }
 
-TEST(RoundedCopies, AreRewrittenByDenseAndSparseUpdatesThemselves) {
+TEST(Bf16WeightCache, AreRewrittenByDenseAndSparseUpdatesThemselves) {
   const Tensor weight = leaf(randn({5, 21}));
   AdamW optimizer({{"weight", weight}}, {.lr = 0.1});
-  RoundedCopies copies({weight});
-  const RoundedCopies::Guard guard(copies);
-  const Tensor copy = RoundedCopies::convert(weight, kBFloat16);
+  Bf16WeightCache copies({weight});
+  const Bf16WeightCache::Guard guard(copies);
+  const Tensor copy = Bf16WeightCache::convert(weight, kBFloat16);
   for (const Tensor& gradient : {randn({5, 21}), sparse_rows(tensor({3, 1}), randn({2, 21}), 5)}) {
     weight.set_grad(gradient);
     optimizer.step();
@@ -23,22 +23,22 @@ TEST(RoundedCopies, AreRewrittenByDenseAndSparseUpdatesThemselves) {
   }
 }
 
-TEST(RoundedCopies, AreRewrittenWholeWhenTheyExceedTheCaches) {
+TEST(Bf16WeightCache, AreRewrittenWholeWhenTheyExceedTheCaches) {
   const Tensor weight = leaf(randn({2051, 2053}));
   SGD optimizer({{"weight", weight}}, {.lr = 1});
-  RoundedCopies copies({weight});
-  const RoundedCopies::Guard guard(copies);
-  const Tensor copy = RoundedCopies::convert(weight, kBFloat16);
+  Bf16WeightCache copies({weight});
+  const Bf16WeightCache::Guard guard(copies);
+  const Tensor copy = Bf16WeightCache::convert(weight, kBFloat16);
   weight.set_grad(ones({2051, 2053}));
   optimizer.step();
   EXPECT_TRUE(equal(copy, weight.to(kBFloat16)));
 }
 
-TEST(RoundedCopies, FollowOtherWritesAndNewData) {
+TEST(Bf16WeightCache, FollowOtherWritesAndNewData) {
   const Tensor weight = leaf(randn({5, 3}));
   SGD optimizer({{"weight", weight}}, {.lr = 1});
-  RoundedCopies copies({weight});
-  const RoundedCopies::Guard guard(copies);
+  Bf16WeightCache copies({weight});
+  const Bf16WeightCache::Guard guard(copies);
   EXPECT_TRUE(copy_is_right(weight));
 
   weight.detach().mul_(3);

@@ -12,15 +12,15 @@ namespace ramet {
 ///
 /// Any other write to a weight shows in its version, and the copy is rounded again. A write through
 /// `data_ptr` would not, which is why only the trainer, whose weights nobody else holds, keeps these.
-class RoundedCopies {
+class Bf16WeightCache {
  public:
   /// Puts the copies to use on this thread.
-  class [[nodiscard]] Guard : detail::ScopedValue<RoundedCopies*> {
+  class [[nodiscard]] Guard : detail::ScopedValue<Bf16WeightCache*> {
    public:
-    explicit Guard(RoundedCopies& copies);
+    explicit Guard(Bf16WeightCache& copies);
   };
 
-  explicit RoundedCopies(const std::vector<Tensor>& weights);
+  explicit Bf16WeightCache(const std::vector<Tensor>& weights);
 
   /// `x.detach().to(dtype)`, for reading only. `x` may be any tensor, and any view of a weight finds its
   /// copy.
