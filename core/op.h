@@ -23,7 +23,7 @@ bool needs_grad(const Inputs&... inputs) {
   return (inputs.requires_grad() || ...) && is_grad_enabled();
 }
 
-/// Whether an observer is watching, which must see every op unfused.
+/// Whether an observer is watching. A `FusedOp` then shows it plain ops.
 bool is_observed();
 
 /// Tells autograd that a kernel has changed the tensor's elements.

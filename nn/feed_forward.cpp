@@ -1,4 +1,3 @@
-#include <ramet/core/op.h>
 #include <ramet/nn/activations.h>
 #include <ramet/nn/detail/exactly.h>
 #include <ramet/nn/detail/linear_run.h>
@@ -23,12 +22,11 @@ Activation activation_of(const Module* module) {
 
 Tensor feed_forward(const Tensor& x, const Child<Linear>& first, Activation activation,
                     const Child<Linear>& second) {
-  if (!is_plain(*first) || !is_plain(*second) || is_observed()) return second(activate(first(x), activation));
+  if (!is_plain(*first) || !is_plain(*second)) return second(activate(first(x), activation));
   return ramet::feed_forward(x, {layer_of(*first, activation), layer_of(*second)});
 }
 
 size_t run_linear_layers(std::span<const Child<Module>> modules, Tensor& x) {
-  if (is_observed()) return 0;
   const auto at = [&](size_t index) { return index < modules.size() ? modules[index].get() : nullptr; };
   std::vector<FeedForwardLayer> layers;
   size_t used = 0;
@@ -39,7 +37,7 @@ size_t run_linear_layers(std::span<const Child<Module>> modules, Tensor& x) {
     layers.push_back(layer_of(*linear, activation));
   }
   if (used == 0) return 0;
-  const RandomSiteGuard site(at(0));
+  const detail::ModuleCall call(at(0));
   x = ramet::feed_forward(x, layers);
   return used;
 }

@@ -1,4 +1,5 @@
 #include <ramet/core/cuda.h>
+#include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/attention.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/ops.h>
@@ -213,19 +214,19 @@ Tensor heads_in(const Tensor& packed, int64_t heads, int64_t dim, int64_t part =
                packed.storage_offset() + part * heads * dim);
 }
 
-}  // namespace
-
-Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
-  RAMET_CHECK(packed.dim() == 3 && heads > 0 && packed.size(2) > 0 && packed.size(2) % (3 * heads) == 0,
-              "packed_attention: expected [batch, time, a multiple of 3 * {} heads], got {}", heads,
-              packed.sizes());
+Tensor decompose_packed(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
   const int64_t dim = packed.size(2) / 3 / heads;
-  if (is_observed() || packed.numel() == 0 || needs_grad(options.attn_mask)) {
-    std::vector<Tensor> parts = packed.chunk(3, -1);
-    for (Tensor& part : parts) part = part.reshape({part.size(0), part.size(1), heads, dim}).transpose(1, 2);
-    return scaled_dot_product_attention(parts[0], parts[1], parts[2], options).transpose(1, 2).flatten(2);
-  }
+  std::vector<Tensor> parts = packed.chunk(3, -1);
+  for (Tensor& part : parts) part = part.reshape({part.size(0), part.size(1), heads, dim}).transpose(1, 2);
+  return scaled_dot_product_attention(parts[0], parts[1], parts[2], options).transpose(1, 2).flatten(2);
+}
 
+bool fits_packed(const Tensor& packed, int64_t /*heads*/, const AttentionOptions& options) {
+  return packed.numel() > 0 && !needs_grad(options.attn_mask);
+}
+
+Tensor attend_packed(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+  const int64_t dim = packed.size(2) / 3 / heads;
   Op op("packed_attention", {packed, options.attn_mask});
   const Tensor all = packed.detach().to(product_dtype(op, packed, packed)).contiguous();
   kernels::AttentionInputs inputs = checked_inputs(
@@ -249,14 +250,9 @@ Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOpti
   return out;
 }
 
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
-  // Observers and the plain products know only masks.
-  AttentionOptions masked = options;
-  if ((is_observed() || needs_grad(options.attn_mask)) && has_positions(query) && has_positions(key))
-    masked.attn_mask = mask_of_sequences(options, query.size(-2), key.size(-2), query.device());
+Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const int64_t dim = query.defined() && query.dim() > 0 ? query.size(-1) : 1;
-  Op op("scaled_dot_product_attention", {query, key, value, masked.attn_mask},
+  Op op("scaled_dot_product_attention", {query, key, value, options.attn_mask},
         {{"dropout_p", Scalar(options.dropout_p)},
          {"is_causal", Scalar(options.is_causal)},
          {"causal_offset", Scalar(options.causal_offset)},
@@ -269,10 +265,38 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Dims batch = op.broadcast(op.broadcast(batch_sizes(query), batch_sizes(key)), batch_sizes(value));
   kernels::AttentionInputs inputs =
       checked_inputs(op, broadcast_batch(query.to(dtype), batch), broadcast_batch(key.to(dtype), batch),
-                     broadcast_batch(value.to(dtype), batch), masked);
+                     broadcast_batch(value.to(dtype), batch), options);
   const bool fits_kernels =
       weight_sizes(inputs).product() > 0 && value.size(-1) > 0 && !needs_grad(inputs.bias);
   return op.done(fits_kernels ? attend_in_tiles(op, std::move(inputs)) : attend_by_products(inputs));
+}
+
+/// Observers and the plain products know no sequences, only masks.
+Tensor decompose_sequences(const Tensor& query, const Tensor& key, const Tensor& value,
+                           const AttentionOptions& options) {
+  AttentionOptions masked = options;
+  if (has_positions(query) && has_positions(key))
+    masked.attn_mask = mask_of_sequences(options, query.size(-2), key.size(-2), query.device());
+  return attend(query, key, value, masked);
+}
+
+bool has_fixed_mask(const Tensor& /*query*/, const Tensor& /*key*/, const Tensor& /*value*/,
+                    const AttentionOptions& options) {
+  return !needs_grad(options.attn_mask);
+}
+
+}  // namespace
+
+Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+  RAMET_CHECK(packed.dim() == 3 && heads > 0 && packed.size(2) > 0 && packed.size(2) % (3 * heads) == 0,
+              "packed_attention: expected [batch, time, a multiple of 3 * {} heads], got {}", heads,
+              packed.sizes());
+  return FusedOp{decompose_packed, attend_packed, fits_packed}(packed, heads, options);
+}
+
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
+  return FusedOp{decompose_sequences, attend, has_fixed_mask}(query, key, value, options);
 }
 
 }  // namespace ramet

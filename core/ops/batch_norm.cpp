@@ -1,6 +1,7 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/distributed/batch_span.h>
+#include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/batch_norm.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/batch_norm.h>
@@ -218,7 +219,7 @@ bool is_like(const Tensor& tensor, const Dims& sizes, DType dtype, Device device
 bool kernels_can_fuse(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
                       const AfterBatchNorm& after) {
   const auto& [residual, relu, pool] = after;
-  if (is_observed() || !x.defined()) return false;
+  if (!x.defined()) return false;
   if (tensors.batches.defined() && !(options.training && is_like(tensors.batches, {}, kInt64, x.device())))
     return false;
   if (residual.defined() && !is_like(residual, x.sizes(), x.dtype(), x.device())) return false;
@@ -227,16 +228,20 @@ bool kernels_can_fuse(const Tensor& x, const BatchNormTensors& tensors, const Ba
                    std::ranges::all_of(pool->options.dilation, [](int64_t step) { return step == 1; }));
 }
 
-}  // namespace
-
-Tensor fused_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
-                        const AfterBatchNorm& after) {
-  if (kernels_can_fuse(x, tensors, options, after)) return normalize(x, tensors, options, after);
+Tensor decompose(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                 const AfterBatchNorm& after) {
   Tensor y = batch_norm(x, tensors.running_mean, tensors.running_var, tensors.weight, tensors.bias, options);
   if (tensors.batches.defined() && !is_recomputing()) tensors.batches.add_(1);
   if (after.residual.defined()) y = y + after.residual;
   if (after.relu) y = relu(y);
   return after.pool ? max_pool2d(y, after.pool->kernel_size, after.pool->options) : y;
+}
+
+}  // namespace
+
+Tensor fused_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                        const AfterBatchNorm& after) {
+  return FusedOp{decompose, normalize, kernels_can_fuse}(x, tensors, options, after);
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,

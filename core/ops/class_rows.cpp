@@ -1,3 +1,4 @@
+#include <ramet/core/fused_op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/index_support.h>
@@ -81,16 +82,25 @@ ClassScores scores_of_classes(Op& op, const Tensor& logits, const Tensor& target
   return score_rows(op, logits, target, options, /*summed=*/true);
 }
 
-ClassScores class_scores(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
-  if (!is_observed()) {
-    Op op("cross_entropy", {logits, target, options.weight});
-    return scores_of_classes(op, logits, target, options);
-  }
+namespace {
+
+ClassScores decompose(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
   const Tensor rows = logits.dim() == 2 ? logits : logits.reshape({target.numel(), logits.size(-1)});
   const Tensor labels = target.flatten();
   const LossTerms terms = cross_entropy_terms(rows, labels, options);
   const Tensor counted = labels != options.ignore_index;
   return {terms.sum, terms.weight, logical_and(rows.argmax(1) == labels, counted).sum(), counted.sum()};
+}
+
+ClassScores fused(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  Op op("cross_entropy", {logits, target, options.weight});
+  return scores_of_classes(op, logits, target, options);
+}
+
+}  // namespace
+
+ClassScores class_scores(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  return FusedOp{decompose, fused}(logits, target, options);
 }
 
 }  // namespace ramet

@@ -1,3 +1,4 @@
+#include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/precision.h>
@@ -93,14 +94,21 @@ NormalizedSum normalize_rows(Op& op, const Tensor& x, const Tensor& branch, cons
   return out;
 }
 
-NormalizedSum add_and_normalize(std::string_view name, const Tensor& x, const Tensor& branch,
-                                const NormSettings& settings) {
+NormalizedSum add_and_normalize(const Tensor& x, const Tensor& branch, const NormSettings& settings) {
   const DType dtype = is_autocast_enabled() && x.dtype() == kFloat32 ? kBFloat16 : x.dtype();
   if (branch.defined() && (branch.sizes() != x.sizes() || branch.dtype() != dtype))
-    return add_and_normalize(name, x + branch, {}, settings);
-  Op op(name, {x, branch, settings.weight, settings.bias});
+    return add_and_normalize(x + branch, {}, settings);
+  Op op(settings.centered ? "add_layer_norm" : "add_rms_norm", {x, branch, settings.weight, settings.bias});
   return normalize_rows(op, x, branch, settings, dtype);
 }
+
+NormalizedSum decompose(const Tensor& x, const Tensor& branch, const NormSettings& settings) {
+  const auto& [shape, weight, bias, eps, centered] = settings;
+  const Tensor sum = branch.defined() ? x + branch : x;
+  return {sum, centered ? layer_norm(sum, shape, weight, bias, eps) : rms_norm(sum, shape, weight, eps)};
+}
+
+constexpr FusedOp kAddAndNormalize{decompose, add_and_normalize};
 
 }  // namespace
 
@@ -123,21 +131,12 @@ Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& wei
 
 NormalizedSum add_layer_norm(const Tensor& x, const Tensor& branch, const Dims& normalized_shape,
                              const Tensor& weight, const Tensor& bias, double eps) {
-  if (!is_observed())
-    return add_and_normalize("add_layer_norm", x, branch,
-                             {normalized_shape, weight, bias, eps, /*centered=*/true});
-  const Tensor sum = branch.defined() ? x + branch : x;
-  return {sum, layer_norm(sum, normalized_shape, weight, bias, eps)};
+  return kAddAndNormalize(x, branch, {normalized_shape, weight, bias, eps, /*centered=*/true});
 }
 
 NormalizedSum add_rms_norm(const Tensor& x, const Tensor& branch, const Dims& normalized_shape,
                            const Tensor& weight, std::optional<double> eps) {
-  if (!is_observed()) {
-    return add_and_normalize("add_rms_norm", x, branch,
-                             {normalized_shape, weight, {}, rms_eps(x, eps), /*centered=*/false});
-  }
-  const Tensor sum = branch.defined() ? x + branch : x;
-  return {sum, rms_norm(sum, normalized_shape, weight, eps)};
+  return kAddAndNormalize(x, branch, {normalized_shape, weight, {}, rms_eps(x, eps), /*centered=*/false});
 }
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, const Tensor& bias, double eps) {

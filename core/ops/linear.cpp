@@ -3,6 +3,7 @@
 // Each layer has a backward node of its own. Nobody else sees the tensor between two layers, so the later
 // one's product can apply the earlier one's derivative, and hand on the gradient from before the activation.
 
+#include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factors.h>
@@ -117,6 +118,23 @@ Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pend
 
 bool has_elements(const Tensor& tensor) { return tensor.defined() && tensor.numel() > 0; }
 
+Tensor decompose(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+  Tensor y = x;
+  for (const auto& [weight, bias, activation] : layers) y = activate(linear(y, weight, bias), activation);
+  return y;
+}
+
+bool fits(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+  return has_elements(x) && std::ranges::all_of(layers, has_elements, &FeedForwardLayer::weight);
+}
+
+Tensor fused(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+  Tensor y = x;
+  Pending pending;
+  for (const FeedForwardLayer& layer : layers) y = apply_layer(y, layer, pending, &layer == &layers.back());
+  return y;
+}
+
 }  // namespace
 
 Tensor bias_gradient(const Tensor& grad, int64_t columns) {
@@ -140,15 +158,7 @@ Tensor activate(const Tensor& x, Activation activation) {
 }
 
 Tensor feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
-  const bool fused = !is_observed() && has_elements(x) &&
-                     std::ranges::all_of(layers, has_elements, &FeedForwardLayer::weight);
-  Tensor y = x;
-  Pending pending;
-  for (const FeedForwardLayer& layer : layers) {
-    y = fused ? apply_layer(y, layer, pending, &layer == &layers.back())
-              : activate(linear(y, layer.weight, layer.bias), layer.activation);
-  }
-  return y;
+  return FusedOp{decompose, fused, fits}(x, layers);
 }
 
 }  // namespace ramet

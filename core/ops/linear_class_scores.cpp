@@ -1,6 +1,7 @@
 // An output head and its cross-entropy. Forward takes each chunk of rows all the way to the gradients of the
 // loss, while its logits are at hand; backward only scales those.
 
+#include <ramet/core/fused_op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/factors.h>
@@ -62,26 +63,40 @@ struct Head {
   }
 };
 
-}  // namespace
+/// How the rows are cut.
+struct Chunks {
+  int64_t count;
+  int64_t classes;
+  int64_t width;
+  int64_t step;
+};
 
-ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                                const Tensor& target, const CrossEntropyOptions& options,
-                                std::optional<int64_t> chunk_rows) {
-  RAMET_CHECK(chunk_rows.value_or(1) > 0, "linear_class_scores: chunk_rows must be positive, but is {}",
-              chunk_rows.value_or(1));
-  const auto one_by_one = [&] { return class_scores(linear(x, weight, bias), target, options); };
-  // `linear` reports what does not fit.
-  const bool fits = weight.dim() == 2 && x.dim() > 0 && x.size(-1) == weight.size(1) &&
-                    (!bias.defined() || bias.sizes() == Dims{weight.size(0)});
-  if (is_observed() || !fits || x.numel() == 0 || weight.numel() == 0) return one_by_one();
-
+Chunks plan_chunks(const Tensor& x, const Tensor& weight, std::optional<int64_t> chunk_rows) {
   const int64_t count = x.numel() / x.size(-1);
-  const int64_t classes = weight.size(0);
-  const int64_t width = padded_classes(classes, planned_device(x.device()));
-  const int64_t step = chunk_rows.value_or(default_chunk_rows(count, width, planned_device(x.device())));
-  // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
-  if (step >= count && width == classes) return one_by_one();
+  const Device device = planned_device(x.device());
+  const int64_t width = padded_classes(weight.size(0), device);
+  return {count, weight.size(0), width, chunk_rows.value_or(default_chunk_rows(count, width, device))};
+}
 
+ClassScores decompose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& target,
+                      const CrossEntropyOptions& options, std::optional<int64_t> /*chunk_rows*/) {
+  return class_scores(linear(x, weight, bias), target, options);
+}
+
+bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& /*target*/,
+          const CrossEntropyOptions& /*options*/, std::optional<int64_t> chunk_rows) {
+  // `linear` reports sizes that do not fit each other.
+  if (weight.dim() != 2 || x.dim() == 0 || x.size(-1) != weight.size(1)) return false;
+  if ((bias.defined() && bias.sizes() != Dims{weight.size(0)}) || x.numel() == 0 || weight.numel() == 0)
+    return false;
+  // Keeping one chunk's logits for backward costs less than scaling the weight's gradient there.
+  const Chunks chunks = plan_chunks(x, weight, chunk_rows);
+  return chunks.step < chunks.count || chunks.width != chunks.classes;
+}
+
+ClassScores fused(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& target,
+                  const CrossEntropyOptions& options, std::optional<int64_t> chunk_rows) {
+  const auto [count, classes, width, step] = plan_chunks(x, weight, chunk_rows);
   Op op("cross_entropy", {x, weight, bias, target, options.weight});
   const DType dtype = product_dtype(op, x, weight);
   Dims logits = x.sizes();
@@ -105,17 +120,26 @@ ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Ten
 
   ClassScores scores = scored.totals();
   if (needs_grad(x, weight, bias)) {
-    op.record(scores.loss_sum, {x, weight, bias},
-              [classes, saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight),
-                                           op.save(head.grad_bias)}](const Tensor& grad, const Node& node) {
-                const auto scaled = [&](size_t input) {
-                  return saved[input].get().narrow(0, 0, classes) * grad;
-                };
-                return Gradients{node.needs(0) ? saved[0].get().view(node.edges()[0].sizes) * grad : Tensor(),
-                                 node.needs(1) ? scaled(1) : Tensor(), node.needs(2) ? scaled(2) : Tensor()};
-              });
+    op.record(
+        scores.loss_sum, {x, weight, bias},
+        [rows = classes, saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight),
+                                            op.save(head.grad_bias)}](const Tensor& grad, const Node& node) {
+          const auto scaled = [&](size_t input) { return saved[input].get().narrow(0, 0, rows) * grad; };
+          return Gradients{node.needs(0) ? saved[0].get().view(node.edges()[0].sizes) * grad : Tensor(),
+                           node.needs(1) ? scaled(1) : Tensor(), node.needs(2) ? scaled(2) : Tensor()};
+        });
   }
   return scores;
+}
+
+}  // namespace
+
+ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                                const Tensor& target, const CrossEntropyOptions& options,
+                                std::optional<int64_t> chunk_rows) {
+  RAMET_CHECK(chunk_rows.value_or(1) > 0, "linear_class_scores: chunk_rows must be positive, but is {}",
+              chunk_rows.value_or(1));
+  return FusedOp{decompose, fused, fits}(x, weight, bias, target, options, chunk_rows);
 }
 
 }  // namespace ramet
