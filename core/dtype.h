@@ -9,7 +9,7 @@
 
 namespace ramet {
 
-/// Element types, in the order in which they promote.
+/// Element types. A new one goes last, and nothing depends on their order.
 enum class DType : uint8_t { Bool, UInt8, Int32, Int64, Float16, BFloat16, Float32, Float64 };
 
 inline constexpr DType kBool = DType::Bool;
@@ -33,12 +33,17 @@ constexpr int64_t element_size(DType dtype) {
   }
 }
 
-constexpr bool is_floating_point(DType dtype) { return dtype >= kFloat16; }
+constexpr bool is_floating_point(DType dtype) {
+  return dtype == kFloat16 || dtype == kBFloat16 || dtype == kFloat32 || dtype == kFloat64;
+}
 
 /// The type of a result computed from both, by PyTorch's rules.
 constexpr DType promote_types(DType a, DType b) {
-  if ((a == kFloat16 && b == kBFloat16) || (a == kBFloat16 && b == kFloat16)) return kFloat32;
-  return a < b ? b : a;
+  if (a == b || b == kBool) return a;
+  if (a == kBool) return b;
+  if (is_floating_point(a) != is_floating_point(b)) return is_floating_point(a) ? a : b;
+  if (element_size(a) == element_size(b)) return kFloat32;  // Neither 16-bit type holds the other.
+  return element_size(a) > element_size(b) ? a : b;
 }
 
 /// PyTorch's spelling: "float32", "bfloat16", "int64", "bool", ...

@@ -78,6 +78,14 @@ void copy_tensor_metadata(const Tensor& source, Tensor& destination, VersionFrom
   }
 }
 
+Tensor borrow_on(const Tensor& tensor, Device device) {
+  if (!tensor.is_cpu() || !device.is_cpu() || tensor.device() == device || tensor.is_sparse())
+    return tensor.to(device);
+  Tensor borrowed = tensor.detach();
+  borrowed.impl().device = device;
+  return borrowed;
+}
+
 Tensor alias(const Tensor& base, const Dims& sizes, const Dims& strides, int64_t offset) {
   Tensor result;
   copy_tensor_metadata(base, result, VersionFrom::Source);

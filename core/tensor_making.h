@@ -26,6 +26,9 @@ Tensor empty_strided(const Dims& sizes, const Dims& strides, const TensorOptions
 /// The same storage under other sizes and strides, outside the graph.
 Tensor alias(const Tensor& base, const Dims& sizes, const Dims& strides, int64_t offset);
 
+/// `tensor.to(device)` for reading only. All `cpu:N` share one memory, so among them it copies nothing.
+Tensor borrow_on(const Tensor& tensor, Device device);
+
 // Entries of `kernels::empty` for any back end that has an allocator.
 Tensor allocate_dense(BackendSelect backend, const Dims& sizes, const Dims& strides,
                       const TensorOptions& options);

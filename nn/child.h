@@ -113,7 +113,7 @@ class Child : public AnyChild {
     if constexpr (std::is_same_v<T, Module>) {
       return module(std::forward<Args>(args)...);
     } else {
-      const RandomSiteGuard site(AnyChild::get());
+      const detail::ModuleCall call(AnyChild::get());
       return call_forward(module, std::forward<Args>(args)...);
     }
   }

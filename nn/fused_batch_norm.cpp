@@ -9,7 +9,7 @@ namespace ramet::nn {
 namespace {
 
 Tensor run_with_relu(const BatchNorm& layer, const Tensor& x, const Tensor& residual, const MaxPool2d* pool) {
-  const RandomSiteGuard site(static_cast<const Module*>(&layer));
+  const detail::ModuleCall call(&layer);
   if (!has_forward_of<BatchNorm>(layer)) {
     const Tensor normalized = call_forward(layer, x);
     const Tensor y = relu(residual.defined() ? normalized + residual : normalized);

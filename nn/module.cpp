@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
+#include <ramet/core/profile/hooks.h>
 #include <ramet/nn/child.h>
 #include <ramet/nn/detail/field_audit.h>
 #include <ramet/nn/detail/overlapping_views.h>
@@ -65,7 +66,7 @@ void set_trainable(const Module& root, std::string_view pattern, bool trainable)
 
 Tensor Module::operator()(const Tensor& input) {
   check_not_sliced("call");
-  const RandomSiteGuard site(this);
+  const detail::ModuleCall call(this);
   return forward_one(input);
 }
 
@@ -143,3 +144,14 @@ void AnyChild::throw_absent(const std::type_info& type) {
 }
 
 }  // namespace ramet::nn
+
+namespace ramet::detail {
+
+ModuleCall::ModuleCall(const nn::Module* module)
+    : random_site_(module), is_profiled_(profile::is_on() && profile::begin_layer(module)) {}
+
+ModuleCall::~ModuleCall() {
+  if (is_profiled_) profile::end();
+}
+
+}  // namespace ramet::detail

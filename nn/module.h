@@ -14,6 +14,20 @@
 namespace ramet::detail {
 class Cloner;
 class FieldAudit;
+
+/// The scope of one call of a module, to which its random numbers and its time in a profile belong.
+class [[nodiscard]] ModuleCall {
+ public:
+  explicit ModuleCall(const nn::Module* module);
+  ~ModuleCall();
+  ModuleCall(const ModuleCall&) = delete;
+  ModuleCall& operator=(const ModuleCall&) = delete;
+
+ private:
+  RandomSiteGuard random_site_;
+  bool is_profiled_;
+};
+
 }  // namespace ramet::detail
 
 namespace ramet::nn {

@@ -11,7 +11,7 @@ ResidualStream& ResidualStream::operator+=(Tensor branch) {
 }
 
 Tensor ResidualStream::normalized(const LayerNorm& norm) {
-  const RandomSiteGuard site(&norm);
+  const detail::ModuleCall call(&norm);
   if (!has_forward_of<LayerNorm>(norm)) return call_forward(norm, value());
   auto [sum, rows] = add_layer_norm(sum_, std::exchange(waiting_, {}), norm.normalized_shape(), norm.weight,
                                     norm.bias, norm.options().eps);
@@ -20,7 +20,7 @@ Tensor ResidualStream::normalized(const LayerNorm& norm) {
 }
 
 Tensor ResidualStream::normalized(const RMSNorm& norm) {
-  const RandomSiteGuard site(&norm);
+  const detail::ModuleCall call(&norm);
   if (!has_forward_of<RMSNorm>(norm)) return call_forward(norm, value());
   auto [sum, rows] = add_rms_norm(sum_, std::exchange(waiting_, {}), norm.normalized_shape(), norm.weight,
                                   norm.options().eps);

@@ -16,7 +16,9 @@ int64_t nearest_int64(Number::Sample value) {
 
 }  // namespace
 
-DType compute_dtype(DType dtype) { return is_floating_point(dtype) ? std::max(dtype, kFloat32) : kInt64; }
+DType compute_dtype(DType dtype) {
+  return is_floating_point(dtype) ? promote_types(dtype, kFloat32) : kInt64;
+}
 
 int64_t fixed(const Number& number, std::string_view role) {
   check_fixed(number, role);

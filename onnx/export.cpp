@@ -80,7 +80,8 @@ std::set<std::string> port_names(const io::OnnxModel& model) {
 Tensor stored(const Value& value, std::optional<DType> weight_dtype) {
   Tensor tensor = value.constant.detach();
   if (value.name.empty() || !tensor.is_floating_point()) return tensor;
-  const DType dtype = std::min(weight_dtype.value_or(tensor.dtype()), kFloat32);
+  DType dtype = weight_dtype.value_or(tensor.dtype());
+  if (dtype == kFloat64) dtype = kFloat32;
   if (dtype == tensor.dtype()) return tensor;
   Tensor rounded = tensor.to(dtype);
   if (!isinf(rounded).equal(isinf(tensor))) fail("{} has values too large for {}", value.name, dtype);

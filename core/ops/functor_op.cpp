@@ -102,7 +102,8 @@ DType result_dtype(std::span<const Operand> inputs) {
   std::array<std::optional<DType>, 3> by_weight;
   for (const Operand& input : inputs) {
     const Tensor* tensor = input.tensor();
-    const DType dtype = tensor != nullptr ? tensor->dtype() : std::min(input.number().dtype(), kFloat32);
+    DType dtype = tensor != nullptr ? tensor->dtype() : input.number().dtype();
+    if (tensor == nullptr && is_floating_point(dtype)) dtype = kFloat32;
     std::optional<DType>& slot =
         by_weight[tensor == nullptr ? 0 : 1 + static_cast<size_t>(tensor->dim() > 0)];
     slot = promote_types(slot.value_or(dtype), dtype);

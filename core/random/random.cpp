@@ -1,7 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/ops/factories.h>
-#include <ramet/core/profile/hooks.h>
 #include <ramet/core/random.h>
 #include <ramet/core/random/key_table.h>
 #include <ramet/core/random/random_tape.h>
@@ -68,8 +67,6 @@ KeyedRandomGuard::KeyedRandomGuard(const Options& options)
     : options_(options), current_(current_keyed, this) {}
 
 RandomSiteGuard::RandomSiteGuard(const void* site) : keyed_(current_keyed) {
-  // Every call of a module opens one of these, so a profile learns here which layer is running.
-  if (profile::is_on()) profile::begin_layer(site);
   if (keyed_ == nullptr) return;
   outer_key_ = keyed_->site_key_;
   const RandomSites* sites = keyed_->options_.sites;
@@ -79,7 +76,6 @@ RandomSiteGuard::RandomSiteGuard(const void* site) : keyed_(current_keyed) {
 
 RandomSiteGuard::~RandomSiteGuard() {
   if (keyed_ != nullptr) keyed_->site_key_ = outer_key_;
-  if (profile::is_on()) profile::end();
 }
 
 RandomTapeGuard::RandomTapeGuard(std::vector<RandomStream>& draws, Mode mode)

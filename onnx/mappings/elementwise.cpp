@@ -20,7 +20,7 @@ Wire logical(const Call& c, std::string_view type) {
   return predicate(type, {c.input(0, kBool), c.input(1, kBool)});
 }
 
-Wire as_real(const Call& c) { return c.input(0, std::max(c.raw(0).dtype, kFloat32)); }
+Wire as_real(const Call& c) { return c.input(0, promote_types(c.raw(0).dtype, kFloat32)); }
 
 Wire relu(Call& c) {
   const Wire x = c.input(0);

@@ -209,7 +209,7 @@ bool suits_resize(const Call& c, int64_t axis) {
 /// Weighs whole slices of the input, as the op does.
 Wire blend_slices(const Call& c) {
   const int reach = c.text("mode") == "bicubic" ? 2 : 1;
-  Wire x = c.input(0, std::max(c.dtype(), kFloat32));
+  Wire x = c.input(0, promote_types(c.dtype(), kFloat32));
   for (int64_t axis = 2; axis < c.rank(); ++axis) {
     const auto [input, output, step] = stretch_of(c, axis);
     const Wire outputs = count_to(c, output).to(kFloat64);
@@ -255,7 +255,7 @@ Wire interpolate(Call& c) {
   const Integers height = c.rank() == 3 ? Integers{2} : Integers();
   Numbers sizes = c.result().sizes;
   for (Numbers* list : {&factors, &sizes}) list->insert(list->begin() + 2, height.size(), 1);
-  Wires inputs{c.input(0, std::max(c.dtype(), kFloat32)).unsqueeze(height), {}, {}, {}};
+  Wires inputs{c.input(0, promote_types(c.dtype(), kFloat32)).unsqueeze(height), {}, {}, {}};
   if (whole || c.numbers("size").empty()) {
     std::vector<double> scales;
     for (const Number& factor : factors) scales.push_back(fixed_real(factor, "scale_factor"));

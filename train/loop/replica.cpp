@@ -3,6 +3,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/runtime/meta.h>
+#include <ramet/core/tensor_making.h>
 #include <ramet/models/language_model.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/train/loop/ema.h>
@@ -19,15 +20,6 @@ int64_t fewest_samples(const Experiment& experiment) {
   return experiment.model_facts().needs_two_samples ? 2 : 1;
 }
 
-/// All `cpu:N` share one memory, and a batch is only read, so moving it among them needs no copy.
-Tensor placed_on(Device device, const Tensor& tensor) {
-  if (!tensor.is_cpu() || !device.is_cpu() || tensor.device() == device || tensor.is_sparse())
-    return tensor.to(device);
-  Tensor relabelled = tensor.detach();
-  relabelled.impl().device = device;
-  return relabelled;
-}
-
 /// Hands out the slices of a replica's share, one after the other.
 class Slicer {
  public:
@@ -35,7 +27,7 @@ class Slicer {
 
   data::Batch next(int64_t samples) {
     NamedTensors tensors = share_.slice({std::exchange(taken_, taken_ + samples), samples}).tensors();
-    for (auto& [name, tensor] : tensors) tensor = placed_on(device_, tensor);
+    for (auto& [name, tensor] : tensors) tensor = borrow_on(tensor, device_);
     return data::Batch(std::move(tensors));
   }
 
@@ -190,13 +182,13 @@ Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, dat
   std::optional<models::LanguageModel::HeadInput> before_head;
   if (const auto* language_model = dynamic_cast<models::LanguageModel*>(&model);
       language_model && !needs_outputs) {
-    const RandomSiteGuard site(&model);
+    const detail::ModuleCall call(&model);
     before_head = language_model->forward_to_head(part.inputs());
   }
   const Tensor outputs = before_head ? Tensor() : model(part.inputs());
   const Loss::Score score = [&] {
     if (!before_head) return loss_->score(outputs, part.targets());
-    const RandomSiteGuard site(before_head->head);
+    const detail::ModuleCall call(before_head->head);
     return loss_->score_head(*before_head->head, before_head->features, part.targets());
   }();
   meter.add_slice(score.sum, score.hits);
