@@ -5,6 +5,11 @@
 
 namespace ramet::data {
 
+std::vector<Field> DatasetInfo::all_fields() const {
+  if (!fields.empty()) return fields;
+  return {{"inputs", input_dtype, input_shape}, {"targets", target_dtype, target_shape, Field::Role::Target}};
+}
+
 void Dataset::check(const Limits& limits) const {
   if (size() == 0 || (!limits.classes && !limits.vocab_size && !limits.probability_targets)) return;
   constexpr int64_t kBatchSize = 256;
@@ -12,9 +17,10 @@ void Dataset::check(const Limits& limits) const {
   for (int64_t step = 0; step < in_order.steps_per_epoch(); ++step) {
     const std::vector<int64_t> indices = in_order.indices(step);
     const Batch batch = get_batch({.indices = indices});
-    if (limits.vocab_size && !batch.inputs().is_floating_point()) {
+    if (limits.vocab_size && batch.contains("inputs") && !batch.inputs().is_floating_point()) {
       Column(batch.inputs(), "inputs", {}, indices.front()).check_ids(limits);
     }
+    if (!batch.contains("targets")) continue;
     if (limits.classes && !batch.targets().is_floating_point()) {
       Column(batch.targets(), "targets", {}, indices.front()).check_labels(limits);
     } else if (limits.probability_targets) {

@@ -2,6 +2,7 @@
 
 #include <ramet/data/batch.h>
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,23 @@
 #include <vector>
 
 namespace ramet::data {
+
+/// One of the tensors of a batch.
+struct Field {
+  enum class Role : uint8_t {
+    Input,
+    Target,  ///< It is there in training and validation, and not when a model predicts.
+  };
+
+  std::string name;
+  DType dtype = kFloat32;
+  Dims shape = {};  ///< Of one sample. An open dimension has its largest size here.
+  Role role = Role::Input;
+  /// The dimensions of `shape` whose size may change from batch to batch, each with a name such as "length".
+  std::map<int64_t, std::string> open_dims = {};
+
+  friend bool operator==(const Field&, const Field&) = default;
+};
 
 /// What a dataset's batches hold. Shapes are those of one sample.
 struct DatasetInfo {
@@ -19,6 +37,12 @@ struct DatasetInfo {
   int64_t classes = 0;          ///< One more than the largest label; 0 if the targets are values.
   int64_t vocab_size = 0;       ///< One more than the largest id; 0 if the inputs are not ids.
   bool binary_targets = false;  ///< Whether the targets are known to be 0 and 1 and nothing else.
+  /// All tensors of a batch, for a dataset that has others than "inputs" and "targets". The shapes and dtypes
+  /// above then need not be set.
+  std::vector<Field> fields = {};
+
+  /// `fields` or, if that is empty, "inputs" and "targets".
+  std::vector<Field> all_fields() const;
 };
 
 struct BatchRequest {

@@ -35,6 +35,8 @@ class ValueType {
   virtual std::string description() const = 0;
   /// The options inside such a value, which the reference page lists with it.
   virtual const Options* nested_options() const { return nullptr; }
+  /// Those inside one resolved value, which may depend on its "type".
+  virtual const Options* options_of(const Json& /*value*/) const { return nested_options(); }
 };
 using ValueTypePtr = std::shared_ptr<const ValueType>;
 
@@ -43,6 +45,17 @@ inline constexpr std::nullopt_t kRequired = std::nullopt;
 /// In place of a default: the key is absent unless it is given.
 inline constexpr std::nullptr_t kUnset = nullptr;
 
+/// What `--resume` does when an option's value is not the one in the checkpoint.
+enum class OnResume : uint8_t {
+  Inherit,   ///< As for the section that holds the option.
+  Refuse,    ///< The change would make it another run.
+  Warn,      ///< The run goes on differently.
+  KeepType,  ///< It refuses another "type", and warns of any other change.
+  Accept,    ///< The change has no bearing on the weights.
+  /// A path may change, since what it leads to is compared by content. Another number is refused.
+  CompareContent,
+};
+
 struct Option {
   std::string name;
   ValueTypePtr type;
@@ -50,6 +63,7 @@ struct Option {
   std::string help;
   /// An option that cannot stand beside this one. Of the two, an inherited one gives way.
   std::string excludes = {};
+  OnResume on_resume = OnResume::Inherit;
 };
 
 Options operator+(Options first, const Options& second);

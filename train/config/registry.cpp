@@ -63,6 +63,8 @@ class CatalogType final : public ValueType {
     return fmt::format("an object of some {} type", catalog_.family());
   }
 
+  const Options* options_of(const Json& value) const override { return &catalog_.declaration(value).options; }
+
  private:
   Json type_name(const Json& value) const {
     if (const Json* name = value.find("type"); name != nullptr && !name->is_null()) return *name;
@@ -119,6 +121,16 @@ void Catalog::declare(TypeDeclaration type) {
   RAMET_CHECK(std::ranges::count(type_names(*this), type.name) == 0, "there is already a {} type \"{}\"",
               family_, type.name);
   types_.push_back(std::move(type));
+}
+
+void Catalog::make_all_capturable() {
+  for (TypeDeclaration& type : types_) type.capturable = true;
+}
+
+void Catalog::check_traits(const TypeDeclaration& type, const std::type_info& expected) const {
+  RAMET_CHECK(!type.traits.has_value() || type.traits.type() == expected,
+              "the {} type \"{}\" has the traits {}, but its registry takes {}", family_, type.name,
+              class_name(type.traits.type()), class_name(expected));
 }
 
 ValueTypePtr value::one_of(const Catalog& catalog) { return std::make_shared<CatalogType>(catalog); }

@@ -2,6 +2,7 @@
 
 #include <ramet/train/config/options.h>
 
+#include <any>
 #include <functional>
 
 namespace ramet::train {
@@ -13,6 +14,10 @@ struct TypeDeclaration {
   Options options = {};
   /// Other spellings, which resolve to `name`.
   std::vector<std::string> aliases = {};
+  /// What is known of the type before anything is made. Each registry names its struct, such as `LossTraits`.
+  std::any traits = {};
+  /// Promises that its code does the same for every batch of one shape, so that a CUDA graph may replay it.
+  bool capturable = false;
 };
 
 /// The declarations of a family of types, such as all layers.
@@ -29,11 +34,24 @@ class Catalog {
   const std::vector<TypeDeclaration>& types() const { return types_; }
   /// The position in `types()` of the type that the string `name` gives.
   size_t index_of(const Json& name) const;
+  /// That of an object with a "type" key.
+  const TypeDeclaration& declaration(const Json& section) const { return types_[index_of(section["type"])]; }
+  /// The traits of that type, or the default ones if it declares none.
+  template <class Traits>
+  Traits traits(const Json& section) const {
+    const TypeDeclaration& type = declaration(section);
+    check_traits(type, typeid(Traits));
+    return type.traits.has_value() ? std::any_cast<Traits>(type.traits) : Traits();
+  }
 
  protected:
   void declare(TypeDeclaration type);
+  /// Ramet's own types keep no state on the host.
+  void make_all_capturable();
 
  private:
+  void check_traits(const TypeDeclaration& type, const std::type_info& expected) const;
+
   std::string family_;
   std::string default_type_;
   std::vector<TypeDeclaration> types_;
@@ -49,6 +67,7 @@ class Registry : public Catalog {
   Registry(std::string family, void (*add_built_in_types)(Registry&), std::string default_type = {})
       : Catalog(std::move(family), std::move(default_type)) {
     add_built_in_types(*this);
+    make_all_capturable();
   }
 
   void add(TypeDeclaration type, Factory factory) {
