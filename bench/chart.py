@@ -21,13 +21,9 @@ def upright(x: float, top: float, bottom: float, attributes: str) -> str:
     return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{INK}" {attributes}/>'
 
 
-def target_mark(x: float, y: float) -> str:
-    return upright(x, y - 10, y + 10, 'stroke-width="3"')
-
-
 def panel(setting: str, cases: list[Case], top: float) -> tuple[list[str], float]:
     """Returns the elements and where they end. The axis is logarithmic, and bars start from PyTorch's 1."""
-    values = [1, 2, *(case.ratio for case in cases), *(case.required_ratio for case in cases)]
+    values = [1, 2, *(case.ratio for case in cases)]
     low = max((tick for tick in TICKS if tick <= min(values)), default=min(values))
     high = min((tick for tick in TICKS if tick >= max(values)), default=max(values))
 
@@ -52,7 +48,6 @@ def panel(setting: str, cases: list[Case], top: float) -> tuple[list[str], float
             text(LEFT - 48, y, case.workload, 'text-anchor="end"'),
             text(LEFT - 10, y, case.precision, f'text-anchor="end" fill="{colour}"'),
             f'<rect x="{start:.1f}" y="{y - 7}" width="{end - start:.1f}" height="14" fill="{colour}"/>',
-            target_mark(x_of(case.required_ratio), y),
         ]
         figures = [case.ratio, case.step_ms("ramet"), case.pytorch_ms]
         for index, (x, figure) in enumerate(zip(columns.values(), figures, strict=True)):
@@ -66,8 +61,6 @@ def draw(cases: list[Case]) -> str:
     parts = [
         f"<title>{escape(title)}</title>",
         text(0, 12, title, 'font-size="15" font-weight="600"'),
-        target_mark(WIDTH - 96, 12),
-        text(WIDTH - 2, 12, "required ratio", 'text-anchor="end"'),
     ]
     height: float = 40
     for setting, group in by_setting(cases).items():

@@ -15,7 +15,7 @@ from pathlib import Path
 import report
 import results
 from programs import BENCH, RAMET, WORKLOADS, ProgramError, Server, run
-from results import CPU_RATIOS, GPU_RATIOS, PEERS, Case
+from results import CPU_WORKLOADS, GPU_WORKLOADS, PEERS, Case
 
 PRECISIONS = ["fp32", "bf16"]
 # Ramet heeds the first. The others are for PyTorch's own kernels and its BLAS.
@@ -136,7 +136,7 @@ def parse_arguments() -> argparse.Namespace:
     on_cpu = args.device == "cpu"
     if args.odd:
         args.workloads = [name for name in WORKLOADS if name.endswith("-odd")]
-    args.workloads = args.workloads or list(CPU_RATIOS if on_cpu else GPU_RATIOS)
+    args.workloads = args.workloads or list(CPU_WORKLOADS if on_cpu else GPU_WORKLOADS)
     args.precisions = args.precisions or (["fp32"] if args.avx2 else PRECISIONS if on_cpu else ["bf16"])
     return args
 

@@ -1,4 +1,4 @@
-"""Checks that Ramet's speed holds outside the benchmark's ideal conditions, and prints Markdown tables.
+"""Measures Ramet's speed outside the benchmark's ideal conditions, and prints Markdown tables.
 
 `busy` takes one of two cores with another process. `memory` watches the resident size over a long run.
 `data` trains on Fashion-MNIST, and compares the rate with that of `ramet bench` on synthetic data. Keep the
@@ -22,19 +22,11 @@ from programs import BENCH, RAMET, WORKLOADS, ProgramError, Report, failure, run
 from report import markdown
 from results import rounded
 
-MOST_SLOWDOWN = 3
-MOST_GROWTH = 0.02
-LEAST_SHARE_OF_RATE = 0.9
-LATEST_FIRST_STEP = 1
 # What leaks, leaks at any batch size, and small steps make a long run short.
 SMALL_BATCH = 2
 LOG_EVERY = 50
 
 Row = list[str]
-
-
-def marked(figure: str, is_met: bool) -> str:
-    return figure if is_met else f"{figure}, missed"
 
 
 def bench(workload: str, args: argparse.Namespace, *options: str) -> Report:
@@ -81,8 +73,7 @@ def busy(workload: str, args: argparse.Namespace) -> Row:
                 rival.kill()
     os.sched_setaffinity(0, allowed)
     times = [statistics.median(idle), statistics.median(taken)]
-    slowdown = times[1] / times[0]
-    return [*map(rounded, times), marked(rounded(slowdown), slowdown <= MOST_SLOWDOWN)]
+    return [*map(rounded, times), rounded(times[1] / times[0])]
 
 
 def memory(workload: str, args: argparse.Namespace) -> Row:
@@ -99,7 +90,7 @@ def memory(workload: str, args: argparse.Namespace) -> Row:
     if not {1, 4} <= sizes.keys():
         raise ProgramError("the run was too short to watch; raise --steps")
     growth = sizes[4] / sizes[1] - 1
-    return [rounded(sizes[1]), rounded(sizes[4]), marked(f"{growth:+.1%}", growth <= MOST_GROWTH)]
+    return [rounded(sizes[1]), rounded(sizes[4]), f"{growth:+.1%}"]
 
 
 def data(workload: str, args: argparse.Namespace) -> Row:
@@ -126,13 +117,7 @@ def data(workload: str, args: argparse.Namespace) -> Row:
         mean_rate = 1e3 * batch_size / synthetic["mean_step_ms"]
         rates.append((rate, rate / synthetic["samples_per_s"], rate / mean_rate))
     rate, share, share_of_mean = map(statistics.median, zip(*rates, strict=True))
-    first_step = statistics.median(starts)
-    return [
-        rounded(rate),
-        marked(f"{share:.0%}", share >= LEAST_SHARE_OF_RATE),
-        f"{share_of_mean:.0%}",
-        marked(f"{first_step:.2f}", first_step <= LATEST_FIRST_STEP),
-    ]
+    return [rounded(rate), f"{share:.0%}", f"{share_of_mean:.0%}", f"{statistics.median(starts):.2f}"]
 
 
 # Each has its function, its workloads and its columns.

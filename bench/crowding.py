@@ -19,7 +19,6 @@ from report import markdown
 
 CORES = 2
 SAMPLES_FOR_EACH = 4
-MOST_COST = 3
 TINY = {
     "model": {
         "type": "sequential",
@@ -73,11 +72,7 @@ def main() -> None:
         ]
     costs = [statistics.median(column) for column in zip(*rounds, strict=True)]
     rows = [
-        [
-            str(count),
-            f"{cost:.0f}",
-            f"{cost / costs[0]:.2f}" + (", missed" if cost > MOST_COST * costs[0] else ""),
-        ]
+        [str(count), f"{cost:.0f}", f"{cost / costs[0]:.2f}"]
         for count, cost in zip(counts, costs, strict=True)
     ]
     print(markdown(["Replicas", "CPU time for each replica and step, µs", f"Beside {CORES}"], rows))

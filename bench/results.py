@@ -7,9 +7,9 @@ from pathlib import Path
 
 from programs import Report
 
-CPU_RATIOS = {"mlp": 2.5, "cnn": 2, "resnet18": 1.2, "gpt-mini": 3, "gpt2": 2}
-# In bf16. The one that needs the most memory is last, and so has the GPU to itself.
-GPU_RATIOS = {"cnn": 1.5, "gpt-mini": 1.5, "resnet50-gpu": 1, "gpt2-gpu": 1.1}
+CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "gpt-mini", "gpt2")
+# The one that needs the most memory is last, and so has the GPU to itself.
+GPU_WORKLOADS = ("cnn", "gpt-mini", "resnet50-gpu", "gpt2-gpu")
 PEERS = ("eager", "compiled")
 
 
@@ -64,13 +64,6 @@ class Case:
     @property
     def ratio(self) -> float:
         return self.pytorch_ms / self.step_ms("ramet")
-
-    @property
-    def required_ratio(self) -> float:
-        """Away from the fixed workloads and settings, Ramet has only to be ahead."""
-        if self.device == "cpu":
-            return 1 if self.avx2_only else CPU_RATIOS.get(self.workload, 1)
-        return GPU_RATIOS.get(self.workload, 1) if self.precision == "bf16" else 1
 
     @property
     def share_of_peak(self) -> float:

@@ -46,8 +46,8 @@ def test_the_report_takes_medians_and_pytorch_s_better_mode(tmp_path):
     (tmp_path / "results.json").write_text(json.dumps(cases))
     output = script("report.py", tmp_path / "results.json", "--chart", tmp_path / "chart.svg").stdout
     assert rows(output) == [
-        ["`mlp`", "fp32", "2.00", "8.00", "6.00", "3.00", "2.5", "50%", "30", "700"],
-        ["`cnn`", "fp32", "4.00", "3.00", "not run", "0.750", "2, missed", "25%", "30", "700"],
+        ["`mlp`", "fp32", "2.00", "8.00", "6.00", "3.00", "50%", "30", "700"],
+        ["`cnn`", "fp32", "4.00", "3.00", "not run", "0.750", "25%", "30", "700"],
     ]
     assert "`cnn` in fp32 rests on few rounds or steps: eager 9." in output
     faster, slower = ElementTree.parse(tmp_path / "chart.svg").findall("{*}rect")

@@ -1,7 +1,7 @@
 #pragma once
 
-// What tests can ask of the simulator. docs/gpu.md lists the environment variables that do the same for a
-// whole process.
+// What tests can ask of the simulator. docs/contributing/simulator.md lists the environment variables that do
+// the same for a whole process.
 
 #include <cstdint>
 #include <string_view>
