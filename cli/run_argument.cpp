@@ -2,7 +2,7 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/serving/model_folder.h>
 
 namespace ramet::cli {

@@ -15,7 +15,7 @@ ramet_add_layer(train
     metrics/confusion_matrix.cpp metrics/meter.cpp
     run/checkpoint.cpp run/export_metadata.cpp run/loading.cpp run/machine_memory.cpp run/metrics_log.cpp
     run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
-    run/saved_checkpoints.cpp
+    run/saved_checkpoints.cpp run/folder_kind.cpp
     serving/export.cpp serving/hugging_face_export.cpp serving/model_folder.cpp serving/onnx_export.cpp
     serving/prediction.cpp serving/trained_model.cpp
     tasks/exact_match.cpp tasks/output_meaning.cpp

@@ -3,7 +3,7 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/io/files/unfinished.h>
-#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/config/sources.h>
 #include <ramet/train/serving/export.h>
 #include <ramet/train/serving/onnx_export.h>
 

@@ -123,4 +123,10 @@ void apply_override(Json& config, std::string_view assignment) {
   if (!restates_type(parts.back(), *target, value)) *target = value.relocate(place);
 }
 
+void list_paths(const Json& value, std::vector<std::filesystem::path>& paths) {
+  if (value.is_string()) paths.emplace_back(value.string());
+  if (!value.is_object()) return;
+  for (const Json::Member& member : value.members()) list_paths(member.value, paths);
+}
+
 }  // namespace ramet::train

@@ -11,8 +11,8 @@
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
-#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/machine_memory.h>
 #include <ramet/train/run/sample_record.h>
 #include <ramet/train/types/data.h>

@@ -142,10 +142,4 @@ Json config_schema() {
   return schema;
 }
 
-void list_paths(const Json& value, std::vector<std::filesystem::path>& paths) {
-  if (value.is_string()) paths.emplace_back(value.string());
-  if (!value.is_object()) return;
-  for (const Json::Member& member : value.members()) list_paths(member.value, paths);
-}
-
 }  // namespace ramet::train

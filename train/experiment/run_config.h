@@ -19,7 +19,4 @@ Json config_schema();
 /// The reference page, in Markdown.
 std::string config_reference();
 
-/// Appends each string in a part of a config, since any may be a path.
-void list_paths(const Json& value, std::vector<std::filesystem::path>& paths);
-
 }  // namespace ramet::train

@@ -1,6 +1,7 @@
 #include <ramet/core/glob.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/loading.h>
 #include <ramet/train/run/saved_checkpoints.h>
 #include <ramet/train/serving/trained_model.h>

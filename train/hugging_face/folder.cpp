@@ -1,7 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/train/hugging_face/folder.h>
-#include <ramet/train/run/checkpoint.h>
 
 #include <algorithm>
 #include <map>
@@ -63,8 +62,7 @@ fs::path weights_in(const fs::path& folder) {
 
 }  // namespace
 
-bool is_model_folder(const fs::path& path) {
-  if (is_checkpoint(path) || is_there(path / "checkpoints")) return false;
+bool has_model_files(const fs::path& path) {
   const auto holds = [&](const char* name) { return is_there(path / name); };
   return holds(kConfigFile) || holds(kWeightsFile) || holds(kIndexFile) ||
          std::ranges::any_of(kPickleFiles, holds);
@@ -74,15 +72,6 @@ NamedTensors read_tensors(const fs::path& source) {
   std::error_code error;
   const fs::path file = fs::is_directory(source, error) ? weights_in(source) : source;
   return file.extension() == ".json" ? read_shards(file) : view_tensors(file);
-}
-
-fs::path folder_of_weights(const fs::path& source) {
-  std::error_code error;
-  const bool is_own_file = source.filename() == kWeightsFile || source.filename() == kIndexFile;
-  const fs::path folder = fs::is_directory(source, error) ? source
-                          : is_own_file                   ? source.parent_path()
-                                                          : fs::path();
-  return !folder.empty() && is_model_folder(folder) ? folder : fs::path();
 }
 
 }  // namespace ramet::train::hugging_face

@@ -8,13 +8,10 @@
 
 namespace ramet::train::hugging_face {
 
-/// Whether `path` is a folder with a model's config or weights, and neither a run nor a checkpoint.
-bool is_model_folder(const std::filesystem::path& path);
+/// Whether `path` is a folder with a model's config or weights. A run or a checkpoint has them too.
+bool has_model_files(const std::filesystem::path& path);
 
 /// The tensors in a model folder, a safetensors file, or the shards that a `.json` index lists.
 NamedTensors read_tensors(const std::filesystem::path& source);
-
-/// The model folder that `source` is, or whose own weights it is; else an empty path.
-std::filesystem::path folder_of_weights(const std::filesystem::path& source);
 
 }  // namespace ramet::train::hugging_face

@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/glob.h>
 #include <ramet/data/tokenizer/parts.h>
-#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/config/sources.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 

@@ -4,8 +4,9 @@
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/train/experiment/held_out.h>
-#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/export_metadata.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/saved_checkpoints.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/warm_start.h>
