@@ -1,7 +1,7 @@
 ramet_add_layer(train
   SOURCES
-    architectures/llama.cpp architectures/model_builder.cpp architectures/models.cpp
-    architectures/transformers_config.cpp
+    architectures/built_in.cpp architectures/model_builder.cpp architectures/transformers_config.cpp
+    architectures/gpt2.cpp architectures/llama.cpp architectures/resnet.cpp architectures/sequential.cpp
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
     experiment/config_reference.cpp experiment/devices.cpp experiment/experiment.cpp experiment/freeze.cpp

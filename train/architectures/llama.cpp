@@ -1,5 +1,5 @@
 #include <ramet/models/llama.h>
-#include <ramet/train/architectures/llama.h>
+#include <ramet/train/architectures/built_in.h>
 #include <ramet/train/types/layer_support.h>
 
 #include <algorithm>
