@@ -1,6 +1,7 @@
 ramet_add_layer(train
   SOURCES
-    architectures/built_in.cpp architectures/model_builder.cpp architectures/transformers_config.cpp
+    architectures/architecture.cpp architectures/built_in.cpp architectures/model_builder.cpp
+    architectures/pretrained.cpp architectures/transformers_config.cpp
     architectures/gpt2.cpp architectures/llama.cpp architectures/resnet.cpp architectures/sequential.cpp
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
@@ -22,7 +23,7 @@ ramet_add_layer(train
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/norm_layers.cpp types/optimizers.cpp types/schedules.cpp
     types/spatial_layers.cpp types/table_warm_start.cpp types/warm_start.cpp
-  HEADERS config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
+  HEADERS architecture.h config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)
 

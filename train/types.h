@@ -12,6 +12,15 @@
 
 namespace ramet::train {
 
+/// What a model that starts with the layer takes. By default that is values.
+struct LayerTraits {
+  /// It looks its input up, as an embedding does.
+  bool takes_ids = false;
+  /// It at most reshapes its input, so the next layer decides.
+  bool passes_input_on = false;
+  /// The option with the list of layers that get its input, which then decide.
+  std::string inner_layers = {};
+};
 /// A factory takes its input sizes from `ModelBuilder::input`.
 using LayerRegistry = Registry<ModulePtr, ModelBuilder&>;
 LayerRegistry& layer_types();
@@ -21,6 +30,7 @@ struct ModelRecipe {
   data::Meaning inputs = data::Meaning::Values;
   std::function<ModulePtr(ModelBuilder&)> build = {};
 };
+/// Its traits are an `Architecture`, which `add_architecture` attaches.
 using ModelRegistry = Registry<ModelRecipe>;
 ModelRegistry& model_types();
 

@@ -1,15 +1,18 @@
 #pragma once
 
-#include <ramet/train/types.h>
+#include <ramet/train/architecture.h>
+
+/// In the order of the schema. Each has a file NAME.cpp that defines `NAME_architecture`.
+#define RAMET_BUILT_IN_ARCHITECTURES(X) \
+  X(sequential)                         \
+  X(resnet)                             \
+  X(gpt2)                               \
+  X(llama)
 
 namespace ramet::train {
 
-bool starts_with_embedding(const Json& layers);
-ModulePtr build_sequential(const Json& model, ModelBuilder& builder);
-ModulePtr build_resnet(const Json& model, ModelBuilder& builder);
-ModulePtr build_gpt2(const Json& model, ModelBuilder& builder);
-/// All but `activation_checkpointing`.
-Options llama_options();
-ModulePtr build_llama(const Json& model, ModelBuilder& builder);
+#define RAMET_DECLARE(name) Architecture name##_architecture();
+RAMET_BUILT_IN_ARCHITECTURES(RAMET_DECLARE)
+#undef RAMET_DECLARE
 
 }  // namespace ramet::train

@@ -1,9 +1,32 @@
 #include <ramet/models/gpt2.h>
 #include <ramet/train/architectures/built_in.h>
+#include <ramet/train/types/layer_support.h>
 
 #include <algorithm>
 
 namespace ramet::train {
+namespace {
+
+using namespace value;
+
+/// Transformers takes the first of each in place of the second.
+constexpr std::pair<const char*, const char*> kAliases[] = {{"hidden_size", "n_embd"},
+                                                            {"max_position_embeddings", "n_positions"},
+                                                            {"num_attention_heads", "n_head"},
+                                                            {"num_hidden_layers", "n_layer"}};
+
+Options gpt2_options() {
+  return {{"n_layer", integer({.min = 1, .max = 500}), 12, "The number of blocks."},
+          {"n_head", integer(kSize), 12, "The attention heads of a block; they divide `n_embd`."},
+          {"n_embd", integer(kSize), 768, "The features of each token."},
+          {"n_inner", integer(kSize), kUnset, "The features inside each MLP; by default 4 times `n_embd`."},
+          {"n_positions", integer(kSize), kUnset, "The longest sequence; by default the data's context."},
+          {"vocab_size", integer(kSize), kUnset, "The number of ids; by default the data's."},
+          training_only({"dropout", number(kZeroToOne), 0,
+                         "On embeddings, attention weights and both branches of a block."}),
+          {"layer_norm_epsilon", number(kAboveZero), 1e-5, "Added to the variance."},
+          checkpointing_option("each block")};
+}
 
 ModulePtr build_gpt2(const Json& model, ModelBuilder& builder) {
   builder.require_input(model, {"N", "T"});
@@ -31,6 +54,41 @@ ModulePtr build_gpt2(const Json& model, ModelBuilder& builder) {
     x = builder.follow(model, "transformer.h." + name, *block, x);
   builder.follow(model, "lm_head", *net->lm_head, builder.follow(model, "transformer.ln_f", *body.ln_f, x));
   return net;
+}
+
+void read_gpt2(ConfigReader& file, Json& model) {
+  file.move_to(model, {"n_layer", "n_head", "n_embd", "n_inner", "layer_norm_epsilon"});
+  model.set("n_positions", file.take("n_positions", 1024));
+  model.set("vocab_size", file.take("vocab_size", 50257));
+  for (const auto& [alias, key] : kAliases) {
+    if (const Json value = file.take(alias); !value.is_null()) model.set(key, value);
+  }
+  file.require("activation_function", {"gelu_new", "gelu_pytorch_tanh", "gelu_fast"});
+  file.require("scale_attn_weights", {true});
+  file.require("scale_attn_by_inverse_layer_idx", {false});
+  file.require("tie_word_embeddings", {true});
+  file.require("add_cross_attention", {false});
+}
+
+}  // namespace
+
+Architecture gpt2_architecture() {
+  const TransformersForm form{
+      .model_type = "gpt2",
+      .class_name = "GPT2LMHeadModel",
+      .read = read_gpt2,
+      .write = [](const Json& /*model*/, Json& file) { file.set("activation_function", "gelu_new"); },
+      .context_option = "n_positions",
+      .dropouts = {{"dropout", {"embd_pdrop", "attn_pdrop", "resid_pdrop"}, 0.1}},
+      .body_prefix = "transformer.",
+      .saved_constants = {"*h.*.attn.bias", "*h.*.attn.masked_bias"},
+      .tied_head = "lm_head.weight"};
+  return {.declaration = {"gpt2",
+                          "GPT-2 with tied embeddings, with the parameter names and shapes of Transformers.",
+                          gpt2_options()},
+          .inputs = data::Meaning::Indices,
+          .build = build_gpt2,
+          .transformers = form};
 }
 
 }  // namespace ramet::train

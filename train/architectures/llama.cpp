@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/models/llama.h>
 #include <ramet/train/architectures/built_in.h>
 #include <ramet/train/types/layer_support.h>
@@ -32,8 +33,6 @@ std::optional<int64_t> if_stated(const Json& model, const char* key) {
   return model.has(key) ? std::optional(model[key].integer()) : std::nullopt;
 }
 
-}  // namespace
-
 Options llama_options() {
   return {
       {"hidden_size", integer(kSize), 4096, "The features of each token."},
@@ -43,8 +42,8 @@ Options llama_options() {
       {"num_key_value_heads", integer(kSize), kUnset,
        "Fewer make groups of query heads share keys and values."},
       {"head_dim", integer(kSize), kUnset, "Even; by default `hidden_size / num_attention_heads`."},
-      {"max_position_embeddings", integer(kSize), kUnset,
-       "The longest sequence; by default the data's context."},
+      training_only({"max_position_embeddings", integer(kSize), kUnset,
+                     "The longest sequence; by default the data's context."}),
       {"vocab_size", integer(kSize), kUnset, "The number of ids; by default the data's."},
       {"hidden_act", choice({"silu"}), "silu", "The gate's activation."},
       {"rms_norm_eps", number(kAboveZero), 1e-6, "Added to the mean square."},
@@ -52,10 +51,13 @@ Options llama_options() {
       {"rope_scaling", object(rope_scaling_options()), kUnset, "Slows the rotations, for a longer context."},
       {"attention_bias", boolean(), false, "Gives the projections of attention a bias."},
       {"mlp_bias", boolean(), false, "Gives those of the SwiGLU one."},
-      {"attention_dropout", number(kZeroToOne), 0.0, "On the attention weights."},
+      training_only({"attention_dropout", number(kZeroToOne), 0.0, "On the attention weights."}),
       {"tie_word_embeddings", boolean(), false, "The head uses the embedding's weight."},
-      {"initializer_range", number(kAboveZero), 0.02, "The standard deviation of the initial weights."},
-      {"pad_token_id", integer(kAtLeastZero), kUnset, "Looking this id up gives the embedding no gradient."}};
+      training_only(
+          {"initializer_range", number(kAboveZero), 0.02, "The standard deviation of the initial weights."}),
+      training_only({"pad_token_id", integer(kAtLeastZero), kUnset,
+                     "Looking this id up gives the embedding no gradient."}),
+      checkpointing_option("each layer")};
 }
 
 ModulePtr build_llama(const Json& model, ModelBuilder& builder) {
@@ -95,6 +97,65 @@ ModulePtr build_llama(const Json& model, ModelBuilder& builder) {
   }
   builder.follow(model, "lm_head", *net->lm_head, builder.follow(model, "model.norm", *body.norm, x));
   return net;
+}
+
+/// Transformers 5 puts in "rope_parameters" what earlier versions have in "rope_theta" and "rope_scaling".
+void read_rope(ConfigReader& file, Json& model) {
+  const Json none = Json::Object();
+  const Json older = file.take("rope_scaling", none);
+  const Json newer = file.take("rope_parameters", none);
+  const Json& parameters = older == none ? newer : older;
+  const Json original_context = file.take("original_max_position_embeddings");
+  file.move_to(model, {"rope_theta"});
+  file.require("partial_rotary_factor", {1});
+  if (file.is_lenient()) return;
+
+  ConfigReader rope(parameters);
+  rope.move_to(model, {"rope_theta"});
+  rope.require("partial_rotary_factor", {1});
+  const Json type = rope.take("rope_type", rope.take("type"));
+  if (type.is_null() || type == "default") return;
+  if (type != "linear" && type != "llama3")
+    type.reject(fmt::format(R"({} is not supported; Ramet implements "linear" and "llama3")", type.dump()));
+  Json scaling = parameters.replaced_by(Json::Object{{"rope_type", type}});
+  if (type == "llama3") scaling.set("original_max_position_embeddings", model["max_position_embeddings"]);
+  rope.move_to(scaling,
+               {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"});
+  if (type == "llama3" && !original_context.is_null())
+    scaling.set("original_max_position_embeddings", original_context);
+  model.set("rope_scaling", scaling);
+}
+
+void read_llama(ConfigReader& file, Json& model) {
+  file.move_to(model, {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads",
+                       "num_key_value_heads", "head_dim", "hidden_act", "rms_norm_eps", "attention_bias",
+                       "mlp_bias", "tie_word_embeddings"});
+  model.set("max_position_embeddings", file.take("max_position_embeddings", 2048));
+  model.set("vocab_size", file.take("vocab_size", 32000));
+  read_rope(file, model);
+  if (const Json* pad = file.unread().find("pad_token_id");
+      pad != nullptr && !pad->is_null() && pad->integer() >= 0)
+    model.set("pad_token_id", *pad);
+}
+
+}  // namespace
+
+Architecture llama_architecture() {
+  const TransformersForm form{.model_type = "llama",
+                              .class_name = "LlamaForCausalLM",
+                              .read = read_llama,
+                              .context_option = "max_position_embeddings",
+                              .dropouts = {{"attention_dropout", {"attention_dropout"}}},
+                              .ignored_flags = {"rope_interleaved"},
+                              .body_prefix = "model.",
+                              .saved_constants = {"*.rotary_emb.inv_freq"},
+                              .tied_head = "lm_head.weight"};
+  return {
+      .declaration = {"llama", "Llama, with the option names, parameter names and shapes of Transformers.",
+                      llama_options()},
+      .inputs = data::Meaning::Indices,
+      .build = build_llama,
+      .transformers = form};
 }
 
 }  // namespace ramet::train

@@ -1,7 +1,11 @@
 #include <ramet/models/resnet.h>
 #include <ramet/train/architectures/built_in.h>
+#include <ramet/train/types/layer_support.h>
 
 namespace ramet::train {
+namespace {
+
+using namespace value;
 
 ModulePtr build_resnet(const Json& model, ModelBuilder& builder) {
   builder.require_input(model, {"N", "C", "H", "W"});
@@ -25,6 +29,24 @@ ModulePtr build_resnet(const Json& model, ModelBuilder& builder) {
     x = builder.follow(model, name, *part, x);
   }
   return net;
+}
+
+}  // namespace
+
+Architecture resnet_architecture() {
+  const Options options{
+      {"depth", integer(kAtLeastOne), 18, "18, 34, 50, 101 or 152."},
+      {"stem", choice({"imagenet", "cifar"}), "imagenet",
+       "`imagenet` starts by shrinking the image to a quarter of its side; `cifar` keeps its size, "
+       "and suits sides below 64."},
+      {"num_classes", integer(kSize), kUnset,
+       "By default the data's classes, or one for each target of a sample."},
+      checkpointing_option("each block")};
+  return {.declaration =
+              {"resnet",
+               "ResNet for images of any size and number of channels, with torchvision's parameter names.",
+               options},
+          .build = build_resnet};
 }
 
 }  // namespace ramet::train

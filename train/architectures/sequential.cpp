@@ -10,6 +10,8 @@
 namespace ramet::train {
 namespace {
 
+using namespace value;
+
 /// Whether a `Sequential` may fuse it with the layer before. To part them would change the rounding.
 bool joins_previous(const nn::Module* layer) {
   return nn::exactly<nn::ReLU>(layer) || nn::exactly<nn::GELU>(layer) || nn::exactly<nn::MaxPool2d>(layer);
@@ -30,8 +32,6 @@ struct SegmentedSequential : nn::Cloneable<SegmentedSequential, nn::Sequential> 
   }
 };
 
-}  // namespace
-
 ModulePtr build_sequential(const Json& model, ModelBuilder& builder) {
   ModulePtr plain = builder.sequence(model["layers"]);
   if (!model["activation_checkpointing"].boolean()) return plain;
@@ -41,13 +41,27 @@ ModulePtr build_sequential(const Json& model, ModelBuilder& builder) {
   return segmented;
 }
 
-bool starts_with_embedding(const Json& layers) {
+/// The first layer that looks at the values decides.
+data::Meaning inputs_of(const Json& layers) {
   for (const Json& layer : layers.elements()) {
-    const std::string& type = layer["type"].string();
-    if (type == "sequential" || type == "checkpointed") return starts_with_embedding(layer["layers"]);
-    if (type != "flatten" && type != "identity") return type == "embedding";
+    const auto traits = layer_types().traits<LayerTraits>(layer);
+    if (!traits.inner_layers.empty()) return inputs_of(layer[traits.inner_layers]);
+    if (traits.takes_ids) return data::Meaning::Indices;
+    if (!traits.passes_input_on) break;
   }
-  return false;
+  return data::Meaning::Values;
+}
+
+}  // namespace
+
+Architecture sequential_architecture() {
+  return {
+      .declaration = {"sequential",
+                      "Layers, each of which feeds the next.",
+                      {{"layers", list(one_of(layer_types()), {.min = 1}), kRequired, "In order."},
+                       checkpointing_option("each run of about the square root of the number of layers")}},
+      .inputs = [](const Json& model) { return inputs_of(model["layers"]); },
+      .build = build_sequential};
 }
 
 }  // namespace ramet::train

@@ -1,21 +1,22 @@
 #pragma once
 
-// Translates between Transformers' config.json and the `model` of our configs.
+// Translates between Transformers' config.json and the `model` of our configs, by the architectures' forms.
 
-#include <ramet/train/config/json.h>
+#include <ramet/train/architecture.h>
 
 namespace ramet::train::hugging_face {
 
-/// The `gpt2` or `llama` model that a resolved `pretrained` one stands for. A setting of the folder's
-/// config.json that Transformers heeds and Ramet lacks is an error that names it.
-Json read_architecture(const Json& pretrained);
+/// The architectures that have a form in Transformers, in the order of `models`.
+std::vector<const Architecture*> known_architectures(const ModelRegistry& models = model_types());
+/// Null if the type of `model` has no form, or if this program lacks that type.
+const TransformersForm* form_of(const Json& model);
 
-/// If `config`, which is not yet resolved, has a `pretrained` model, states in its place the folder's
-/// architecture, its weights and its tokenizer. So a checkpoint does not need the folder.
-void expand_pretrained(Json& config);
+/// The model, not yet resolved, that the `contents` of a config.json describe. Unless it is null, `dropout`
+/// replaces each rate.
+Json read_config(const Json& contents, const Json& dropout);
 
 /// The config.json of a resolved `model`. It has all that is still true of `source`, which is that of the
-/// initial weights or an empty object. A type that Transformers lacks is an error.
-Json describe_architecture(const Json& model, const Json& source);
+/// initial weights or an empty object.
+Json write_config(const TransformersForm& form, const Json& model, const Json& source);
 
 }  // namespace ramet::train::hugging_face

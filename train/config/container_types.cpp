@@ -37,6 +37,10 @@ class ListType final : public ValueType {
   }
 
   const Options* nested_options() const override { return element_->nested_options(); }
+  /// A caller that walks a list asks for each element.
+  const Options* options_of(const Json& value) const override {
+    return value.is_array() ? nested_options() : element_->options_of(value);
+  }
 
  private:
   bool is_bounded() const { return length_.max != ListLength().max; }
@@ -70,6 +74,9 @@ class EitherType final : public ValueType {
   }
   const Options* nested_options() const override {
     return first_->nested_options() ? first_->nested_options() : second_->nested_options();
+  }
+  const Options* options_of(const Json& value) const override {
+    return (first_->fits_kind(value) ? first_ : second_)->options_of(value);
   }
 
  private:

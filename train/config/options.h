@@ -64,6 +64,9 @@ struct Option {
   /// An option that cannot stand beside this one. Of the two, an inherited one gives way.
   std::string excludes = {};
   OnResume on_resume = OnResume::Inherit;
+  /// For an option of a model or a layer: whether a trained model gives the same outputs whatever its value,
+  /// so that a warm start may change it without a warning. If unset, that holds for names such as `*dropout`.
+  std::optional<bool> training_only = {};
 };
 
 Options operator+(Options first, const Options& second);

@@ -1,6 +1,6 @@
 #include <ramet/core/glob.h>
 #include <ramet/core/message_text.h>
-#include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/run_config.h>
 
@@ -9,25 +9,43 @@
 namespace ramet::train {
 namespace {
 
-/// Patterns of the options that leave the outputs of a trained model as they are.
-constexpr std::string_view kOfTraining[] = {"p",
-                                            "*dropout",
-                                            "momentum",
-                                            "activation_checkpointing",
-                                            "initializer_range",
-                                            "pad_token_id",
-                                            "padding_idx",
-                                            "sparse",
-                                            "max_position_embeddings"};
+/// The names that decide for an option that leaves `training_only` unset. Users' types rely on them.
+constexpr std::string_view kTrainingOnlyNames[] = {"p",
+                                                   "*dropout",
+                                                   "momentum",
+                                                   "activation_checkpointing",
+                                                   "initializer_range",
+                                                   "pad_token_id",
+                                                   "padding_idx",
+                                                   "sparse",
+                                                   "max_position_embeddings"};
 
-void erase_training_options(Json& value) {
-  if (value.is_array()) std::ranges::for_each(value.elements(), erase_training_options);
+const Option* find_option(const Options* options, const std::string& name) {
+  if (options == nullptr) return nullptr;
+  const auto found = std::ranges::find(*options, name, &Option::name);
+  return found == options->end() ? nullptr : &*found;
+}
+
+bool is_training_only(const std::string& name, const Option* option) {
+  if (option != nullptr && option->training_only) return *option->training_only;
+  return std::ranges::any_of(kTrainingOnlyNames,
+                             [&](std::string_view pattern) { return glob_match(pattern, name); });
+}
+
+/// `type` is null within a value whose type does not declare its options.
+void erase_training_options(Json& value, const ValueType* type) {
+  if (value.is_array()) {
+    for (Json& element : value.elements()) erase_training_options(element, type);
+  }
   if (!value.is_object()) return;
-  std::erase_if(value.members(), [](const Json::Member& member) {
-    return std::ranges::any_of(kOfTraining,
-                               [&](std::string_view pattern) { return glob_match(pattern, member.key); });
+  const Options* options = type == nullptr ? nullptr : type->options_of(value);
+  std::erase_if(value.members(), [&](const Json::Member& member) {
+    return is_training_only(member.key, find_option(options, member.key));
   });
-  for (Json::Member& member : value.members()) erase_training_options(member.value);
+  for (Json::Member& member : value.members()) {
+    const Option* option = find_option(options, member.key);
+    erase_training_options(member.value, option == nullptr ? nullptr : option->type.get());
+  }
 }
 
 /// A size that only one side states is inferred on the other, and the tensors show whether it fits.
@@ -52,8 +70,8 @@ std::optional<Json> model_of_weights(const DataContext& context) {
       return start->source.config.has("model") ? std::optional(models->resolve(start->source.config["model"]))
                                                : std::nullopt;
     if (context.model_folder.empty()) return std::nullopt;
-    return hugging_face::read_architecture(
-        models->resolve(Json::Object{{"type", "pretrained"}, {"path", context.model_folder.string()}}));
+    return read_pretrained(
+        models->resolve(Json::Object{{"type", kPretrained}, {"path", context.model_folder.string()}}));
   } catch (const InputError&) {
     return std::nullopt;  // It is of a type that this program does not have.
   }
@@ -67,8 +85,9 @@ void warn_of_other_model(const Json& config, const DataContext& context, std::ve
   std::optional<Json> before = model_of_weights(context);
   if (!before) return;
   Json now = config["model"];
-  erase_training_options(*before);
-  erase_training_options(now);
+  const ValueTypePtr models = value::one_of(model_types());
+  erase_training_options(*before, models.get());
+  erase_training_options(now, models.get());
   erase_inferred_sizes(*before, now);
   erase_inferred_sizes(now, *before);
   std::vector<std::string> changes = differences(*before, now, "model");

@@ -1,4 +1,4 @@
-#include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/config/sources.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/run_config.h>
@@ -111,7 +111,7 @@ Options run_options() {
 
 Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   for (const std::string& assignment : assignments) apply_override(config, assignment);
-  hugging_face::expand_pretrained(config);
+  expand_pretrained(config);
   Json resolved = object(run_options())->resolve(config);
   resolved.erase("$schema");
   // Its origin tells a warm start that the tokenizer is only a default, in whose place it may put its own.

@@ -1,4 +1,5 @@
 #include <ramet/core/glob.h>
+#include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run/folder_kind.h>
@@ -17,21 +18,31 @@ using Names = std::set<std::string, std::less<>>;
 
 /// What `torch.compile` and `DistributedDataParallel` put before every name.
 constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
-/// What a model that Transformers saved without its head lacks.
-constexpr const char* kBodyPrefixes[] = {"transformer.", "model."};
-/// Causal masks and rotary frequencies, which older versions of Transformers saved.
-constexpr std::string_view kConstants[] = {"*h.*.attn.bias", "*h.*.attn.masked_bias",
-                                           "*.rotary_emb.inv_freq"};
 /// Either all of those that fit a pattern are in a file, or none is.
 constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
 
-std::string name_in_model(const std::string& stored, const Names& known) {
+/// How Transformers' files may differ from a model. A model of any type may hold a part of a known one, so
+/// the habits of all architectures apply.
+struct FileHabits {
+  std::vector<std::string> body_prefixes;
+  std::vector<std::string> constants;
+
+  FileHabits() {
+    for (const Architecture* architecture : hugging_face::known_architectures()) {
+      const TransformersForm& form = *architecture->transformers;
+      body_prefixes.push_back(form.body_prefix);
+      constants.insert(constants.end(), form.saved_constants.begin(), form.saved_constants.end());
+    }
+  }
+};
+
+std::string name_in_model(const std::string& stored, const Names& known, const FileHabits& habits) {
   std::string name = stored;
   for (const std::string_view prefix : kWrapperPrefixes) {
     if (!known.contains(name) && name.starts_with(prefix)) name.erase(0, prefix.size());
   }
   if (known.contains(name)) return name;
-  for (const char* prefix : kBodyPrefixes) {
+  for (const std::string& prefix : habits.body_prefixes) {
     if (known.contains(prefix + name)) return prefix + name;
   }
   return name;
@@ -52,12 +63,14 @@ NamedTensors read_weights(const fs::path& source) {
 }
 
 void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {
+  const FileHabits habits;
   Names known;
   for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
-  for (NamedTensor& entry : weights) entry.name = name_in_model(entry.name, known);
+  for (NamedTensor& entry : weights) entry.name = name_in_model(entry.name, known, habits);
   std::erase_if(weights, [&](const NamedTensor& entry) {
     return !known.contains(entry.name) &&
-           std::ranges::any_of(kConstants, [&](auto pattern) { return glob_match(pattern, entry.name); });
+           std::ranges::any_of(habits.constants,
+                               [&](const std::string& pattern) { return glob_match(pattern, entry.name); });
   });
   for (const char* pattern : kOptional) {
     if (std::ranges::none_of(weights,

@@ -4,6 +4,7 @@
 #include <ramet/io/atomic.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/safetensors.h>
+#include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
@@ -139,11 +140,12 @@ void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const da
 NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensors weights,
                           const Preprocessing& preprocessing) {
   Files files = preprocessing.source_files;
-  Json config = describe_architecture(model, object_in(files, kConfigFile, {}));
+  const TransformersForm& form = exported_form(model);
+  Json config = write_config(form, model, object_in(files, kConfigFile, {}));
   check_replaceable(folder);
   // Transformers ties the head again when it loads.
   if (!model.has("tie_word_embeddings") || model["tie_word_embeddings"].boolean())
-    std::erase_if(weights, [](const NamedTensor& entry) { return entry.name == "lm_head.weight"; });
+    std::erase_if(weights, [&](const NamedTensor& entry) { return entry.name == form.tied_head; });
 
   const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer();
   const Json generation = generation_config(preprocessing, tokenizer);

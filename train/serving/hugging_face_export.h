@@ -5,7 +5,7 @@
 
 namespace ramet::train::hugging_face {
 
-/// Writes, atomically, a folder that `AutoModelForCausalLM` and `AutoTokenizer` load. `model` is that section
+/// Writes, atomically, a folder that Transformers loads, with its tokenizer. `model` is that section
 /// of a checkpoint's config. It replaces no folder but an earlier export. Returns the tensors that it wrote.
 NamedTensors write_folder(const std::filesystem::path& folder, const Json& model, NamedTensors weights,
                           const Preprocessing& preprocessing);

@@ -1,3 +1,6 @@
+#include <ramet/core/check.h>
+#include <ramet/train/architectures/pretrained.h>
+#include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
@@ -7,11 +10,18 @@ namespace ramet::train::hugging_face {
 
 Checkpoint as_checkpoint(const std::filesystem::path& folder) {
   const std::string path = std::filesystem::absolute(folder).string();
-  Json stated = Json::Object{{"model", Json::Object{{"type", "pretrained"}, {"path", path}, {"dropout", 0}}},
+  Json stated = Json::Object{{"model", Json::Object{{"type", kPretrained}, {"path", path}, {"dropout", 0}}},
                              {"data", Json::Object{{"type", "text"}, {"train", path}}}};
   Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = folder.string()}))};
   const Json& model = checkpoint.config["model"];
-  const Json shape = Json::Array{model[model["type"] == "gpt2" ? "n_positions" : "max_position_embeddings"]};
+  const std::string& context = form_of(model)->context_option;
+  if (context.empty()) {
+    fail<InputError>(
+        "{}: only a model of tokens runs from its folder alone; for this {} model, make a run with "
+        "train.steps 0",
+        folder.string(), model["type"].string());
+  }
+  const Json shape = Json::Array{model[context]};
   checkpoint.data = Json::Object{{"input_shape", shape},
                                  {"target_shape", shape},
                                  {"vocab_size", model["vocab_size"]},

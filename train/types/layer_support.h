@@ -12,6 +12,10 @@ inline Option inferred_option(const char* name) {
   return {name, value::integer(kAtLeastOne), kUnset, "Taken from the input; checked if stated."};
 }
 inline Option bias_option() { return {"bias", value::boolean(), true, "Adds a learned bias."}; }
+inline Option training_only(Option option) {
+  option.training_only = true;
+  return option;
+}
 
 void add_convolution_layers(LayerRegistry& layers);
 void add_norm_layers(LayerRegistry& layers);

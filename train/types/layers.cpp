@@ -46,7 +46,7 @@ void add_attention(LayerRegistry& layers) {
               {inferred_option("embed_dim"),
                {"num_heads", integer(kSize), kRequired, "They divide `embed_dim`."},
                {"is_causal", boolean(), false, "Hides later positions, as predicting the next token needs."},
-               {"dropout", number(kZeroToOne), 0, "On the attention weights."},
+               training_only({"dropout", number(kZeroToOne), 0, "On the attention weights."}),
                bias_option(),
                {"batch_first", boolean(), true, "PyTorch's; it can only be true here."}}},
              make_attention);
@@ -75,7 +75,11 @@ void add_activations(LayerRegistry& layers) {
   layers.add({"silu", "`x * sigmoid(x)`.", {inplace()}}, make_plain<nn::SiLU>);
   layers.add({"tanh", "The hyperbolic tangent."}, make_plain<nn::Tanh>);
   layers.add({"sigmoid", "`1 / (1 + exp(-x))`."}, make_plain<nn::Sigmoid>);
-  layers.add({"identity", "Passes its input on, and keeps the numbers of the layers after it."},
+  layers.add({"identity",
+              "Passes its input on, and keeps the numbers of the layers after it.",
+              {},
+              {},
+              LayerTraits{.passes_input_on = true}},
              make_plain<nn::Identity>);
 }
 
@@ -88,12 +92,15 @@ ModulePtr make_residual(const Json& layer, ModelBuilder& builder) {
 
 void add_containers(LayerRegistry& layers) {
   const Option inner{"layers", list(one_of(layers), {.min = 1}), kRequired, "Applied in order."};
-  layers.add({"sequential", "A group of layers.", {inner}},
+  const LayerTraits group{.inner_layers = inner.name};
+  layers.add({"sequential", "A group of layers.", {inner}, {}, group},
              [](const Json& layer, ModelBuilder& builder) { return builder.sequence(layer["layers"]); });
   layers.add(
       {"checkpointed",
        "A `sequential` that saves memory: it keeps only its input, and computes the rest again in backward.",
-       {inner}},
+       {inner},
+       {},
+       group},
       [](const Json& layer, ModelBuilder& builder) {
         return make_shared<nn::Checkpointed>(builder.sequence(layer["layers"]));
       });
@@ -116,8 +123,12 @@ void add_built_in_layers(LayerRegistry& layers) {
               "Looks up a vector for each id. As the first layer, it makes the inputs count as ids.",
               {{"num_embeddings", integer(kSize), kUnset, "By default one more than the data's largest id."},
                {"embedding_dim", integer(kSize), kRequired, "The size of each vector."},
-               {"padding_idx", integer(), kUnset, "An id whose vector starts as zeros and does not train."},
-               {"sparse", boolean(), false, "A step then updates only the rows that were looked up."}}},
+               training_only({"padding_idx", integer(), kUnset,
+                              "An id whose vector starts as zeros and does not train."}),
+               training_only(
+                   {"sparse", boolean(), false, "A step then updates only the rows that were looked up."})},
+              {},
+              LayerTraits{.takes_ids = true}},
              make_embedding);
   add_attention(layers);
   add_norm_layers(layers);
@@ -125,11 +136,13 @@ void add_built_in_layers(LayerRegistry& layers) {
   add_activations(layers);
   layers.add({"dropout",
               "While training, zeroes elements at random and scales up the rest.",
-              {{"p", number(kZeroToOne), 0.5, "The chance of a zero."}, inplace()}},
+              {training_only({"p", number(kZeroToOne), 0.5, "The chance of a zero."}), inplace()}},
              [](const Json& layer, ModelBuilder&) { return make_shared<nn::Dropout>(layer["p"].number()); });
   layers.add({"flatten",
               "Merges dimensions into one.",
-              {{"start_dim", integer(), 1, "The first of them."}, {"end_dim", integer(), -1, "The last."}}},
+              {{"start_dim", integer(), 1, "The first of them."}, {"end_dim", integer(), -1, "The last."}},
+              {},
+              LayerTraits{.passes_input_on = true}},
              [](const Json& layer, ModelBuilder&) {
                return make_shared<nn::Flatten>(layer["start_dim"].integer(), layer["end_dim"].integer());
              });

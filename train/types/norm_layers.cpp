@@ -52,15 +52,16 @@ void add_norm_layers(LayerRegistry& layers) {
   const Option affine{"affine", boolean(), true, "Learns a scale and a shift."};
   const Option last_sizes{"normalized_shape", one_or_list(integer(kSize), {.min = 1}), kUnset,
                           "The sizes of those dimensions; by default the last one's."};
-  layers.add({"batch_norm",
-              "Normalises dimension 1 over all others.",
-              {inferred_option("num_features"),
-               eps,
-               {"momentum", number(kZeroToOne), 0.1, "A batch's share in the running statistics."},
-               affine,
-               {"track_running_stats", boolean(), true, "Keeps running statistics for evaluation."}},
-              {"batch_norm1d", "batch_norm2d"}},
-             make_batch_norm);
+  layers.add(
+      {"batch_norm",
+       "Normalises dimension 1 over all others.",
+       {inferred_option("num_features"),
+        eps,
+        training_only({"momentum", number(kZeroToOne), 0.1, "A batch's share in the running statistics."}),
+        affine,
+        {"track_running_stats", boolean(), true, "Keeps running statistics for evaluation."}},
+       {"batch_norm1d", "batch_norm2d"}},
+      make_batch_norm);
   layers.add({"layer_norm",
               "Normalises each sample over its last dimensions.",
               {last_sizes,

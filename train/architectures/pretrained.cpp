@@ -1,0 +1,115 @@
+#include <ramet/core/check.h>
+#include <ramet/core/guards.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/train/architectures/pretrained.h>
+#include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/hugging_face/files.h>
+
+#include <algorithm>
+
+namespace ramet::train {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// "a, b or c".
+std::string alternatives(const std::vector<std::string>& names) {
+  std::string text;
+  for (size_t i = 0; i < names.size(); ++i)
+    text += (i == 0 ? "" : i + 1 < names.size() ? ", " : " or ") + names[i];
+  return text;
+}
+
+Json load_config_file(const Json& path) {
+  const fs::path folder = path.string();
+  if (std::error_code error; !fs::is_directory(folder, error)) {
+    path.reject(
+        fmt::format("{} is not a folder; get a model's folder with `hf download NAME --local-dir FOLDER`, "
+                    "or to resume a run without it, give the run's own config.json",
+                    folder.string()));
+  }
+  Json file = blame(path, [&] { return Json::load(folder / hugging_face::kConfigFile); });
+  if (!file.has("model_type")) {
+    file.reject(R"(there is no "model_type", so this is not a model of Transformers; for one of timm or a )"
+                "run, describe the model in the config and give this folder as init.weights");
+  }
+  return file;
+}
+
+/// Makes `section.key` the folder, unless it is stated.
+void default_to(const Json& folder, Json& section, std::string_view key) {
+  if (section.is_object() && (!section.has(key) || section[key].is_null())) section.set(key, folder);
+}
+
+void hand_on_checkpointing(const Json& pretrained, Json& model) {
+  constexpr const char* kKey = "activation_checkpointing";
+  if (std::ranges::count(model_types().declaration(model).options, kKey, &Option::name) > 0) {
+    model.set(kKey, pretrained[kKey]);
+  } else if (pretrained[kKey].boolean()) {
+    pretrained[kKey].reject(fmt::format("a {} model does not have this option", model["type"].string()));
+  }
+}
+
+/// Sizes that do not fit each other are the folder's fault, but data that does not suit the model is not.
+void build_for_one_token(const Json& model) {
+  const DeviceGuard placement(kMeta);
+  const data::DatasetInfo one_token{.input_shape = {1}, .input_dtype = kInt64};
+  ModelBuilder builder(empty({1, 1}, kInt64), one_token);
+  model_types().make(model).build(builder);
+}
+
+}  // namespace
+
+void add_pretrained(ModelRegistry& models) {
+  std::vector<std::string> names;
+  for (const Architecture* known : hugging_face::known_architectures(models))
+    names.push_back('`' + known->declaration.name + '`');
+  models.add(
+      {kPretrained,
+       fmt::format("Stands for the {} model in a Hugging Face folder, and makes that folder the default "
+                   "of `init.weights` and `data.tokenizer`.",
+                   alternatives(names)),
+       {{"path", value::input_path(), kRequired, "The folder."},
+        {"dropout", value::number(kZeroToOne), kUnset, "Replaces the folder's dropout rates."},
+        checkpointing_option("each block")}},
+      [](const Json& model) { return model_types().make(read_pretrained(model)); });
+}
+
+const TransformersForm& exported_form(const Json& model) {
+  if (const TransformersForm* form = hugging_face::form_of(model)) return *form;
+  std::vector<std::string> names;
+  for (const Architecture* known : hugging_face::known_architectures())
+    names.push_back(known->declaration.name);
+  names.emplace_back(kPretrained);
+  fail<InputError>("the format hf takes a {} model, and this run has a {} one", alternatives(names),
+                   model["type"].string());
+}
+
+Json read_pretrained(const Json& pretrained) {
+  Json model = hugging_face::read_config(load_config_file(pretrained["path"]),
+                                         pretrained.has("dropout") ? pretrained["dropout"] : Json());
+  hand_on_checkpointing(pretrained, model);
+  const Json resolved = value::one_of(model_types())->resolve(model);
+  if (!hugging_face::form_of(resolved)->context_option.empty()) build_for_one_token(resolved);
+  return pretrained.replaced_by(resolved);
+}
+
+void expand_pretrained(Json& config) {
+  const auto type_of = [&](std::string_view section) {
+    const Json* stated = config.is_object() ? config.find(section) : nullptr;
+    return stated != nullptr && stated->is_object() && stated->has("type") ? (*stated)["type"] : Json();
+  };
+  if (type_of("model") != kPretrained) return;
+  const Json pretrained = value::one_of(model_types())->resolve(config["model"]);
+  const Json& folder = pretrained["path"];
+  config.set("model", read_pretrained(pretrained));
+  if (!config.has("init") || config["init"].is_null()) config.set("init", folder.replaced_by(Json::Object()));
+  default_to(folder, config["init"], "weights");
+  if (const Json data = type_of("data"); data.is_string()) {
+    const Options& options = data_types().types()[data_types().index_of(data)].options;
+    if (std::ranges::count(options, "tokenizer", &Option::name) > 0)
+      default_to(folder, config["data"], "tokenizer");
+  }
+}
+
+}  // namespace ramet::train
