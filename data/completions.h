@@ -17,6 +17,8 @@ struct CompletionOptions {
   int64_t context = 1024;
   /// Follows each completion that does not end with it, so that the model learns to stop.
   std::optional<int64_t> end_token = {};
+  /// A name for iconv. Without one, the file is in UTF-8, UTF-16 or Windows-1252.
+  std::string encoding = {};
 };
 
 struct Completions {

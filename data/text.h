@@ -12,6 +12,8 @@ class Corpus {
   /// `end_of_text` between them, unless the text has it there. Text that the cache knows is not tokenised
   /// again.
   Corpus(const std::filesystem::path& path, const Tokenizer& tokenizer);
+  /// `encoding` is a name for iconv. If it is empty, each file is in UTF-8, UTF-16 or Windows-1252.
+  Corpus(const std::filesystem::path& path, const Tokenizer& tokenizer, const std::string& encoding);
 
   int64_t size() const { return range_.count; }
   int64_t vocab_size() const { return vocab_size_; }

@@ -6,8 +6,8 @@ ramet_add_layer(io
     files/input_file.cpp files/mapped_file.cpp files/posix.cpp files/unfinished.cpp files/walk.cpp
     images/image.cpp images/jpeg.cpp images/png.cpp
     proto/event_log.cpp proto/onnx.cpp
-    text/csv.cpp text/csv_layout.cpp text/csv_records.cpp text/json_limits.cpp text/number_text.cpp text/text.cpp
-    text/unicode.cpp
+    text/converter.cpp text/csv.cpp text/csv_layout.cpp text/csv_records.cpp text/json_limits.cpp text/number_text.cpp
+    text/text.cpp text/unicode.cpp
   HEADERS atomic.h checksum.h csv.h files.h folder_lock.h idx.h image.h npy.h safetensors.h
   USES core
   LIBRARIES

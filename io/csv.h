@@ -31,6 +31,8 @@ struct CsvOptions {
   bool keep_empty_rows = false;
   /// Keeps a last row that is labelled like a row of totals.
   bool keep_totals = false;
+  /// A name for iconv. Without one, the file is in UTF-8, UTF-16 or Windows-1252.
+  std::string encoding = {};
 };
 
 /// Cells of UTF-8 text without the spaces around them, in named columns.

@@ -7,13 +7,29 @@
 #include <ramet/io/checksum.h>
 #include <ramet/io/files.h>
 #include <ramet/io/text/text.h>
+#include <ramet/io/text/unicode.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 namespace ramet::data {
 namespace {
 
 using Json = nlohmann::json;
+
+/// Shift_JIS has a yen sign in the place of the backslash, which would turn JSON's escapes into plain text.
+std::string read_text(const std::filesystem::path& file, const std::string& encoding) {
+  std::string text = io::TextDecoder(io::read_file(file), file.string(), encoding).read_all();
+  if (encoding.empty()) return text;
+  const std::string sign = io::meaning_in(encoding, "\\").value_or("");
+  const size_t at = io::is_ascii(sign) ? std::string::npos : text.find(sign);
+  if (at == std::string::npos) return text;
+  fail<InputError>(
+      "{}:{}: {} reads the backslash of JSON's escapes as {}; the option \"encoding\" can name a variant "
+      "that "
+      "keeps it, as CP932 does for Shift_JIS",
+      file.string(), 1 + std::ranges::count(std::string_view(text).substr(0, at), '\n'), encoding, sign);
+}
 
 Json parse_line(std::string_view line) {
   constexpr const char* kForm = "a JSON Lines file has one whole object on each line";
@@ -145,7 +161,7 @@ class CompletionDataset final : public Dataset {
 Completions read_completions(const std::filesystem::path& file, const Tokenizer& tokenizer,
                              const CompletionOptions& options) {
   RAMET_CHECK(options.context > 0, "read_completions: context must be at least 1, not {}", options.context);
-  const std::string text = io::TextDecoder(io::read_file(file), file.string()).read_all();
+  const std::string text = read_text(file, options.encoding);
   Completions result{.vocab_size = tokenizer.vocab_size()};
   std::vector<size_t> cut;
   std::vector<size_t> left_out;

@@ -73,9 +73,9 @@ class TokenWriter {
   TokenWriter(const Tokenizer& tokenizer, const io::Append& append)
       : tokenizer_(TokenizerParts::of(tokenizer)), append_(append) {}
 
-  void add_file(const fs::path& path) {
+  void add_file(const fs::path& path, const std::string& encoding) {
     const io::InputFile file(path);
-    io::TextDecoder decoder(file.bytes(), path.string());
+    io::TextDecoder decoder(file.bytes(), path.string(), encoding);
     std::string text;
     bool starts_file = true;
     for (size_t searched = 0; decoder.read(text); searched = text.size()) {
@@ -157,16 +157,21 @@ std::vector<std::string> files_of(const fs::path& path) {
 
 }  // namespace
 
-Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer) : vocab_size_(tokenizer.vocab_size()) {
+Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer) : Corpus(path, tokenizer, {}) {}
+
+Corpus::Corpus(const fs::path& path, const Tokenizer& tokenizer, const std::string& encoding)
+    : vocab_size_(tokenizer.vocab_size()) {
   const std::vector<std::string> files = files_of(path);
   io::Checksum key;
   key.update(io::checksum(tokenizer.json()));
   for (const std::string& file : files) key.update(io::file_checksum(file));
+  if (!encoding.empty()) key.update(" in " + encoding);
 
   const io::CacheEntry entry = io::cached(fmt::format("tokens-v{}-{}", tokenizer.revision(), key.str()),
                                           [&](const io::Append& append) {
                                             TokenWriter writer(tokenizer, append);
-                                            for (const std::string& file : files) writer.add_file(file);
+                                            for (const std::string& file : files)
+                                              writer.add_file(file, encoding);
                                             writer.flush();
                                           });
   stored_ = {entry.owner, std::data(entry.bytes)};

@@ -146,7 +146,7 @@ Table parse_csv(std::string_view bytes, const std::string& name, const CsvOption
   if (bytes.size() > kLargestFile) {
     fail<InputError>("{}: a table is held in memory, and may have at most 2 GiB; save it as npy data", name);
   }
-  TextDecoder decoder(bytes, name);
+  TextDecoder decoder(bytes, name, options.encoding);
   const std::string decoded = decoder.read_all();
   std::string_view text = decoded;
   CsvOptions known = options;

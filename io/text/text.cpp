@@ -1,10 +1,9 @@
-#include <iconv.h>
 #include <ramet/core/check.h>
 #include <ramet/io/files/gzip.h>
 #include <ramet/io/text/text.h>
 #include <ramet/io/text/unicode.h>
 
-#include <algorithm>
+#include <utility>
 
 namespace ramet::io {
 
@@ -13,27 +12,43 @@ namespace {
 constexpr size_t kPieceSize = size_t{1} << 20;
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
 
-bool has_utf16_mark(std::string_view bytes) {
-  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-}
+struct Mark {
+  std::string_view bytes;
+  std::string_view encoding;
+};
+/// That of UTF-32LE starts with that of UTF-16LE, and so comes first.
+constexpr Mark kMarks[] = {{kUtf8Mark, "UTF-8"},
+                           {{"\xFF\xFE\0\0", 4}, "UTF-32LE"},
+                           {{"\0\0\xFE\xFF", 4}, "UTF-32BE"},
+                           {"\xFF\xFE", "UTF-16LE"},
+                           {"\xFE\xFF", "UTF-16BE"}};
 
 }  // namespace
 
-TextDecoder::TextDecoder(std::string_view bytes, std::string name)
-    : unread_(bytes), name_(std::move(name)), encoding_(find_encoding()) {
-  unread_.remove_prefix(bytes.starts_with(kUtf8Mark) ? kUtf8Mark.size() : has_utf16_mark(bytes) ? 2 : 0);
-  iconv_t converter = iconv_open("UTF-8", encoding_);
-  RAMET_CHECK(reinterpret_cast<intptr_t>(converter) != -1, "{}: this system cannot read {}", name_,
-              encoding_);
-  converter_ = std::shared_ptr<void>(converter, iconv_close);
+TextDecoder::TextDecoder(std::string_view bytes, std::string name) : TextDecoder(bytes, std::move(name), {}) {
+  has_option_ = false;
 }
 
-const char* TextDecoder::find_encoding() const {
+TextDecoder::TextDecoder(std::string_view bytes, std::string name, const std::string& stated)
+    : unread_(bytes),
+      name_(std::move(name)),
+      is_stated_(!stated.empty()),
+      encoding_(is_stated_ ? stated : find_encoding()),
+      converter_(encoding_) {
+  reject_archives();
+  if (is_stated_) check_mark();
+}
+
+void TextDecoder::reject_archives() const {
   const std::string_view bytes = unread_;
   if (is_gzip(bytes)) reject("it is compressed with gzip; unpack it first");
   if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
     reject("it is a zip archive or an Office document; unpack it, or save it as CSV or text");
   }
+}
+
+const char* TextDecoder::find_encoding() const {
+  const std::string_view bytes = unread_;
   // Without a byte-order mark, UTF-16 shows in the zero byte of the first character, which is ASCII.
   if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[1] == 0)) return "UTF-16LE";
   if (bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0)) return "UTF-16BE";
@@ -50,35 +65,49 @@ const char* TextDecoder::find_encoding() const {
   return balance >= 0 || bytes.starts_with(kUtf8Mark) ? "UTF-8" : "Windows-1252";
 }
 
+/// Most encodings would read another's mark as letters, and garble what follows without an error.
+void TextDecoder::check_mark() const {
+  for (const Mark& mark : kMarks) {
+    if (!unread_.starts_with(mark.bytes)) continue;
+    const std::optional<std::string> meaning = meaning_in(encoding_, mark.bytes);
+    if (meaning == "" || meaning == kUtf8Mark) return;
+    reject(fmt::format("it starts with the byte-order mark of {0}; set the option \"encoding\" to {0}",
+                       mark.encoding));
+  }
+  // An encoding that takes its byte order from a mark would have to assume one.
+  for (const Mark& mark : kMarks) {
+    if (unread_.empty() || meaning_in(encoding_, mark.bytes) != "") continue;
+    reject(
+        fmt::format("it has no byte-order mark, so the option \"encoding\" must give the order, as {} does",
+                    mark.encoding));
+  }
+}
+
 /// Stops before bytes that are not in the encoding.
 std::string TextDecoder::convert_piece() {
-  size_t in_left = std::min(unread_.size(), kPieceSize);
-  if (encoding_ == std::string_view("UTF-8")) {
-    const std::string_view piece = unread_.substr(0, valid_utf8_size(unread_.substr(0, in_left)));
-    unread_.remove_prefix(piece.size());
-    return std::string(piece);
-  }
-  std::string piece(3 * in_left, '\0');
-  char* in = const_cast<char*>(unread_.data());
-  char* out = piece.data();
-  size_t out_left = piece.size();
-  iconv(converter_.get(), &in, &in_left, &out, &out_left);
-  unread_.remove_prefix(in - unread_.data());
-  piece.resize(piece.size() - out_left);
-  return piece;
+  if (encoding_ != "UTF-8") return converter_.convert(unread_, kPieceSize);
+  const std::string_view piece = unread_.substr(0, valid_utf8_size(unread_.substr(0, kPieceSize)));
+  unread_.remove_prefix(piece.size());
+  return std::string(piece);
 }
 
 bool TextDecoder::read(std::string& text) {
   if (unread_.empty()) return false;
-  const std::string piece = convert_piece();
-  if (piece.empty()) reject(fmt::format("line {} has bytes that are not {}", line_, encoding_));
+  const size_t before = unread_.size();
+  const std::string converted = convert_piece();
+  // The C library's iconv passes on numbers beyond Unicode.
+  std::string_view piece(converted.data(), is_stated_ ? valid_utf8_size(converted) : converted.size());
+  const bool is_damaged = piece.size() < converted.size() || (piece.empty() && unread_.size() == before);
+  if (!piece.empty() && std::exchange(at_start_, false) && piece.starts_with(kUtf8Mark))
+    piece.remove_prefix(kUtf8Mark.size());
   for (const char byte : piece) {
-    if (byte == '\0') reject(fmt::format("line {} has a zero byte", line_));
+    if (byte == '\0') reject_line("a zero byte");
     const bool ends_line = byte == '\r' || (byte == '\n' && !after_return_);
     if (ends_line) ++line_;
     if (ends_line || byte != '\n') text += ends_line ? '\n' : byte;
     after_return_ = byte == '\r';
   }
+  if (is_damaged) reject_line("bytes that are not " + encoding_);
   return true;
 }
 
@@ -91,7 +120,13 @@ std::string TextDecoder::read_all() {
 }
 
 void TextDecoder::reject(std::string_view reason) const {
-  fail<InputError>("{}: not a text file in UTF-8, UTF-16 or Windows-1252: {}", name_, reason);
+  fail<InputError>("{}: not a text file in {}: {}", name_,
+                   is_stated_ ? encoding_ : "UTF-8, UTF-16 or Windows-1252", reason);
+}
+
+void TextDecoder::reject_line(std::string_view content) const {
+  reject(fmt::format("line {} has {}{}", line_, content,
+                     has_option_ ? "; the option \"encoding\" can name another encoding" : ""));
 }
 
 }  // namespace ramet::io
