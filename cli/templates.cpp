@@ -88,10 +88,12 @@ Json text_config(const Json& data, int64_t tokens) {
 
 }  // namespace
 
-Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header) {
+Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header,
+                    const std::string& encoding) {
   if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
   io::Table table = io::read_csv(*file, {.header = has_header ? std::optional(true) : std::nullopt,
-                                         .known_column = target.value_or("")});
+                                         .known_column = target.value_or(""),
+                                         .encoding = encoding});
   if (!table.source().has_header) {
     report(fmt::format(
         "Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n",
@@ -110,17 +112,18 @@ Json table_template(const DataPath& file, const std::optional<std::string>& targ
   std::vector<int64_t> rows(table.size());
   std::iota(rows.begin(), rows.end(), 0);
   std::vector<std::string> for_training_to_say;
-  const data::TableEncoding encoding = data::fit_table(table, rows, options, for_training_to_say);
-  const data::ColumnEncoding& fitted = encoding.target;
+  const data::TableEncoding columns = data::fit_table(table, rows, options, for_training_to_say);
+  const data::ColumnEncoding& fitted = columns.target;
   const int64_t outputs = fitted.is_numeric() ? 1 : std::ssize(fitted.categories);
   report(fmt::format("{} rows, with {} to predict.\n", with_commas(table.size()),
                      fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", outputs)));
 
   Json data = Json::Object{{"type", "csv"}, {"train", file->string()}, {"target", options.target}};
+  if (!encoding.empty()) data.set("encoding", encoding);
   if (has_header) data.set("header", true);
   if (!options.ignore.empty()) data.set("ignore", Json::array_of(options.ignore));
   if (!options.categorical.empty()) data.set("categorical", Json::array_of(options.categorical));
-  if (data::needs_missing_indicators(encoding, table.size())) data.set("missing_indicators", true);
+  if (data::needs_missing_indicators(columns, table.size())) data.set("missing_indicators", true);
   if (table.size() < all_rows) data.set("skip_unlabeled", true);
   if (table.size() > 1) data.set("validation", validation_share(table.size()));
   return table_config(data, table.size(), outputs);
@@ -151,22 +154,23 @@ Json image_template(const DataPath& folder) {
   return image_config(data, images.size(), side, std::ssize(images.classes()));
 }
 
-Json text_template(const DataPath& path) {
+Json text_template(const DataPath& path, const std::string& encoding) {
   constexpr int64_t kContext = 64;
   constexpr int64_t kFewestContexts = 20;
   if (!path)
     return text_config(Json::Object{{"type", "synthetic"}, {"vocab_size", 256}, {"context", kContext}}, 0);
-  const int64_t bytes = data::Corpus(*path, data::Tokenizer::bytes()).size();
+  const int64_t bytes = data::Corpus(*path, data::Tokenizer::bytes(), encoding).size();
   if (bytes < kFewestContexts)
     fail<InputError>("{}: {} bytes of text are too few to learn from", path->string(), bytes);
   report(fmt::format("{} of text, to be read byte by byte.\n", size_text(bytes)));
   const double share = bytes < 5'000'000 ? 0.1 : bytes < 100'000'000 ? 0.01 : 0.001;
-  return text_config(Json::Object{{"type", "text"},
-                                  {"train", path->string()},
-                                  {"validation", share},
-                                  {"context", std::min(kContext, bytes / kFewestContexts)},
-                                  {"tokenizer", "bytes"}},
-                     bytes);
+  Json data = Json::Object{{"type", "text"},
+                           {"train", path->string()},
+                           {"validation", share},
+                           {"context", std::min(kContext, bytes / kFewestContexts)},
+                           {"tokenizer", "bytes"}};
+  if (!encoding.empty()) data.set("encoding", encoding);
+  return text_config(data, bytes);
 }
 
 }  // namespace ramet::cli

@@ -23,7 +23,7 @@ ramet_add_layer(core
     ops/unary.cpp ops/views.cpp
     profile/recorder.cpp profile/work.cpp
     random/random.cpp
-    runtime/allocator.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp runtime/bf16_weight_cache.cpp
+    runtime/allocator.cpp runtime/bf16_weight_cache.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp
     runtime/warning.cpp
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h

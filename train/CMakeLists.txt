@@ -1,8 +1,8 @@
 ramet_add_layer(train
   SOURCES
-    architectures/architecture.cpp architectures/built_in.cpp architectures/model_builder.cpp
-    architectures/pretrained.cpp architectures/transformers_config.cpp
-    architectures/gpt2.cpp architectures/llama.cpp architectures/resnet.cpp architectures/sequential.cpp
+    architectures/architecture.cpp architectures/built_in.cpp architectures/gpt2.cpp architectures/llama.cpp
+    architectures/model_builder.cpp architectures/pretrained.cpp architectures/resnet.cpp architectures/sequential.cpp
+    architectures/transformers_config.cpp
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
     experiment/config_reference.cpp experiment/devices.cpp experiment/experiment.cpp experiment/freeze.cpp
@@ -14,15 +14,15 @@ ramet_add_layer(train
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp
     metrics/confusion_matrix.cpp metrics/meter.cpp
-    run/checkpoint.cpp run/export_metadata.cpp run/loading.cpp run/machine_memory.cpp run/metrics_log.cpp
-    run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
-    run/saved_checkpoints.cpp run/folder_kind.cpp
+    run/checkpoint.cpp run/export_metadata.cpp run/folder_kind.cpp run/loading.cpp run/machine_memory.cpp
+    run/metrics_log.cpp run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
+    run/saved_checkpoints.cpp
     serving/export.cpp serving/hugging_face_export.cpp serving/model_folder.cpp serving/onnx_export.cpp
     serving/prediction.cpp serving/trained_model.cpp
     tasks/exact_match.cpp tasks/output_meaning.cpp
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/norm_layers.cpp types/optimizers.cpp types/schedules.cpp
-    types/spatial_layers.cpp types/table_warm_start.cpp types/warm_start.cpp
+    types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp
   HEADERS architecture.h config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)

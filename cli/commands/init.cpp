@@ -1,6 +1,7 @@
 #include <ramet/cli/command.h>
 #include <ramet/cli/templates.h>
 #include <ramet/core/check.h>
+#include <ramet/io/text/converter.h>
 
 namespace ramet::cli {
 namespace {
@@ -24,7 +25,8 @@ class Init final : public Command {
          {"table", "csv", "image", "images", "image_folder", "text"}},
         {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
         {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"},
-        {"--header", &has_header_, "The table has a header, even if that looks like a row"}};
+        {"--header", &has_header_, "The table has a header, even if that looks like a row"},
+        {"--encoding", &encoding_, "That of the table or the text, such as CP932 or KOI8-R", "NAME"}};
   }
 
   Result run() override {
@@ -32,19 +34,33 @@ class Init final : public Command {
     if ((target_ || has_header_) && !(is_table && data_))
       fail<InputError>("{} goes with the template table and --data", target_ ? "--target" : "--header");
     if (data_ == "") fail<InputError>("--data: the path is empty");
+    if (encoding_ && !((is_table || template_ == "text") && data_))
+      fail<InputError>("--encoding goes with the template table or text, and --data");
+    const std::string encoding = checked_encoding();
     // An absolute path holds wherever the config is saved.
     const DataPath path = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt;
-    Json config = is_table              ? table_template(path, target_, has_header_)
-                  : template_ == "text" ? text_template(path)
+    Json config = is_table              ? table_template(path, target_, has_header_, encoding)
+                  : template_ == "text" ? text_template(path, encoding)
                                         : image_template(path);
     if (config["data"].has("validation")) config.set("checkpoint", Json::Object{{"use", "best"}});
     return {config, config.pretty()};
   }
 
  private:
+  std::string checked_encoding() const {
+    if (!encoding_) return {};
+    try {
+      const io::Converter known(*encoding_);
+    } catch (const InputError& error) {
+      fail<InputError>("--encoding: {}", error.what());
+    }
+    return *encoding_;
+  }
+
   std::string template_;
   std::optional<std::string> data_;
   std::optional<std::string> target_;
+  std::optional<std::string> encoding_;
   bool has_header_ = false;
 };
 

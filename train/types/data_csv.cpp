@@ -3,6 +3,7 @@
 #include <ramet/io/text/csv_layout.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/table_warm_start.h>
+#include <ramet/train/types/text_encoding.h>
 
 #include <algorithm>
 #include <numeric>
@@ -98,7 +99,7 @@ data::TableOptions table_options(const Json& section, const DataContext& context
 
 /// `fitted` is empty for the file that it is yet to be fitted to. It gives any other file its form.
 io::CsvOptions csv_options(const Json& section, const std::string& target, const Json& fitted) {
-  io::CsvOptions options{.known_column = target};
+  io::CsvOptions options{.known_column = target, .encoding = stated_encoding(section)};
   if (section.has("separator")) options.separator = section["separator"].string().front();
   if (section.has("header")) options.header = section["header"].boolean();
   if (!fitted.has("file")) return options;
@@ -232,6 +233,7 @@ void add_csv_data(DataRegistry& types) {
               {"missing_indicators", boolean(), false,
                "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."},
+              encoding_declaration(),
               {"separator", std::make_shared<SeparatorType>(), kUnset,
                "By default a comma, a semicolon, a tab or a bar, whichever fits."},
               {"header", boolean(), kUnset, "Whether a line names the columns; by default worked out."},

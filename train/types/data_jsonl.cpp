@@ -1,6 +1,7 @@
 #include <ramet/data/completions.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/text_encoding.h>
 
 #include <algorithm>
 
@@ -13,7 +14,8 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
   const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded);
   data::CompletionOptions options{.prompt_key = section["prompt_key"].string(),
                                   .completion_key = section["completion_key"].string(),
-                                  .context = section["context"].integer()};
+                                  .context = section["context"].integer(),
+                                  .encoding = stated_encoding(section)};
   const std::vector<int64_t> ends = hugging_face::end_tokens(loaded.preprocessing, tokenizer);
   if (section["append_eos"].boolean() && !ends.empty()) {
     options.end_token = ends.front();
@@ -51,6 +53,7 @@ void add_jsonl_data(DataRegistry& types) {
               {"context", integer({.min = 1, .max = 1e9}), 1024,
                "The most tokens in one sample. All are padded to the longest."},
               {"append_eos", boolean(), true, "Ends each completion with the end token, if there is one."},
+              encoding_declaration(),
               tokenizer_declaration()};
   types.add(
       {"jsonl", "Prompts and completions for a language model. Only completions count in the loss.", options},

@@ -2,6 +2,7 @@
 #include <ramet/data/text.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
 #include <cmath>
@@ -77,7 +78,7 @@ LoadedData load_text(const Json& section, const DataContext& context) {
   const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded);
   const data::TextOptions options{section["context"].integer(), section["shuffle"].boolean()};
   const auto read = [&](const Json& path) {
-    return blame(path, [&] { return data::Corpus(path.string(), tokenizer); });
+    return blame(path, [&] { return data::Corpus(path.string(), tokenizer, stated_encoding(section)); });
   };
   const auto windows = [&](const data::Corpus& corpus, const Json& cause, const std::string& which) {
     return blame(cause, [&] { return data::text_dataset(corpus, options); }, which + ": ");
@@ -129,6 +130,7 @@ void add_text_data(DataRegistry& types) {
       source_declarations(value::input_path(), "A text file, or a folder of them.",
                           "A share to hold out from the end of the text, or a file or a folder.") +
       Options{{"context", value::integer({.min = 1, .max = 1e9}), 256, "The tokens in one sample."},
+              encoding_declaration(),
               tokenizer_declaration()};
   types.add({"text", "Text for a language model, which learns to predict each next token.", options},
             load_text);
