@@ -14,9 +14,10 @@ struct Target {
   void (*read)(std::string_view bytes);
 };
 
-extern const Target kSafetensors, kNpy, kIdx, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
+extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
     kFitted;
 inline const std::vector<const Target*> kTargets{
-    &kSafetensors, &kNpy, &kIdx, &kCsv, &kTokenizer, &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted};
+    &kSafetensors,     &kNpy,    &kIdx,        &kText,  &kCsv, &kTokenizer,
+    &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted};
 
 }  // namespace ramet::fuzz

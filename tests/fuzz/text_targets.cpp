@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
 #include <ramet/data/tokenizer.h>
+#include <ramet/io/text/text.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 
@@ -10,6 +11,31 @@
 
 namespace ramet::fuzz {
 namespace {
+
+std::vector<std::string> text_seeds() {
+  using namespace std::string_literals;
+  return {"\ncaf\xE9\r\n",
+          "UTF-8\n\uFEFFcaf\u00E9\r",
+          "Shift_JIS\n\x93\xFA\x96\x7B\xB1\n",
+          "GB18030\n\x84\x31\x95\x33\xD6\xD0\x94\x39\xFC\x36",
+          "EUC-KR\n\xC7\xD1\n",
+          "KOI8-R\n\xC4\xC1\n",
+          "ISO-2022-JP\n\x1B$BF|K\\\x1B(B\n",
+          "CP1258\na\xEC e",
+          "UTF-7\n+AOk-\n",
+          "UTF-16\n\xFF\xFEx\0\x3D\xD8\x00\xDE"s,
+          "UTF-32BE\n\0\0\xFE\xFF\0\0\0x"s};
+}
+
+/// The first line names the encoding of the rest, unless it is empty.
+void read_text(std::string_view bytes) {
+  const std::string encoding(bytes.substr(0, bytes.find('\n')));
+  bytes.remove_prefix(std::min(bytes.size(), encoding.size() + 1));
+  const std::string text = io::TextDecoder(bytes, "text.txt", encoding).read_all();
+  RAMET_CHECK(io::valid_utf8_size(text) == text.size() &&
+                  text.find_first_of(std::string_view("\r\0", 2)) == std::string::npos,
+              "decoding gives {:?}", text);
+}
 
 std::vector<std::string> csv_seeds() {
   std::string utf16 = "\xFF\xFE";
@@ -101,6 +127,7 @@ void read_tokenizer_folder(std::string_view bytes) {
 
 }  // namespace
 
+const Target kText{"text", text_seeds, read_text};
 const Target kCsv{"csv", csv_seeds, read_csv};
 const Target kTokenizer{"tokenizer", tokenizer_seeds, read_tokenizer};
 const Target kTokenizerFolder{"tokenizer_folder", tokenizer_folder_seeds, read_tokenizer_folder};

@@ -7,14 +7,15 @@ cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../../")
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(sources
-  io/csv io/csv_layout io/csv_records io/float8 io/gzip io/idx io/input_file io/json_limits io/npy io/npy_header
-  io/number_text io/safetensors io/safetensors_header io/stored_array io/text io/unicode
-  data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer data/tokenizer/added_tokens data/tokenizer/bpe
-  data/tokenizer/assembly data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
-  data/tokenizer/splitter data/tokenizer/tokenizer_json
-  train/checkpoint train/config/container_types train/config/json train/config/json_text train/config/registry
-  train/config/scalar_types train/config/sources train/experiment train/export_metadata train/sample_record
-  train/hugging_face/files train/hugging_face/tokenizer_settings
+  io/arrays/float8 io/arrays/idx io/arrays/npy io/arrays/npy_header io/arrays/safetensors io/arrays/safetensors_header
+  io/arrays/stored_array io/files/gzip io/files/input_file io/text/converter io/text/csv io/text/csv_layout
+  io/text/csv_records io/text/json_limits io/text/number_text io/text/text io/text/unicode
+  data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer/added_tokens
+  data/tokenizer/assembly data/tokenizer/bpe data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
+  data/tokenizer/splitter data/tokenizer/tokenizer data/tokenizer/tokenizer_json
+  train/config/container_types train/config/json train/config/json_text train/config/registry train/config/scalar_types
+  train/config/sources train/experiment/experiment train/hugging_face/files train/hugging_face/tokenizer_settings
+  train/run/checkpoint train/run/export_metadata train/run/sample_record
   tests/fuzz/array_targets tests/fuzz/entry_points tests/fuzz/run_targets tests/fuzz/text_targets)
 list(TRANSFORM sources REPLACE ".+" "${root}\\0.cpp")
 add_executable(fuzzer ${sources})
