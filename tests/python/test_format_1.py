@@ -10,10 +10,14 @@ import shutil
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 from safetensors.numpy import load_file
 
-from runs import ROOT, last, saved_steps
+from pages import Page
+from runs import ROOT, last, metrics, saved_steps
+from user_data import predicted_rows
 
+CLASSES = ["fern", "moss", "reed"]
 MOVED_DATA = ["--set", "data.train=train.csv", "--set", "data.validation=validation.csv", "--devices", "cpu"]
 
 
@@ -23,20 +27,25 @@ def run(tmp_path):
     return tmp_path / "run"
 
 
-def scores_by_numpy(run) -> dict:
-    """Uses only what docs/run-folder.md says of the files."""
+def classify_by_numpy(run, table: str) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities and the true labels. Uses only what docs/run-folder.md says of the files."""
     stored = json.loads(last(run, "state.json").read_text())["preprocessing"]
     height, soil = stored["features"]
     w = load_file(last(run, "ema.safetensors"))
-    rows = list(csv.DictReader((run.parent / "validation.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((run.parent / table).read_text().splitlines()))
     heights = np.array([float(row["height"] or height["mean"]) for row in rows])
     soils = np.array([[row["soil"] == name for name in soil["categories"]] for row in rows])
     x = np.column_stack([(heights - height["mean"]) / height["std"], soils]) @ w["0.weight"].T
     x = (x - w["1.running_mean"]) / np.sqrt(w["1.running_var"] + 1e-5) * w["1.weight"] + w["1.bias"]
     logits = np.tanh(x) @ w["3.weight"].T + w["3.bias"]
     labels = [stored["classes"].index(row["kind"]) for row in rows]
-    losses = np.log(np.exp(logits).sum(1)) - logits[range(len(rows)), labels]
-    return {"loss": losses.mean(), "accuracy": (logits.argmax(1) == labels).mean()}
+    return np.exp(logits) / np.exp(logits).sum(1, keepdims=True), np.array(labels)
+
+
+def scores_by_numpy(run) -> dict:
+    probabilities, labels = classify_by_numpy(run, "validation.csv")
+    losses = -np.log(probabilities[range(len(labels)), labels])
+    return {"loss": losses.mean(), "accuracy": (probabilities.argmax(1) == labels).mean()}
 
 
 def test_it_evaluates(ramet, run):
@@ -57,14 +66,44 @@ def test_it_resumes_to_the_end_of_the_unbroken_run(ramet, run):
     assert (run / "timing.jsonl").read_text().startswith(earlier_times)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        ["inspect"],
-        ["report", "-o", "run.html"],
-        ["export", "-o", "out"],
-        ["predict", "train.csv", "-o", "out.csv"],
-    ],
-)
-def test_other_commands_take_it(ramet, run, command):
-    ramet(command[0], run, *command[1:])
+def test_inspect_lists_its_tensors_and_scores(ramet, run):
+    found = ramet.json("inspect", run)
+    assert {each["name"]: (each["dtype"], tuple(each["shape"])) for each in found["tensors"]} == {
+        name: (str(values.dtype), values.shape) for name, values in load_file(last(run)).items()
+    }
+    assert found["step"] == 6
+    expected = scores_by_numpy(run) | {"step": 6, "samples": 12}
+    for kind in ["validation", "best"]:
+        assert {key: found["metrics"][kind][key] for key in expected} == pytest.approx(expected, rel=1e-5)
+    assert found["metrics"]["train"]["loss"] == metrics(run, "train")[-1]["loss"]
+
+
+def test_the_report_shows_its_figures(ramet, run, tmp_path):
+    ramet("report", run, "-o", "run.html")
+    page, scores = Page(tmp_path / "run.html"), scores_by_numpy(run)
+    summary = dict(zip(*page.tables("summary")[0], strict=True))
+    assert summary["Steps"] == "6"
+    assert summary["Validation loss"] == f"{scores['loss']:.4f}"
+    assert summary["Best, at step"] == f"{scores['accuracy']:.4f} at 6"
+
+    probabilities, labels = classify_by_numpy(run, "validation.csv")
+    counts = np.zeros((3, 3), dtype=int)
+    np.add.at(counts, (labels, probabilities.argmax(1)), 1)
+    rows = page.tables("matrix")[0][1:4]
+    assert [row[0] for row in rows] == CLASSES
+    assert [list(map(int, row[1:4])) for row in rows] == counts.tolist()
+
+
+def test_the_export_has_its_averaged_weights(ramet, run, tmp_path):
+    ramet("export", run, "-o", "out")
+    np.testing.assert_equal(load_file(tmp_path / "out"), load_file(last(run, "ema.safetensors")))
+    with safe_open(tmp_path / "out", "numpy") as file:
+        assert json.loads(file.metadata()["classes"]) == CLASSES
+
+
+def test_it_predicts(ramet, run):
+    rows = predicted_rows(ramet, "train.csv")
+    expected, _ = classify_by_numpy(run, "train.csv")
+    found = [[float(row[f"probability_{name}"]) for name in CLASSES] for row in rows]
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
+    assert [row["label"] for row in rows] == [CLASSES[index] for index in expected.argmax(1)]
