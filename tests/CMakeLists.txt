@@ -24,6 +24,9 @@ function(ramet_add_tests name)
   gtest_discover_tests(${name}_tests TEST_PREFIX "${name}." DISCOVERY_MODE PRE_TEST)
 endfunction()
 
+# Its program is built only against the installed tree, and no new rule of the linter may change it.
+ramet_leave_out(tests/fixtures/release-0.1)
+
 add_subdirectory(core)
 add_subdirectory(nn)
 add_subdirectory(optim)
