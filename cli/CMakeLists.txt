@@ -23,7 +23,7 @@ ramet_add_layer(
           report/confusion.cpp
           report/history.cpp
           report/log_lines.cpp
-          report/page.cpp
+          report/page.cpp report/plots.cpp
           run.cpp
           run_argument.cpp
           signals.cpp

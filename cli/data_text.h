@@ -2,14 +2,15 @@
 
 // What `check` and `eval` say about the data.
 
-#include <ramet/train/metrics/confusion_matrix.h>
+#include <ramet/train/metrics/validation.h>
+#include <ramet/train/types.h>
 
 namespace ramet::cli {
 
-/// A table's columns, the classes and the tokenizer, as far as there are any.
-std::string preprocessing_text(const train::Preprocessing& preprocessing);
+std::string description_text(const train::DataDescription& description);
 
-std::string breakdown_text(const train::Breakdown& breakdown);
-void add_breakdown(const train::Breakdown& breakdown, train::Json& json);
+/// What an evaluation found beyond its one line of scores.
+std::string details_text(const train::Evaluation& evaluation);
+void add_class_results(const train::ConfusionMatrix& confusions, train::Json& json);
 
 }  // namespace ramet::cli

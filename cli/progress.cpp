@@ -63,19 +63,19 @@ void Progress::on_start(const train::Experiment& experiment, const train::Footpr
 void Progress::on_step(int64_t step, const std::function<double()>& recent_loss) {
   if (!on_terminal_ || Clock::now() < next_draw_) return;
   next_draw_ = Clock::now() + kRedrawInterval;
-  bar_ =
-      bar_line(static_cast<double>(step) / static_cast<double>(total_steps_),
-               fmt::format("{}/{}, {}, {}", step, total_steps_, loss_text(recent_loss()), pace_text(step)));
+  bar_ = bar_line(
+      static_cast<double>(step) / static_cast<double>(total_steps_),
+      fmt::format("{}/{}, {}, {}", step, total_steps_, score_text("loss", recent_loss()), pace_text(step)));
   report(bar_, kClearLine);
 }
 
-void Progress::on_train_metrics(int64_t step, const train::Metrics& metrics, double lr) {
+void Progress::on_train_metrics(int64_t step, const train::Scores& metrics, double lr) {
   if (on_terminal_) return;
   print_line(
       fmt::format("{}: {}, lr {:.3g}, {}", position_text(step), metrics_text(metrics), lr, pace_text(step)));
 }
 
-void Progress::on_validation(int64_t step, const train::Metrics& metrics, bool is_best) {
+void Progress::on_validation(int64_t step, const train::Scores& metrics, bool is_best) {
   print_line(fmt::format("{}: validation {}{}", position_text(step), metrics_text(metrics),
                          is_best ? " (best)" : ""));
 }

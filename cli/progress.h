@@ -17,8 +17,8 @@ class Progress : public train::TrainListener {
   void on_start(const train::Experiment& experiment, const train::Footprint& footprint,
                 const train::Placement& placement, int64_t step) override;
   void on_step(int64_t step, const std::function<double()>& recent_loss) override;
-  void on_train_metrics(int64_t step, const train::Metrics& metrics, double lr) override;
-  void on_validation(int64_t step, const train::Metrics& metrics, bool is_best) override;
+  void on_train_metrics(int64_t step, const train::Scores& metrics, double lr) override;
+  void on_validation(int64_t step, const train::Scores& metrics, bool is_best) override;
   void on_warning(const std::string& message) override;
 
   /// The last step to expect, where that is before the end of the run.

@@ -30,8 +30,8 @@ train::Checkpoint RunArgument::open(const std::vector<std::string>& assignments)
     report(fmt::format(
         "note: this is the last step, {} ({}), and step {} has the best validation score ({}); "
         "--best takes that one\n",
-        state.step, state.is_validated() ? metrics_text(state.validation->metrics) : "not validated",
-        better->step, metrics_text(better->metrics)));
+        state.step, state.is_validated() ? metrics_text(state.validation->scores) : "not validated",
+        better->step, metrics_text(better->scores)));
   }
   return checkpoint;
 }

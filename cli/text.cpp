@@ -29,15 +29,16 @@ std::string duration_text(double seconds) {
   return fmt::format("{}:{:02}:{:02}", total / 3600, total / 60 % 60, total % 60);
 }
 
-std::string loss_text(double loss) {
-  const bool ordinary = loss == 0 || (std::abs(loss) >= 1e-3 && std::abs(loss) < 1e6);
-  return ordinary ? fmt::format("loss {:.4f}", loss) : fmt::format("loss {:.3e}", loss);
+std::string score_text(std::string_view name, double value) {
+  if (std::isnan(value)) return fmt::format("{} undefined", name);
+  const bool ordinary = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e6);
+  return ordinary ? fmt::format("{} {:.4f}", name, value) : fmt::format("{} {:.3e}", name, value);
 }
 
-std::string metrics_text(const train::Metrics& metrics) {
-  return loss_text(metrics.loss) +
-         (metrics.accuracy ? fmt::format(", accuracy {:.4f}", *metrics.accuracy) : "") +
-         (metrics.exact_match ? fmt::format(", exact match {:.4f}", *metrics.exact_match) : "");
+std::string metrics_text(const train::Scores& scores) {
+  std::string text = score_text("loss", scores.loss);
+  for (const auto& [name, value] : scores.others) text += ", " + score_text(name, value);
+  return text;
 }
 
 std::string scores_text(const train::RunState& state) {
@@ -46,10 +47,10 @@ std::string scores_text(const train::RunState& state) {
   if (!state.validation) return text;
   if (state.best && state.best->step != state.validation->step) {
     text +=
-        fmt::format("Best validation, at step {}: {}\n", state.best->step, metrics_text(state.best->metrics));
+        fmt::format("Best validation, at step {}: {}\n", state.best->step, metrics_text(state.best->scores));
   }
   return text + fmt::format("Validation at step {}: {}\n", state.validation->step,
-                            metrics_text(state.validation->metrics));
+                            metrics_text(state.validation->scores));
 }
 
 std::string table_text(std::vector<std::vector<std::string>> rows, std::optional<size_t> text_columns) {

@@ -5,25 +5,31 @@ ramet_add_layer(train
     architectures/transformers_config.cpp
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
-    experiment/config_reference.cpp experiment/devices.cpp experiment/experiment.cpp experiment/freeze.cpp
-    experiment/held_out.cpp experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp
-    experiment/run_config.cpp experiment/weights.cpp
+    experiment/capture.cpp experiment/config_reference.cpp experiment/devices.cpp experiment/earlier_runs.cpp
+    experiment/experiment.cpp experiment/freeze.cpp experiment/held_out.cpp experiment/lora.cpp
+    experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp experiment/run_modules.cpp
+    experiment/sample_layout.cpp experiment/scoring.cpp experiment/weights.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
-    loop/ema.cpp loop/replica.cpp loop/step_graph.cpp loop/team.cpp loop/trainer.cpp
+    loop/ema.cpp loop/footprint.cpp loop/replica.cpp loop/step_graph.cpp loop/team.cpp loop/trainer.cpp
+    loop/update_group.cpp
     measure/benchmark.cpp measure/profile.cpp
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp
-    metrics/confusion_matrix.cpp metrics/meter.cpp
+    metrics/class_metrics.cpp metrics/confusion_matrix.cpp metrics/meter.cpp metrics/metric_list.cpp metrics/outputs.cpp
+    metrics/plots.cpp metrics/ranking.cpp metrics/types.cpp metrics/validation.cpp metrics/value_metrics.cpp
     run/checkpoint.cpp run/export_metadata.cpp run/folder_kind.cpp run/loading.cpp run/machine_memory.cpp
     run/metrics_log.cpp run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
-    run/saved_checkpoints.cpp
-    serving/export.cpp serving/hugging_face_export.cpp serving/model_folder.cpp serving/onnx_export.cpp
-    serving/prediction.cpp serving/trained_model.cpp
-    tasks/exact_match.cpp tasks/output_meaning.cpp
+    run/saved_checkpoints.cpp run/scores.cpp
+    serving/export.cpp serving/hugging_face_export.cpp serving/inputs.cpp serving/model_folder.cpp
+    serving/onnx_export.cpp serving/prediction.cpp serving/prediction_table.cpp serving/run.cpp
+    serving/trained_model.cpp
+    tasks/causal_lm.cpp tasks/distill.cpp tasks/supervised.cpp tasks/tasks.cpp
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/norm_layers.cpp types/optimizers.cpp types/schedules.cpp
     types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp
-  HEADERS architecture.h config/json.h config/options.h config/registry.h loss.h model_builder.h preprocessing.h types.h
+  HEADERS
+    architecture.h config/json.h config/options.h config/registry.h loss.h metric.h model_builder.h preprocessing.h run.h
+    task.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)
 

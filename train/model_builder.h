@@ -43,9 +43,13 @@ class ModelBuilder {
  public:
   /// `input` is a batch of `data` on `meta`.
   ModelBuilder(Tensor input, const data::DatasetInfo& data) : input_(std::move(input)), data_(data) {}
+  /// For a model that takes these fields, in batches of `samples`. `input()` starts as the first.
+  ModelBuilder(const std::vector<data::Field>& inputs, int64_t samples, const data::DatasetInfo& data);
 
   /// What the layer that is being built will get.
   const Tensor& input() const { return input_; }
+  /// A batch of one of the model's inputs, on `meta`.
+  const Tensor& input(std::string_view field) const;
   const data::DatasetInfo& data() const { return data_; }
   ModelFacts& facts() { return facts_; }
 
@@ -68,6 +72,7 @@ class ModelBuilder {
   data::DatasetInfo data_;
   std::string name_;
   ModelFacts facts_;
+  NamedTensors inputs_;
 };
 
 }  // namespace ramet::train

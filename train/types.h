@@ -7,6 +7,7 @@
 #include <ramet/optim/optimizer.h>
 #include <ramet/train/config/registry.h>
 #include <ramet/train/loss.h>
+#include <ramet/train/metric.h>
 #include <ramet/train/model_builder.h>
 #include <ramet/train/preprocessing.h>
 
@@ -65,10 +66,42 @@ struct LoadedData : data::Split {
   /// Whether a sample's targets make up one answer, so that validation counts those that are wholly right.
   bool reports_exact_match = false;
 };
+
+/// Samples without targets, prepared as the training data was.
+struct PredictionInputs {
+  data::DatasetPtr dataset = {};
+  /// What tells people which sample a prediction is for, such as "file", and its value for a sample.
+  std::string key_name = "sample";
+  std::function<std::string(int64_t)> key = [](int64_t sample) { return std::to_string(sample); };
+  std::vector<std::string> warnings = {};
+};
+
+/// What `ramet check` says of the data.
+struct DataDescription {
+  /// Its first row names the columns.
+  std::vector<std::vector<std::string>> table = {};
+  /// Each has a short label, such as "Target", and a text.
+  std::vector<std::pair<std::string, std::string>> facts = {};
+};
+
+struct DataTraits {
+  /// Opens the INPUT of `predict`; the context has what was fitted in `trained`. Without it, that is an array
+  /// or, for a model of several inputs, a safetensors file.
+  std::function<PredictionInputs(const Json& section, const DataContext& context,
+                                 const std::filesystem::path& input)>
+      open_inputs = {};
+  /// The classes and the tokenizer are described anyway.
+  std::function<DataDescription(const Preprocessing& fitted)> describe = {};
+};
 /// Every data type has the option `shuffle`, which the trainer reads.
 using DataRegistry = Registry<LoadedData, const DataContext&>;
 DataRegistry& data_types();
 
+struct LossTraits {
+  /// What the outputs stand for. `Values` also makes quantities of targets that are all whole numbers, and
+  /// `YesOrNo` keeps real targets from being rescaled. Without it, the loss's `limits` decide.
+  std::optional<Output::Kind> outputs = {};
+};
 using LossRegistry = Registry<std::unique_ptr<Loss>, const LossContext&>;
 LossRegistry& loss_types();
 /// The name of the loss type that suits the targets.

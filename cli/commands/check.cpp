@@ -4,15 +4,16 @@
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/loop/ema.h>
-#include <ramet/train/loop/replica.h>
+#include <ramet/train/loop/footprint.h>
+#include <ramet/train/types/data.h>
 
 namespace ramet::cli {
 namespace {
 
 int64_t size_of(const data::DatasetPtr& dataset) { return dataset ? dataset->size() : 0; }
 
-Dims input_shape(const train::Experiment& experiment) {
-  Dims shape = experiment.data_info().input_shape;
+Dims batch_shape(const train::Experiment& experiment, const data::Field& field) {
+  Dims shape = field.shape;
   shape.insert(0, experiment.batch_size());
   return shape;
 }
@@ -39,7 +40,7 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
                       {"validation_samples", size_of(experiment.data().validation)},
                       {"steps", experiment.total_steps()},
                       {"steps_per_epoch", experiment.steps_per_epoch()},
-                      {"input_shape", Json::array_of(input_shape(experiment))},
+                      {"input_shape", Json::array_of(batch_shape(experiment, experiment.inputs().front()))},
                       {"layers", layers},
                       {"preprocessing", experiment.preprocessing().values},
                       {"warnings", Json::array_of(warnings_of(experiment))},
@@ -47,14 +48,17 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
 }
 
 std::string summary_text(const train::Experiment& experiment, const train::Footprint& footprint) {
-  std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output", "Parameters"},
-                                             {"", "input", input_shape(experiment).str(), "0"}};
+  std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output", "Parameters"}};
+  for (const data::Field& field : experiment.inputs())
+    rows.push_back(
+        {field.name == "inputs" ? "" : field.name, "input", batch_shape(experiment, field).str(), "0"});
   for (const train::LayerSummary& layer : experiment.model_facts().layers) {
     rows.push_back({layer.name, layer.type, layer.output_shape.str(), with_commas(layer.parameters)});
   }
   const Json& config = experiment.config();
   const int64_t frozen = footprint.parameters - footprint.trainable_parameters;
-  std::string text = preprocessing_text(experiment.preprocessing());
+  std::string text =
+      description_text(train::describe_preprocessing(config["data"], experiment.preprocessing()));
   if (!text.empty()) text += '\n';
   text += table_text(rows);
   text += fmt::format("\nParameters: {}{}\n", with_commas(footprint.parameters),
@@ -62,10 +66,11 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
   text += fmt::format("Samples:    {} to train on, {} to validate on\n",
                       with_commas(size_of(experiment.data().train)),
                       with_commas(size_of(experiment.data().validation)));
+  text += fmt::format("Task:       {}\n", config["task"]["type"].string());
   text += fmt::format("Training:   {} steps ({} per epoch) of {} on {}, in {}\n",
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
-                      config["optimizer"]["type"].string(), config["loss"]["type"].string(),
-                      experiment.precision());
+                      config["optimizer"]["type"].string(),
+                      config[config.has("loss") ? "loss" : "task"]["type"].string(), experiment.precision());
   return text + fmt::format("Memory:     about {} for the whole run, beside the data\n",
                             size_text(footprint.reserved_bytes));
 }

@@ -39,14 +39,16 @@ class Eval final : public Command {
               : R"('data.validation={"inputs": "FILE", "targets": "FILE"}')");
     }
     if (processes::rank() == 0) std::ranges::for_each(experiment.warnings(), warn);
-    const auto [metrics, breakdown] = train::evaluate(experiment, checkpoint.weights(experiment.config()));
-    RAMET_CHECK(std::isfinite(metrics.loss), "the validation loss is not finite ({})", metrics.loss);
+    const train::Evaluation evaluation = train::evaluate(experiment, checkpoint);
+    const train::Scores& scores = evaluation.scores;
+    RAMET_CHECK(std::isfinite(scores.loss), "the validation loss is not finite ({})", scores.loss);
+    std::ranges::for_each(train::undefined_scores(scores), warn);
 
-    Json json = metrics.to_json();
-    std::string text = fmt::format("Step {}, {} samples: {}\n", checkpoint.state.step,
-                                   with_commas(metrics.samples), metrics_text(metrics));
-    add_breakdown(breakdown, json);
-    text += breakdown_text(breakdown);
+    Json json = scores.to_json();
+    add_class_results(evaluation.confusions, json);
+    const std::string text =
+        fmt::format("Step {}, {} samples: {}\n{}", checkpoint.state.step, with_commas(scores.samples),
+                    metrics_text(scores), details_text(evaluation));
     return run_.with_step({json, text});
   }
 

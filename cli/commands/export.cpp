@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
@@ -21,7 +21,8 @@ Result onnx_result(const OnnxSummary& summary) {
     json.set("external_data", summary.files.back().string());
     text += fmt::format("Wrote its weights to {}\n", summary.files.back().string());
   }
-  return {json, text + fmt::format("  {}\n  {}\n", summary.inputs.front(), summary.outputs.front())};
+  return {json, text + fmt::format("  {}\n  {}\n", fmt::join(summary.inputs, "\n  "),
+                                   fmt::join(summary.outputs, "\n  "))};
 }
 
 /// A checkpoint's paths are absolute, which tells them from its other strings.

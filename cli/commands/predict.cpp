@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
@@ -25,11 +25,13 @@ class Predict final : public Command {
     const std::vector<std::string> assignments = overrides_.apply();
     train::TrainedModel trained(run_.open_model(assignments), assignments);
     io::remove_abandoned_writes(output_);
-    const int64_t samples = train::predict(trained, input_, output_, warn);
+    const auto [samples, paths] = train::predict(trained, input_, output_, warn);
+    const std::vector<std::string> files(paths.begin(), paths.end());
+    Json json = Json::Object{{"path", files.front()}, {"samples", samples}};
+    if (files.size() > 1) json.set("paths", Json::array_of(files));
     return run_.with_step(
-        {Json::Object{{"path", output_}, {"samples", samples}},
-         run_.step_line() + fmt::format("Wrote {} prediction{} to {}\n", with_commas(samples),
-                                        samples == 1 ? "" : "s", output_)});
+        {json, run_.step_line() + fmt::format("Wrote {} prediction{} to {}\n", with_commas(samples),
+                                              samples == 1 ? "" : "s", fmt::join(files, ", "))});
   }
 
  private:

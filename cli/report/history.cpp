@@ -4,6 +4,7 @@
 #include <ramet/train/run/run_log.h>
 #include <ramet/train/run/saved_checkpoints.h>
 
+#include <cmath>
 #include <limits>
 
 namespace ramet::cli {
@@ -29,10 +30,10 @@ void add_scores(History& history, const LogLine& line) {
     (is_training ? history.training : history.validation)[key].add(static_cast<double>(line.step), value);
   }
   if (is_training || !line.find("loss")) return;
-  const train::Metrics metrics{.loss = *line.find("loss"), .accuracy = line.find("accuracy")};
-  if (!history.best || metrics.is_better_than(history.best->metrics)) {
-    history.best = train::Validation{line.step, metrics};
-  }
+  train::Scores scores{.loss = *line.find("loss")};
+  for (const auto& [key, value] : line.numbers) scores.others.push_back({key, value});
+  if (!history.best || history.monitor.prefers(scores, history.best->scores))
+    history.best = train::Validation{line.step, scores};
 }
 
 void read_logs(History& history, const fs::path& folder, int64_t last_step) {
@@ -58,27 +59,33 @@ void read_logs(History& history, const fs::path& folder, int64_t last_step) {
   });
   if (training_seconds > 0) history.samples_per_s = samples / training_seconds;
 
-  if (!is_present(folder / train::kConfusionFile)) return;
-  Json confusion = Json::load(folder / train::kConfusionFile);
-  if (confusion["step"].integer() <= history.step) history.confusion = std::move(confusion);
+  for (const auto& [name, details] :
+       {std::pair{train::kConfusionFile, &history.confusion}, {train::kPlotsFile, &history.plots}}) {
+    if (!is_present(folder / name)) continue;
+    Json stored = Json::load(folder / name);
+    if (stored["step"].integer() <= history.step) *details = std::move(stored);
+  }
 }
 
 void read_checkpoint_history(History& history, const fs::path& folder) {
   const Json stored = Json::load(folder / "state.json");
   const train::RunState state = train::RunState::from_json(stored);
   history.config = stored["config"];
+  history.monitor = state.monitor;
   const fs::path run = fs::canonical(folder).parent_path().parent_path();
   if (fs::canonical(folder).parent_path().filename() == "checkpoints" && is_run_folder(run)) {
     read_logs(history, run, state.step);
   } else {
-    const auto add = [&](const char* split, int64_t step, const train::Metrics& metrics) {
+    const auto add = [&](const char* split, int64_t step, const train::Scores& metrics) {
       LogLine line{.step = step, .split = split, .numbers = {{"loss", metrics.loss}}};
-      if (metrics.accuracy) line.numbers.emplace_back("accuracy", *metrics.accuracy);
+      for (const auto& [name, value] : metrics.others) {
+        if (!std::isnan(value)) line.numbers.emplace_back(name, value);
+      }
       add_scores(history, line);
     };
     if (state.train) add("train", state.step, *state.train);
-    if (state.best) add("validation", state.best->step, state.best->metrics);
-    if (state.validation) add("validation", state.validation->step, state.validation->metrics);
+    if (state.best) add("validation", state.best->step, state.best->scores);
+    if (state.validation) add("validation", state.validation->step, state.validation->scores);
   }
   history.step = state.step;
 }
@@ -90,6 +97,12 @@ History read_history(const fs::path& folder) {
     read_checkpoint_history(history, folder);
   } else if (is_run_folder(folder)) {
     if (is_present(folder / train::kConfigFile)) history.config = Json::load(folder / train::kConfigFile);
+    // Only a checkpoint says in which direction the monitored score is better.
+    for (const train::SavedStep& saved : train::list_checkpoints(folder / train::kCheckpointsFolder)) {
+      const std::optional<train::RunState> state = train::peek_state(saved.folder);
+      if (state) history.monitor = state->monitor;
+      if (state) break;
+    }
     read_logs(history, folder, std::numeric_limits<int64_t>::max());
   } else {
     fail<InputError>("{}: expected a run folder, which holds {}, or a checkpoint folder", folder.string(),
@@ -129,7 +142,7 @@ bool is_run_file(const fs::path& file) {
   const std::string name = real.filename().string();
   const bool has_known_name = name == train::kConfigFile || name == train::kMetricsFile ||
                               name == train::kTimingFile || name == train::kConfusionFile ||
-                              name.starts_with("events.out.tfevents.");
+                              name == train::kPlotsFile || name.starts_with("events.out.tfevents.");
   return (has_known_name && is_run_folder(real.parent_path())) || train::is_checkpoint_file(file);
 }
 

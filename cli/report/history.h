@@ -17,10 +17,12 @@ struct History {
   Curves training = {};
   Curves validation = {};
   int64_t step = 0;  ///< Of the last line.
+  train::Monitor monitor = {};
   std::optional<train::Validation> best = {};
   std::optional<double> seconds = {};
   std::optional<double> samples_per_s = {};
   train::Json confusion = {};  ///< As in confusion.json, or null.
+  train::Json plots = {};      ///< As in plots.json, or null.
   std::vector<std::string> warnings = {};
 };
 

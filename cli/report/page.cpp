@@ -4,6 +4,7 @@
 #include <ramet/cli/text.h>
 
 #include <cmath>
+#include <set>
 
 namespace ramet::cli {
 namespace {
@@ -11,23 +12,26 @@ namespace {
 using Cell = std::optional<std::string>;
 
 struct Column {
-  const char* title;
-  Cell (*cell)(const History&);
+  std::string title;
+  std::function<Cell(const History&)> cell;
 };
 
-std::string score_text(double score) {
+std::string number_text(double score) {
   const bool ordinary = score == 0 || (std::abs(score) >= 1e-3 && std::abs(score) < 1e4);
   return ordinary ? fmt::format("{:.4f}", score) : compact_number(score, 4);
 }
 
-Cell last_score(const Curves& curves, const char* key) {
-  return curves.contains(key) ? Cell(score_text(curves.at(key).last().value)) : std::nullopt;
+Cell last_score(const Curves& curves, const std::string& key) {
+  return curves.contains(key) ? Cell(number_text(curves.at(key).last().value)) : std::nullopt;
 }
 
 Cell best_score(const History& run) {
   if (!run.best) return std::nullopt;
-  const train::Metrics& best = run.best->metrics;
-  return fmt::format("{} at {}", score_text(best.accuracy.value_or(best.loss)), with_commas(run.best->step));
+  const std::string name = run.monitor.name_in(run.best->scores);
+  const std::optional<double> score = run.best->scores.find(name);
+  const std::string text =
+      fmt::format("{} at {}", score ? number_text(*score) : "–", with_commas(run.best->step));
+  return run.monitor.name.empty() ? text : name + ' ' + text;
 }
 
 Cell throughput(const History& run) {
@@ -47,10 +51,17 @@ Html summary(std::span<const History> runs) {
       {"Steps", [](const History& run) { return Cell(with_commas(run.step)); }},
       {"Training loss", [](const History& run) { return last_score(run.training, "loss"); }},
       {"Validation loss", [](const History& run) { return last_score(run.validation, "loss"); }},
-      {"Validation accuracy", [](const History& run) { return last_score(run.validation, "accuracy"); }},
-      {"Best, at step", best_score},
-      {"Samples/s", throughput},
-      {"Time", duration}};
+  };
+  std::set<std::string> metrics;
+  for (const History& run : runs) {
+    for (const auto& [key, curve] : run.validation) metrics.insert(key);
+  }
+  metrics.erase("loss");
+  for (const std::string& key : metrics)
+    columns.push_back(
+        {"Validation " + key, [key](const History& run) { return last_score(run.validation, key); }});
+  columns.insert(columns.end(),
+                 {{"Best, at step", best_score}, {"Samples/s", throughput}, {"Time", duration}});
   std::erase_if(columns, [&](const Column& column) {
     return std::ranges::none_of(runs, [&](const History& run) { return column.cell(run).has_value(); });
   });
@@ -96,6 +107,7 @@ Html report_page(std::span<const History> runs) {
   const Html curves = charts(runs);
   if (curves.empty()) body.add(R"(<p class="card">No metrics have been logged yet.</p>)");
   body.add(R"(<div class="grid">{}</div>)", curves);
+  body.add("{}", section("Predictions", "grid", prediction_plots(runs)));
   body.add("{}", section("Confusion", "grid", confusion_matrices(runs)));
   body.add("{}", section("Config", "stack", configs(runs)));
   return Html(R"(<!DOCTYPE html>

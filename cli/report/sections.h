@@ -16,6 +16,8 @@ inline Html run_label(std::span<const History> runs, size_t run) {
 
 /// A chart for each metric, the learning rate and the throughput.
 Html charts(std::span<const History> runs);
+/// ROC curves, and predicted values against true ones.
+Html prediction_plots(std::span<const History> runs);
 Html confusion_matrices(std::span<const History> runs);
 /// The settings that differ, and each config in full.
 Html configs(std::span<const History> runs);

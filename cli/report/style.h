@@ -71,11 +71,15 @@ text.y { text-anchor: end; dominant-baseline: central; }
 .rule { stroke: var(--rule); }
 .axis { stroke: var(--muted); opacity: .5; }
 .series { transition: opacity .15s; }
-.series polyline { fill: none; stroke: var(--run); stroke-width: 1.8; stroke-linejoin: round; }
+.series polyline, .roc polyline { fill: none; stroke: var(--run); stroke-width: 1.8; stroke-linejoin: round; }
 .series polygon { fill: var(--run); stroke: var(--run); stroke-linejoin: round; opacity: .25; }
 .series circle { fill: var(--run); stroke: var(--card); }
 .validated .train polyline { stroke-width: 1.2; opacity: .5; }
 .validation polyline { stroke-width: 2.2; }
+.square { max-width: 420px; margin-inline: auto; }
+.diagonal { stroke: var(--muted); stroke-dasharray: 4 4; opacity: .6; }
+.points circle { fill: var(--run); opacity: .45; }
+.legend { display: flex; flex-wrap: wrap; gap: 2px 14px; margin: 8px 0 0; font-size: 12px; }
 .probe { fill: var(--ink); opacity: 0; }
 .probe:hover { opacity: .08; }
 .key.train { margin-left: auto; }

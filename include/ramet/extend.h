@@ -6,4 +6,6 @@
 #include <ramet/cli/run.h>
 #include <ramet/ramet.h>
 #include <ramet/train/architecture.h>
+#include <ramet/train/run.h>
+#include <ramet/train/task.h>
 #include <ramet/train/types.h>

@@ -107,7 +107,7 @@ TEST(Team, TrainsValidatesAndSavesAsOneDeviceDoes) {
     EXPECT_CLOSE(actual.model[i].tensor, expected.model[i].tensor, 1e-10);
     EXPECT_CLOSE(actual.ema[i].tensor, expected.ema[i].tensor, 1e-10);
   }
-  EXPECT_NEAR(actual.state.validation->metrics.loss, expected.state.validation->metrics.loss, 1e-10);
+  EXPECT_NEAR(actual.state.validation->scores.loss, expected.state.validation->scores.loss, 1e-10);
 }
 
 TEST(RunFolder, ABackgroundSaveHoldsTheValuesOfItsStart) {

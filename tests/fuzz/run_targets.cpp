@@ -62,7 +62,7 @@ std::string saved_state(const char* config, const char* data) {
   const train::Validation score{4, {.loss = 0.5, .accuracy = 0.75, .samples = 4}};
   const NamedTensors model{{"a", tied}, {"b", tied}};
   train::Checkpoint checkpoint{.state = {.step = 5,
-                                         .train = score.metrics,
+                                         .train = score.scores,
                                          .validation = score,
                                          .best = score,
                                          .plateau = train::Plateau{}},

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/nn/containers.h>
 #include <ramet/train/types.h>
 
@@ -26,6 +27,28 @@ int64_t count_elements(const std::vector<Tensor>& tensors) {
   int64_t count = 0;
   for (const Tensor& tensor : tensors) count += tensor.numel();
   return count;
+}
+
+ModelBuilder::ModelBuilder(const std::vector<data::Field>& inputs, int64_t samples,
+                           const data::DatasetInfo& data)
+    : data_(data) {
+  RAMET_CHECK(!inputs.empty(), "the model has no input, since each of the data's fields is a target");
+  for (const data::Field& field : inputs) {
+    Dims sizes = field.shape;
+    sizes.insert(0, samples);
+    // Models are built in float32, whatever the run's precision.
+    inputs_.push_back(
+        {field.name, empty(sizes, {is_floating_point(field.dtype) ? kFloat32 : field.dtype, kMeta})});
+  }
+  input_ = inputs_.front().tensor;
+}
+
+const Tensor& ModelBuilder::input(std::string_view field) const {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : inputs_) {
+    if (names.emplace_back(name) == field) return tensor;
+  }
+  fail<InputError>("the model needs the input \"{}\", and gets {}", field, fmt::join(names, ", "));
 }
 
 ModulePtr ModelBuilder::sequence(const Json& layers, const std::string& name) {

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/task.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
@@ -77,8 +78,8 @@ std::string section(const Catalog& catalog) {
 
 std::string config_reference() {
   return std::string(kIntroduction) + "\n## Top level\n" + table(run_options()) + section(model_types()) +
-         section(layer_types()) + section(data_types()) + section(loss_types()) + section(optimizer_types()) +
-         section(schedule_types());
+         section(layer_types()) + section(data_types()) + section(task_types()) + section(loss_types()) +
+         section(metric_types()) + section(optimizer_types()) + section(schedule_types());
 }
 
 }  // namespace ramet::train

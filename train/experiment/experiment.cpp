@@ -3,20 +3,21 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/experiment/devices.h>
+#include <ramet/train/experiment/earlier_runs.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
-#include <ramet/train/experiment/held_out.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/resume.h>
-#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/run/folder_kind.h>
+#include <ramet/train/metrics/outputs.h>
+#include <ramet/train/run/loading.h>
 #include <ramet/train/run/machine_memory.h>
 #include <ramet/train/run/sample_record.h>
 #include <ramet/train/types/data.h>
-#include <ramet/train/types/warm_start.h>
 
 #include <algorithm>
 
@@ -27,39 +28,22 @@ std::vector<Device> configured_devices(const Json& devices) {
   return blame(devices, [&] { return select_devices(fmt::to_string(fmt::join(devices.strings(), ","))); });
 }
 
-std::string describe_samples(const data::DatasetInfo& info) {
-  return fmt::format("inputs of shape {} and {} of shape {}", info.input_shape.str(),
-                     is_floating_point(info.target_dtype) ? "real targets" : "labels",
-                     info.target_shape.str());
-}
-
-/// Reads what `describe_data` wrote. Values have the type `real`.
-data::DatasetInfo stored_info(const Json& described, DType real) {
-  const ValueTypePtr size = value::integer(kAtLeastZero);
-  const ValueTypePtr shape = value::list(size, {.max = Dims::kCapacity - 1});  // A batch has one more.
-  const int64_t vocab_size = size->resolve(described["vocab_size"]).integer();
-  const int64_t classes = described.has("classes") ? size->resolve(described["classes"]).integer() : 0;
-  return {.input_shape = shape->resolve(described["input_shape"]).integers(),
-          .input_dtype = vocab_size > 0 ? kInt64 : real,
-          .target_shape = shape->resolve(described["target_shape"]).integers(),
-          .target_dtype = classes > 0 ? kInt64 : real,
-          .classes = classes,
-          .vocab_size = vocab_size};
-}
-
 /// The data may lack the last ids or labels of those that the weights have, which `described` counts.
 void keep_counts(const Json& described, bool labels, data::DatasetInfo& info) {
   if (described.members().empty()) return;
-  const data::DatasetInfo stored = stored_info(described, kFloat32);
+  const data::DatasetInfo stored = stored_layout(described, kFloat32);
   if (info.vocab_size > 0) info.vocab_size = std::max(info.vocab_size, stored.vocab_size);
   if (labels && info.classes > 0) info.classes = std::max(info.classes, stored.classes);
 }
 
-/// With such a loss, even targets that are all whole numbers are quantities.
-bool has_distance_loss(const Json& config) {
-  if (!config.has("loss")) return false;
-  const Json& type = config["loss"]["type"];
-  return type == "mse" || type == "l1" || type == "huber";
+std::optional<Output::Kind> outputs_of_loss(const Json& config) {
+  return config.has("loss") ? loss_types().traits<LossTraits>(config["loss"]).outputs : std::nullopt;
+}
+
+/// The config's task or, while that is open, one with the inputs and the loss that any default has.
+std::shared_ptr<Task> make_task(const Json& config) {
+  if (config.has("task")) return task_types().make(config["task"]);
+  return task_types().make(Json::Object{{"type", task_types().types().front().name}});
 }
 
 void warn_of_output_among_data(const Json& config, std::vector<std::string>& warnings) {
@@ -85,61 +69,32 @@ void warn_of_output_among_data(const Json& config, std::vector<std::string>& war
 
 /// An export is to have what came with the initial weights.
 void keep_source(const Json& config, const DataContext& context, LoadedData& data) {
-  if (context.warm_start != nullptr)
-    hugging_face::keep_earlier_run(context.warm_start->source.preprocessing, data.preprocessing);
+  if (const WarmStart* start = context.warm_start; start != nullptr && start->gives_weights()) {
+    hugging_face::keep_earlier_run(start->source.preprocessing, data.preprocessing);
+  } else if (start != nullptr) {
+    // The tokenizer is taken over, but the rest describes another model.
+    std::erase_if(data.preprocessing.source_files, [](const auto& file) {
+      return file.first == hugging_face::kConfigFile ||
+             hugging_face::kind_of_file(file.first) == hugging_face::FileKind::Other;
+    });
+  }
   if (!context.model_folder.empty())
     hugging_face::keep_model_folder(context.model_folder, config, data.preprocessing, data.warnings);
 }
 
-Tensor meta_batch(int64_t samples, Dims shape, DType dtype) {
-  shape.insert(0, samples);
-  return empty(shape, {dtype, kMeta});
-}
-
-/// Whether a share of the data `section`, with this fingerprint, may have samples that `start` was trained
-/// on.
-bool may_hold_out_trained(const WarmStart& start, const Json& section, const std::string& fingerprint) {
-  const Json* held = start.source.data.find("validation");
-  return start.was_trained && held_out_share(section) > 0 &&
-         section["type"] == start.source.config["data"]["type"] &&
-         (held == nullptr || (*held)["fingerprint"] != fingerprint);
-}
-
-/// For a checkpoint without a record: whether it is of a warm start, which then chose its share blindly.
-bool began_in_doubt(const Checkpoint& checkpoint) {
-  const Json* held = checkpoint.data.find("validation");
-  if (held == nullptr) return false;
-  try {
-    std::vector<std::string> unused;
-    const std::optional<WarmStart> start = find_warm_start(checkpoint.config, unused);
-    return start && may_hold_out_trained(*start, checkpoint.config["data"], (*held)["fingerprint"].string());
-  } catch (const InputError&) {
-    return false;  // Its initial weights are gone.
+/// Finds the run whose preprocessing the data takes, and gives `config` the data options that go with it.
+std::optional<WarmStart> follow_source(Json& config, const Task& task, std::vector<std::string>& warnings) {
+  Json as_warm_start = config;
+  std::string key = WarmStart().key;
+  if (const std::optional<Json> source = task.preprocessing_source(); source && !config.has("init")) {
+    as_warm_start.set("init", Json::Object{{"weights", *source}, {"skip", Json::Array()}});
+    key = source->origin().path;
   }
-}
-
-/// The record of `checkpoint`. Where it has none, its data can give one if that is unchanged, at its old path
-/// or at the one that the data `section` names.
-SampleRecordPtr record_of(const Checkpoint& checkpoint, const Json& section) {
-  if (checkpoint.samples) return checkpoint.samples;
-  std::vector<Json> sections{checkpoint.config["data"]};
-  if (section["type"] == sections[0]["type"] && section.has("train") && sections[0].has("train") &&
-      section["train"] != sections[0]["train"])
-    sections.emplace_back(checkpoint.config["data"]).set("train", section["train"]);
-  for (Json& data : sections) {
-    if (validation_source(data) != nullptr) data.erase("validation");
-    Checkpoint trained{
-        .config = checkpoint.config, .data = checkpoint.data, .preprocessing = checkpoint.preprocessing};
-    trained.config.set("data", data);
-    try {
-      const Experiment run =
-          Experiment::resuming(resolve_config(trained.config, {"train.devices=cpu"}), trained);
-      if (is_same_dataset(checkpoint, "train", run.data().train)) return run.samples();
-    } catch (const InputError&) {
-      continue;  // The data is gone, or no longer fits.
-    }
-  }
-  return nullptr;
+  std::optional<WarmStart> start = find_warm_start(as_warm_start, warnings);
+  if (start) start->key = key;
+  inherit_data_options(as_warm_start, start, key, warnings);
+  config.set("data", as_warm_start["data"]);
+  return start;
 }
 
 }  // namespace
@@ -149,7 +104,8 @@ Experiment::Experiment(Json config, const Checkpoint& trained)
     : Experiment(std::move(config), Purpose::Evaluate, &trained) {}
 
 Experiment Experiment::resuming(Json config, const Checkpoint& saved) {
-  restore_data_options(config, saved);
+  if (saved.config.has("init") || make_task(config)->preprocessing_source())
+    restore_data_options(config, saved);
   // The checkpoint's preprocessing need not fit other options, which `check_same_run` is about to list.
   if (!has_same_data_options(saved, config)) {
     config.erase("init");
@@ -165,57 +121,37 @@ Experiment Experiment::without_data(Json config, const Checkpoint& trained) {
 Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoint)
     : config_(std::move(config)),
       devices_(configured_devices(config_["train"]["devices"])),
-      recipe_(model_types().make(config_["model"])) {
+      recipe_(model_types().make(config_["model"])),
+      task_(make_task(config_)),
+      trains_(purpose == Purpose::Start || purpose == Purpose::Resume) {
   if (precision() == "auto") {
     config_["train"].set("precision", std::ranges::all_of(devices_, has_fast_bfloat16) ? "bf16" : "fp32");
   }
   std::vector<std::string> warnings;
   std::optional<WarmStart> warm_start;
-  if (purpose == Purpose::Start) {
-    warm_start = find_warm_start(config_, warnings);
-    inherit_data_options(config_, warm_start, warnings);
-  }
+  if (purpose == Purpose::Start) warm_start = follow_source(config_, *task_, warnings);
   const WarmStart* start = warm_start ? &*warm_start : nullptr;
   DataContext context = loading_context(purpose, checkpoint, start);
   if (purpose == Purpose::Serve) {
-    info_ = stored_info(checkpoint->data, dtype());
+    info_ = stored_layout(checkpoint->data, dtype());
     data_.preprocessing = checkpoint->preprocessing;
   } else {
     load_data(context, checkpoint);
   }
-  if (recipe_.inputs == data::Meaning::Indices && is_floating_point(info_.input_dtype)) {
-    const Json& type = config_["data"]["type"];
-    type.reject(
-        fmt::format("this {} data gives real numbers, but the model takes the ids of tokens, which text, "
-                    "jsonl and npy can give",
-                    type.string()));
-  }
-  try {
-    build_model(kMeta, &facts_);
-  } catch (const OutOfMemoryError& error) {
-    config_["model"].reject(error.what());
-  }
-  for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
-  if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) &&
+  size_model();
+  if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) && task_->uses_loss() &&
       facts_.output_shape.slice(1) != info_.target_shape) {
     context.targets_as_stored = true;
     load_data(context, checkpoint);
   }
-  if (!config_.has("loss")) {
-    Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
-    config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
-    if (config_["loss"]["type"] == "mse" && info_.binary_targets) {
-      warnings.emplace_back(
-          "the targets are all 0 or 1, but as real numbers they get the loss mse; set loss.type to "
-          "bce_with_logits if each says yes or no, to cross_entropy if they mark one class, or else to mse");
-    }
-  }
-  if (purpose == Purpose::Serve) return;
+  choose_loss(warnings);
   // Labels that were saved as floats show as labels only now.
-  if (make_loss(kMeta)->limits().classes && is_floating_point(info_.target_dtype)) {
+  if (purpose != Purpose::Serve && limits().classes && is_floating_point(info_.target_dtype)) {
     context.targets = data::Meaning::Indices;
     load_data(context, checkpoint);
   }
+  set_up_task();
+  if (purpose == Purpose::Serve) return;
   if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() &&
       holds_all_statistics(*make_model(kMeta)))
     facts_.needs_two_samples.reset();
@@ -229,7 +165,101 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();
+  scoring_ = choose_scoring(*this);
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
+}
+
+void Experiment::size_model() {
+  inputs_ = blame(config_["data"], [&] { return task_->inputs(info_); });
+  if (recipe_.inputs == data::Meaning::Indices && !inputs_.empty() &&
+      is_floating_point(inputs_.front().dtype)) {
+    const Json& type = config_["data"]["type"];
+    type.reject(
+        fmt::format("this {} data gives real numbers, but the model takes the ids of tokens, which text, "
+                    "jsonl and npy can give",
+                    type.string()));
+  }
+  try {
+    build_model(kMeta, &facts_);
+  } catch (const OutOfMemoryError& error) {
+    config_["model"].reject(error.what());
+  }
+  for (const auto& [key, size] : facts_.inferred_options) config_["model"].set(key, size);
+}
+
+void Experiment::choose_loss(std::vector<std::string>& warnings) {
+  if (!task_->uses_loss()) {
+    if (config_.has("loss"))
+      config_["loss"].reject(
+          fmt::format("the task {} has a loss of its own", config_["task"]["type"].string()));
+    return;
+  }
+  if (facts_.output_shape.empty())
+    config_["model"].reject("its type does not say what it gives; see ModelBuilder::follow");
+  if (config_.has("loss")) return;
+  Json loss = Json::Object{{"type", default_loss_type({facts_, info_})}};
+  config_.set("loss", value::one_of(loss_types())->resolve(loss.relocate(config_.origin().member("loss"))));
+  if (outputs_of_loss(config_) == Output::Kind::Values && info_.binary_targets) {
+    warnings.emplace_back(
+        "the targets are all 0 or 1, but as real numbers they get the loss mse; set loss.type to "
+        "bce_with_logits if each says yes or no, to cross_entropy if they mark one class, or else to mse");
+  }
+}
+
+void Experiment::set_up_task() {
+  loss_on_meta_ = make_loss(kMeta);
+  if (!config_.has("task")) {
+    Json task;
+    for (const TypeDeclaration& type : task_types().types()) {
+      const Json candidate = Json::Object{{"type", type.name}};
+      const auto is_default = task_types().traits<TaskTraits>(candidate).is_default;
+      if (is_default && is_default(task_context())) task = candidate;
+    }
+    config_.set("task", value::one_of(task_types())->resolve(task.relocate(config_.origin().member("task"))));
+    task_ = make_task(config_);
+  }
+  blame(config_["task"], [&] {
+    task_->setup(task_context());
+    outputs_ = task_->outputs();
+    find_output_shapes();
+    const std::vector<data::Field> fields = info_.all_fields();
+    for (Output& output : outputs_) {
+      output = completed(std::move(output));
+      RAMET_CHECK(!output.name.empty() && std::ranges::count(outputs_, output.name, &Output::name) == 1,
+                  "each output needs a name of its own, which \"{}\" is not", output.name);
+      RAMET_CHECK(output.target.empty() || std::ranges::count(fields, output.target, &data::Field::name) > 0,
+                  "the output \"{}\" has the target \"{}\", which is not a field of the data", output.name,
+                  output.target);
+    }
+  });
+}
+
+void Experiment::find_output_shapes() {
+  RAMET_CHECK(!outputs_.empty(), "the task lists no output");
+  if (std::ranges::none_of(outputs_, &Dims::empty, &Output::shape)) return;
+  const NoGradGuard no_grad;
+  const ModulePtr model = make_model(kMeta);
+  model->eval();
+  const std::vector<Tensor> results = task_->predict(*model, meta_batch(inputs_, batch_size()));
+  RAMET_CHECK(results.size() == outputs_.size(), "the task lists {} outputs, but its `predict` gives {}",
+              outputs_.size(), results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    RAMET_CHECK(results[i].dim() > 0 && results[i].size(0) == batch_size() && results[i].numel() > 0,
+                "the output \"{}\" is {}, which does not have values for each sample", outputs_[i].name,
+                results[i].sizes());
+    outputs_[i].shape = results[i].sizes().slice(1);
+  }
+}
+
+TaskContext Experiment::task_context() const {
+  return {
+      config_, facts_, info_, data_.preprocessing, loss_on_meta_.get(), trains_, data_.reports_exact_match};
+}
+
+data::Limits Experiment::limits() const {
+  data::Limits limits = task_->uses_loss() ? make_loss(kMeta)->limits() : data::Limits();
+  limits.vocab_size = facts_.vocab_size;
+  return limits;
 }
 
 DataContext Experiment::data_context() const {
@@ -243,8 +273,9 @@ DataContext Experiment::data_context() const {
 DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* checkpoint,
                                         const WarmStart* start) const {
   DataContext context = data_context();
-  context.targets = has_distance_loss(config_) ? data::Meaning::Values : data::Meaning::Auto;
-  context.probability_targets = config_.has("loss") && config_["loss"]["type"] == "bce_with_logits";
+  // With a loss of distances, even targets that are all whole numbers are quantities.
+  if (outputs_of_loss(config_) == Output::Kind::Values) context.targets = data::Meaning::Values;
+  context.probability_targets = outputs_of_loss(config_) == Output::Kind::YesOrNo;
   context.needs_train = purpose != Purpose::Evaluate;
   context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
   context.warm_start = start;
@@ -265,18 +296,18 @@ void Experiment::load_data(const DataContext& context, const Checkpoint* checkpo
   // A run's preprocessing never changes, and a data type need not hand back what it was given.
   if (checkpoint != nullptr || (context.trained != nullptr && data_.preprocessing.values.members().empty()))
     data_.preprocessing = *context.trained;
-  info_ = (data_.train ? data_.train : data_.validation)->info();
+  info_ = with_plain_members((data_.train ? data_.train : data_.validation)->info());
   if (data_.validation) {
     const data::DatasetInfo other = data_.validation->info();
-    if (describe_samples(other) != describe_samples(info_)) {
+    if (layout_text(other) != layout_text(info_)) {
       section["validation"].reject(fmt::format("{} has {}, but the training data has {}",
-                                               section["validation"].dump(), describe_samples(other),
-                                               describe_samples(info_)));
+                                               section["validation"].dump(), layout_text(other),
+                                               layout_text(info_)));
     }
     info_.vocab_size = std::max(info_.vocab_size, other.vocab_size);
   }
   if (!context.needs_train) {
-    const data::DatasetInfo stored = stored_info(checkpoint->data, dtype());
+    const data::DatasetInfo stored = stored_layout(checkpoint->data, dtype());
     info_.vocab_size = stored.vocab_size;
     if (stored.classes > 0) info_.classes = stored.classes;
   } else if (checkpoint != nullptr) {
@@ -301,22 +332,22 @@ void Experiment::settle_held_out(Purpose purpose, const Checkpoint* checkpoint, 
     samples_ = resume_sample_record(data_, *checkpoint, takes_steps);
     return;
   }
-  EarlierTraining earlier{.in_doubt = checkpoint != nullptr && began_in_doubt(*checkpoint)};
-  if (start != nullptr && start->was_trained) {
-    earlier.record = record_of(start->source, section);
-    earlier.in_doubt =
-        !(earlier.record && start->encodes_inputs_as(data_.preprocessing)) &&
-        may_hold_out_trained(*start, section, data_.validation ? data_.validation->fingerprint() : "");
-  }
+  const EarlierTraining earlier =
+      start != nullptr ? training_before(*start, section, data_)
+                       : EarlierTraining{.in_doubt = checkpoint != nullptr && began_in_doubt(*checkpoint)};
   samples_ = start_sample_record(data_, config_, earlier, takes_steps);
 }
 
 void Experiment::check_samples() const {
-  data::Limits limits = make_loss(kMeta)->limits();
-  limits.vocab_size = facts_.vocab_size;
   const Json& section = config_["data"];
   const auto check = [&](const data::DatasetPtr& dataset, const char* key) {
-    if (dataset) blame(section.has(key) ? section[key] : section, [&] { dataset->check(limits); });
+    if (!dataset) return;
+    blame(section.has(key) ? section[key] : section, [&] {
+      const int64_t first = 0;
+      if (!info_.fields.empty() && dataset->size() > 0)
+        check_fields(dataset->get_batch({.indices = {&first, 1}}), info_.fields);
+      dataset->check(limits());
+    });
   };
   check(data_.train, "train");
   check(data_.validation, "validation");
@@ -337,10 +368,9 @@ int64_t Experiment::total_steps() const {
 }
 
 Json Experiment::describe_data() const {
-  Json json = Json::Object{{"input_shape", Json::array_of(info_.input_shape)},
-                           {"target_shape", Json::array_of(info_.target_shape)},
-                           {"vocab_size", info_.vocab_size},
-                           {"classes", info_.classes}};
+  Json json = describe_layout(info_);
+  if (const std::string constants = task_->fingerprint(); !constants.empty())
+    json.set(kTaskFingerprintKey, constants);
   for (const auto& [key, dataset] : {std::pair{"train", data_.train}, {"validation", data_.validation}}) {
     if (dataset)
       json.set(key, Json::Object{{"samples", dataset->size()}, {"fingerprint", dataset->fingerprint()}});
@@ -350,8 +380,7 @@ Json Experiment::describe_data() const {
 
 ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
   const DeviceGuard placement(device);
-  const DType input_dtype = is_floating_point(info_.input_dtype) ? kFloat32 : info_.input_dtype;
-  ModelBuilder builder(meta_batch(batch_size(), info_.input_shape, input_dtype), info_);
+  ModelBuilder builder = blame(config_["data"], [&] { return ModelBuilder(inputs_, batch_size(), info_); });
   ModulePtr model = recipe_.build(builder);
   if (facts != nullptr) *facts = builder.facts();
   return model;
@@ -376,7 +405,37 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   blame(source, [&] { load_weights(model, weights, (*init)["skip"].strings()); }, source.string() + ": ");
 }
 
+std::shared_ptr<RunModules> Experiment::add_task_modules(const ModulePtr& model, Device device) const {
+  const DeviceGuard placement(device.is_meta() ? kMeta : kCPU);
+  manual_seed(derive_key(seed(), "task"));
+  return blame(config_["task"], [&] {
+    std::vector<TaskModule> made = task_->make_modules(task_context(), *model);
+    for (TaskModule& each : made) {
+      if (each.module == nullptr) continue;
+      // The task may hold on to a constant module, whose values must outlast a run on `meta`.
+      if (each.is_constant && device.is_meta()) each.module = each.module->clone(kMeta);
+      each.module->to(device, dtype());
+      if (each.is_constant) each.module->eval();
+      if (each.is_constant && !each.module->parameters().empty()) each.module->freeze();
+    }
+    return std::make_shared<RunModules>(model, made);
+  });
+}
+
+void Experiment::load_initial_task_modules(const RunModules& modules) const {
+  RunModules saved = modules.saved_members();
+  if (saved.members().empty() || !config_.has("init")) return;
+  const Json& source = config_["init"]["weights"];
+  const NamedTensors weights =
+      blame(source, [&] { return read_task_weights(source.string(), config_["task"]); });
+  if (weights.empty()) return;
+  blame(
+      source, [&] { load_in_pieces(saved, weights, {.skip = config_["init"]["skip"].strings()}); },
+      source.string() + ": ");
+}
+
 std::unique_ptr<Loss> Experiment::make_loss(Device device) const {
+  if (!task_->uses_loss()) return nullptr;
   return loss_types().make(config_["loss"], {facts_, info_, {dtype(), device}});
 }
 
@@ -407,9 +466,8 @@ data::Loader Experiment::validation_loader(const BatchPartition& partition, Devi
 }
 
 data::Batch Experiment::example_batch() const {
-  const int64_t samples = std::min(batch_size(), data_.train->size());
-  return {meta_batch(samples, info_.input_shape, info_.input_dtype),
-          meta_batch(samples, info_.target_shape, info_.target_dtype)};
+  return meta_batch(info_.all_fields(),
+                    std::min(batch_size(), (data_.train ? data_.train : data_.validation)->size()));
 }
 
 }  // namespace ramet::train

@@ -2,13 +2,15 @@
 
 #include <ramet/data/loader.h>
 #include <ramet/train/experiment/batch_partition.h>
+#include <ramet/train/experiment/run_modules.h>
+#include <ramet/train/experiment/scoring.h>
 #include <ramet/train/run/checkpoint.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
 
-/// A config whose data is loaded and whose model, loss and labels are known to fit each other. It makes the
-/// parts of a run. Whatever is wrong with the config or the data is an `InputError` from its constructor.
+/// A config whose data is loaded and whose task, model, loss and labels are known to fit each other. It makes
+/// the parts of a run. Whatever is wrong with the config or the data is an `InputError` from its constructor.
 class Experiment {
  public:
   /// `config` is resolved.
@@ -21,7 +23,7 @@ class Experiment {
   /// To run what `trained` holds on other inputs: no data is read, and there are no loaders.
   static Experiment without_data(Json config, const Checkpoint& trained);
 
-  /// With the loss and the precision decided.
+  /// With the task, the loss and the precision decided.
   const Json& config() const { return config_; }
   /// As the config lists them. Processes that share a machine share out its GPUs later.
   const std::vector<Device>& devices() const { return devices_; }
@@ -46,13 +48,23 @@ class Experiment {
   Json describe_data() const;
   /// For `Checkpoint::samples`.
   const SampleRecordPtr& samples() const { return samples_; }
-  /// Whether validation also reports the share of samples whose targets are all predicted.
-  bool reports_exact_match() const { return data_.reports_exact_match; }
+
+  const Task& task() const { return *task_; }
+  /// What the model takes and gives.
+  const std::vector<data::Field>& inputs() const { return inputs_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  /// Empty without data.
+  const Scoring& scoring() const { return scoring_; }
 
   /// The model as the seed initialises it, with `freeze` applied.
   ModulePtr make_model(Device device) const;
   /// Applies `init`, if the config has it.
   void load_initial_weights(nn::Module& model) const;
+  /// `model`, which is on `device`, with the task's own modules as the seed initialises them.
+  std::shared_ptr<RunModules> add_task_modules(const ModulePtr& model, Device device) const;
+  /// Gives those what `init.weights` has for them, if that is a run of the same type of task.
+  void load_initial_task_modules(const RunModules& modules) const;
+  /// Null if the task uses none.
   std::unique_ptr<Loss> make_loss(Device device) const;
   data::Sampler train_sampler() const;
   data::Sampler validation_sampler() const;
@@ -71,6 +83,12 @@ class Experiment {
   /// `checkpoint` is the run's own, and `start` that of its initial weights; at most one is set.
   DataContext loading_context(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start) const;
   void load_data(const DataContext& context, const Checkpoint* checkpoint);
+  void size_model();
+  void choose_loss(std::vector<std::string>& warnings);
+  void set_up_task();
+  void find_output_shapes();
+  TaskContext task_context() const;
+  data::Limits limits() const;
   void settle_held_out(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start);
   ModulePtr build_model(Device device, ModelFacts* facts) const;
   data::Sampler sampler(const data::Dataset& dataset, bool shuffle) const;
@@ -79,9 +97,15 @@ class Experiment {
   Json config_;
   std::vector<Device> devices_;
   ModelRecipe recipe_;
+  std::shared_ptr<Task> task_;
+  bool trains_;
   LoadedData data_;
   data::DatasetInfo info_;
+  std::vector<data::Field> inputs_;
   ModelFacts facts_;
+  std::shared_ptr<const Loss> loss_on_meta_;
+  std::vector<Output> outputs_;
+  Scoring scoring_;
   SampleRecordPtr samples_;
   int64_t steps_per_epoch_ = 0;
 };

@@ -36,7 +36,8 @@ void warn_of_overlap(LoadedData& data, const Overlap& overlap, std::string_view 
 
 void repeat_warnings(LoadedData& data, const SampleRecord& record) {
   warn_of_overlap(data, record.duplicates, "have duplicates in the training data");
-  warn_of_overlap(data, record.trained_earlier, "were trained on before this run, in init.weights");
+  warn_of_overlap(data, record.trained_earlier,
+                  "were trained on before this run, in init.weights or a teacher");
   if (record.in_doubt) warn_of_doubt(data);
 }
 
@@ -123,9 +124,8 @@ std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, 
   const int64_t count = count_marked(chosen);
   if (2 * count < std::min<int64_t>(wanted, KeyCounts::kCapacity)) return {};
   if (4 * count < 3 * wanted) {
-    data.warnings.push_back(
-        fmt::format("validating on {} samples, not {}, to keep to those that init.weights was not trained on",
-                    count, wanted));
+    data.warnings.push_back(fmt::format(
+        "validating on {} samples, not {}, to keep to those that no earlier run trained on", count, wanted));
   }
   set_split(data, data::split_by(whole, chosen));
   return chosen;
@@ -232,7 +232,7 @@ bool may_be_trained(const Checkpoint& checkpoint) {
 
 void warn_of_doubt(LoadedData& data) {
   const std::string warning =
-      "cannot tell which samples init.weights was trained on; if some are now held out, the score is too "
+      "cannot tell which samples the earlier run trained on; if some are now held out, the score is too "
       "good";
   if (std::ranges::count(data.warnings, warning) == 0) data.warnings.push_back(warning);
 }

@@ -3,29 +3,57 @@
 #include <ramet/core/processes.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/task.h>
 
 #include <algorithm>
 
 namespace ramet::train {
 namespace {
 
-/// The keys that give the weights, the optimizer's state, the position in the data and the scores their
-/// meaning.
-constexpr std::string_view kFixed[] = {"seed", "model", "freeze",         "lora",
-                                       "data", "loss",  "optimizer.type", "train.batch_size"};
+using enum OnResume;
+using Policies = std::initializer_list<OnResume>;
 
-/// Without what a resumed run may change silently. Data files are compared by content instead of by path.
-Json comparable(const Json& config) {
-  Json rest = portable_config(config);
-  for (const char* key : {"init", "checkpoint", "early_stopping"}) rest.erase(key);
-  for (const char* key : {"log_every", "eval_every", "timeout_seconds", "cuda_graph"})
-    rest["train"].erase(key);
-  rest["freeze"] = rest["freeze"].as_list();
-  rest["model"].erase("activation_checkpointing");
-  Json& data = rest["data"];
-  for (const char* key : {"train", "tokenizer"}) data.erase(key);
-  if (data.has("validation") && !data["validation"].is_number()) data.erase("validation");
-  return rest;
+/// Types that were written before an option could declare it go by these names.
+constexpr std::pair<std::string_view, OnResume> kByName[] = {{"data.train", CompareContent},
+                                                             {"data.validation", CompareContent},
+                                                             {"data.tokenizer", CompareContent},
+                                                             {"model.activation_checkpointing", Accept}};
+
+OnResume policy_of(const Json::Member& member, const Option* option, const std::string& path,
+                   OnResume of_section) {
+  OnResume policy = option != nullptr ? option->on_resume : Inherit;
+  for (const auto& [name, usual] : kByName) {
+    if (policy == Inherit && path == name) policy = usual;
+  }
+  if (policy == CompareContent) return member.value.is_number() ? Refuse : Accept;
+  if (policy != Inherit) return policy;
+  if (of_section == KeepType) return member.key == "type" ? Refuse : Warn;
+  return of_section;
+}
+
+/// The members of `section`, at any depth, whose policy is among `kept`.
+Json filtered(const Json& section, const Options& options, const std::string& prefix, OnResume of_section,
+              Policies kept) {
+  Json result = Json::Object();
+  for (const Json::Member& member : section.members()) {
+    const auto found = std::ranges::find(options, member.key, &Option::name);
+    const Option* option = found == options.end() ? nullptr : &*found;
+    const OnResume policy = policy_of(member, option, prefix + member.key, of_section);
+    const Options* nested =
+        option != nullptr && member.value.is_object() ? option->type->options_of(member.value) : nullptr;
+    if (nested != nullptr && !member.value.members().empty()) {
+      Json inner = filtered(member.value, *nested, prefix + member.key + '.', policy, kept);
+      if (!inner.members().empty()) result.set(member.key, std::move(inner));
+    } else if (std::ranges::count(kept, policy) > 0) {
+      result.set(member.key, member.value);
+    }
+  }
+  return result;
+}
+
+Json comparable(Json config, Policies kept = {Refuse, Warn}) {
+  config["freeze"] = config["freeze"].as_list();
+  return filtered(config, run_options(), "", Warn, kept);
 }
 
 }  // namespace
@@ -37,18 +65,24 @@ Json portable_config(Json config) {
 }
 
 std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& config, const Json& data) {
-  std::vector<std::string> refused;
-  std::vector<std::string> allowed;
   // Resolving again fills in the defaults of options that were added after the checkpoint was saved.
-  for (std::string& line : differences(comparable(resolve_config(saved.config)), comparable(config), "")) {
-    const bool fixed =
-        std::ranges::any_of(kFixed, [&](std::string_view key) { return line.starts_with(key); });
-    (fixed ? refused : allowed).push_back(std::move(line));
-  }
+  Json before = resolve_config(saved.config);
+  if (!before.has("task") && task_types().traits<TaskTraits>(config["task"]).is_default)
+    before.set("task", config["task"]);
+  const auto changes = [&](OnResume policy) {
+    return differences(comparable(before, {policy}), comparable(config, {policy}), "");
+  };
+  std::vector<std::string> refused = changes(Refuse);
   Json described = data;
   if (!saved.data.has("classes")) described.erase("classes");
+  if (const Json* constants = saved.data.find(kTaskFingerprintKey);
+      constants != nullptr && described.has(kTaskFingerprintKey)) {
+    if (*constants != described[kTaskFingerprintKey])
+      refused.emplace_back("the weights that the task loads, such as a teacher's, have changed");
+    described.set(kTaskFingerprintKey, *constants);
+  }
   std::ranges::copy(differences(saved.data, described, "data"), std::back_inserter(refused));
-  if (refused.empty()) return allowed;
+  if (refused.empty()) return changes(Warn);
   fail<InputError>(
       "cannot resume from step {}, because the run has changed:\n  {}\nTo start a new run from these "
       "weights, "

@@ -4,6 +4,9 @@
 
 namespace ramet::train {
 
+/// Where `Checkpoint::data` has the `Task::fingerprint`.
+inline constexpr const char* kTaskFingerprintKey = "task_fingerprint";
+
 /// A run's config as checkpoints store it: without what belongs to one machine.
 Json portable_config(Json config);
 

@@ -2,15 +2,23 @@
 #include <ramet/train/config/sources.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/metrics/metric_list.h>
+#include <ramet/train/task.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
 namespace {
 
 using namespace value;
+using enum OnResume;
 
 /// Far above any real run, and low enough that steps times samples cannot overflow.
 constexpr Range kCount{.min = 0, .max = 1e12};
+
+Option with(OnResume change, Option option) {
+  option.on_resume = change;
+  return option;
+}
 
 Options init_options() {
   return {
@@ -22,7 +30,7 @@ Options init_options() {
 
 Options train_options() {
   return {
-      {"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."},
+      with(Refuse, {"batch_size", integer({.min = 1, .max = 1e9}), 32, "Samples per optimizer step."}),
       {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
       {"steps", integer(kCount), kUnset,
        "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
@@ -32,7 +40,8 @@ Options train_options() {
        "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
        "`fp64` is slow, for checking. `tf32` is `fp32` whose products use a GPU's tensor cores."},
       {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
-      {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."},
+      with(Accept,
+           {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."}),
       {"sync_batch_norm", boolean(), true,
        "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
        "faster and makes the result depend on the number of devices."},
@@ -41,13 +50,16 @@ Options train_options() {
       {"cudnn_dropout", boolean(), kUnset,
        "If true, attention with dropout stays in cuDNN's flash kernels on a GPU. Their masks differ from the "
        "CPU's and depend on the number of devices."},
-      {"cuda_graph", boolean(), kUnset,
-       "On GPUs, replays forward and backward as a CUDA graph while batches keep their shape. By default it "
-       "is on, unless the model or the loss has a class of your own, whose host code a replay would skip."},
-      {"timeout_seconds", number(kAboveZero), 600,
-       "How long a replica waits for the others before the run fails."},
-      {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."},
-      {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."}};
+      with(Accept, {"cuda_graph", boolean(), kUnset,
+                    "On GPUs, replays forward and backward as a CUDA graph while batches keep their shape. "
+                    "By default it "
+                    "is on, unless the config has a type that your program added, whose host code a replay "
+                    "would skip."}),
+      with(Accept, {"timeout_seconds", number(kAboveZero), 600,
+                    "How long a replica waits for the others before the run fails."}),
+      with(Accept, {"log_every", integer(kAtLeastOne), 50, "Steps per line of training metrics."}),
+      with(Accept,
+           {"eval_every", integer(kAtLeastOne), kUnset, "Steps between validations; by default one epoch."})};
 }
 
 Options checkpoint_options() {
@@ -74,11 +86,9 @@ Options ema_options() {
 }
 
 Options early_stopping_options() {
-  return {
-      {"patience", integer(kAtLeastOne), kRequired,
-       "Ends the run after this many validations in a row without an improvement."},
-      {"min_delta", number(kAtLeastZero), 0,
-       "An improvement must exceed this. It is one of the accuracy where there is one, else of the loss."}};
+  return {{"patience", integer(kAtLeastOne), kRequired,
+           "Ends the run after this many validations in a row without an improvement."},
+          {"min_delta", number(kAtLeastZero), 0, "An improvement of the `monitor` must exceed this."}};
 }
 
 }  // namespace
@@ -87,26 +97,40 @@ Options run_options() {
   return {
       {"$schema", string(), kUnset, "For editors; ignored."},
       {"extends", input_path(), kUnset, "A config to start from; this file's keys win."},
-      {"seed", integer(kAtLeastZero), 0, "Decides the initial weights, the order of the data and dropout."},
-      {"model", one_of(model_types()), kRequired, "The network."},
-      {"init", object(init_options()), kUnset, "Weights to start from."},
-      {"freeze", one_or_list(string()), Json::Array(),
-       "Patterns of parameter names that do not train. One that fits only running statistics holds those."},
-      {"lora", object(lora_options()), kUnset,
-       "Freezes the model, and trains low-rank updates to its linear layers."},
-      {"data", one_of(data_types()), kRequired, "What to train and validate on."},
-      {"loss", one_of(loss_types()), kUnset,
-       "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one output each, "
-       "and `cross_entropy` for other integers."},
-      {"optimizer", one_of(optimizer_types()), Json::Object(), "How gradients change the weights."},
+      with(Refuse, {"seed", integer(kAtLeastZero), 0,
+                    "Decides the initial weights, the order of the data and dropout."}),
+      with(Refuse, {"model", one_of(model_types()), kRequired, "The network."}),
+      with(Accept, {"init", object(init_options()), kUnset, "Weights to start from."}),
+      with(Refuse, {"freeze", one_or_list(string()), Json::Array(),
+                    "Patterns of parameter names that do not train. One that fits only running statistics "
+                    "holds those."}),
+      with(Refuse, {"lora", object(lora_options()), kUnset,
+                    "Freezes the model, and trains low-rank updates to its linear layers."}),
+      with(Refuse, {"data", one_of(data_types()), kRequired, "What to train and validate on."}),
+      with(Refuse, {"task", one_of(task_types()), kUnset,
+                    "How a batch becomes a loss. By default `causal_lm` for a model that predicts tokens, "
+                    "and else `supervised`."}),
+      with(Refuse, {"loss", one_of(loss_types()), kUnset,
+                    "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one "
+                    "output each, "
+                    "and `cross_entropy` for other integers."}),
+      {"metrics", list(metric_value()), kUnset, "What to report beside the loss."},
+      {"monitor", string(), kUnset,
+       "The metric, or `loss`, that decides on the best checkpoint and on early stopping. By default it is "
+       "the "
+       "accuracy where there is one, and else the loss."},
+      with(KeepType,
+           {"optimizer", one_of(optimizer_types()), Json::Object(), "How gradients change the weights."}),
       {"schedule", one_of(schedule_types()), Json::Object(), "How the learning rate changes over the run."},
       {"train", object(train_options()), Json::Object(), "The length and the manner of training."},
       {"ema", object(ema_options()), kUnset, "Keeps an exponential moving average of the weights."},
-      {"early_stopping", object(early_stopping_options()), kUnset,
-       "Ends the run when validation stops improving."},
-      {"checkpoint", object(checkpoint_options()), Json::Object(), "When to save, and what to keep."},
-      {"output", string(), kUnset,
-       "The run folder, relative to the working folder; by default `runs/` and the config's name."}};
+      with(Accept, {"early_stopping", object(early_stopping_options()), kUnset,
+                    "Ends the run when validation stops improving."}),
+      with(Accept,
+           {"checkpoint", object(checkpoint_options()), Json::Object(), "When to save, and what to keep."}),
+      with(Accept,
+           {"output", string(), kUnset,
+            "The run folder, relative to the working folder; by default `runs/` and the config's name."})};
 }
 
 Json resolve_config(Json config, const std::vector<std::string>& assignments) {
@@ -116,9 +140,9 @@ Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   resolved.erase("$schema");
   // Its origin tells a warm start that the tokenizer is only a default, in whose place it may put its own.
   if (Json& data = resolved["data"];
-      resolved.has("init") && data.has("tokenizer") &&
+      (resolved.has("init") || resolved.has("task")) && data.has("tokenizer") &&
       (!config["data"].has("tokenizer") || config["data"]["tokenizer"].is_null()))
-    data.set("tokenizer", resolved["init"].replaced_by(data["tokenizer"]));
+    data.set("tokenizer", resolved[resolved.has("init") ? "init" : "task"].replaced_by(data["tokenizer"]));
   return resolved;
 }
 

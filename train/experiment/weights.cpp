@@ -1,11 +1,15 @@
 #include <ramet/core/glob.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/nn/lora.h>
+#include <ramet/nn/tree.h>
+#include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/loading.h>
+#include <ramet/train/run/machine_memory.h>
 #include <ramet/train/run/saved_checkpoints.h>
-#include <ramet/train/serving/trained_model.h>
 
 #include <algorithm>
 #include <set>
@@ -48,18 +52,51 @@ std::string name_in_model(const std::string& stored, const Names& known, const F
   return name;
 }
 
+/// Drawing a large model's initial weights takes seconds, which is needless where loading replaces them all.
+ModulePtr model_to_load(const Experiment& experiment) {
+  ModulePtr model = experiment.make_model(kMeta);
+  const std::vector<nn::MemberTensor> members = nn::tensors_of(*model);
+  if (std::ranges::count(members, nn::Visitor::Role::Plain, &nn::MemberTensor::role) > 0)
+    return experiment.make_model(experiment.device());
+  if (experiment.device().is_cpu()) require_room_for_weights(experiment.config()["model"], *model);
+  for (const nn::MemberTensor& member : members)
+    member.tensor.set_data(zeros_like(member.tensor, experiment.device()));
+  return model;
+}
+
+bool is_run_or_checkpoint(const fs::path& source) {
+  std::error_code error;
+  return fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source);
+}
+
 }  // namespace
+
+ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint) {
+  const Json& config = experiment.config();
+  ModulePtr model = model_to_load(experiment);
+  blame(config["model"], [&] { load_weights(*model, checkpoint.weights(config)); }, "with this config, ");
+  nn::merge_lora(*model);
+  model->eval();
+  return model;
+}
 
 NamedTensors plain_weights(const Checkpoint& checkpoint) {
   if (!checkpoint.config.has("lora")) return checkpoint.weights();
-  return TrainedModel(checkpoint, {"train.devices=cpu"}).model().state_dict();
+  const Experiment experiment =
+      Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
+  return load_trained_model(experiment, checkpoint)->state_dict();
 }
 
 NamedTensors read_weights(const fs::path& source) {
-  std::error_code error;
-  if (fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source))
-    return plain_weights(open_checkpoint(source));
-  return hugging_face::read_tensors(source);
+  return is_run_or_checkpoint(source) ? plain_weights(open_checkpoint(source))
+                                      : hugging_face::read_tensors(source);
+}
+
+NamedTensors read_task_weights(const fs::path& source, const Json& task) {
+  if (!is_run_or_checkpoint(source)) return {};
+  const Checkpoint checkpoint = open_checkpoint(source);
+  const Json* theirs = checkpoint.config.find("task");
+  return theirs != nullptr && (*theirs)["type"] == task["type"] ? checkpoint.task : NamedTensors();
 }
 
 void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {

@@ -3,15 +3,22 @@
 // Weights from elsewhere, and how they get into a model.
 
 #include <ramet/nn/module.h>
-#include <ramet/train/run/checkpoint.h>
+#include <ramet/train/experiment/experiment.h>
 
 namespace ramet::train {
+
+/// The model of `checkpoint` under the experiment's config, on its first device: in eval mode, and with LoRA
+/// adapters merged.
+ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint);
 
 /// The weights that the checkpoint's config selects, with LoRA adapters merged.
 NamedTensors plain_weights(const Checkpoint& checkpoint);
 
 /// Reads a safetensors file, an index of shards, a model folder, a checkpoint folder or a run folder.
 NamedTensors read_weights(const std::filesystem::path& source);
+
+/// The task's own modules, if `source` is a run or a checkpoint with that type of `task`; else nothing.
+NamedTensors read_task_weights(const std::filesystem::path& source, const Json& task);
 
 /// A strict `load_state_dict` that allows for the habits of other tools: a prefix more or less, constants
 /// saved as tensors, batch norms without their counter. Adapters that `weights` lack stay as they are.

@@ -1,29 +1,22 @@
-#include <ramet/core/distributed/packing.h>
-#include <ramet/core/memory.h>
+#include <ramet/core/check.h>
 #include <ramet/core/ops.h>
-#include <ramet/core/processes.h>
-#include <ramet/core/runtime/meta.h>
 #include <ramet/core/tensor_making.h>
-#include <ramet/models/language_model.h>
 #include <ramet/nn/moving_average.h>
+#include <ramet/train/experiment/capture.h>
 #include <ramet/train/loop/ema.h>
 #include <ramet/train/loop/replica.h>
+#include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/loading.h>
-#include <ramet/train/tasks/exact_match.h>
 
 #include <algorithm>
 
 namespace ramet::train {
 namespace {
 
-int64_t fewest_samples(const Experiment& experiment) {
-  return experiment.model_facts().needs_two_samples ? 2 : 1;
-}
-
-/// Hands out the slices of a replica's share, one after the other.
-class Slicer {
+/// Hands out the micro-batches of a replica's share, one after the other.
+class MicroBatches {
  public:
-  Slicer(const data::Batch& share, Device device) : share_(share), device_(device) {}
+  MicroBatches(const data::Batch& share, Device device) : share_(share), device_(device) {}
 
   data::Batch next(int64_t samples) {
     NamedTensors tensors = share_.slice({std::exchange(taken_, taken_ + samples), samples}).tensors();
@@ -37,96 +30,223 @@ class Slicer {
   int64_t taken_ = 0;
 };
 
+/// What a step runs that has not promised to do the same for every batch of one shape.
+std::optional<std::string> uncapturable_part(const Experiment& experiment, const MetricList& metrics) {
+  const Json& config = experiment.config();
+  for (const char* key : {"model", "task"}) {
+    if (auto found = uncapturable_type_in(config[key])) return found;
+  }
+  for (const Catalog* catalog : std::initializer_list<const Catalog*>{&task_types(), &loss_types()}) {
+    const Json* section = config.find(catalog->family());
+    if (section != nullptr && !catalog->declaration(*section).capturable)
+      return catalog->family() + " type " + (*section)["type"].string();
+  }
+  for (const OutputMetric& each : metrics) {
+    if (each.metric.in_training && !each.capturable) return "metric " + each.name;
+  }
+  return experiment.task().is_capturable() ? std::nullopt
+                                           : std::optional<std::string>("types in the task's modules");
+}
+
 }  // namespace
 
-Replica::Replica(const Experiment& experiment, Device device)
-    : Replica(experiment, experiment.make_model(device), device, nullptr) {}
+class Replica::Step final : public TrainingStep {
+ public:
+  Step(Replica& replica, const data::Batch& share, int64_t batch_size, int64_t number)
+      : replica_(replica), share_(share), batch_size_(batch_size), number_(number) {}
 
-Replica::Replica(const Experiment& experiment, ModulePtr model, Communicator& communicator)
-    : Replica(experiment, std::move(model), communicator.device(),
+  int64_t number() const override { return number_; }
+  const TaskParts& parts() const override { return replica_.training_parts_; }
+
+  void update_model() override {
+    const Task& task = replica_.experiment_.task();
+    run(replica_.update_groups_.front(), [&task](const TaskParts& parts, const data::Batch& micro_batch) {
+      return task.forward(parts, micro_batch);
+    });
+  }
+
+  void update(std::string_view module, const Objective& objective) override {
+    const auto group = std::ranges::find(replica_.update_groups_, module, &UpdateGroup::name);
+    RAMET_CHECK(!module.empty() && group != replica_.update_groups_.end(),
+                "the task updates \"{}\", but has made no such module with an optimizer of its own", module);
+    run(*group, objective);
+  }
+
+ private:
+  void run(UpdateGroup& group, const Objective& objective) {
+    // Each further update of a step draws other random numbers.
+    const bool is_first = updates_++ == 0;
+    const Pass pass{group, objective, batch_size_, number_,
+                    is_first ? replica_.seed_ : derive_key(replica_.seed_, updates_)};
+    set_gradients_of_others(group, false);
+    const auto work = [&](const data::Batch& batch) { replica_.compute_gradients(pass, batch); };
+    if (replica_.graph_ && is_first && group.name().empty()) {
+      replica_.graph_->run(share_, number_, work);
+    } else {
+      // Micro-batches are views of it with or without a graph, since their alignment may decide on a kernel.
+      work(replica_.device_.is_cuda() ? share_.to(replica_.device_) : share_);
+    }
+    set_gradients_of_others(group, true);
+    group.optimizer().step(replica_.schedule_, number_);
+    group.optimizer().zero_grad();
+  }
+
+  void set_gradients_of_others(const UpdateGroup& group, bool on) const {
+    for (const UpdateGroup& other : replica_.update_groups_) {
+      if (&other != &group) other.take_gradients(on);
+    }
+  }
+
+  Replica& replica_;
+  const data::Batch& share_;
+  int64_t batch_size_;
+  int64_t number_;
+  uint64_t updates_ = 0;
+};
+
+Replica::Replica(const Experiment& experiment, Device device)
+    : Replica(experiment, experiment.add_task_modules(experiment.make_model(device), device), device,
+              nullptr) {}
+
+Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules,
+                 Communicator& communicator)
+    : Replica(experiment, std::move(modules), communicator.device(),
               communicator.size() > 1 ? &communicator : nullptr) {}
 
-Replica::Replica(const Experiment& experiment, ModulePtr model, Device device, Communicator* group)
+Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules, Device device,
+                 Communicator* group)
     : experiment_(experiment),
       device_(device),
       group_(group),
       partition_{.slices = experiment.config()["train"]["accumulation_steps"].integer(),
-                 .fewest_samples = fewest_samples(experiment)},
-      model_(std::move(model)),
-      random_sites_(nn::random_sites(*model_)),
+                 .fewest_samples = experiment.model_facts().needs_two_samples ? 2 : 1},
+      modules_(std::move(modules)),
+      task_modules_(modules_->by_name()),
+      random_sites_(nn::random_sites(model())),
       loss_(experiment.make_loss(device)),
-      optimizer_(optimizer_types().make(experiment.config()["optimizer"], model_->named_parameters())),
+      training_parts_(parts_with(model(), /*training=*/true)),
+      update_groups_(UpdateGroup::all_of(*modules_, experiment.config(), group)),
       schedule_(schedule_types().make(experiment.config()["schedule"], experiment.total_steps())),
       meter_(device),
-      rounded_weights_(model_->parameters()),
+      bf16_weights_(modules_->parameters()),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
       autocast_(experiment.precision() == "bf16") {
+  // The model's modules keep the keys that their own paths give them.
+  if (!task_modules_.empty()) random_sites_.merge(nn::random_sites(*modules_));
   const Json& train = experiment.config()["train"];
-  if (const Json* norm = train.find("clip_grad_norm")) optimizer_->set_max_grad_norm(norm->number());
   if (const Json* choice = train.find("cuda_graph");
       device.is_cuda() && (choice == nullptr || choice->boolean())) {
     graph_.emplace(
-        *model_, *loss_,
+        update_groups_.front().optimizer().parameters(),
         StepGraph::Options{
-            .device = device, .seed = seed_, .group = group_, .trusts_any_class = choice != nullptr});
+            .device = device,
+            .seed = seed_,
+            .group = group_,
+            .uncapturable = choice == nullptr ? uncapturable_part(experiment, metrics()) : std::nullopt});
   }
   if (group_ == nullptr) return;
   partition_.rank = group_->rank();
   partition_.replicas = group_->size();
-  reducer_.emplace(*model_, *group_);
-  if (train["sync_batch_norm"].boolean()) sync_batch_norm_.emplace(*model_, *group_);
+  if (train["sync_batch_norm"].boolean())
+    sync_batch_norm_.emplace(task_modules_.empty() ? model() : *modules_, *group_);
+}
+
+TaskParts Replica::parts_with(nn::Module& model, bool training) const {
+  return {model, task_modules_, loss_.get(), {experiment_.dtype(), device_}, training};
+}
+
+KeyedRandomGuard::Options Replica::random_keys(uint64_t seed, int64_t step, data::Range place) const {
+  return {.seed = seed,
+          .step = static_cast<uint64_t>(step),
+          .first_sample = place.first,
+          .samples = place.count,
+          .sites = &random_sites_};
 }
 
 void Replica::keep_average(const NamedTensors& saved) {
   if (!experiment_.config().has("ema")) return;
-  average_ = model_->clone();
+  average_ = model().clone();
   if (!saved.empty()) load_in_pieces(*average_, saved);
   random_sites_.merge(nn::random_sites(*average_));
 }
 
-void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
-  const Bf16WeightCache::Guard rounded(rounded_weights_);
-  if (graph_) {
-    graph_->run(share, step, [&](const data::Batch& on_gpu) { compute_gradients(on_gpu, batch_size, step); });
-  } else {
-    // Slices are views of it with or without a graph, since their alignment may decide on a kernel.
-    compute_gradients(device_.is_cuda() ? share.to(device_) : share, batch_size, step);
-  }
-  meter_.count_batch(batch_size);
-  optimizer_->step(schedule_, step);
-  optimizer_->zero_grad();
-  if (average_) nn::update_moving_average(*average_, *model_, ema_decay(experiment_.config()["ema"], step));
+NamedTensors Replica::optimizer_state() const {
+  NamedTensors state;
+  for (const UpdateGroup& group : update_groups_)
+    std::ranges::move(group.optimizer().state_dict(), std::back_inserter(state));
+  return state;
 }
 
-void Replica::compute_gradients(const data::Batch& share, int64_t batch_size, int64_t step) {
-  // Each slice's backward starts from 1 / weight, so the gradients add up to those of the batch's mean.
+void Replica::load_optimizer_state(const NamedTensors& state) {
+  std::vector<NamedTensors> states(update_groups_.size());
+  for (const NamedTensor& entry : state) {
+    const auto owner = std::ranges::find_if(update_groups_,
+                                            [&](const UpdateGroup& group) { return group.owns(entry.name); });
+    states[owner == update_groups_.end() ? 0 : owner - update_groups_.begin()].push_back(entry);
+  }
+  for (size_t i = 0; i < states.size(); ++i) load_in_pieces(update_groups_[i].optimizer(), states[i]);
+}
+
+void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
+  const Bf16WeightCache::Guard cache(bf16_weights_);
+  // Whatever the task draws outside its updates is the same on every replica.
+  const KeyedRandomGuard random(random_keys(derive_key(seed_, "step"), step, {}));
+  Step updates(*this, share, batch_size, step);
+  experiment_.task().step(updates);
+  meter_.end_batch(batch_size);
+  if (average_) nn::update_moving_average(*average_, model(), ema_decay(experiment_.config()["ema"], step));
+}
+
+void Replica::compute_gradients(const Pass& pass, const data::Batch& share) {
+  // Each micro-batch's backward starts from 1 / weight, so the gradients add up to those of the batch's mean.
   const Tensor weight = batch_weight(share);
   const Tensor seed_gradient = where(weight > 0, reciprocal(weight), 0);
   std::optional<Meter> own_meter;
   if (group_ != nullptr) own_meter.emplace(device_);
 
-  const std::vector<data::Range> places = partition_(batch_size);
-  Slicer slicer(share, device_);
+  const std::vector<data::Range> places = partition_(pass.batch_size);
+  MicroBatches micro_batches(share, device_);
   for (const data::Range& place : places) {
-    const Tensor sum =
-        forward(*model_, slicer.next(place.count), place, step, own_meter ? *own_meter : meter_).loss_sum;
-    if (group_ == nullptr) {
-      sum.backward(seed_gradient);
-    } else if (&place != &places.back()) {
-      if (sum.requires_grad()) sum.backward(seed_gradient);
-    } else {
-      const Tensor slice_sums = own_meter->slice_sums();
-      group_->start_all_reduce(slice_sums);  // The reducer's wait completes it.
-      reducer_->backward(sum, seed_gradient);
-      meter_.add_slice_sums(slice_sums);
-    }
+    const Tensor sum = forward(pass, micro_batches.next(place.count), place, own_meter ? *own_meter : meter_);
+    const bool is_last = &place == &places.back();
+    const Tensor scores = is_last && own_meter ? own_meter->flattened() : Tensor();
+    if (scores.defined()) group_->start_all_reduce(scores);  // The wait for the gradients completes it.
+    pass.group.backward(sum, seed_gradient, is_last);
+    if (scores.defined()) meter_.add_flattened(*own_meter, scores);
   }
-  meter_.end_batch(weight);
+  pass.group.name().empty() ? meter_.add_loss({}, weight)
+                            : meter_.add_mean({pass.group.name() + "_loss", {}, weight});
+}
+
+Tensor Replica::forward(const Pass& pass, const data::Batch& micro_batch, data::Range place, Meter& meter) {
+  const TaskResult result = [&] {
+    const KeyedRandomGuard random(random_keys(pass.seed, pass.step, place));
+    const AutocastGuard autocast(autocast_);
+    return pass.objective(training_parts_, micro_batch);
+  }();
+  RAMET_CHECK(result.loss_sum.defined() && result.loss_sum.numel() == 1,
+              "the task's loss_sum must be one value");
+  const std::string& module = pass.group.name();
+  module.empty() ? meter.add_loss(result.loss_sum, {})
+                 : meter.add_mean({module + "_loss", result.loss_sum, {}});
+  for (const Mean& mean : result.means) meter.add_mean(mean);
+  if (!module.empty()) return result.loss_sum;
+
+  const NoGradGuard no_grad;
+  std::optional<std::pair<size_t, MetricInput>> rows;  // Of the last output that a metric has looked at.
+  for (const auto& [name, index, metric, capturable] : metrics()) {
+    if (!metric.in_training || (index == 0 && result.head)) continue;
+    const Output& output = experiment_.outputs()[index];
+    if (!rows || rows->first != index)
+      rows.emplace(index, all_rows(output, output_of(result, index), target_of(output, micro_batch)));
+    meter.add_terms(name, metric.terms(rows->second));
+  }
+  return result.loss_sum;
 }
 
 Tensor Replica::batch_weight(const data::Batch& share) {
-  const Tensor own = loss_->weight(share.targets().to(device_));
+  const Tensor own = experiment_.task().weight(training_parts_, share).to(device_);
   if (group_ == nullptr) return own.to(experiment_.dtype());
   const Tensor total = own.to(kFloat64, /*copy=*/true);
   group_->start_all_reduce(total);
@@ -134,108 +254,36 @@ Tensor Replica::batch_weight(const data::Batch& share) {
   return total.to(experiment_.dtype());
 }
 
-Metrics Replica::evaluate(const EvaluationOptions& options) {
-  nn::Module& model = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : *model_;
+std::unique_ptr<ValidationTally> Replica::evaluate(const NextShare& next_share) {
+  nn::Module& scored = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : model();
+  RunModules others = modules_->saved_members();
   // Checkpoints hold the first replica's running statistics, so those are the ones to score.
-  if (group_ != nullptr) nn::broadcast_buffers(model, *group_);
+  if (group_ != nullptr) nn::broadcast_buffers(scored, *group_);
+  if (group_ != nullptr) nn::broadcast_buffers(others, *group_);
   if (graph_) graph_->release();
-  const Bf16WeightCache::Guard rounded(rounded_weights_);
-  const nn::EvalGuard eval_mode(model);
+  const Bf16WeightCache::Guard cache(bf16_weights_);
+  const nn::EvalGuard model_in_eval_mode(scored);
+  const nn::EvalGuard others_in_eval_mode(others);
   const NoGradGuard no_grad;
-  Meter meter(device_);
-  ExactMatches exact_matches(experiment_);
+  const Task& task = experiment_.task();
+  const TaskParts parts = parts_with(scored, /*training=*/false);
   const data::Sampler sampler = experiment_.validation_sampler();
+  auto tally =
+      std::make_unique<ValidationTally>(experiment_.outputs(), metrics(), sampler.dataset_size(), device_);
   data::Loader loader = experiment_.validation_loader(partition_, device_);
-  for (int64_t step = 0; const std::optional<data::Batch> share = options.next_share(loader); ++step) {
-    Slicer slicer(*share, device_);
+  int64_t samples_before = 0;
+  for (int64_t step = 0; const std::optional<data::Batch> share = next_share(loader); ++step) {
+    MicroBatches micro_batches(*share, device_);
     for (const data::Range& place : partition_(sampler.batch_size(step))) {
-      const data::Batch part = slicer.next(place.count);
-      const Scored scored = forward(model, part, place, step, meter, options.needs_outputs);
-      if (place.count == 0) continue;
-      if (options.observer && scored.head == nullptr) options.observer(scored.outputs, part.targets());
-      exact_matches.add(scored.outputs, scored.head, part.targets());
+      const data::Batch micro_batch = micro_batches.next(place.count);
+      const KeyedRandomGuard random(random_keys(seed_, step, place));
+      const AutocastGuard autocast(autocast_);
+      tally->add(task.forward(parts, micro_batch), micro_batch, samples_before + place.first);
     }
-    meter.end_batch(loss_->weight(share->targets().to(device_)));
-    meter.count_batch(share->size());
+    tally->end_batch(task.weight(parts, *share).to(device_), share->size());
+    samples_before += sampler.batch_size(step);
   }
-  MetricSums sums = meter.read();
-  sums.exact_matches = exact_matches.count();
-  return exact_matches.means(add_up_over_group(sums));
-}
-
-MetricSums Replica::add_up_over_group(const MetricSums& own) {
-  if (group_ == nullptr) return own;
-  MetricSums total;
-  for (const std::string& message : group_->exchange(distributed::pack(own), "the end of validation"))
-    total.add_share(distributed::unpack<MetricSums>(message));
-  return total;
-}
-
-Replica::Scored Replica::forward(nn::Module& model, const data::Batch& part, data::Range place, int64_t step,
-                                 Meter& meter, bool needs_outputs) {
-  const KeyedRandomGuard random({.seed = seed_,
-                                 .step = static_cast<uint64_t>(step),
-                                 .first_sample = place.first,
-                                 .samples = place.count,
-                                 .sites = &random_sites_});
-  const AutocastGuard autocast(autocast_);
-  std::optional<models::LanguageModel::HeadInput> before_head;
-  if (const auto* language_model = dynamic_cast<models::LanguageModel*>(&model);
-      language_model && !needs_outputs) {
-    const detail::ModuleCall call(&model);
-    before_head = language_model->forward_to_head(part.inputs());
-  }
-  const Tensor outputs = before_head ? Tensor() : model(part.inputs());
-  const Loss::Score score = [&] {
-    if (!before_head) return loss_->score(outputs, part.targets());
-    const detail::ModuleCall call(before_head->head);
-    return loss_->score_head(*before_head->head, before_head->features, part.targets());
-  }();
-  meter.add_slice(score.sum, score.hits);
-  if (before_head) return {before_head->features.detach(), score.sum, before_head->head};
-  return {outputs.detach(), score.sum};
-}
-
-Footprint dry_run(const Experiment& experiment, bool with_init) {
-  const Json& config = experiment.config();
-  if (config.has("early_stopping") && !experiment.data().validation) {
-    config["early_stopping"].reject("this needs validation scores, and the config has no data.validation");
-  }
-  const MetaStandInGuard stand_in(experiment.device());
-  empty_cache(kMeta);
-  const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
-  Replica replica(experiment, kMeta);
-  if (with_init) experiment.load_initial_weights(replica.model());
-  replica.keep_average();
-
-  std::vector<Tensor> parameters = replica.model().parameters();
-  Footprint footprint{.parameters = count_elements(parameters)};
-  std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
-  footprint.trainable_parameters = count_elements(parameters);
-
-  empty_cache(kMeta);
-  reset_peak_memory_stats(kMeta);
-  if (!parameters.empty()) {
-    const BatchPartition among_devices{.fewest_samples = fewest_samples(experiment),
-                                       .replicas = static_cast<int>(experiment.devices().size())};
-    const data::Batch batch = experiment.example_batch();
-    const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
-    // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.
-    for (const int64_t step : {0, 1, 2}) {
-      if (step == 2 && (last_size >= batch.size() || experiment.total_steps() < experiment.steps_per_epoch()))
-        break;
-      const data::Batch share = batch.slice(among_devices(step == 2 ? last_size : batch.size()).front());
-      blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
-    }
-  } else if (experiment.total_steps() > 0) {
-    if (footprint.parameters == 0) config["model"].reject("the model has no parameters to train");
-    config["freeze"].reject("this leaves no parameter to train");
-  }
-  footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
-  footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
-  if (experiment.devices().size() > 1 || processes::count() > 1)
-    footprint.reserved_bytes += footprint.trainable_parameters * element_size(experiment.dtype());
-  return footprint;
+  return tally;
 }
 
 }  // namespace ramet::train

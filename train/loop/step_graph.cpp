@@ -20,26 +20,14 @@ constexpr int64_t kReplaysThatPay = 16;
 /// The user is told if fewer than half of so many steps have run as a graph.
 constexpr int64_t kStepsBeforeVerdict = 100;
 
-/// Ramet's own classes keep no state on the host, so they are known to do the same in every step.
-std::optional<std::string> first_class_of_the_user(nn::Module& model, const Loss& loss) {
-  std::vector<const std::type_info*> types = {&typeid(loss)};
-  for (const auto& [name, module] : model.named_modules()) types.push_back(&typeid(*module));
-  for (const std::type_info* type : types) {
-    if (!std::string_view(type->name()).starts_with("N5ramet")) return class_name(*type);
-  }
-  return std::nullopt;
-}
-
-std::optional<std::string> known_obstacle(nn::Module& model, const Loss& loss,
-                                          const StepGraph::Options& options) {
+std::optional<std::string> known_obstacle(const StepGraph::Options& options) {
   if (options.group != nullptr && !Member::of(*options.group)->place().all_on_gpus)
     return "some replicas are on the CPU";
-  const std::optional<std::string> own_class = first_class_of_the_user(model, loss);
-  if (!own_class || options.trusts_any_class) return std::nullopt;
+  if (!options.uncapturable) return std::nullopt;
   return fmt::format(
-      "a replay would skip the host code of your class {}; if that does the same for every batch of one "
+      "a replay would skip the host code of your {}; if that does the same for every batch of one "
       "shape, set train.cuda_graph=true",
-      *own_class);
+      *options.uncapturable);
 }
 
 void warn_of_lost_graph(std::string_view which, std::string_view reason) {
@@ -51,10 +39,10 @@ void warn_of_lost_graph(std::string_view which, std::string_view reason) {
 
 }  // namespace
 
-StepGraph::StepGraph(nn::Module& model, const Loss& loss, const Options& options)
+StepGraph::StepGraph(std::vector<Tensor> parameters, const Options& options)
     : options_(options),
-      parameters_(model.parameters()),
-      obstacle_(known_obstacle(model, loss, options)),
+      parameters_(std::move(parameters)),
+      obstacle_(known_obstacle(options)),
       streak_needed_(kWarmUpSteps) {}
 
 void StepGraph::run(const data::Batch& batch, int64_t step, const Work& work) {

@@ -4,8 +4,6 @@
 #include <ramet/core/kernels/graph.h>
 #include <ramet/core/random/key_table.h>
 #include <ramet/data/batch.h>
-#include <ramet/nn/module.h>
-#include <ramet/train/loss.h>
 
 namespace ramet::train {
 
@@ -24,11 +22,11 @@ class StepGraph {
     Device device;
     uint64_t seed = 0;
     Communicator* group = nullptr;  ///< Null for a lone replica.
-    /// Whether the user has promised that classes of their own do the same in every step.
-    bool trusts_any_class = false;
+    /// What the step runs that may not do the same each time, and so rules a graph out.
+    std::optional<std::string> uncapturable = {};
   };
 
-  StepGraph(nn::Module& model, const Loss& loss, const Options& options);
+  StepGraph(std::vector<Tensor> parameters, const Options& options);
 
   /// Has the effect of `work(batch.to(device))`, on parameters that have no gradients.
   void run(const data::Batch& batch, int64_t step, const Work& work);

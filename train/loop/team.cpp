@@ -67,13 +67,18 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
   const Json& train = experiment.config()["train"];
   apply_gpu_settings(train);
   processes::run([&] {
-    ModulePtr source = experiment.make_model(kCPU);
-    if (setup.load_weights) setup.load_weights(*source);
+    std::shared_ptr<RunModules> source = [&] {
+      const ModulePtr model = experiment.make_model(kCPU);
+      if (setup.load_weights) setup.load_weights(*model);
+      return experiment.add_task_modules(model, kCPU);
+    }();
+    if (setup.load_task_modules) setup.load_task_modules(*source);
     const ThreadSplit threads(experiment.devices());
     const auto take_part = [&](Communicator& communicator) {
-      ModulePtr model = communicator.size() > 1 ? nn::replicate(*source, communicator) : source;
-      model->to(communicator.device());
-      Team team(experiment, setup, std::move(model), communicator,
+      std::shared_ptr<RunModules> modules =
+          communicator.size() > 1 ? nn::replicate(*source, communicator) : source;
+      modules->to(communicator.device());
+      Team team(experiment, setup, std::move(modules), communicator,
                 {experiment.devices(), communicator.size(), processes::count(), threads.total(),
                  std::string(communicator.transport())});
       communicator.barrier("the start of the run");
@@ -90,13 +95,13 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
   });
 }
 
-Team::Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
-           Placement placement)
+Team::Team(const Experiment& experiment, const TeamSetup& setup, std::shared_ptr<RunModules> modules,
+           Communicator& communicator, Placement placement)
     : experiment_(experiment),
       setup_(setup),
       communicator_(communicator),
       placement_(std::move(placement)),
-      replica_(experiment, std::move(model), communicator),
+      replica_(experiment, std::move(modules), communicator),
       step_(setup.first_step) {
   if (setup.prepare) setup.prepare(replica_);
 }
@@ -119,7 +124,7 @@ void Team::throw_if_data_failed() const {
   if (!data_failure_.empty()) throw DataFailure(data_failure_);
 }
 
-MetricSums Team::read_training_sums() {
+ScoreSums Team::read_training_sums() {
   // On the CPU, a sum that was cut short throws.
   if (communicator_.size() > 1 && std::ranges::any_of(placement_.devices, &Device::is_cuda)) {
     pass_on(Order::Synchronize);
@@ -180,7 +185,6 @@ void Team::train_own_share() {
 }
 
 std::optional<Evaluation> Team::evaluate_own_share() {
-  Breakdown breakdown(experiment_);
   bool is_cut_short = false;
   const auto next_share = [&](data::Loader& loader) {
     if (stop_request_ == 0 && setup_.stop_request) stop_request_ = setup_.stop_request();
@@ -191,10 +195,7 @@ std::optional<Evaluation> Team::evaluate_own_share() {
   // Training and validation free blocks of different sizes, and the CPU has no limit that would make the
   // allocator return those of the one before it takes those of the other.
   if (device().is_cpu()) empty_cache(device());
-  const Metrics metrics = replica_.evaluate(
-      {.observer = [&](const Tensor& outputs, const Tensor& targets) { breakdown.add(outputs, targets); },
-       .needs_outputs = breakdown.needs_outputs(),
-       .next_share = next_share});
+  const std::unique_ptr<ValidationTally> tally = replica_.evaluate(next_share);
   if (device().is_cpu()) empty_cache(device());
   if (communicator_.size() > 1) {
     const std::vector<std::string> cuts =
@@ -203,20 +204,31 @@ std::optional<Evaluation> Team::evaluate_own_share() {
     if (is_cut_short) pass_on({});
   }
   if (is_cut_short) return std::nullopt;
-  if (communicator_.size() > 1) {
-    const std::vector<std::string> shares = communicator_.exchange(breakdown.pack(), "the results by class");
-    for (size_t i = 1; communicator_.rank() == 0 && i < shares.size(); ++i) breakdown.add_packed(shares[i]);
-  }
-  return Evaluation{metrics, std::move(breakdown)};
+  const std::vector<std::string> shares = communicator_.exchange(tally->pack(), "the results of validation");
+  return communicator_.rank() == 0 ? tally->finish(shares) : Evaluation();
 }
 
-Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights) {
-  const auto load = [&](nn::Module& model) {
-    blame(
-        experiment.config()["model"], [&] { load_in_pieces(model, weights); }, "with this data and config, ");
+TeamSetup fresh_setup(const Experiment& experiment) {
+  return {.load_weights = [&experiment](nn::Module& model) { experiment.load_initial_weights(model); },
+          .load_task_modules =
+              [&experiment](const RunModules& modules) { experiment.load_initial_task_modules(modules); },
+          .prepare = [](Replica& replica) { replica.keep_average(); }};
+}
+
+Evaluation evaluate(const Experiment& experiment, const Checkpoint& checkpoint) {
+  const Json& config = experiment.config();
+  const auto load = [](const Json& cause, nn::Module& module, const NamedTensors& state) {
+    blame(cause, [&] { load_in_pieces(module, state); }, "with this data and config, ");
   };
-  Evaluation evaluation{{}, Breakdown(experiment)};
-  Team::run(experiment, {.load_weights = load}, [&](Team& team) { evaluation = *team.evaluate(); });
+  const TeamSetup setup{
+      .load_weights = [&](nn::Module& model) { load(config["model"], model, checkpoint.weights(config)); },
+      .load_task_modules =
+          [&](const RunModules& modules) {
+            RunModules saved = modules.saved_members();
+            load(config["task"], saved, checkpoint.task);
+          }};
+  Evaluation evaluation;
+  Team::run(experiment, setup, [&](Team& team) { evaluation = *team.evaluate(); });
   return evaluation;
 }
 

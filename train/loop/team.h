@@ -1,7 +1,6 @@
 #pragma once
 
 #include <ramet/train/loop/replica.h>
-#include <ramet/train/metrics/confusion_matrix.h>
 
 namespace ramet::train {
 
@@ -20,6 +19,8 @@ struct Placement {
 struct TeamSetup {
   /// Called once in each process, with the model that its replicas are cloned from.
   std::function<void(nn::Module&)> load_weights = {};
+  /// Called next, once the task has made its own modules.
+  std::function<void(const RunModules&)> load_task_modules = {};
   /// Called for each replica, on its thread.
   std::function<void(Replica&)> prepare = {};
   /// Called once in each process, when all replicas are prepared.
@@ -30,11 +31,8 @@ struct TeamSetup {
   std::function<int()> stop_request = {};
 };
 
-/// Over all the validation data.
-struct Evaluation {
-  Metrics metrics;
-  Breakdown breakdown;
-};
+/// The setup of a run that starts from the config's `init`, or from its seed.
+TeamSetup fresh_setup(const Experiment& experiment);
 
 /// A replica could not load its share of a batch. The team is whole, and its weights are those of the last
 /// step.
@@ -63,7 +61,7 @@ class Team {
 
   /// Waits for every replica's GPU, and throws if any replica has failed, since that may have spoilt a sum.
   /// Once it has returned, the weights are therefore safe to save.
-  MetricSums read_training_sums();
+  ScoreSums read_training_sums();
 
   /// It has the weights, the optimizer's state and the training metrics of all.
   Replica& first() { return replica_; }
@@ -73,8 +71,8 @@ class Team {
  private:
   enum class Order : uint8_t { Train, Evaluate, Synchronize, Finish };
 
-  Team(const Experiment& experiment, const TeamSetup& setup, ModulePtr model, Communicator& communicator,
-       Placement placement);
+  Team(const Experiment& experiment, const TeamSetup& setup, std::shared_ptr<RunModules> modules,
+       Communicator& communicator, Placement placement);
   /// Every replica calls it, and learns the first one's order, and of any request to stop or failure to load.
   Order pass_on(Order order);
   void follow();
@@ -82,7 +80,7 @@ class Team {
   void load_own_share();
   void throw_if_data_failed() const;
   void train_own_share();
-  /// The breakdown is complete in the first replica only.
+  /// Only the first replica gets the scores.
   std::optional<Evaluation> evaluate_own_share();
 
   const Experiment& experiment_;
@@ -98,8 +96,8 @@ class Team {
   int stop_request_ = 0;
 };
 
-/// Scores `weights` on the validation data, on the experiment's devices. Under `mpirun` only rank 0 gets the
-/// result.
-Evaluation evaluate(const Experiment& experiment, const NamedTensors& weights);
+/// Scores a checkpoint on the validation data, on the experiment's devices. Under `mpirun` only rank 0 gets
+/// the result.
+Evaluation evaluate(const Experiment& experiment, const Checkpoint& checkpoint);
 
 }  // namespace ramet::train

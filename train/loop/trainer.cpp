@@ -51,9 +51,11 @@ class Trainer {
       saved_step_ = state_.step;
       replica_.meter().reset(state_.unlogged);
       if (state_.validation && state_.best)
-        lowest_loss_ = std::min(state_.validation->metrics.loss, state_.best->metrics.loss);
+        lowest_loss_ = std::min(state_.validation->scores.loss, state_.best->scores.loss);
     }
-    folder_.begin(config_, resumed);
+    const Monitor& monitor = experiment_.scoring().monitor;
+    if (std::exchange(state_.monitor, monitor) != monitor && state_.best) adopt_new_monitor();
+    folder_.begin(config_, resumed ? std::optional(state_) : std::nullopt);
   }
 
   TrainResult run(int64_t stop_after) {
@@ -76,6 +78,14 @@ class Trainer {
  private:
   enum class Verdict : uint8_t { Best, NotBest, CutShort };
 
+  /// The best checkpoint is now the best of those that are left, if they have the new score.
+  void adopt_new_monitor() {
+    state_.best = folder_.find_best(state_);
+    if (state_.best && std::isinf(state_.monitor.merit(state_.best->scores))) state_.best.reset();
+    state_.plateau.reset();
+    saved_step_is_stale_ = true;
+  }
+
   void train_and_save(int64_t stop_after) {
     std::optional<std::string> data_failure;
     try {
@@ -84,7 +94,7 @@ class Trainer {
       if (state_.step == 0) throw;
       data_failure = error.what();
     }
-    if (saved_step_ != state_.step) save();
+    if (saved_step_ != state_.step || saved_step_is_stale_) save();
     folder_.finish_saving();
     if (data_failure) {
       fail("{}\nStep {} is saved in {}; restore the data, and --resume goes on", *data_failure, state_.step,
@@ -96,8 +106,8 @@ class Trainer {
     const std::function<double()> recent_loss = [this] {
       // Reading the meter would stall a GPU.
       if (team_.device().is_cuda() && state_.train) return state_.train->loss;
-      const MetricSums sums = read_finite_sums();
-      return sums.batches == 0 && state_.train ? state_.train->loss : sums.means().loss;
+      const ScoreSums sums = read_finite_sums();
+      return sums.batches == 0 && state_.train ? state_.train->loss : sums.mean_loss();
     };
     // The end of the run may still be unrecorded, and a stop may have cut a validation short.
     if (state_.step == total_steps_) {
@@ -142,9 +152,10 @@ class Trainer {
   /// Returns whether there was anything to log.
   bool log_training() {
     folder_.check_held();
-    const MetricSums sums = read_finite_sums();
+    const ScoreSums sums = read_finite_sums();
     if (sums.batches == 0) return false;
-    state_.train = sums.means();
+    state_.train = finish_sums(sums, experiment_.scoring().metrics);
+    std::erase_if(state_.train->others, [](const Scores::Entry& score) { return std::isnan(score.value); });
     replica_.meter().reset();
     write_line("train", *state_.train);
     listener_.on_train_metrics(state_.step, *state_.train, last_learning_rate());
@@ -157,47 +168,62 @@ class Trainer {
     const std::optional<Evaluation> evaluation = team_.evaluate();
     if (!evaluation) return Verdict::CutShort;
     folder_.check_held();
-    const auto& [metrics, breakdown] = *evaluation;
-    if (!std::isfinite(metrics.loss)) stop_diverged("the validation loss", metrics.loss, state_.step);
-    const bool is_best = !state_.best || metrics.is_better_than(state_.best->metrics);
-    state_.validation = Validation{state_.step, metrics};
+    const auto& [scores, confusions, plots] = *evaluation;
+    if (!std::isfinite(scores.loss)) stop_diverged("the validation loss", scores.loss, state_.step);
+    const bool is_best = !state_.best || state_.monitor.prefers(scores, state_.best->scores);
+    state_.validation = Validation{state_.step, scores};
     if (is_best) state_.best = state_.validation;
-    if (early_stopping_ != nullptr) track_plateau(metrics);
-    if (!breakdown.confusions().empty())
-      folder_.log().set_confusion(state_.step, breakdown.confusions_json());
-    write_line("validation", metrics);
-    listener_.on_validation(state_.step, metrics, is_best);
-    warn_if_stopping_too_soon(metrics);
-    lowest_loss_ = std::min(lowest_loss_, metrics.loss);
+    if (early_stopping_ != nullptr) track_plateau(scores);
+    if (!confusions.counts().empty())
+      folder_.log().set_details(kConfusionFile, state_.step, confusions.to_json());
+    if (!plots.empty()) folder_.log().set_details(kPlotsFile, state_.step, Json::Object{{"plots", plots}});
+    write_line("validation", scores);
+    listener_.on_validation(state_.step, scores, is_best);
+    warn_of_undefined(scores);
+    warn_if_stopping_too_soon(scores);
+    lowest_loss_ = std::min(lowest_loss_, scores.loss);
     return is_best ? Verdict::Best : Verdict::NotBest;
   }
 
-  void track_plateau(const Metrics& metrics) {
-    const double score = metrics.accuracy.value_or(-metrics.loss);
-    if (!state_.plateau || score > state_.plateau->score + (*early_stopping_)["min_delta"].number()) {
+  void track_plateau(const Scores& scores) {
+    const double score = state_.monitor.merit(scores);
+    if (!std::isfinite(score) && !state_.plateau) return;
+    if (!state_.plateau ||
+        (std::isfinite(score) && score > state_.plateau->score + (*early_stopping_)["min_delta"].number())) {
       state_.plateau = Plateau{.score = score};
     } else {
       ++state_.plateau->validations;
     }
   }
 
+  void warn_of_undefined(const Scores& scores) {
+    if (has_warned_of_undefined_) return;
+    for (const std::string& warning : undefined_scores(scores, state_.monitor)) {
+      listener_.on_warning(warning);
+      has_warned_of_undefined_ = true;
+    }
+  }
+
   /// With a rare class, the accuracy can stand still for long while the model learns.
-  void warn_if_stopping_too_soon(const Metrics& metrics) {
+  void warn_if_stopping_too_soon(const Scores& scores) {
     if (!is_out_of_patience() || state_.step == total_steps_) return;
-    if (metrics.accuracy.value_or(1) == 1 || metrics.loss >= lowest_loss_) return;
+    if (!state_.monitor.name.empty() || scores.find(kAccuracy).value_or(1) == 1 ||
+        scores.loss >= lowest_loss_)
+      return;
     listener_.on_warning(fmt::format(
         "early stopping ends the run because the accuracy has not improved, but the validation loss is still "
-        "falling ({:.4g} to {:.4g}); to go on, raise early_stopping.patience and add --resume",
-        lowest_loss_, metrics.loss));
+        "falling ({:.4g} to {:.4g}); to go on, set monitor to loss or raise early_stopping.patience, and add "
+        "--resume",
+        lowest_loss_, scores.loss));
   }
 
   double last_learning_rate() const { return replica_.learning_rate(std::max<int64_t>(state_.step - 1, 0)); }
 
-  void write_line(const char* split, const Metrics& metrics) {
+  void write_line(const char* split, const Scores& scores) {
     const double epoch =
         static_cast<double>(state_.step) / static_cast<double>(experiment_.steps_per_epoch());
     Json line = Json::Object{{"step", state_.step}, {"split", split}, {"epoch", epoch}};
-    const Json values = metrics.to_json();
+    const Json values = scores.to_json();
     for (const auto& [key, value] : values.members()) line.set(key, value);
     line.set("lr", last_learning_rate());
     folder_.log().append(line);
@@ -210,11 +236,13 @@ class Trainer {
                           .config = portable_config(config_),
                           .data = data_,
                           .model = replica_.model().state_dict(),
-                          .optimizer = replica_.optimizer().state_dict(),
+                          .optimizer = replica_.optimizer_state(),
                           .ema = replica_.average_state(),
+                          .task = replica_.modules().saved_members().state_dict(),
                           .preprocessing = experiment_.preprocessing(),
                           .samples = experiment_.samples()};
     require_finite(checkpoint.model);
+    require_finite(checkpoint.task);
     require_finite(checkpoint.optimizer);
     return checkpoint;
   }
@@ -222,11 +250,12 @@ class Trainer {
   void save() {
     folder_.start_saving(current_checkpoint(), config_["checkpoint"]["keep"].integer());
     saved_step_ = state_.step;
+    saved_step_is_stale_ = false;
     saved_at_ = Clock::now();
   }
 
-  MetricSums read_finite_sums() {
-    const MetricSums sums = team_.read_training_sums();
+  ScoreSums read_finite_sums() {
+    const ScoreSums sums = team_.read_training_sums();
     if (sums.finite_batches < sums.batches) {
       stop_diverged("the loss", sums.loss, state_.step - sums.batches + sums.finite_batches + 1);
     }
@@ -270,8 +299,28 @@ class Trainer {
   /// In validation. Of the scores before a resume, only the last and the best are known.
   double lowest_loss_ = INFINITY;
   std::optional<int64_t> saved_step_;
+  bool saved_step_is_stale_ = false;
+  bool has_warned_of_undefined_ = false;
   Clock::time_point saved_at_ = Clock::now();
 };
+
+/// It lets go of `saved` when all is loaded, since a file that any process still maps takes room on the disk
+/// after it is pruned.
+TeamSetup resuming_setup(std::optional<Checkpoint>& saved) {
+  return {.load_weights = [&saved](nn::Module& model) { load_in_pieces(model, saved->model); },
+          .load_task_modules =
+              [&saved](const RunModules& modules) {
+                RunModules members = modules.saved_members();
+                load_in_pieces(members, saved->task);
+              },
+          .prepare =
+              [&saved](Replica& replica) {
+                replica.load_optimizer_state(saved->optimizer);
+                replica.keep_average(saved->ema);
+              },
+          .on_ready = [&saved] { saved.reset(); },
+          .first_step = saved->state.step};
+}
 
 TrainResult train_in_this_process(Json config, const TrainOptions& options, TrainListener& listener) {
   processes::set_timeout(config["train"]["timeout_seconds"].number());
@@ -307,21 +356,8 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
   }
 
   const std::optional<RunState> resumed = saved ? std::optional(saved->state) : std::nullopt;
-  const TeamSetup setup{.load_weights =
-                            [&](nn::Module& model) {
-                              if (!saved) return experiment.load_initial_weights(model);
-                              load_in_pieces(model, saved->model);
-                            },
-                        .prepare =
-                            [&](Replica& replica) {
-                              if (!saved) return replica.keep_average();
-                              load_in_pieces(replica.optimizer(), saved->optimizer);
-                              replica.keep_average(saved->ema);
-                            },
-                        // A file that any process still maps takes room on the disk after it is pruned.
-                        .on_ready = [&] { saved.reset(); },
-                        .first_step = saved ? saved->state.step : 0,
-                        .stop_request = [&] { return listener.stop_request(); }};
+  TeamSetup setup = saved ? resuming_setup(saved) : fresh_setup(experiment);
+  setup.stop_request = [&] { return listener.stop_request(); };
   TrainResult result;
   Team::run(experiment, setup, [&](Team& team) {
     Trainer trainer(experiment, data, team, claim.folder(), listener);

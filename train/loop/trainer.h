@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/train/loop/footprint.h>
 #include <ramet/train/loop/team.h>
 
 namespace ramet::train {
@@ -14,8 +15,8 @@ class TrainListener {
                         const Placement& /*placement*/, int64_t /*step*/) {}
   /// After every step. `recent_loss` may wait for the device, so call it seldom.
   virtual void on_step(int64_t /*step*/, const std::function<double()>& /*recent_loss*/) {}
-  virtual void on_train_metrics(int64_t /*step*/, const Metrics& /*metrics*/, double /*lr*/) {}
-  virtual void on_validation(int64_t /*step*/, const Metrics& /*metrics*/, bool /*is_best*/) {}
+  virtual void on_train_metrics(int64_t /*step*/, const Scores& /*metrics*/, double /*lr*/) {}
+  virtual void on_validation(int64_t /*step*/, const Scores& /*metrics*/, bool /*is_best*/) {}
   virtual void on_warning(const std::string& /*message*/) {}
   /// Asked before each step and each batch of validation, on any replica's thread. On anything but 0, such as
   /// a signal's number, all processes save and return.

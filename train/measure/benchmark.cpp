@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/memory.h>
+#include <ramet/train/loop/footprint.h>
 #include <ramet/train/measure/benchmark.h>
 #include <ramet/train/run/machine_memory.h>
 
@@ -54,7 +55,7 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
     total += time;
     times.push_back(time / static_cast<double>(steps_per_lap));
   }
-  const MetricSums sums = team.read_training_sums();
+  const ScoreSums sums = team.read_training_sums();
   RAMET_CHECK(sums.finite_batches == sums.batches,
               "the loss is not finite at step {}; try a lower optimizer.lr", sums.finite_batches + 1);
 
@@ -100,13 +101,10 @@ StepTimes time_steps(const Experiment& experiment, const TimingOptions& options)
   if (footprint.trainable_parameters == 0) experiment.config()["model"].reject("nothing trains");
   require_room_for_steps(experiment.config()["model"], footprint.peak_bytes, experiment.devices());
   StepTimes times;
-  Team::run(experiment,
-            {.load_weights = [&](nn::Module& model) { experiment.load_initial_weights(model); },
-             .prepare = [](Replica& replica) { replica.keep_average(); }},
-            [&](Team& team) {
-              times = time_team(team, options.seconds, experiment.example_batch().size());
-              if (options.profile) add_profile(times, team, options);
-            });
+  Team::run(experiment, fresh_setup(experiment), [&](Team& team) {
+    times = time_team(team, options.seconds, experiment.example_batch().size());
+    if (options.profile) add_profile(times, team, options);
+  });
   return times;
 }
 

@@ -1,108 +1,89 @@
+#include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/train/metrics/meter.h>
 
+#include <algorithm>
+
 namespace ramet::train {
 
-Json Metrics::to_json() const {
-  Json json = Json::Object{{"loss", loss}};
-  if (accuracy) json.set("accuracy", *accuracy);
-  if (exact_match) json.set("exact_match", *exact_match);
-  json.set("samples", samples);
-  return json;
+Meter::Meter(Device device) : finite_batches_(zeros({}, {kInt64, device})) {
+  const Tensor sums = zeros({2}, {kFloat64, device});
+  slots_.push_back({"", sums, sums[0], sums[1]});
 }
 
-Metrics Metrics::from_json(const Json& json) {
-  Metrics metrics{.loss = json["loss"].number(), .samples = json["samples"].integer()};
-  if (json.has("accuracy")) metrics.accuracy = json["accuracy"].number();
-  if (json.has("exact_match")) metrics.exact_match = json["exact_match"].number();
-  return metrics;
+const Meter::Slot& Meter::slot(const std::string& name, int64_t size, bool is_mean) {
+  for (const Slot& known : slots_) {
+    if (known.name != name || known.is_mean() != is_mean) continue;
+    RAMET_CHECK(known.sums.numel() == size, "the metric {} gave {} terms, and now gives {}", name,
+                known.sums.numel(), size);
+    return known;
+  }
+  check_score_name(name);
+  const Tensor sums = zeros({size}, {kFloat64, finite_batches_.device()});
+  return slots_.emplace_back(is_mean ? Slot{name, sums, sums[0], sums[1]} : Slot{name, sums});
 }
 
-bool Metrics::is_better_than(const Metrics& other) const {
-  return accuracy != other.accuracy ? accuracy > other.accuracy : loss < other.loss;
-}
-
-void MetricSums::add_share(const MetricSums& other) {
-  loss += other.loss;
-  loss_weight += other.loss_weight;
-  correct += other.correct;
-  predictions += other.predictions;
-  samples += other.samples;
-  exact_matches += other.exact_matches;
-}
-
-Metrics MetricSums::means() const {
-  Metrics metrics{.loss = loss_weight > 0 ? loss / loss_weight : 0, .samples = samples};
-  if (predictions > 0) metrics.accuracy = static_cast<double>(correct) / static_cast<double>(predictions);
-  return metrics;
-}
-
-Json MetricSums::to_json() const {
-  return Json::Object{{"loss", loss},       {"loss_weight", loss_weight},
-                      {"correct", correct}, {"predictions", predictions},
-                      {"samples", samples}, {"batches", batches}};
-}
-
-MetricSums MetricSums::from_json(const Json& json) {
-  return {.loss = json["loss"].number(),
-          .loss_weight = json["loss_weight"].number(),
-          .correct = json["correct"].integer(),
-          .predictions = json["predictions"].integer(),
-          .samples = json["samples"].integer(),
-          .batches = json["batches"].integer(),
-          .finite_batches = json["batches"].integer()};
-}
-
-Meter::Meter(Device device)
-    : loss_(zeros({}, {kFloat64, device})),
-      loss_weight_(zeros_like(loss_)),
-      correct_(zeros({}, {kInt64, device})),
-      predictions_(zeros_like(correct_)),
-      finite_batches_(zeros_like(correct_)) {}
-
-void Meter::reset(const MetricSums& start) {
-  loss_.fill_(start.loss);
-  loss_weight_.fill_(start.loss_weight);
-  correct_.fill_(start.correct);
-  predictions_.fill_(start.predictions);
+void Meter::reset(const ScoreSums& start) {
+  for (const Slot& each : slots_) each.sums.zero_();
+  slots_.front().sum.fill_(start.loss);
+  slots_.front().count.fill_(start.loss_weight);
+  for (const auto& [entries, is_mean] : {std::pair{&start.means, true}, {&start.terms, false}}) {
+    for (const auto& [name, sums] : *entries)
+      slot(name, std::ssize(sums), is_mean).sums.copy_(tensor(sums, {kFloat64, Device(kCPU)}));
+  }
   finite_batches_.fill_(start.finite_batches);
   samples_ = start.samples;
   batches_ = start.batches;
 }
 
-void Meter::add_slice(const Tensor& loss_sum, const Hits& hits) {
-  loss_.add_(loss_sum.detach());
-  if (!hits.correct.defined()) return;
-  correct_.add_(hits.correct);
-  predictions_.add_(hits.predictions);
+void Meter::add_to(const Slot& slot, const Tensor& sum, const Tensor& count) {
+  for (const auto& [total, term] : {std::pair{&slot.sum, &sum}, {&slot.count, &count}}) {
+    if (!term->defined()) continue;
+    RAMET_CHECK(term->numel() == 1, "the sum and the count of \"{}\" must be one value each, but one is {}",
+                slot.name.empty() ? "loss" : slot.name, term->sizes());
+    total->add_(term->dim() == 0 ? term->detach() : term->detach().reshape({}));
+  }
 }
 
-Tensor Meter::slice_sums() const { return stack({loss_, correct_.to(kFloat64), predictions_.to(kFloat64)}); }
+void Meter::add_mean(const Mean& mean) { add_to(slot(mean.name, 2, /*is_mean=*/true), mean.sum, mean.count); }
 
-void Meter::add_slice_sums(const Tensor& sums) {
-  const Tensor counts = sums.slice(0, 1).to(kInt64);
-  add_slice(sums[0], {counts[0], counts[1]});
+void Meter::add_loss(const Tensor& sum, const Tensor& weight) { add_to(slots_.front(), sum, weight); }
+
+void Meter::add_terms(const std::string& name, const Tensor& terms) {
+  slot(name, terms.numel(), /*is_mean=*/false).sums.add_(terms.detach().flatten());
 }
 
-void Meter::end_batch(const Tensor& loss_weight) {
-  loss_weight_.add_(loss_weight);
+Tensor Meter::flattened() const {
+  std::vector<Tensor> parts(slots_.size());
+  std::ranges::transform(slots_, parts.begin(), &Slot::sums);
+  return cat(parts);
+}
+
+void Meter::add_flattened(const Meter& source, const Tensor& sums) {
+  int64_t first = 0;
+  for (const Slot& theirs : source.slots_) {
+    const int64_t size = theirs.sums.numel();
+    slot(theirs.name, size, theirs.is_mean()).sums.add_(sums.narrow(0, first, size));
+    first += size;
+  }
+}
+
+void Meter::end_batch(int64_t samples) {
   // A sum that is not finite stays so, which stops this count at the first bad batch.
-  finite_batches_.add_(isfinite(loss_));
-}
-
-void Meter::count_batch(int64_t samples) {
+  finite_batches_.add_(isfinite(slots_.front().sum));
   samples_ += samples;
   ++batches_;
 }
 
-MetricSums Meter::read() const {
-  return {.loss = loss_.item<double>(),
-          .loss_weight = loss_weight_.item<double>(),
-          .correct = correct_.item<int64_t>(),
-          .predictions = predictions_.item<int64_t>(),
-          .samples = samples_,
-          .batches = batches_,
-          .finite_batches = finite_batches_.item<int64_t>()};
+ScoreSums Meter::read() const {
+  ScoreSums sums{.loss = slots_.front().sum.item<double>(),
+                 .loss_weight = slots_.front().count.item<double>(),
+                 .samples = samples_,
+                 .batches = batches_,
+                 .finite_batches = finite_batches_.item<int64_t>()};
+  for (const Slot& each : std::span(slots_).subspan(1))
+    (each.is_mean() ? sums.means : sums.terms).push_back({each.name, each.sums.to_vector<double>()});
+  return sums;
 }
 
 }  // namespace ramet::train

@@ -1,69 +1,48 @@
 #pragma once
 
-#include <ramet/core/tensor.h>
-#include <ramet/train/config/json.h>
-#include <ramet/train/loss.h>
+#include <ramet/train/run/scores.h>
+#include <ramet/train/task.h>
 
 namespace ramet::train {
 
-/// Means over some batches.
-struct Metrics {
-  double loss = 0;
-  std::optional<double> accuracy = {};  ///< For classifiers.
-  int64_t samples = 0;
-  /// For the validation of completions: the share of them in which every token is right.
-  std::optional<double> exact_match = {};
-
-  Json to_json() const;
-  static Metrics from_json(const Json& json);
-  /// By accuracy where there is one, then by loss.
-  bool is_better_than(const Metrics& other) const;
-};
-
-/// The sums behind `Metrics`.
-struct MetricSums {
-  double loss = 0;
-  double loss_weight = 0;
-  int64_t correct = 0;
-  int64_t predictions = 0;
-  int64_t samples = 0;
-  int64_t batches = 0;
-  /// The batches before the first whose loss was not finite.
-  int64_t finite_batches = 0;
-  /// Only validation counts these.
-  int64_t exact_matches = 0;
-
-  /// Adds the sums of another replica, over other samples of the same batches.
-  void add_share(const MetricSums& other);
-  Metrics means() const;
-  Json to_json() const;
-  static MetricSums from_json(const Json& json);
-};
-
-/// Adds up metrics on the device, so that a step never waits for it.
+/// Adds up the loss, the task's means and the metrics' terms on the device, so that a step never waits for
+/// it. Sums stay where they are, since a CUDA graph may hold their addresses.
 class Meter {
  public:
   explicit Meter(Device device);
   Meter(const Meter&) = delete;
   Meter& operator=(const Meter&) = delete;
 
-  /// In place, since a CUDA graph may hold the addresses of the sums.
-  void reset(const MetricSums& start = {});
-  void add_slice(const Tensor& loss_sum, const Hits& hits);
-  /// What `add_slice` has added up, as one float64 tensor that replicas can sum.
-  Tensor slice_sums() const;
-  void add_slice_sums(const Tensor& sums);
-  /// A batch ends with both. Only the first has work for the device.
-  void end_batch(const Tensor& loss_weight);
-  void count_batch(int64_t samples);
+  void reset(const ScoreSums& start = {});
+
+  /// An undefined sum or count adds nothing.
+  void add_mean(const Mean& mean);
+  void add_loss(const Tensor& sum, const Tensor& weight);
+  void add_terms(const std::string& name, const Tensor& terms);
+  /// All those sums as one float64 vector, which replicas can add up.
+  Tensor flattened() const;
+  /// Adds a vector in the layout that `source` has.
+  void add_flattened(const Meter& source, const Tensor& sums);
+  void end_batch(int64_t samples);
+
   /// Waits for the device.
-  MetricSums read() const;
+  ScoreSums read() const;
 
  private:
-  Tensor loss_;
-  Tensor loss_weight_;
-  Tensor correct_;
-  Tensor predictions_;
+  struct Slot {
+    std::string name;
+    Tensor sums;
+    /// Views of a mean's two sums; undefined for a metric's terms.
+    Tensor sum = {};
+    Tensor count = {};
+
+    bool is_mean() const { return sum.defined(); }
+  };
+
+  const Slot& slot(const std::string& name, int64_t size, bool is_mean);
+  static void add_to(const Slot& slot, const Tensor& sum, const Tensor& count);
+
+  std::vector<Slot> slots_;  // The first is the loss.
   Tensor finite_batches_;
   int64_t samples_ = 0;
   int64_t batches_ = 0;

@@ -19,19 +19,20 @@ namespace fs = std::filesystem;
 constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kOptimizerFile = "optimizer.safetensors";
 constexpr const char* kEmaFile = "ema.safetensors";
+constexpr const char* kTaskFile = "task.safetensors";
 constexpr const char* kSourceFile = "source.safetensors";
 constexpr const char* kSamplesFile = "samples.safetensors";
 constexpr const char* kStateFile = "state.json";
 
 Json validation_json(const Validation& validation) {
-  Json json = validation.metrics.to_json();
+  Json json = validation.scores.to_json();
   json.members().insert(json.members().begin(), {"step", validation.step});
   return json;
 }
 
 std::optional<Validation> read_validation(const Json* json) {
   if (json == nullptr) return std::nullopt;
-  return Validation{(*json)["step"].integer(), Metrics::from_json(*json)};
+  return Validation{(*json)["step"].integer(), Scores::from_json(*json)};
 }
 
 /// Removes the further names of tied tensors, and returns a table from each to the first name.
@@ -76,6 +77,7 @@ std::map<std::string, io::InputFile> open_verified(const fs::path& folder, const
     open(kModelFile);
     open(kOptimizerFile);
     if (state["checksums"].has(kEmaFile)) open(kEmaFile);
+    if (state["checksums"].has(kTaskFile)) open(kTaskFile);
   }
   for (const char* name : {kSamplesFile, kTokenizerFile, kSourceFile}) {
     if (state["checksums"].has(name)) open(name);
@@ -101,6 +103,7 @@ Checkpoint read_contents(const fs::path& folder, const Json& state, bool with_te
     checkpoint.ema = tensors_in(kEmaFile);
     restore_aliases(state["aliases"], checkpoint.ema);
   }
+  if (files.contains(kTaskFile)) checkpoint.task = tensors_in(kTaskFile);
   if (state.has("preprocessing")) checkpoint.preprocessing.values = state["preprocessing"];
   if (files.contains(kTokenizerFile))
     checkpoint.preprocessing.tokenizer_json = files.at(kTokenizerFile).bytes();
@@ -136,6 +139,10 @@ Json RunState::to_json() const {
   Json json = Json::Object{{"step", step}, {"metrics", metrics}, {"unlogged", unlogged.to_json()}};
   if (plateau)
     json.set("plateau", Json::Object{{"score", plateau->score}, {"validations", plateau->validations}});
+  if (!monitor.name.empty()) {
+    json.set("monitor", Json::Object{{"name", monitor.name},
+                                     {"higher_is_better", monitor.direction == Direction::HigherIsBetter}});
+  }
   return json;
 }
 
@@ -143,12 +150,17 @@ RunState RunState::from_json(const Json& json) {
   if (json["step"].integer() < 0) json["step"].reject_as_not("an integer >= 0");
   const Json& metrics = json["metrics"];
   RunState state{.step = json["step"].integer(),
-                 .unlogged = MetricSums::from_json(json["unlogged"]),
+                 .unlogged = ScoreSums::from_json(json["unlogged"]),
                  .validation = read_validation(metrics.find("validation")),
                  .best = read_validation(metrics.find("best"))};
-  if (metrics.has("train")) state.train = Metrics::from_json(metrics["train"]);
+  if (metrics.has("train")) state.train = Scores::from_json(metrics["train"]);
   if (const Json* stalled = json.find("plateau"))
     state.plateau = Plateau{(*stalled)["score"].number(), (*stalled)["validations"].integer()};
+  if (const Json* chosen = json.find("monitor")) {
+    state.monitor = {(*chosen)["name"].string(), (*chosen)["higher_is_better"].boolean()
+                                                     ? Direction::HigherIsBetter
+                                                     : Direction::LowerIsBetter};
+  }
   return state;
 }
 
@@ -181,6 +193,7 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
     extract_aliases(distinct);
     write_tensors(kEmaFile, distinct);
   }
+  if (!checkpoint.task.empty()) write_tensors(kTaskFile, checkpoint.task);
   if (checkpoint.samples) write_tensors(kSamplesFile, checkpoint.samples->to_tensors());
   if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
     checksums.set(kTokenizerFile, write_text(kTokenizerFile, tokenizer));
@@ -231,8 +244,8 @@ bool is_checkpoint_file(const fs::path& file) {
   std::error_code error;
   const fs::path real = fs::canonical(file, error);
   const fs::path name = real.filename();
-  return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTokenizerFile ||
-          name == kSourceFile || name == kSamplesFile || name == kStateFile) &&
+  return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTaskFile ||
+          name == kTokenizerFile || name == kSourceFile || name == kSamplesFile || name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
 }
 

@@ -1,10 +1,11 @@
 #pragma once
 
 // A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run has them,
-// ema.safetensors for a moving average of the weights, samples.safetensors and tokenizer.json.
+// ema.safetensors for a moving average of the weights, task.safetensors for the task's own modules,
+// samples.safetensors and tokenizer.json.
 
-#include <ramet/train/metrics/meter.h>
 #include <ramet/train/preprocessing.h>
+#include <ramet/train/run/scores.h>
 
 namespace ramet::io {
 class BufferedFolder;
@@ -26,12 +27,12 @@ class DamagedCheckpoint : public InputError {
 
 struct Validation {
   int64_t step = 0;
-  Metrics metrics = {};
+  Scores scores = {};
 };
 
 /// For early stopping: how long the score has failed to improve.
 struct Plateau {
-  double score = 0;         ///< The last that counted as an improvement: an accuracy, or a negated loss.
+  double score = 0;         ///< The last that counted as an improvement: a `Monitor::merit`.
   int64_t validations = 0;  ///< Since then.
 };
 
@@ -40,11 +41,13 @@ struct Plateau {
 struct RunState {
   int64_t step = 0;
   /// Of the steps since the last line of training metrics.
-  MetricSums unlogged = {};
-  std::optional<Metrics> train = {};  ///< That last line.
+  ScoreSums unlogged = {};
+  std::optional<Scores> train = {};  ///< That last line.
   std::optional<Validation> validation = {};
   std::optional<Validation> best = {};
   std::optional<Plateau> plateau = {};
+  /// What `best` and `plateau` go by.
+  Monitor monitor = {};
 
   /// Whether `validation` is of this very step.
   bool is_validated() const { return validation && validation->step == step; }
@@ -62,6 +65,8 @@ struct Checkpoint {
   NamedTensors optimizer = {};
   /// The moving average of `model`; empty if the run keeps none.
   NamedTensors ema = {};
+  /// The task's own modules. Their optimizers' state is in `optimizer`.
+  NamedTensors task = {};
   Preprocessing preprocessing = {};
   SampleRecordPtr samples = {};
   /// Where it was read from.

@@ -26,7 +26,8 @@ void point_link(const fs::path& link, const std::string& target) {
 /// that would nearly double a run's memory, and writing to the system's buffers is almost as quick.
 bool is_worth_copying(const Checkpoint& checkpoint) {
   int64_t bytes = 0;
-  for (const NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema}) {
+  for (const NamedTensors* tensors :
+       {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema, &checkpoint.task}) {
     for (const NamedTensor& entry : *tensors) bytes += entry.tensor.nbytes();
   }
   return !checkpoint.model.empty() && !checkpoint.model.front().tensor.is_cpu() && host_can_spare(bytes);
@@ -57,7 +58,7 @@ fs::path create_new_folder(const fs::path& stem) {
 RunFolder::RunFolder(const fs::path& folder)
     : folder_(folder), checkpoints_(folder / kCheckpointsFolder), lock_(folder) {
   if (fs::exists(checkpoints_)) return;
-  for (const char* name : {kConfigFile, kMetricsFile, kTimingFile, kConfusionFile}) {
+  for (const char* name : {kConfigFile, kMetricsFile, kTimingFile, kConfusionFile, kPlotsFile}) {
     if (fs::exists(folder_ / name)) {
       fail<InputError>("{}: not a run folder, and a run would overwrite its {}; choose another with --output",
                        folder_.string(), name);
@@ -99,6 +100,12 @@ Checkpoint RunFolder::read_newest(const Warn& warn) {
     state.best = found;
   }
   return *std::move(newest);
+}
+
+std::optional<Validation> RunFolder::find_best(const RunState& newest) const {
+  const std::optional<Checkpoint> best =
+      read_best(checkpoints_, newest, [](const SavedStep&, const std::string&) {});
+  return best ? best->state.validation : std::nullopt;
 }
 
 void RunFolder::begin(const Json& config, const std::optional<RunState>& resumed) {
@@ -182,7 +189,7 @@ void RunFolder::start_saving(Checkpoint checkpoint, int64_t keep) {
                          checkpoint.state, keep);
     return;
   }
-  for (NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema})
+  for (NamedTensors* tensors : {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema, &checkpoint.task})
     replace_with_host_copies(*tensors);
   saving_ = std::async(std::launch::async,
                        [this, snapshot = std::move(checkpoint), keep] { save(snapshot, keep); });

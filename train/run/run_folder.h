@@ -27,6 +27,9 @@ class RunFolder {
   /// If its best checkpoint is lost, there is a warning, and its state names the best one that is left.
   Checkpoint read_newest(const Warn& warn);
 
+  /// The best score among the intact checkpoints up to the state `newest`, by its monitor.
+  std::optional<Validation> find_best(const RunState& newest) const;
+
   /// Makes the folder ready for a run that starts afresh or goes on from `resumed`, the state that
   /// `read_newest` found. Nothing in it has changed before this.
   void begin(const Json& config, const std::optional<RunState>& resumed);

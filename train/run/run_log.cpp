@@ -2,6 +2,7 @@
 #include <ramet/io/proto/event_log.h>
 #include <ramet/train/run/run_log.h>
 
+#include <cmath>
 #include <utility>
 
 namespace ramet::train {
@@ -16,7 +17,7 @@ Scalars scalars_of(const Json& line, const Json& timing) {
     scalars.push_back({std::move(tag), static_cast<float>(value.number())});
   };
   for (const auto& [key, value] : line.members()) {
-    if (!value.is_number() || key == "step" || key == "samples") continue;
+    if (!value.is_number() || std::isnan(value.number()) || key == "step" || key == "samples") continue;
     // These belong to the step, and would come twice where it has both kinds of line.
     const bool is_position = key == "lr" || key == "epoch";
     if (!is_position) add(std::string(key).append("/").append(split), value);
@@ -29,13 +30,14 @@ Scalars scalars_of(const Json& line, const Json& timing) {
 }  // namespace
 
 RunLog::RunLog(const std::filesystem::path& folder, const RunState& resumed)
-    : confusion_file_(folder / kConfusionFile),
+    : folder_(folder),
       metrics_(folder / kMetricsFile, resumed.step, resumed.is_validated()),
       timing_(folder / kTimingFile, resumed.step, resumed.is_validated()),
       events_(std::make_unique<io::EventLog>(folder, resumed.step)),
       earlier_samples_(resumed.unlogged.samples),
       lap_start_(Clock::now()) {
-  if (resumed.step < 0) std::filesystem::remove(confusion_file_);
+  if (resumed.step >= 0) return;
+  for (const char* file : {kConfusionFile, kPlotsFile}) std::filesystem::remove(folder / file);
 }
 
 RunLog::~RunLog() = default;
@@ -49,9 +51,9 @@ void RunLog::append(const Json& line) {
   events_->append(line["step"].integer(), scalars_of(line, timing));
 }
 
-void RunLog::set_confusion(int64_t step, Json confusion) const {
-  confusion.members().insert(confusion.members().begin(), {"step", step});
-  io::write_file(confusion_file_, confusion.dump() + '\n');
+void RunLog::set_details(const char* file, int64_t step, Json details) const {
+  details.members().insert(details.members().begin(), {"step", step});
+  io::write_file(folder_ / file, details.dump() + '\n');
 }
 
 void RunLog::sync() {

@@ -15,6 +15,7 @@ inline constexpr const char* kConfigFile = "config.json";
 inline constexpr const char* kMetricsFile = "metrics.jsonl";
 inline constexpr const char* kTimingFile = "timing.jsonl";
 inline constexpr const char* kConfusionFile = "confusion.json";
+inline constexpr const char* kPlotsFile = "plots.json";
 
 /// What a run folder records of a run's course. Whatever depends on the clock goes to timing.jsonl and to
 /// TensorBoard, so that metrics.jsonl is the same for every run of a config.
@@ -30,8 +31,8 @@ class RunLog {
   void start_validation();
   /// `line` has a "step", a "split", "samples", and scores.
   void append(const Json& line);
-  /// Replaces the confusion matrix, which is from `Breakdown::confusions_json`.
-  void set_confusion(int64_t step, Json confusion) const;
+  /// Replaces `kConfusionFile` or `kPlotsFile` with what the validation at `step` has found.
+  void set_details(const char* file, int64_t step, Json details) const;
   /// Puts the lines on the disk, so that no checkpoint outlives them in a crash.
   void sync();
 
@@ -42,7 +43,7 @@ class RunLog {
   double lap();
   Json timing_of(const Json& line);
 
-  std::filesystem::path confusion_file_;
+  std::filesystem::path folder_;
   MetricsLog metrics_;
   MetricsLog timing_;
   std::unique_ptr<io::EventLog> events_;

@@ -50,8 +50,9 @@ Checkpoint read_from_run(const fs::path& run, const CheckpointChoice& choice) {
   if (!choice.best && !config_uses_best(newest, choice.assignments)) {
     Checkpoint last = read_unless_pruned(newest);
     const RunState& state = last.state;
-    const bool may_be_worse = state.best && (!state.is_validated() ||
-                                             state.best->metrics.is_better_than(state.validation->metrics));
+    const bool may_be_worse =
+        state.best &&
+        (!state.is_validated() || state.monitor.prefers(state.best->scores, state.validation->scores));
     if (choice.on_better && may_be_worse &&
         std::ranges::count(list_checkpoints(checkpoints), state.best->step, &SavedStep::step) > 0) {
       choice.on_better(*state.best);
@@ -110,9 +111,9 @@ std::optional<Checkpoint> read_best(const fs::path& checkpoints, const RunState&
     }
   }
   // As in training, the earlier of two equal scores is the best.
-  std::ranges::stable_sort(candidates, [](const auto& a, const auto& b) {
-    if (b.second.metrics.is_better_than(a.second.metrics)) return false;
-    return a.second.metrics.is_better_than(b.second.metrics) || a.second.step < b.second.step;
+  std::ranges::stable_sort(candidates, [&](const auto& a, const auto& b) {
+    if (newest.monitor.prefers(b.second.scores, a.second.scores)) return false;
+    return newest.monitor.prefers(a.second.scores, b.second.scores) || a.second.step < b.second.step;
   });
   for (const auto& [saved, score] : candidates) {
     try {

@@ -14,9 +14,10 @@ class TrainedModel {
   const Experiment& experiment() const { return experiment_; }
   const Preprocessing& preprocessing() const { return experiment_.preprocessing(); }
   nn::Module& model() { return *model_; }
+  const ModulePtr& shared_model() const { return model_; }
 
-  /// The outputs for a batch on any device, in the run's precision and without gradients.
-  Tensor operator()(const Tensor& inputs);
+  /// The task's outputs for a batch on any device, in the run's precision and without gradients.
+  std::vector<Tensor> operator()(const data::Batch& inputs);
 
  private:
   Experiment experiment_;

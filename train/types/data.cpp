@@ -1,5 +1,7 @@
+#include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/synthetic.h>
+#include <ramet/data/table/cells.h>
 #include <ramet/train/types/data.h>
 
 namespace ramet::train {
@@ -56,9 +58,9 @@ void add_built_in_data(DataRegistry& types) {
 
 Options source_declarations(const ValueTypePtr& source, const std::string& train_help,
                             const std::string& validation_help) {
-  return {{"train", source, kRequired, train_help},
+  return {{"train", source, kRequired, train_help, "", OnResume::CompareContent},
           {"validation", either(fraction(), source), kUnset,
-           validation_help + " Without it, nothing is validated."},
+           validation_help + " Without it, nothing is validated.", "", OnResume::CompareContent},
           shuffle()};
 }
 
@@ -78,15 +80,26 @@ data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, con
   return blame(section["validation"], [&] { return data::hold_out(all, share, context.seed); });
 }
 
-PredictionInputs open_prediction_inputs(const Json& section, const DataContext& context,
-                                        const std::filesystem::path& path) {
-  if (section["type"] == "csv") return open_table_inputs(section, context, path);
-  if (section["type"] == "image_folder") return open_image_inputs(section, context, path);
-  if (section["type"] == "text" && path.extension() != ".npy") {
-    fail<InputError>("{}: a language model predicts from an .npy file of ids; for text, use `ramet generate`",
-                     path.string());
+std::string counted_names(std::vector<std::string> names, size_t most) {
+  const size_t count = names.size();
+  names.resize(std::min(count, most));
+  for (std::string& name : names) name = name.empty() ? "(missing)" : data::in_quotes(name);
+  return fmt::format("{}: {}{}", fmt::group_digits(count), fmt::join(names, ", "),
+                     count > most ? ", ..." : "");
+}
+
+DataDescription describe_preprocessing(const Json& section, const Preprocessing& fitted) {
+  constexpr size_t kMostClassesShown = 20;
+  const auto describe = data_types().traits<DataTraits>(section).describe;
+  DataDescription description = describe ? describe(fitted) : DataDescription();
+  if (const std::vector<std::string> classes = fitted.classes(); !classes.empty())
+    description.facts.emplace_back("Classes", counted_names(classes, kMostClassesShown));
+  if (const std::optional<data::Tokenizer> tokenizer = fitted.tokenizer()) {
+    description.facts.emplace_back(
+        "Tokenizer", fmt::format("{}, with {} tokens", tokenizer->json().empty() ? "bytes" : "byte-level BPE",
+                                 fmt::group_digits(tokenizer->vocab_size())));
   }
-  return open_array_inputs(section, context, path);
+  return description;
 }
 
 DataRegistry& data_types() {

@@ -38,23 +38,13 @@ Options image_declarations();
 std::optional<data::Normalize> read_normalize(const Json& section);
 data::Augment read_augment(const Json& section);
 
-/// Samples without targets, prepared as the training data was.
-struct PredictionInputs {
-  data::DatasetPtr dataset = {};
-  /// What tells people which sample a prediction is for, such as "file", and its value for a sample.
-  std::string key_name = {};
-  std::function<std::string(int64_t)> key = {};
-  std::vector<std::string> warnings = {};
-};
-
-/// `path` is of the kind that the data type of `section` reads; for any other type, it is an array.
-PredictionInputs open_prediction_inputs(const Json& section, const DataContext& context,
-                                        const std::filesystem::path& path);
+/// Reads the INPUT of `predict` as an array, prepared as `section` says.
 PredictionInputs open_array_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path);
-PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
-                                   const std::filesystem::path& path);
-PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
-                                   const std::filesystem::path& path);
+
+/// What the data type says of what it has fitted, then the classes and the tokenizer.
+DataDescription describe_preprocessing(const Json& section, const Preprocessing& fitted);
+/// "3: a, b, c", cut short after `most`.
+std::string counted_names(std::vector<std::string> names, size_t most);
 
 }  // namespace ramet::train

@@ -3,10 +3,20 @@
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/warm_start.h>
 
+#include <algorithm>
+
 namespace ramet::train {
 namespace {
 
 using namespace value;
+
+struct ArrayType {
+  const char* name;
+  const char* help;
+  data::Array (*read)(const std::filesystem::path&);
+};
+constexpr ArrayType kArrayTypes[] = {{"npy", "Arrays saved by `numpy.save`.", data::npy_array},
+                                     {"idx", "Files in MNIST's format, plain or gzip.", data::idx_array}};
 
 Options array_declarations() {
   const ValueTypePtr files = object({{"inputs", input_path(), kRequired, "An array `[N, ...]`."},
@@ -32,7 +42,10 @@ data::ArrayOptions array_options(const Json& section, const DataContext& context
           .targets = context.targets};
 }
 
-bool is_array_type(const Json& section) { return section["type"] == "npy" || section["type"] == "idx"; }
+/// Whether the data is of one of this file's types, whichever program made the section.
+bool is_array_type(const Json& section) {
+  return std::ranges::count(kArrayTypes, section["type"].string(), &ArrayType::name) > 0;
+}
 
 void store_format(const data::ArrayFormat& format, Json& fitted) {
   if (format.input_dtype) {
@@ -86,8 +99,7 @@ data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& 
   return format;
 }
 
-template <data::Array (*kRead)(const std::filesystem::path&)>
-LoadedData load_arrays(const Json& section, const DataContext& context) {
+LoadedData load_arrays(const ArrayType& type, const Json& section, const DataContext& context) {
   const data::ArrayOptions options = array_options(section, context);
   LoadedData loaded;
   std::optional<data::ArrayFormat> format;
@@ -95,8 +107,8 @@ LoadedData load_arrays(const Json& section, const DataContext& context) {
     format = trained_format(context.trained->values, section, options);
 
   const auto read = [&](const Json& files) {
-    const data::Array inputs = kRead(files["inputs"].string());
-    const data::Array targets = kRead(files["targets"].string());
+    const data::Array inputs = type.read(files["inputs"].string());
+    const data::Array targets = type.read(files["targets"].string());
     if (!format) format = format_to_train(inputs, targets, options, context);
     data::ArrayOptions reading = options;
     // For `bce_with_logits`, whole numbers are labels unless they make up images.
@@ -129,9 +141,12 @@ LoadedData load_arrays(const Json& section, const DataContext& context) {
 }  // namespace
 
 void add_array_data(DataRegistry& types) {
-  types.add({"npy", "Arrays saved by `numpy.save`.", array_declarations()}, load_arrays<data::npy_array>);
-  types.add({"idx", "Files in MNIST's format, plain or gzip.", array_declarations()},
-            load_arrays<data::idx_array>);
+  for (const ArrayType& type : kArrayTypes) {
+    types.add({type.name, type.help, array_declarations()},
+              [&type](const Json& section, const DataContext& context) {
+                return load_arrays(type, section, context);
+              });
+  }
 }
 
 PredictionInputs open_array_inputs(const Json& section, const DataContext& context,
@@ -140,7 +155,7 @@ PredictionInputs open_array_inputs(const Json& section, const DataContext& conte
   const data::ArrayFormat format = is_array_type(section)
                                        ? trained_format(context.trained->values, section, options)
                                        : data::ArrayFormat();
-  PredictionInputs inputs{.key_name = "sample", .key = [](int64_t sample) { return std::to_string(sample); }};
+  PredictionInputs inputs;
   inputs.dataset = data::array_dataset(data::any_array(path), nullptr, options, format, inputs.warnings);
   return inputs;
 }

@@ -217,6 +217,53 @@ void check_positions(const io::Table& table, const data::TableEncoding& encoding
       table.source().name, table.columns().size(), trained_width, encoding.target.name);
 }
 
+PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path) {
+  const Json& fitted = context.trained->values;
+  data::TableEncoding encoding = encoding_from(fitted);
+  mark_constant_features(encoding);
+  io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
+  reading.keep_empty_rows = true;
+  reading.keep_totals = has_category_like_totals(encoding);
+  const io::Table table = io::read_csv(path, reading);
+  check_positions(table, encoding, fitted["file"]);
+  data::TableOptions options = table_options(section, context);
+  options.target.clear();
+  PredictionInputs inputs{.key_name = "row",
+                          .key = [](int64_t row) { return std::to_string(row + 1); },
+                          .warnings = table.source().warnings};
+  warn_of_extra_columns(table, fitted, inputs.warnings);
+  inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
+  return inputs;
+}
+
+std::string statistics(const Json& column) {
+  const std::string& unit = column["unit"].string();
+  const double mean = column["mean"].number();
+  return (column.has("constant") ? fmt::format("always {:.6g}", mean)
+                                 : fmt::format("mean {:.6g}, std {:.6g}", mean, column["std"].number())) +
+         (unit.empty() ? "" : ", in " + unit);
+}
+
+DataDescription describe_table(const Preprocessing& fitted) {
+  DataDescription description{.table = {{"Column", "Kind", "In the training rows", "Missing"}}};
+  for (const Json& column : fitted.values["features"].elements()) {
+    const Json* categories = column.find("categories");
+    const char* numbers = column.has("missing_indicator") ? "number, indicator" : "number";
+    description.table.push_back({column["name"].string(), categories ? "categories" : numbers,
+                                 categories ? counted_names(categories->strings(), 4) : statistics(column),
+                                 fmt::to_string(fmt::group_digits(column["missing"].integer()))});
+  }
+  const Json& file = fitted.values["file"];
+  const Json& target = fitted.values["target"];
+  description.facts = {
+      {"File", fmt::format("{}, separated by {}, {} a header", file["encoding"].string(),
+                           file["separator"].dump(), file["header"].boolean() ? "with" : "without")},
+      {"Target",
+       target["name"].string() + (target.has("mean") ? ", a number with " + statistics(target) : "")}};
+  return description;
+}
+
 }  // namespace
 
 void add_csv_data(DataRegistry& types) {
@@ -238,29 +285,12 @@ void add_csv_data(DataRegistry& types) {
                "By default a comma, a semicolon, a tab or a bar, whichever fits."},
               {"header", boolean(), kUnset, "Whether a line names the columns; by default worked out."},
               {"decimal", choice({".", ","}), kUnset, "The decimal mark; by default worked out."}};
-  types.add(
-      {"csv", "A table of numbers and text, with a class or a number to predict for each row.", options},
-      load_csv);
-}
-
-PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
-                                   const std::filesystem::path& path) {
-  const Json& fitted = context.trained->values;
-  data::TableEncoding encoding = encoding_from(fitted);
-  mark_constant_features(encoding);
-  io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
-  reading.keep_empty_rows = true;
-  reading.keep_totals = has_category_like_totals(encoding);
-  const io::Table table = io::read_csv(path, reading);
-  check_positions(table, encoding, fitted["file"]);
-  data::TableOptions options = table_options(section, context);
-  options.target.clear();
-  PredictionInputs inputs{.key_name = "row",
-                          .key = [](int64_t row) { return std::to_string(row + 1); },
-                          .warnings = table.source().warnings};
-  warn_of_extra_columns(table, fitted, inputs.warnings);
-  inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
-  return inputs;
+  types.add({"csv",
+             "A table of numbers and text, with a class or a number to predict for each row.",
+             options,
+             {},
+             DataTraits{open_table_inputs, describe_table}},
+            load_csv);
 }
 
 }  // namespace ramet::train

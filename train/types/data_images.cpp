@@ -59,7 +59,7 @@ std::vector<std::string> known_classes(const Json& section, const DataContext& c
   } catch (const InputError&) {
     return known;  // A folder that could not define classes, such as one with a single class, may suit these.
   }
-  return blame(section["train"], [&] { return warm_start_classes(known, found, warnings); });
+  return blame(section["train"], [&] { return warm_start_classes(*start, known, found, warnings); });
 }
 
 LoadedData load_image_folder(const Json& section, const DataContext& context) {
@@ -82,6 +82,15 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
   loaded.preprocessing.values.set("classes", Json::array_of(classes));
   loaded.warnings = std::move(warnings);
   return loaded;
+}
+
+PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
+                                   const std::filesystem::path& path) {
+  PredictionInputs inputs{.key_name = "file"};
+  const auto images = data::unlabeled_images(path, folder_options(section, context), inputs.warnings);
+  inputs.dataset = images;
+  inputs.key = [images](int64_t sample) { return std::string(images->file(sample)); };
+  return inputs;
 }
 
 }  // namespace
@@ -137,16 +146,12 @@ void add_image_folder_data(DataRegistry& types) {
            "Rounds the resized pixels to 8 bits, so that a batch goes to a GPU at a quarter of the size."},
           {"skip_corrupt", boolean(), false, "Leaves out and counts the images that cannot be decoded."}} +
       image_declarations();
-  types.add({"image_folder", "JPEG and PNG files of any size, to classify.", options}, load_image_folder);
-}
-
-PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
-                                   const std::filesystem::path& path) {
-  PredictionInputs inputs{.key_name = "file"};
-  const auto images = data::unlabeled_images(path, folder_options(section, context), inputs.warnings);
-  inputs.dataset = images;
-  inputs.key = [images](int64_t sample) { return std::string(images->file(sample)); };
-  return inputs;
+  types.add({"image_folder",
+             "JPEG and PNG files of any size, to classify.",
+             options,
+             {},
+             DataTraits{open_image_inputs}},
+            load_image_folder);
 }
 
 }  // namespace ramet::train

@@ -45,9 +45,9 @@ data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, 
     const bool differs = stated.json() != kept.tokenizer_json;
     if (differs && !start.new_inputs) {
       loaded.warnings.push_back(
-          fmt::format("data.tokenizer: {} is not the tokenizer that init.weights was trained with; leave it "
+          fmt::format("data.tokenizer: {} is not the tokenizer that {} was trained with; leave it "
                       "out to keep that one",
-                      option.string()));
+                      option.string(), start.key));
     }
     // A bare file says nothing of end tokens, which the run may know.
     if (differs ||
@@ -100,13 +100,24 @@ LoadedData load_text(const Json& section, const DataContext& context) {
   return loaded;
 }
 
+PredictionInputs open_ids(const Json& section, const DataContext& context,
+                          const std::filesystem::path& path) {
+  if (path.extension() == ".npy") return open_array_inputs(section, context, path);
+  throw InputError(path.string() +
+                   ": a language model predicts from an .npy file of ids; for text, use `ramet generate`");
+}
+
 }  // namespace
 
 Option tokenizer_declaration() {
   return {
-      "tokenizer", std::make_shared<TokenizerType>(), kByteTokenizer,
+      "tokenizer",
+      std::make_shared<TokenizerType>(),
+      kByteTokenizer,
       "One token a byte, or byte-level BPE from a `tokenizer.json` or a Hugging Face folder. A `pretrained` "
-      "model makes its own folder the default, and `init.weights` its tokenizer."};
+      "model makes its own folder the default, and `init.weights` its tokenizer.",
+      "",
+      OnResume::CompareContent};
 }
 
 data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, LoadedData& loaded) {
@@ -132,7 +143,11 @@ void add_text_data(DataRegistry& types) {
       Options{{"context", value::integer({.min = 1, .max = 1e9}), 256, "The tokens in one sample."},
               encoding_declaration(),
               tokenizer_declaration()};
-  types.add({"text", "Text for a language model, which learns to predict each next token.", options},
+  types.add({"text",
+             "Text for a language model, which learns to predict each next token.",
+             options,
+             {},
+             DataTraits{open_ids}},
             load_text);
 }
 

@@ -203,13 +203,16 @@ std::unique_ptr<Loss> make_huber(const Json& loss, const LossContext& context) {
 }
 
 void add_built_in_losses(LossRegistry& losses) {
+  using enum Output::Kind;
   losses.add({"cross_entropy",
               "For class labels, one per sample or per position, or for class probabilities shaped like the "
               "output. The classes lie along the output's last dimension after `linear`, and along "
               "dimension 1 after a convolution. Reports accuracy.",
               {{"weight", list(number(kAtLeastZero)), kUnset, "One for each class."},
                {"ignore_index", integer(), -100, "A label that counts for nothing."},
-               {"label_smoothing", number(kZeroToOne), 0, "The share of a target spread over all classes."}}},
+               {"label_smoothing", number(kZeroToOne), 0, "The share of a target spread over all classes."}},
+              {},
+              LossTraits{Classes}},
              make_loss<CrossEntropy>);
   const ValueTypePtr per_output = one_or_list(number(kAtLeastZero));
   losses.add({"bce_with_logits",
@@ -217,14 +220,17 @@ void add_built_in_losses(LossRegistry& losses) {
               "outputs.",
               {{"weight", per_output, kUnset, "Scales each output's loss."},
                {"pos_weight", per_output, kUnset, "Scales each output's loss on positive targets."}},
-              {"binary_cross_entropy_with_logits"}},
+              {"binary_cross_entropy_with_logits"},
+              LossTraits{YesOrNo}},
              make_loss<BinaryCrossEntropy>);
-  losses.add({"mse", "The mean squared error.", {}, {"mse_loss"}}, make_distance<mse_loss>);
-  losses.add({"l1", "The mean absolute error.", {}, {"l1_loss"}}, make_distance<l1_loss>);
+  losses.add({"mse", "The mean squared error.", {}, {"mse_loss"}, LossTraits{Values}},
+             make_distance<mse_loss>);
+  losses.add({"l1", "The mean absolute error.", {}, {"l1_loss"}, LossTraits{Values}}, make_distance<l1_loss>);
   losses.add({"huber",
               "Squared for small errors, linear for large ones.",
               {{"delta", number(kAboveZero), 1, "The error at which one turns into the other."}},
-              {"huber_loss"}},
+              {"huber_loss"},
+              LossTraits{Values}},
              make_huber);
 }
 

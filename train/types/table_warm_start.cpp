@@ -12,8 +12,6 @@ namespace {
 using data::ColumnEncoding;
 using data::in_quotes;
 
-constexpr const char* kNewFirstLayer = "to train a new first layer, name its tensors in init.skip";
-
 /// The entry of `names` that a table would take `name` for.
 const std::string* find_name(const std::vector<std::string>& names, const std::string& name) {
   auto found = std::ranges::find(names, name);
@@ -21,9 +19,9 @@ const std::string* find_name(const std::vector<std::string>& names, const std::s
   return found == names.end() ? nullptr : &*found;
 }
 
-void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<ColumnEncoding>& fitted,
-                    const io::Table& table, const data::TableOptions& options,
-                    std::vector<std::string>& warnings) {
+void check_features(const WarmStart& start, const std::vector<ColumnEncoding>& kept,
+                    const std::vector<ColumnEncoding>& fitted, const io::Table& table,
+                    const data::TableOptions& options, std::vector<std::string>& warnings) {
   std::vector<std::string> names;
   for (const ColumnEncoding& feature : kept) {
     const std::string& name = names.emplace_back(feature.name);
@@ -33,12 +31,12 @@ void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<C
     if (find_name({options.target}, name)) lack = "is now the target";
     if (!find_name(table.columns(), name)) lack = "the file does not have";
     if (lack != nullptr) {
-      fail<InputError>("{}: init.weights needs the column {}, which {}; {}", table.source().name,
-                       in_quotes(name), lack, kNewFirstLayer);
+      fail<InputError>("{}: {} needs the column {}, which {}{}", table.source().name, start.key,
+                       in_quotes(name), lack, start.new_layer_hint("first"));
     }
     if (feature.is_numeric() && find_name(options.categorical, name)) {
-      fail<InputError>("{}: init.weights takes the column {} as a number, not as categories; {}",
-                       table.source().name, in_quotes(name), kNewFirstLayer);
+      fail<InputError>("{}: {} takes the column {} as a number, not as categories{}", table.source().name,
+                       start.key, in_quotes(name), start.new_layer_hint("first"));
     }
   }
   std::vector<std::string> unused;
@@ -52,24 +50,23 @@ void check_features(const std::vector<ColumnEncoding>& kept, const std::vector<C
       unused.push_back(feature.name);
   }
   if (unused.empty()) return;
-  warnings.push_back(fmt::format("{}: init.weights has no input for the column {}{}, so it is left out; {}",
-                                 table.source().name, in_quotes(unused.front()),
+  warnings.push_back(fmt::format("{}: {} has no input for the column {}{}, so it is left out{}",
+                                 table.source().name, start.key, in_quotes(unused.front()),
                                  unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "",
-                                 kNewFirstLayer));
+                                 start.new_layer_hint("first")));
 }
 
-ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, const io::Table& table,
-                           const data::TableOptions& options, std::vector<std::string>& warnings) {
+ColumnEncoding kept_target(const WarmStart& start, ColumnEncoding kept, const ColumnEncoding& fitted,
+                           const io::Table& table, const data::TableOptions& options,
+                           std::vector<std::string>& warnings) {
   if (options.targets == (kept.is_numeric() ? data::Meaning::Indices : data::Meaning::Values)) {
-    fail<InputError>(
-        "init.weights predicts {}, which does not suit the loss; to train a new last layer, name its tensors "
-        "in init.skip",
-        kept.is_numeric() ? "a number" : "classes");
+    fail<InputError>("{} predicts {}, which does not suit the loss{}", start.key,
+                     kept.is_numeric() ? "a number" : "classes", start.new_layer_hint("last"));
   }
   if (!find_name({kept.name}, options.target)) {
-    warnings.push_back(fmt::format("{}: the target is {}, but init.weights was trained on {}, whose {} kept",
-                                   table.source().name, in_quotes(options.target), in_quotes(kept.name),
-                                   kept.is_numeric() ? "scale is" : "classes are"));
+    warnings.push_back(fmt::format("{}: the target is {}, but {} was trained on {}, whose {} kept",
+                                   table.source().name, in_quotes(options.target), start.key,
+                                   in_quotes(kept.name), kept.is_numeric() ? "scale is" : "classes are"));
     kept.name = options.target;
   }
   if (kept.is_numeric()) return options.probability_targets && fitted.is_numeric() ? fitted : kept;
@@ -77,7 +74,7 @@ ColumnEncoding kept_target(ColumnEncoding kept, const ColumnEncoding& fitted, co
   for (const data::CategoryIndex index(kept.categories, /*by_value=*/true); std::string& name : found) {
     if (const std::optional<int64_t> known = index.find(name)) name = kept.categories[*known];
   }
-  kept.categories = warm_start_classes(kept.categories, found, warnings);
+  kept.categories = warm_start_classes(start, kept.categories, found, warnings);
   return kept;
 }
 
@@ -99,9 +96,9 @@ data::TableEncoding warm_start_encoding(const WarmStart& start, data::TableEncod
       fitted = kept;
     }
   }
-  if (!start.new_inputs) check_features(kept.features, fitted.features, table, options, warnings);
-  kept.target =
-      start.new_outputs ? fitted.target : kept_target(kept.target, fitted.target, table, options, warnings);
+  if (!start.new_inputs) check_features(start, kept.features, fitted.features, table, options, warnings);
+  kept.target = start.new_outputs ? fitted.target
+                                  : kept_target(start, kept.target, fitted.target, table, options, warnings);
   if (!start.new_inputs) return kept;
   fitted.target = kept.target;
   return fitted;

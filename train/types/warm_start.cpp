@@ -76,25 +76,28 @@ std::optional<WarmStart> from_export(const std::string& path, const std::vector<
   return start;
 }
 
-void inherit_normalize(Json& section, const Json& original, std::vector<std::string>& warnings) {
+void inherit_normalize(Json& section, const WarmStart& start, std::vector<std::string>& warnings) {
+  const Json& original = start.source.config["data"];
   if (!declares(section, "normalize")) return;
   const Json before = original.has("normalize") ? original["normalize"] : Json();
   if (!section.has("normalize")) {
     if (!before.is_null()) section.set("normalize", before);
   } else if (section["normalize"] != before) {
-    warnings.push_back(fmt::format("data.normalize is {}, but init.weights was trained with {}",
-                                   section["normalize"].dump(), before.is_null() ? "none" : before.dump()));
+    warnings.push_back(fmt::format("data.normalize is {}, but {} was trained with {}",
+                                   section["normalize"].dump(), start.key,
+                                   before.is_null() ? "none" : before.dump()));
   }
 }
 
 /// These options have defaults, so the weights cannot bring their own.
-void warn_of_other_layout(const Json& section, const Json& original, std::vector<std::string>& warnings) {
+void warn_of_other_layout(const Json& section, const WarmStart& start, std::vector<std::string>& warnings) {
+  const Json& original = start.source.config["data"];
   for (const char* key : {"size", "channels"}) {
     if (!section.has(key) || !original.has(key) || section[key] == "auto" || original[key] == "auto")
       continue;
     if (section[key] == original[key]) continue;
-    warnings.push_back(fmt::format("data.{} is {}, but init.weights was trained with {}", key,
-                                   section[key].dump(), original[key].dump()));
+    warnings.push_back(fmt::format("data.{} is {}, but {} was trained with {}", key, section[key].dump(),
+                                   start.key, original[key].dump()));
   }
 }
 
@@ -108,6 +111,11 @@ std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
 }
 
 }  // namespace
+
+std::string WarmStart::new_layer_hint(std::string_view layer) const {
+  return gives_weights() ? fmt::format("; to train a new {} layer, name its tensors in init.skip", layer)
+                         : "";
+}
 
 bool WarmStart::keeps_all_of(const Json& section) const {
   return !new_inputs && !new_outputs && section["type"] == source.config["data"]["type"];
@@ -154,14 +162,14 @@ void warn_of_new_encoding(const Json& config, const WarmStart* start, const Prep
       "not suit it; a run folder or its export does say");
 }
 
-void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
+void inherit_data_options(Json& config, const std::optional<WarmStart>& start, std::string_view key,
                           std::vector<std::string>& warnings) {
   if (!config.has("init") || (start && start->new_inputs)) return;
   Json& section = config["data"];
   const Json& init = config["init"];
   if (start) {
-    inherit_normalize(section, start->source.config["data"], warnings);
-    warn_of_other_layout(section, start->source.config["data"], warnings);
+    inherit_normalize(section, *start, warnings);
+    warn_of_other_layout(section, *start, warnings);
     if (has_default_tokenizer(section) && start->source.preprocessing.values.has("tokenizer")) {
       const bool is_bytes = start->source.preprocessing.tokenizer_json.empty();
       section.set("tokenizer", is_bytes ? init["weights"].replaced_by(kByteTokenizer) : init["weights"]);
@@ -174,38 +182,37 @@ void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
   if (has_default_tokenizer(section)) {
     section.set("tokenizer", init["weights"].replaced_by(folder->string()));
   } else {
-    warnings.emplace_back(
-        "data.tokenizer: bytes is not the tokenizer of init.weights; leave it out to take that one");
+    warnings.push_back(
+        fmt::format("data.tokenizer: bytes is not the tokenizer of {}; leave it out to take that one", key));
   }
 }
 
 void restore_data_options(Json& config, const Checkpoint& saved) {
   const Json& original = saved.config["data"];
   Json& section = config["data"];
-  if (!saved.config.has("init") || section["type"] != original["type"]) return;
+  if (section["type"] != original["type"]) return;
   if (!section.has("normalize") && original.has("normalize")) section.set("normalize", original["normalize"]);
   if (has_default_tokenizer(section) && original.has("tokenizer"))
     section.set("tokenizer", original["tokenizer"]);
 }
 
-std::vector<std::string> warm_start_classes(const std::vector<std::string>& known,
+std::vector<std::string> warm_start_classes(const WarmStart& start, const std::vector<std::string>& known,
                                             const std::vector<std::string>& found,
                                             std::vector<std::string>& warnings) {
   std::vector<std::string> added;
   std::ranges::copy_if(found, std::back_inserter(added),
                        [&](const std::string& name) { return std::ranges::count(known, name) == 0; });
   if (added.empty()) return known;
-  if (added.size() == found.size() && found.size() == known.size()) {
+  if (start.gives_weights() && added.size() == found.size() && found.size() == known.size()) {
     warnings.push_back(
         fmt::format("all classes are new, such as {}, so the last layer of init.weights starts with the "
                     "wrong meaning; init.skip can leave it out",
                     data::in_quotes(added.front())));
     return found;
   }
-  fail<InputError>(
-      "init.weights has no output for the class {}{}; to train a new last layer, name its tensors in "
-      "init.skip",
-      data::in_quotes(added.front()), added.size() > 1 ? fmt::format(" and {} more", added.size() - 1) : "");
+  fail<InputError>("{} has no output for the class {}{}{}", start.key, data::in_quotes(added.front()),
+                   added.size() > 1 ? fmt::format(" and {} more", added.size() - 1) : "",
+                   start.new_layer_hint("last"));
 }
 
 }  // namespace ramet::train

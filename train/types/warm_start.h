@@ -17,6 +17,12 @@ struct WarmStart {
   /// then fitted anew.
   bool new_inputs = false;
   bool new_outputs = false;
+  /// The option that names the source, for messages. Another than the usual one lends only its preprocessing.
+  std::string key = "init.weights";
+
+  bool gives_weights() const { return key == "init.weights"; }
+  /// Ends a message with how to train a new `layer`, "first" or "last", if the source gives the weights.
+  std::string new_layer_hint(std::string_view layer) const;
 
   /// Whether all that the source fitted applies to the data `section`.
   bool keeps_all_of(const Json& section) const;
@@ -31,15 +37,16 @@ std::optional<WarmStart> find_warm_start(const Json& config, std::vector<std::st
 void warn_of_new_encoding(const Json& config, const WarmStart* start, const Preprocessing& fitted,
                           std::vector<std::string>& warnings);
 
-/// Gives `config` the data options that belong to its initial weights, where it does not state them.
-void inherit_data_options(Json& config, const std::optional<WarmStart>& start,
+/// Gives `config` the data options that belong to its initial weights, where it does not state them. `key` is
+/// as in `WarmStart`.
+void inherit_data_options(Json& config, const std::optional<WarmStart>& start, std::string_view key,
                           std::vector<std::string>& warnings);
 /// Gives `config` those that the run of `saved` was given in that way.
 void restore_data_options(Json& config, const Checkpoint& saved);
 
 /// The classes that a warm start trains: the `known` ones of its weights, unless those `found` in its data
 /// replace them all. Some new ones among the known are an `InputError`.
-std::vector<std::string> warm_start_classes(const std::vector<std::string>& known,
+std::vector<std::string> warm_start_classes(const WarmStart& start, const std::vector<std::string>& known,
                                             const std::vector<std::string>& found,
                                             std::vector<std::string>& warnings);
 

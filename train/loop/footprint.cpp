@@ -1,0 +1,54 @@
+#include <ramet/core/memory.h>
+#include <ramet/core/processes.h>
+#include <ramet/core/runtime/meta.h>
+#include <ramet/train/loop/footprint.h>
+#include <ramet/train/loop/replica.h>
+
+namespace ramet::train {
+
+Footprint dry_run(const Experiment& experiment, bool with_init) {
+  const Json& config = experiment.config();
+  for (const char* key : {"early_stopping", "monitor"}) {
+    if (config.has(key) && !experiment.data().validation)
+      config[key].reject("this needs validation scores, and the config has no data.validation");
+  }
+  const MetaStandInGuard stand_in(experiment.device());
+  empty_cache(kMeta);
+  const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
+  Replica replica(experiment, kMeta);
+  if (with_init) experiment.load_initial_weights(replica.model());
+  if (with_init) experiment.load_initial_task_modules(replica.modules());
+  replica.keep_average();
+
+  std::vector<Tensor> parameters =
+      replica.modules().part(true, std::not_fn(&RunModules::Member::is_constant)).parameters();
+  Footprint footprint{.parameters = count_elements(parameters)};
+  std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
+  footprint.trainable_parameters = count_elements(parameters);
+
+  empty_cache(kMeta);
+  reset_peak_memory_stats(kMeta);
+  if (!parameters.empty()) {
+    const BatchPartition among_devices{.fewest_samples = replica.partition().fewest_samples,
+                                       .replicas = static_cast<int>(experiment.devices().size())};
+    const data::Batch batch = experiment.example_batch();
+    const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
+    // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.
+    for (const int64_t step : {0, 1, 2}) {
+      if (step == 2 && (last_size >= batch.size() || experiment.total_steps() < experiment.steps_per_epoch()))
+        break;
+      const data::Batch share = batch.slice(among_devices(step == 2 ? last_size : batch.size()).front());
+      blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
+    }
+  } else if (experiment.total_steps() > 0) {
+    if (footprint.parameters == 0) config["model"].reject("the model has no parameters to train");
+    config["freeze"].reject("this leaves no parameter to train");
+  }
+  footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
+  footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
+  if (experiment.devices().size() > 1 || processes::count() > 1)
+    footprint.reserved_bytes += footprint.trainable_parameters * element_size(experiment.dtype());
+  return footprint;
+}
+
+}  // namespace ramet::train

@@ -1,0 +1,96 @@
+#include <ramet/core/check.h>
+#include <ramet/io/csv.h>
+#include <ramet/io/text/unicode.h>
+#include <ramet/train/metrics/outputs.h>
+#include <ramet/train/serving/prediction_table.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace ramet::train {
+namespace {
+
+using Kind = Output::Kind;
+
+/// The digits that tell any two results of `dtype` apart, where one unit of the output is `scale` in
+/// `number`.
+int digits_for(double number, double scale, DType dtype) {
+  constexpr int kOfDouble = std::numeric_limits<double>::max_digits10;
+  constexpr int kOfFloat = std::numeric_limits<float>::max_digits10;
+  if (dtype == kFloat64 || scale <= 0) return kOfDouble;
+  const double leading = std::floor(std::log10(std::abs(number) / scale));
+  return kOfFloat + static_cast<int>(std::clamp<double>(leading, 0, kOfDouble - kOfFloat));
+}
+
+std::vector<std::string> column_names(const Output& output) {
+  std::vector<std::string> names;
+  const int64_t size = output.shape.product();
+  if (output.kind == Kind::Classes) {
+    names.emplace_back("label");
+    for (const std::string& name : output.class_names) names.push_back("probability_" + name);
+  } else if (size == 1) {
+    names.push_back(output.value_name.empty() ? "value" : output.value_name);
+  } else {
+    for (int64_t i = 0; i < size; ++i)
+      names.push_back(fmt::format("{}_{}", output.kind == Kind::Values ? "value" : "probability", i));
+  }
+  return names;
+}
+
+}  // namespace
+
+Tensor table_numbers(const Output& output, const Tensor& result) {
+  const Tensor wide = result.to(kCPU, kFloat64);
+  return probabilities_or_values(
+             output, output.kind == Kind::YesOrNo ? wide.flatten(1) : predicted_rows(output, wide))
+      .contiguous();
+}
+
+bool fits_table(const Output& output) { return output.kind != Kind::Classes || positions_of(output) == 1; }
+
+PredictionTable::PredictionTable(const std::filesystem::path& path, const std::vector<Output>& outputs,
+                                 const PredictionInputs& inputs, DType dtype)
+    : file_(path), outputs_(outputs), inputs_(inputs), dtype_(dtype) {
+  std::string header = io::csv_cell(inputs.key_name);
+  for (const Output& output : outputs) {
+    for (const std::string& name : column_names(output))
+      header += ',' + io::csv_cell(outputs.size() > 1 ? output.name + '_' + name : name);
+  }
+  bool ascii = io::is_ascii(header);
+  for (int64_t i = 0; ascii && i < inputs.dataset->size(); ++i) ascii = io::is_ascii(inputs.key(i));
+  // Without a byte-order mark, Excel garbles accents.
+  file_.write((ascii ? "" : "\xEF\xBB\xBF") + header + '\n');
+}
+
+void PredictionTable::append(const std::vector<Tensor>& results) {
+  std::vector<Tensor> numbers(results.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].sizes().slice(1) != outputs_[i].shape)
+      fail<InputError>(
+          "the output \"{}\" changes its shape with the input, and so has no fixed columns; write .npy",
+          outputs_[i].name);
+    numbers[i] = table_numbers(outputs_[i], results[i]);
+  }
+  std::string text;
+  for (int64_t sample = 0; sample < numbers.front().size(0); ++sample) {
+    text += io::csv_cell(io::to_valid_utf8(inputs_.key(written_++)));
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      const Output& output = outputs_[i];
+      const std::span<const double> row(numbers[i].data_ptr<double>() + sample * numbers[i].size(1),
+                                        numbers[i].size(1));
+      if (output.kind == Kind::Classes)
+        text += ',' + io::csv_cell(output.class_names[std::ranges::max_element(row) - row.begin()]);
+      for (const double number : row) {
+        // Values that lie close to a large mean, or probabilities close to 1, differ only in their late
+        // digits.
+        const double scale = output.kind == Kind::Values ? output.std : 1 - number;
+        text += fmt::format(",{:.{}g}", number, digits_for(number, scale, dtype_));
+      }
+    }
+    text += '\n';
+  }
+  file_.write(text);
+}
+
+}  // namespace ramet::train
