@@ -19,15 +19,25 @@ Schedule with_warmup(std::string_view name, int64_t warmup_steps, Schedule after
   };
 }
 
-/// `remaining` falls from 1 to 0 as its argument goes from 0 to 1.
-Schedule decay(std::string_view name, int64_t total_steps, const DecayScheduleOptions& options,
-               double (*remaining)(double)) {
+double remaining(DecayType type, double progress) {
+  if (type == DecayType::Linear) return 1 - progress;
+  if (type == DecayType::Cosine) return (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return 1 - std::sqrt(progress);
+}
+
+Schedule decay(std::string_view name, int64_t total_steps, const WsdScheduleOptions& options) {
   RAMET_CHECK(total_steps >= 0, "{}: total_steps must not be negative, got {}", name, total_steps);
+  const int64_t decay_steps = options.decay_steps.value_or(total_steps / 5);
+  RAMET_CHECK(decay_steps >= 0, "{}: decay_steps must not be negative, got {}", name, decay_steps);
   OptionChecks{name}.non_negative("min_lr", options.min_lr);
   return with_warmup(name, options.warmup_steps, [=](double base_lr, int64_t step) {
-    const int64_t span = total_steps - options.warmup_steps;
+    const int64_t end = total_steps - options.warmup_steps;
     const double floor = std::min(options.min_lr, base_lr);
-    return step >= span ? floor : floor + (base_lr - floor) * remaining(ratio(step, span));
+    if (step >= end) return floor;
+    const int64_t span = std::min(decay_steps, end);
+    const int64_t stable_steps = end - span;
+    if (step < stable_steps) return base_lr;
+    return floor + (base_lr - floor) * remaining(options.decay_type, ratio(step - stable_steps, span));
   });
 }
 
@@ -48,12 +58,17 @@ Schedule step_schedule(int64_t step_size, const StepScheduleOptions& options) {
 }
 
 Schedule linear_schedule(int64_t total_steps, const DecayScheduleOptions& options) {
-  return decay("linear_schedule", total_steps, options, [](double progress) { return 1 - progress; });
+  return decay("linear_schedule", total_steps,
+               {options.warmup_steps, total_steps, DecayType::Linear, options.min_lr});
 }
 
 Schedule cosine_schedule(int64_t total_steps, const DecayScheduleOptions& options) {
-  return decay("cosine_schedule", total_steps, options,
-               [](double progress) { return (1 + std::cos(std::numbers::pi * progress)) / 2; });
+  return decay("cosine_schedule", total_steps,
+               {options.warmup_steps, total_steps, DecayType::Cosine, options.min_lr});
+}
+
+Schedule wsd_schedule(int64_t total_steps, const WsdScheduleOptions& options) {
+  return decay("wsd_schedule", total_steps, options);
 }
 
 }  // namespace ramet::optim

@@ -7,8 +7,10 @@ import torch
 from torch import optim
 from torch.optim import lr_scheduler
 from torch.testing import assert_close
+from transformers import get_wsd_schedule
 
 from recording import Recording
+from runs import metrics, write_config
 
 STEPS = 8
 TOLERANCES = {"float32": 1e-5, "float64": 1e-12}
@@ -139,3 +141,31 @@ def test_schedule_matches_its_twin(ours, case):
         optimizer.step()
         schedule.step()
     assert ours[f"schedule/{case}"].tolist() == pytest.approx(rates, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"warmup_steps": 4, "decay_steps": 9, "min_lr": 0.002},
+        {"warmup_steps": 4, "decay_steps": 16, "decay_type": "cosine"},
+        {"decay_steps": 7, "decay_type": "1-sqrt", "min_lr": 0.001},
+    ],
+)
+def test_wsd_follows_transformers_after_the_warm_up(ramet, tmp_path, options):
+    """Their warm-up starts at `min_lr`, and ours one step above 0, as for our other schedules."""
+    write_config(
+        tmp_path, optimizer={"lr": 0.01}, schedule={"type": "wsd", **options}, train={"log_every": 1}
+    )
+    ramet("train", "net.json")
+    warmup = options.get("warmup_steps", 0)
+    (factor,) = get_wsd_schedule(
+        optim.SGD([torch.zeros(1)]),
+        num_warmup_steps=warmup,
+        num_decay_steps=options.get("decay_steps", 4),
+        num_training_steps=20,
+        decay_type=options.get("decay_type", "linear"),
+        min_lr_ratio=options.get("min_lr", 0) / 0.01,
+    ).lr_lambdas
+    expected = [0.01 * ((step + 1) / warmup if step < warmup else factor(step)) for step in range(20)]
+    assert [line["lr"] for line in metrics(tmp_path / "run", "train")] == pytest.approx(expected, abs=1e-12)

@@ -11,6 +11,16 @@ optim::Schedule make_decay(const Json& section, int64_t total_steps) {
                 {.warmup_steps = section["warmup_steps"].integer(), .min_lr = section["min_lr"].number()});
 }
 
+optim::Schedule make_wsd(const Json& section, int64_t total_steps) {
+  const std::string& type = section["decay_type"].string();
+  optim::WsdScheduleOptions options{.warmup_steps = section["warmup_steps"].integer(),
+                                    .min_lr = section["min_lr"].number()};
+  if (const Json* steps = section.find("decay_steps")) options.decay_steps = steps->integer();
+  if (type == "cosine") options.decay_type = optim::DecayType::Cosine;
+  if (type == "1-sqrt") options.decay_type = optim::DecayType::OneMinusSqrt;
+  return optim::wsd_schedule(total_steps, options);
+}
+
 void add_built_in_schedules(ScheduleRegistry& schedules) {
   const Option warmup{"warmup_steps", integer(kAtLeastZero), 0,
                       "The rate first climbs to `lr` in this many equal steps."};
@@ -33,6 +43,15 @@ void add_built_in_schedules(ScheduleRegistry& schedules) {
                 make_decay<optim::linear_schedule>);
   schedules.add({"cosine", "The rate falls along half a cosine wave.", {warmup, min_lr}},
                 make_decay<optim::cosine_schedule>);
+  schedules.add({"wsd",
+                 "Warmup-stable-decay: the rate stays at `lr`, and falls in the last steps of the run.",
+                 {warmup,
+                  {"decay_steps", integer(kAtLeastZero), kUnset,
+                   "The length of the decay; by default a fifth of the run. It never begins before the "
+                   "warm-up has ended."},
+                  {"decay_type", choice({"linear", "cosine", "1-sqrt"}), "linear", "The shape of the decay."},
+                  min_lr}},
+                make_wsd);
 }
 
 }  // namespace
