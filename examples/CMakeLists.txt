@@ -15,3 +15,6 @@ target_link_libraries(data_parallel PRIVATE ramet::ramet)
 
 add_executable(spirals spirals.cpp)
 target_link_libraries(spirals PRIVATE ramet::ramet)
+
+add_executable(lion lion.cpp)
+target_link_libraries(lion PRIVATE ramet::ramet)

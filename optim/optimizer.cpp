@@ -56,6 +56,10 @@ Optimizer& Optimizer::operator=(Optimizer&&) noexcept = default;
 
 const std::vector<Tensor>& Optimizer::parameters() const { return impl_->parameters; }
 
+detail::StateLayout Optimizer::state_layout(size_t group) const {
+  return {.names = {}, .rule = update_rule(group)};
+}
+
 void Optimizer::split_group(std::string_view pattern) {
   const auto fits = [&](const ParameterState& state) { return glob_match(pattern, state.name()); };
   if (std::ranges::none_of(impl_->states, fits)) {
@@ -87,17 +91,26 @@ void Optimizer::step(const Schedule& schedule, int64_t step_index) {
     group.layout = state_layout(index);
     group.lr = schedule(base_lr(index), step_index);
     OptionChecks{"optimizer"}.non_negative("the schedule's learning rate", group.lr);
+    if (!group.layout.rule) continue;
+    for (const size_t member : group.members) {
+      if (impl_->states[member].needs_update()) impl_->states[member].fit_declared_state(*group.layout.rule);
+    }
   }
 
   const Tensor scale =
       impl_->max_grad_norm ? clip_factor(impl_->parameters, *impl_->max_grad_norm) : Tensor();
   std::vector<ParameterState*>& waiting = impl_->waiting;
   for (size_t index = 0; index < impl_->groups.size(); ++index) {
+    const Impl::Group& group = impl_->groups[index];
     waiting.clear();
-    for (const size_t member : impl_->groups[index].members) {
+    for (const size_t member : group.members) {
       if (impl_->states[member].needs_update()) waiting.push_back(&impl_->states[member]);
     }
-    while (!waiting.empty()) update_one_device(index, scale);
+    if (group.layout.rule) {
+      for (ParameterState* state : waiting) state->update(*group.layout.rule, group.lr, scale);
+    } else {
+      while (!waiting.empty()) update_one_device(index, scale);
+    }
   }
 }
 

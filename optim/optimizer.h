@@ -9,6 +9,7 @@
 #include <string_view>
 
 namespace ramet::detail {
+class AnyUpdateRule;
 struct StateLayout;
 struct UpdateBatch;
 }  // namespace ramet::detail
@@ -20,6 +21,8 @@ namespace ramet::optim {
 /// A parameter that is frozen or has no gradient gets no update, no decay and no state. A sparse gradient
 /// updates and decays only its rows. State follows a parameter that moves to another device or dtype, and is
 /// float32 for 16-bit parameters.
+///
+/// To write an optimizer of your own, see `RuleOptimizer`.
 class Optimizer {
  public:
   virtual ~Optimizer();
@@ -55,9 +58,11 @@ class Optimizer {
 
   // Group 0 has the parameters that no other group took.
   virtual double base_lr(size_t group) const = 0;
-  /// Also checks the group's options.
-  virtual detail::StateLayout state_layout(size_t group) const = 0;
-  virtual void update(size_t group, double lr, const detail::UpdateBatch& batch) const = 0;
+  // A fused optimizer overrides the next two, and any other the third. The first and the third also check
+  // the group's options.
+  virtual detail::StateLayout state_layout(size_t group) const;
+  virtual void update(size_t /*group*/, double /*lr*/, const detail::UpdateBatch& /*batch*/) const {}
+  virtual std::shared_ptr<const detail::AnyUpdateRule> update_rule(size_t /*group*/) const { return nullptr; }
 
   void update_one_device(size_t group, const Tensor& gradient_scale);
 

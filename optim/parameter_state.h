@@ -13,6 +13,9 @@ struct SavedState {
   std::vector<std::string> problems;
 };
 
+/// `source` with `dtype`, and with the device and the memory order of `like`.
+Tensor laid_out_like(const Tensor& source, const Tensor& like, DType dtype);
+
 /// One parameter, and what an optimizer remembers about it.
 class ParameterState {
  public:
@@ -27,17 +30,29 @@ class ParameterState {
   kernels::UpdateOperands begin_update(const detail::StateLayout& layout);
   void end_update(const kernels::UpdateOperands& operands);
 
+  /// Makes the state that `rule` declares, and moves it to where the parameter is. It comes before `update`.
+  void fit_declared_state(const detail::AnyUpdateRule& rule);
+  /// `gradient_scale` may be undefined.
+  void update(const detail::AnyUpdateRule& rule, double lr, const Tensor& gradient_scale);
+
   void save(const detail::StateLayout& layout, NamedTensors& out) const;
   /// The same parameter with the state that it takes out of `saved`.
   ParameterState restored(const detail::StateLayout& layout, SavedState& saved) const;
 
  private:
   std::string key(std::string_view slot) const { return name_ + '.' + std::string(slot); }
+  Tensor checked_gradient() const;
   void fit_state(const detail::StateLayout& layout, const Tensor& target);
+  /// Empty without a rule. All entries have their sizes.
+  std::vector<StateTensor> declarations(const detail::AnyUpdateRule* rule) const;
+  /// Not initialised.
+  Tensor allocate(const StateTensor& declared) const;
 
   std::string name_;
   Tensor parameter_;
+  // A fused optimizer uses the first, and a rule the second.
   std::array<Tensor, functors::kUpdateSlots> state_;
+  NamedTensors declared_state_;
   int64_t steps_ = 0;
 };
 

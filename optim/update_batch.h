@@ -3,6 +3,7 @@
 // What passes between `Optimizer` and its subclasses.
 
 #include <ramet/core/kernels/update.h>
+#include <ramet/optim/rule_optimizer.h>
 
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ struct StateLayout {
   double initial_value = 0;
   /// Whether rows outside a sparse gradient change too.
   bool moves_all_rows = false;
+  /// If there is one, it declares the state and makes the update, and the members above are not used.
+  std::shared_ptr<const AnyUpdateRule> rule = {};
 };
 
 /// The tensors of one group on one device.

@@ -25,11 +25,11 @@ ramet_add_layer(train
     serving/trained_model.cpp
     tasks/causal_lm.cpp tasks/distill.cpp tasks/supervised.cpp tasks/tasks.cpp
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
-    types/data_text.cpp types/layers.cpp types/losses.cpp types/norm_layers.cpp types/optimizers.cpp types/schedules.cpp
-    types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp
+    types/data_text.cpp types/layers.cpp types/losses.cpp types/muon.cpp types/norm_layers.cpp types/optimizers.cpp
+    types/schedules.cpp types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp
   HEADERS
-    architecture.h config/json.h config/options.h config/registry.h loss.h metric.h model_builder.h preprocessing.h run.h
-    task.h types.h
+    architecture.h config/json.h config/options.h config/registry.h loss.h metric.h model_builder.h optimizer_options.h
+    preprocessing.h run.h task.h types.h
   USES core nn optim models io onnx data
   LIBRARIES nlohmann_json::nlohmann_json)
 

@@ -4,11 +4,12 @@
 
 #include <ramet/data/arrays.h>
 #include <ramet/data/split.h>
-#include <ramet/optim/optimizer.h>
+#include <ramet/optim/rule_optimizer.h>
 #include <ramet/train/config/registry.h>
 #include <ramet/train/loss.h>
 #include <ramet/train/metric.h>
 #include <ramet/train/model_builder.h>
+#include <ramet/train/optimizer_options.h>
 #include <ramet/train/preprocessing.h>
 
 namespace ramet::train {
@@ -110,6 +111,13 @@ std::string default_loss_type(const LossContext& context);
 /// The context is the model's named parameters. Every optimizer type has the option `lr`.
 using OptimizerRegistry = Registry<std::unique_ptr<optim::Optimizer>, const NamedTensors&>;
 OptimizerRegistry& optimizer_types();
+/// Adds an optimizer type that applies `Rule`. It has the keys `lr` and `groups`, and those of `options`,
+/// such as `{"momentum", &Signum::momentum, value::number(kZeroToOne), "Help."}`.
+template <optim::UpdateRule Rule>
+void add_optimizer(std::string name, std::string help, OptimizerOptions<Rule> options = {}) {
+  const detail::OptimizerType<optim::RuleOptimizer<Rule>, Rule> type(std::move(options));
+  optimizer_types().add({std::move(name), std::move(help), type.declarations()}, type);
+}
 
 /// The context is the run's total steps.
 using ScheduleRegistry = Registry<optim::Schedule, int64_t>;

@@ -246,7 +246,7 @@ void Experiment::find_output_shapes() {
   for (size_t i = 0; i < results.size(); ++i) {
     RAMET_CHECK(results[i].dim() > 0 && results[i].size(0) == batch_size() && results[i].numel() > 0,
                 "the output \"{}\" is {}, which does not have values for each sample", outputs_[i].name,
-                results[i].sizes());
+                results[i].sizes().str());
     outputs_[i].shape = results[i].sizes().slice(1);
   }
 }

@@ -59,7 +59,7 @@ data::DatasetInfo with_plain_members(data::DatasetInfo info) {
     for (const auto& [dim, name] : field.open_dims) {
       RAMET_CHECK(dim >= 0 && dim < std::ssize(field.shape),
                   "the field \"{}\" has the shape {}, and no dimension {} to leave open", field.name,
-                  field.shape, dim);
+                  field.shape.str(), dim);
     }
     if (field.name == "inputs")
       std::tie(info.input_shape, info.input_dtype) = std::tie(field.shape, field.dtype);
@@ -97,8 +97,8 @@ data::DatasetInfo stored_layout(const Json& described, DType real) {
 
 std::string layout_text(const data::DatasetInfo& info) {
   if (info.fields.empty()) {
-    return fmt::format("inputs of shape {} and {} of shape {}", info.input_shape,
-                       is_floating_point(info.target_dtype) ? "real targets" : "labels", info.target_shape);
+    return fmt::format("inputs of shape {} and {} of shape {}", info.input_shape.str(),
+                       is_floating_point(info.target_dtype) ? "real targets" : "labels", info.target_shape.str());
   }
   std::vector<std::string> parts;
   parts.reserve(info.fields.size());
@@ -116,7 +116,7 @@ void check_fields(const data::Batch& batch, const std::vector<Field>& fields) {
     for (const auto& [dim, name] : field.open_dims) expected[dim] = dim < std::ssize(shape) ? shape[dim] : 0;
     if (shape != expected || tensor.dtype() != field.dtype) {
       fail<InputError>("a sample of \"{}\" must be {} {}, but is {} {}", field.name, field.dtype,
-                       shape_text(field), tensor.dtype(), shape);
+                       shape_text(field), tensor.dtype(), shape.str());
     }
   }
 }

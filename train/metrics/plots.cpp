@@ -5,6 +5,7 @@
 #include <ramet/train/metrics/ranking.h>
 
 #include <cmath>
+#include <utility>
 
 namespace ramet::train {
 namespace {

@@ -80,7 +80,7 @@ PredictionInputs open_prediction_inputs(const Experiment& experiment, const fs::
   if (const data::DatasetInfo found = inputs.dataset->info(); found.fields.empty() && info.fields.empty()) {
     if (found.input_shape != info.input_shape) {
       fail<InputError>("{}: its {} samples have the shape {}, but the model was trained on {}", path.string(),
-                       samples, found.input_shape, info.input_shape);
+                       samples, found.input_shape.str(), info.input_shape.str());
     }
   } else {
     const int64_t first = 0;
