@@ -7,14 +7,7 @@ if(NOT TARGET ramet::ramet)
   find_package(ramet REQUIRED)
 endif()
 
-add_executable(tiny_lm tiny_lm.cpp)
-target_link_libraries(tiny_lm PRIVATE ramet::ramet)
-
-add_executable(data_parallel data_parallel.cpp)
-target_link_libraries(data_parallel PRIVATE ramet::ramet)
-
-add_executable(spirals spirals.cpp)
-target_link_libraries(spirals PRIVATE ramet::ramet)
-
-add_executable(lion lion.cpp)
-target_link_libraries(lion PRIVATE ramet::ramet)
+foreach(example tiny_lm data_parallel spirals gan listings predict)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE ramet::ramet)
+endforeach()

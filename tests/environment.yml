@@ -13,6 +13,7 @@ dependencies:
   - onnx >=1.17
   - onnxruntime >=1.20
   - tensorboard >=2.18
+  - scikit-learn >=1.6
   - numpy >=2
   - safetensors >=0.5
   - jsonschema >=4.20

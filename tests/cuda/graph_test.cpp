@@ -132,7 +132,7 @@ Outcome train_with(std::string_view config, const std::vector<std::string>& assi
     return true;
   }();
   const Experiment experiment(resolve_config(Json::parse(config, {.file = "net.json"}), assignments));
-  const ModulePtr source = experiment.make_model(kCPU);
+  const auto source = experiment.add_task_modules(experiment.make_model(kCPU), kCPU);
   const WarningCollector warnings;
   Outcome outcome;
   run_replicas(setting.devices, [&](Communicator& group) {
@@ -145,7 +145,7 @@ Outcome train_with(std::string_view config, const std::vector<std::string>& assi
       if (step == 11) replica.evaluate();
       const int64_t size = step == 4 ? setting.short_batch : 6;
       int64_t own = 0;
-      for (const data::Range part : replica.sharing()(size)) own += part.count;
+      for (const data::Range part : replica.partition()(size)) own += part.count;
       replica.train_step(loader.next()->slice({group.rank() == 0 ? 0 : size - own, own}), size, step);
     }
     if (group.rank() != 0) return;
@@ -184,7 +184,8 @@ TEST(StepGraph, DrawsNewMasksInAttentionAndInRecomputation) {
 TEST(StepGraph, IsOffByDefaultForAUsersOwnLayerAndSaysSo) {
   const Outcome outcome = train_with(kCnn, {});
   EXPECT_EQ(outcome.forwards, 2 * 12);
-  EXPECT_THAT(outcome.warnings, ElementsAre(AllOf(HasSubstr("Counter"), HasSubstr("train.cuda_graph=true"))));
+  EXPECT_THAT(outcome.warnings,
+              ElementsAre(AllOf(HasSubstr("layer type counter"), HasSubstr("train.cuda_graph=true"))));
 }
 
 TEST(StepGraph, GivesWayToAStepThatReadsAValueAndSaysSo) {

@@ -58,9 +58,9 @@ TEST(Team, ReplicasWeighByTheirTargets) {
     const auto model = std::make_shared<nn::Linear>(2, 2, nn::LinearOptions{.bias = false});
     model->load_state_dict({{"weight", eye(2)}});
     model->to(group.device(), kFloat64);
-    Replica replica(experiment, model, group);
+    Replica replica(experiment, std::make_shared<RunModules>(model), group);
     replica.train_step(batch.slice(replica.partition()(9).front()), 9, 0);
-    EXPECT_NEAR(replica.meter().read().means().loss, 2.5, 1e-6);
+    EXPECT_NEAR(replica.meter().read().mean_loss(), 2.5, 1e-6);
     EXPECT_NEAR(model->weight[1][1].item<double>(), 1 - 0.1 * gradient, 1e-6);
   });
 }
@@ -69,7 +69,7 @@ TEST(Team, DropoutMasksFollowTheSamples) {
   const Experiment experiment(config_with(R"({"type": "dropout"}, )" + std::string(kLinear)));
   const data::Batch batch(ones({8, 2}, kFloat64), zeros({8}, kInt64));
   Replica alone(experiment, kCPU);
-  const ModulePtr source = alone.model().clone();
+  const auto source = alone.modules().clone();
   alone.train_step(batch, 0);
   run_replicas(testing::cpus(2), [&](Communicator& group) {
     Replica replica(experiment, nn::replicate(*source, group), group);
@@ -81,14 +81,13 @@ TEST(Team, DropoutMasksFollowTheSamples) {
 TEST(Team, EvaluationSeesEverySampleOnce) {
   const Experiment one(config_with(kLinear, {"train.batch_size=7"}));
   const Experiment three(config_with(kLinear, {"train.batch_size=7", kThreeDevices}));
-  const NamedTensors weights = one.make_model(kCPU)->state_dict();
-  const auto [metrics, breakdown] = evaluate(three, weights);
-  const auto [expected, expected_breakdown] = evaluate(one, weights);
-  EXPECT_EQ(breakdown.samples(), one.data().validation->size());
-  EXPECT_EQ(metrics.samples, breakdown.samples());
-  EXPECT_EQ(breakdown.confusions(), expected_breakdown.confusions());
-  EXPECT_EQ(metrics.accuracy, expected.accuracy);
-  EXPECT_NEAR(metrics.loss, expected.loss, 1e-12);
+  const Checkpoint checkpoint{.model = one.make_model(kCPU)->state_dict()};
+  const Evaluation actual = evaluate(three, checkpoint);
+  const Evaluation expected = evaluate(one, checkpoint);
+  EXPECT_EQ(actual.scores.samples, one.data().validation->size());
+  EXPECT_EQ(actual.confusions.counts(), expected.confusions.counts());
+  EXPECT_EQ(actual.scores.find("accuracy"), expected.scores.find("accuracy"));
+  EXPECT_NEAR(actual.scores.loss, expected.scores.loss, 1e-12);
 }
 
 TEST(Team, TrainsValidatesAndSavesAsOneDeviceDoes) {

@@ -59,17 +59,20 @@ const testing::TempFolder& scratch() {
 /// Leaves the tensors' files, which are the same for every `config`, in `scratch() / "saved"`.
 std::string saved_state(const char* config, const char* data) {
   const Tensor tied = ones({2});
-  const train::Validation score{4, {.loss = 0.5, .accuracy = 0.75, .samples = 4}};
+  const train::Validation score{4, {.loss = 0.5, .samples = 4, .others = {{"accuracy", 0.75}}}};
   const NamedTensors model{{"a", tied}, {"b", tied}};
-  train::Checkpoint checkpoint{.state = {.step = 5,
-                                         .train = score.scores,
-                                         .validation = score,
-                                         .best = score,
-                                         .plateau = train::Plateau{}},
-                               .config = Json::parse(config),
-                               .data = Json::parse(data),
-                               .model = model,
-                               .ema = model};
+  train::Checkpoint checkpoint{
+      .state = {.step = 5,
+                .unlogged = {.means = {{"accuracy", {3, 4}}}, .terms = {{"mae", {1, 4}}}},
+                .train = score.scores,
+                .validation = score,
+                .best = score,
+                .plateau = train::Plateau{},
+                .monitor = {"accuracy", train::Direction::HigherIsBetter}},
+      .config = Json::parse(config),
+      .data = Json::parse(data),
+      .model = model,
+      .ema = model};
   checkpoint.preprocessing.values = Json::parse(R"({"classes": ["no", "yes"], "tokenizer": "bytes"})");
   train::write_checkpoint(scratch() / "saved", checkpoint);
   return Json::load(scratch() / "saved/state.json").dump();
@@ -77,6 +80,10 @@ std::string saved_state(const char* config, const char* data) {
 
 std::vector<std::string> checkpoint_seeds() {
   return {saved_state(kTable, R"({"input_shape": [3], "target_shape": [], "vocab_size": 0, "classes": 2})"),
+          saved_state(kTable,
+                      R"({"input_shape": [], "target_shape": [], "vocab_size": 0, "classes": 2, "fields": [
+            {"name": "inputs", "dtype": "real", "shape": [3], "open_dims": ["n"], "is_target": false},
+            {"name": "targets", "dtype": "int64", "shape": [], "open_dims": [], "is_target": true}]})"),
           saved_state(kText, R"({"input_shape": [3], "target_shape": [3], "vocab_size": 5, "classes": 5})")};
 }
 

@@ -1,4 +1,4 @@
-"""Optimizers that are written as rules: `muon`, and the Lion of examples/lion.cpp."""
+"""Optimizers that are written as rules: `muon`, and the Lion of examples/gan.cpp."""
 
 from fnmatch import fnmatchcase
 
@@ -36,7 +36,7 @@ BFLOAT16_ERROR = 0.03
 
 @pytest.fixture
 def lion(tmp_path):
-    return Program(BUILD / "bin" / "lion", tmp_path)
+    return Program(BUILD / "bin" / "gan", tmp_path)
 
 
 @pytest.fixture(params=["muon", "lion"])

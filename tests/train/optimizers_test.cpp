@@ -11,13 +11,13 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-std::unique_ptr<optim::Optimizer> make(std::string_view section, nn::Module& owner) {
-  return make_optimizer(value::one_of(optimizer_types())->resolve(Json::parse(section)), owner);
+std::unique_ptr<optim::Optimizer> make(std::string_view section, const Models& models) {
+  return make_optimizer(value::one_of(optimizer_types())->resolve(Json::parse(section)), models);
 }
 
-std::vector<std::string> hidden_matrices(nn::Module& owner) {
-  const auto optimizer = make(R"({"type": "muon"})", owner);
-  for (const Tensor& parameter : owner.parameters()) {
+std::vector<std::string> hidden_matrices(const Models& models) {
+  const auto optimizer = make(R"({"type": "muon"})", models);
+  for (const Tensor& parameter : optimizer->parameters()) {
     if (parameter.requires_grad()) parameter.set_grad(ones_like(parameter));
   }
   optimizer->step();
@@ -28,36 +28,25 @@ std::vector<std::string> hidden_matrices(nn::Module& owner) {
   return names;
 }
 
-struct Models : nn::Cloneable<Models> {
-  nn::Sequential model{nn::Embedding(5, 4), nn::Linear(4, 4), nn::LayerNorm({2, 2}), nn::Linear(4, 3)};
-  nn::Sequential teacher{nn::Linear(4, 4), nn::Linear(4, 3)};
-  nn::Sequential critic{nn::Linear(3, 4), nn::Linear(4, 2)};
-
-  void fields(nn::Visitor& v) override {
-    v("model", model);
-    v("task.teacher", teacher);
-    v("task.critic", critic);
-  }
-};
-
-TEST(MuonType, EachModelOfAContainerHasItsOwnHead) {
-  Models models;
-  models.teacher.freeze();
-  EXPECT_THAT(hidden_matrices(models), ElementsAre("model.1.weight", "task.critic.0.weight"));
+TEST(MuonType, EachModelHasItsOwnHead) {
+  nn::Sequential model(nn::Embedding(5, 4), nn::Linear(4, 4), nn::LayerNorm({2, 2}), nn::Linear(4, 3));
+  nn::Sequential critic(nn::Linear(3, 4), nn::Linear(4, 2));
+  EXPECT_THAT(hidden_matrices({{"", &model}, {"task.critic", &critic}}),
+              ElementsAre("1.weight", "task.critic.0.weight"));
 }
 
 TEST(MuonType, AdaptersAreHiddenUnlessTheyAdaptTheHead) {
   nn::Sequential model(nn::Linear(4, 4), nn::Linear(4, 3));
   model.freeze();
   nn::add_lora(model, "*", {.rank = 2});
-  EXPECT_THAT(hidden_matrices(model), ElementsAre("0.adapter.lora_A", "0.adapter.lora_B"));
+  EXPECT_THAT(hidden_matrices({{"", &model}}), ElementsAre("0.adapter.lora_A", "0.adapter.lora_B"));
 }
 
 TEST(MuonType, AnOnlyMatrixIsTheHeadAndSoIsALastConvolution) {
   nn::Linear regression(4, 3);
-  EXPECT_THAT(hidden_matrices(regression), IsEmpty());
+  EXPECT_THAT(hidden_matrices({{"", &regression}}), IsEmpty());
   nn::Sequential convolutions(nn::Conv2d(2, 4, 3), nn::Conv2d(4, 3, 1));
-  EXPECT_THAT(hidden_matrices(convolutions), ElementsAre("0.weight"));
+  EXPECT_THAT(hidden_matrices({{"", &convolutions}}), ElementsAre("0.weight"));
 }
 
 TEST(MuonType, ATransposedLayerMovesAsAPlainOneDoes) {
@@ -67,7 +56,7 @@ TEST(MuonType, ATransposedLayerMovesAsAPlainOneDoes) {
     nn::Sequential model(layer, nn::Linear(12, 2));
     layer.weight.detach().zero_();
     layer.weight.set_grad(transposed ? gradient.t().contiguous() : gradient);
-    make(R"({"type": "muon", "lr": 1})", model)->step();
+    make(R"({"type": "muon", "lr": 1})", {{"", &model}})->step();
     return transposed ? layer.weight.t() : Tensor(layer.weight);
   };
   EXPECT_CLOSE(movement(true), movement(false), 1e-4);
@@ -110,7 +99,7 @@ TEST(AddOptimizer, ReadsEachKindOfMemberForTheSectionAndForAGroup) {
   EXPECT_EQ(scalars(optimizer.options(1)), std::tuple(2.0, 7, true, "b", Mode::Slow));
   EXPECT_THAT(optimizer.options(1).pair, ElementsAre(3, 4));
   EXPECT_THAT(optimizer.options(1).marks, ElementsAre(4));
-  EXPECT_INPUT_ERROR(make(R"({"type": "idle", "pair": [1]})", layer), "pair", "a list of 2");
+  EXPECT_INPUT_ERROR(make(R"({"type": "idle", "pair": [1]})", {{"", &layer}}), "pair", "a list of 2");
 }
 
 TEST(AddOptimizer, RefusesAKeyThatEveryTypeHas) {
@@ -123,7 +112,7 @@ TEST(MakeOptimizer, NamesATypeThatHasNoLearningRate) {
     return std::make_unique<optim::SGD>(parameters);
   });
   nn::Linear layer(2, 2);
-  EXPECT_INPUT_ERROR(make(R"({"type": "rateless"})", layer), R"("rateless" has no number "lr")");
+  EXPECT_INPUT_ERROR(make(R"({"type": "rateless"})", {{"", &layer}}), R"("rateless" has no number "lr")");
 }
 
 }  // namespace

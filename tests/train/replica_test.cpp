@@ -1,6 +1,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/footprint.h>
 #include <ramet/train/loop/replica.h>
 #include <support/assertions.h>
 
@@ -61,7 +62,7 @@ TEST(Replica, SlicesWeighByTheirTargets) {
         experiment_with(gain_layer(), {std::string("train.accumulation_steps=") + slices});
     Replica replica(experiment, kCPU);
     replica.train_step(batch, 0);
-    EXPECT_NEAR(replica.meter().read().means().loss, 2.5, 1e-6);
+    EXPECT_NEAR(replica.meter().read().mean_loss(), 2.5, 1e-6);
     EXPECT_CLOSE(replica.model().parameters()[0], tensor({1.0, 1 - gradient}));
   }
 }
@@ -72,7 +73,8 @@ TEST(Replica, AChildInEvalModeStaysSoThroughValidation) {
   nn::Module& held = *replica.model().named_children()[0].module;
   nn::Module& free = *replica.model().named_children()[1].module;
   held.eval();
-  EXPECT_EQ(replica.evaluate().samples, 16);
+  const std::unique_ptr<ValidationTally> tally = replica.evaluate();
+  EXPECT_EQ(tally->finish({tally->pack()}).scores.samples, 16);
   replica.train_step(*experiment.train_loader(0).next(), 0);
   EXPECT_FALSE(held.is_training());
   EXPECT_CLOSE(held.buffers()[0], zeros({2}), 0);
@@ -93,9 +95,8 @@ TEST(Replica, ASteadyStepAsksTheSystemForNoTensorMemory) {
 TEST(Meter, CountsTheBatchesBeforeTheFirstBadOne) {
   Meter meter(kCPU);
   for (const double loss : {1.0, 2.0, HUGE_VAL, 3.0}) {
-    meter.add_slice(full({}, loss), {});
-    meter.end_batch(ones({}));
-    meter.count_batch(1);
+    meter.add_loss(full({}, loss), ones({}));
+    meter.end_batch(1);
   }
   EXPECT_EQ(meter.read().finite_batches, 2);
   EXPECT_EQ(meter.read().batches, 4);

@@ -39,11 +39,18 @@ Json filtered(const Json& section, const Options& options, const std::string& pr
     const auto found = std::ranges::find(options, member.key, &Option::name);
     const Option* option = found == options.end() ? nullptr : &*found;
     const OnResume policy = policy_of(member, option, prefix + member.key, of_section);
-    const Options* nested =
-        option != nullptr && member.value.is_object() ? option->type->options_of(member.value) : nullptr;
-    if (nested != nullptr && !member.value.members().empty()) {
-      Json inner = filtered(member.value, *nested, prefix + member.key + '.', policy, kept);
-      if (!inner.members().empty()) result.set(member.key, std::move(inner));
+    const bool has_parts = member.value.is_object()
+                               ? !member.value.members().empty()
+                               : member.value.is_array() && !member.value.elements().empty();
+    const Options* nested = option != nullptr && has_parts ? option->type->options_of(member.value) : nullptr;
+    if (nested != nullptr) {
+      Json::Array parts;
+      for (const Json& part : member.value.as_list()) {
+        Json inner =
+            part.is_object() ? filtered(part, *nested, prefix + member.key + '.', policy, kept) : part;
+        if (inner != Json(Json::Object())) parts.push_back(std::move(inner));
+      }
+      if (!parts.empty()) result.set(member.key, member.value.is_array() ? Json(parts) : parts.front());
     } else if (std::ranges::count(kept, policy) > 0) {
       result.set(member.key, member.value);
     }
