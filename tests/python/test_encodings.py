@@ -73,7 +73,7 @@ def test_a_run_resumes_after_its_files_were_converted(ramet, tmp_path):
     ramet("train", "net.json", "--output=whole")
     ramet("train", "net.json", "--stop-after=5")
     error = ramet("train", "net.json", "--resume", "--set=data.encoding=CP1251", status=2).stderr
-    assert WORDS["KOI8-R"][0] in error
+    assert "data.train" in error
     write_data(tmp_path, "csv", text.encode())
     assert "with a change" not in ramet("train", "net.json", "--resume").stderr
     assert outcome(tmp_path / "run") == outcome(tmp_path / "whole")
