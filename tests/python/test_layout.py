@@ -10,8 +10,9 @@ LOWEST_FIRST = (
 
 
 def test_no_include_runs_back_up():
-    folders = sorted(path.name for path in (ROOT / "train").iterdir() if path.is_dir())
-    assert folders == sorted(LOWEST_FIRST)
+    assert {file.relative_to(ROOT / "train").parts[0] for file in ROOT.glob("train/*/*.cpp")} == set(
+        LOWEST_FIRST
+    )
     for file in [*(ROOT / "train").rglob("*.h"), *(ROOT / "train").rglob("*.cpp")]:
         folder = file.relative_to(ROOT / "train").parts[0]
         # The installed headers in train/ itself are the front, which all may include.

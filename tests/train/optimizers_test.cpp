@@ -92,7 +92,7 @@ TEST(AddOptimizer, ReadsEachKindOfMemberForTheSectionAndForAGroup) {
   nn::Linear layer(2, 2);
   const auto made = make(R"({"type": "idle", "period": 7, "marks": 4, "groups": [
       {"match": "bias", "lr": 2, "is_on": true, "label": "b", "pair": [3, 4], "mode": "slow"}]})",
-                         layer);
+                         {{"", &layer}});
   const auto& optimizer = dynamic_cast<const optim::RuleOptimizer<Idle>&>(*made);
   const auto scalars = [](const Idle& o) { return std::tuple(o.lr, o.period, o.is_on, o.label, o.mode); };
   EXPECT_EQ(scalars(optimizer.options(0)), std::tuple(0.5, 7, false, "none", Mode::Fast));

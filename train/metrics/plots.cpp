@@ -51,8 +51,8 @@ bool is_plotted(const Output& output, int64_t sample, int64_t samples) {
 }
 
 Tensor plot_terms(const Output& output, const MetricInput& rows) {
-  const Tensor predicted = probabilities_or_values(output, rows.predicted.cpu());
-  const Tensor actual = rows.actual.cpu();
+  const Tensor predicted = probabilities_or_values(output, rows.predicted);
+  const Tensor& actual = rows.actual;
   return stack(
       {predicted, (output.kind == Classes ? one_hot(actual, predicted.size(1)) : actual).to(kFloat64)}, 1);
 }

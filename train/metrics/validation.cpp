@@ -105,8 +105,9 @@ void ValidationTally::add_rows(size_t output, const MetricInput& rows, std::span
     if (is_plotted(outputs_[output], first_sample + places[row], samples_)) plotted.push_back(row);
   }
   if (plotted.empty()) return;
+  const Tensor index = tensor(plotted, {kInt64, rows.predicted.device()});
   add_piece(metrics_.size() + output, first_sample,
-            plot_terms(outputs_[output], rows).index_select(0, tensor(plotted, {kInt64, Device(kCPU)})));
+            plot_terms(outputs_[output], rows).index_select(0, index));
 }
 
 void ValidationTally::add_piece(size_t list, int64_t first_sample, const Tensor& terms) {
