@@ -1,8 +1,9 @@
+# A new architecture, metric or task needs only its file and its line in that folder's list.
+file(GLOB records CONFIGURE_DEPENDS architectures/*.cpp metrics/*.cpp tasks/*.cpp)
+
 ramet_add_layer(train
   SOURCES
-    architectures/architecture.cpp architectures/built_in.cpp architectures/gpt2.cpp architectures/llama.cpp
-    architectures/model_builder.cpp architectures/pretrained.cpp architectures/resnet.cpp architectures/sequential.cpp
-    architectures/transformers_config.cpp
+    ${records}
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
     experiment/capture.cpp experiment/config_reference.cpp experiment/devices.cpp experiment/earlier_runs.cpp
@@ -15,15 +16,12 @@ ramet_add_layer(train
     measure/benchmark.cpp measure/profile.cpp
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp
-    metrics/class_metrics.cpp metrics/confusion_matrix.cpp metrics/meter.cpp metrics/metric_list.cpp metrics/outputs.cpp
-    metrics/plots.cpp metrics/ranking.cpp metrics/types.cpp metrics/validation.cpp metrics/value_metrics.cpp
     run/checkpoint.cpp run/export_metadata.cpp run/folder_kind.cpp run/loading.cpp run/machine_memory.cpp
     run/metrics_log.cpp run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
     run/saved_checkpoints.cpp run/scores.cpp
     serving/export.cpp serving/hugging_face_export.cpp serving/inputs.cpp serving/model_folder.cpp
     serving/onnx_export.cpp serving/prediction.cpp serving/prediction_table.cpp serving/run.cpp
     serving/trained_model.cpp
-    tasks/causal_lm.cpp tasks/distill.cpp tasks/supervised.cpp tasks/tasks.cpp
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/muon.cpp types/norm_layers.cpp types/optimizers.cpp
     types/schedules.cpp types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp

@@ -143,7 +143,7 @@ def test_exact_match_is_the_share_that_greedy_decoding_gets_right(ramet, tmp_pat
     ramet("train", "net.json", "--set", "data.append_eos=false", "--set", "train.batch_size=150")
     assert metrics(tmp_path / "run", "validation")[0]["exact_match"] == right / 150
     replicas = ["--devices", "cpu:0,cpu:1", "--set", "train.batch_size=16"]
-    assert_mentions(ramet("eval", "run", *replicas).stdout, f"exact match {right / 150:.4f}")
+    assert_mentions(ramet("eval", "run", *replicas).stdout, f"exact_match {right / 150:.4f}")
 
 
 def test_one_wrong_token_spoils_a_match(ramet, tmp_path):

@@ -127,7 +127,7 @@ def test_a_regression_has_no_accuracy_and_no_matrix(ramet, report, tmp_path):
     write_config(tmp_path, [linear(1)], targets=normal(50, 1), data={"validation": 0.2})
     ramet("train", "net.json")
     page = report("run")
-    assert list(page.charts()) == ["Loss", "Learning rate", "Samples per second"]
+    assert list(page.charts()) == ["Loss", "mae", "rmse", "Learning rate", "Samples per second", "run"]
     assert not page.tables("matrix")
 
 

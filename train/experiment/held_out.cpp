@@ -226,10 +226,6 @@ bool is_same_dataset(const Checkpoint& checkpoint, const char* key, const data::
   return (*described)["fingerprint"] == dataset->fingerprint();
 }
 
-bool may_be_trained(const Checkpoint& checkpoint) {
-  return checkpoint.state.step > 0 || checkpoint.config.has("init");
-}
-
 void warn_of_doubt(LoadedData& data) {
   const std::string warning =
       "cannot tell which samples the earlier run trained on; if some are now held out, the score is too "

@@ -33,7 +33,5 @@ void warn_of_doubt(LoadedData& data);
 
 /// Whether `dataset` is the one that the checkpoint describes under `key`.
 bool is_same_dataset(const Checkpoint& checkpoint, const char* key, const data::DatasetPtr& dataset);
-/// Whether any step, of this run or before it, may have shaped the weights.
-bool may_be_trained(const Checkpoint& checkpoint);
 
 }  // namespace ramet::train

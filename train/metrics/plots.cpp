@@ -2,7 +2,7 @@
 #include <ramet/core/random.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/metrics/plots.h>
-#include <ramet/train/metrics/ranking.h>
+#include <ramet/train/metrics/ranking_metrics.h>
 
 #include <cmath>
 #include <utility>

@@ -8,9 +8,9 @@ namespace ramet::train {
 namespace {
 
 void add_built_in_metrics(MetricRegistry& metrics) {
-  add_class_metrics(metrics);
-  add_ranking_metrics(metrics);
-  add_value_metrics(metrics);
+#define RAMET_ADD(name) add_##name(metrics);
+  RAMET_BUILT_IN_METRICS(RAMET_ADD)
+#undef RAMET_ADD
 }
 
 const char* noun(Output::Kind kind) {

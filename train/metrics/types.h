@@ -6,11 +6,17 @@
 
 #include <cmath>
 
+// Each names a file in this folder, which defines `add_NAME`.
+#define RAMET_BUILT_IN_METRICS(X) \
+  X(class_metrics)                \
+  X(ranking_metrics)              \
+  X(value_metrics)
+
 namespace ramet::train {
 
-void add_class_metrics(MetricRegistry& metrics);
-void add_ranking_metrics(MetricRegistry& metrics);
-void add_value_metrics(MetricRegistry& metrics);
+#define RAMET_DECLARE(name) void add_##name(MetricRegistry& metrics);
+RAMET_BUILT_IN_METRICS(RAMET_DECLARE)
+#undef RAMET_DECLARE
 
 /// The `finish` of terms that are a sum and a count.
 inline double quotient(const Tensor& terms) {

@@ -77,6 +77,11 @@ struct Checkpoint {
   const NamedTensors& weights() const { return weights(config); }
 };
 
+/// Whether any step, of this run or before it, may have shaped the weights.
+inline bool may_be_trained(const Checkpoint& checkpoint) {
+  return checkpoint.state.step > 0 || checkpoint.config.has("init");
+}
+
 /// Writes the folder atomically.
 void write_checkpoint(const std::filesystem::path& folder, const Checkpoint& checkpoint);
 /// The same up to the folder's `commit`, which no longer needs the tensors.

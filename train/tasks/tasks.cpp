@@ -8,9 +8,9 @@ namespace ramet::train {
 namespace {
 
 void add_built_in_tasks(TaskRegistry& tasks) {
-  add_supervised_task(tasks);
-  add_causal_lm_task(tasks);
-  add_distill_task(tasks);
+#define RAMET_ADD(name) add_##name##_task(tasks);
+  RAMET_BUILT_IN_TASKS(RAMET_ADD)
+#undef RAMET_ADD
 }
 
 }  // namespace

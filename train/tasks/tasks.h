@@ -2,10 +2,16 @@
 
 #include <ramet/train/task.h>
 
+// Each names a file in this folder, which defines `add_NAME_task`.
+#define RAMET_BUILT_IN_TASKS(X) \
+  X(supervised)                 \
+  X(causal_lm)                  \
+  X(distill)
+
 namespace ramet::train {
 
-void add_supervised_task(TaskRegistry& tasks);
-void add_causal_lm_task(TaskRegistry& tasks);
-void add_distill_task(TaskRegistry& tasks);
+#define RAMET_DECLARE(name) void add_##name##_task(TaskRegistry& tasks);
+RAMET_BUILT_IN_TASKS(RAMET_DECLARE)
+#undef RAMET_DECLARE
 
 }  // namespace ramet::train

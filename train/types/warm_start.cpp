@@ -3,7 +3,6 @@
 #include <ramet/data/table/cells.h>
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/io/files/input_file.h>
-#include <ramet/train/experiment/held_out.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/run/folder_kind.h>

@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/ops.h>
 #include <ramet/train/metrics/outputs.h>
-#include <ramet/train/metrics/ranking.h>
+#include <ramet/train/metrics/ranking_metrics.h>
 #include <ramet/train/metrics/types.h>
 
 #include <algorithm>
