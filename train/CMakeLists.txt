@@ -11,8 +11,8 @@ ramet_add_layer(train
     experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp experiment/run_modules.cpp
     experiment/sample_layout.cpp experiment/scoring.cpp experiment/weights.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
-    loop/ema.cpp loop/footprint.cpp loop/replica.cpp loop/step_graph.cpp loop/team.cpp loop/trainer.cpp
-    loop/update_group.cpp
+    loop/ema.cpp loop/footprint.cpp loop/replica.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp
+    loop/trainer.cpp loop/update_group.cpp
     measure/benchmark.cpp measure/profile.cpp
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp

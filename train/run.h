@@ -24,7 +24,7 @@ struct RunOptions {
 struct Predictions {
   /// What tells each sample apart: the number of its row, or the name of its image.
   std::vector<std::string> keys = {};
-  /// As the model gave them.
+  /// As the model gave them. It is undefined if their shape changed from batch to batch.
   Tensor outputs = {};
   /// Of an output that is one class for each sample, the likeliest.
   std::vector<std::string> labels = {};

@@ -21,6 +21,8 @@ struct TaskContext {
   bool trains = true;
   /// Whether a sample's targets make up one answer, as a completion does.
   bool reports_exact_match = false;
+  /// Tells the trainer what `build_model` has found out.
+  std::function<void(const ModelFacts&)> on_built = {};
 
   /// Builds what a config's `section` of `model_types()` describes, as a model of `inputs`.
   ModulePtr build_model(const Json& section, const std::vector<data::Field>& inputs) const;
@@ -46,6 +48,9 @@ struct TaskParts {
   TensorOptions options;
   /// False in validation.
   bool training;
+  /// The steps that have been taken, and those of the whole run. In validation both are 0.
+  int64_t step = 0;
+  int64_t total_steps = 0;
 
   /// One of the task's own modules.
   nn::Module& operator[](std::string_view name) const;
@@ -78,13 +83,16 @@ class TrainingStep {
  public:
   using Objective = std::function<TaskResult(const TaskParts& parts, const data::Batch& micro_batch)>;
 
-  /// Counts from 0.
-  virtual int64_t number() const = 0;
   virtual const TaskParts& parts() const = 0;
   /// Updates the model by `Task::forward`.
   virtual void update_model() = 0;
   /// Updates a module that has its own optimizer. The log calls this loss "MODULE_loss".
   virtual void update(std::string_view module, const Objective& objective) = 0;
+  /// The sum of `term` over the whole batch, without gradients, and the same on all replicas. A buffer that
+  /// follows the data, such as a codebook, is updated from this and not in a forward, which sees only some
+  /// samples.
+  virtual Tensor sum(
+      const std::function<Tensor(const TaskParts& parts, const data::Batch& micro_batch)>& term) = 0;
 
  protected:
   ~TrainingStep() = default;

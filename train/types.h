@@ -94,7 +94,7 @@ struct DataTraits {
   /// The classes and the tokenizer are described anyway.
   std::function<DataDescription(const Preprocessing& fitted)> describe = {};
 };
-/// Every data type has the option `shuffle`, which the trainer reads.
+/// The trainer shuffles the samples unless the type's option `shuffle` is false.
 using DataRegistry = Registry<LoadedData, const DataContext&>;
 DataRegistry& data_types();
 

@@ -62,8 +62,12 @@ void read_logs(History& history, const fs::path& folder, int64_t last_step) {
   for (const auto& [name, details] :
        {std::pair{train::kConfusionFile, &history.confusion}, {train::kPlotsFile, &history.plots}}) {
     if (!is_present(folder / name)) continue;
-    Json stored = Json::load(folder / name);
-    if (stored["step"].integer() <= history.step) *details = std::move(stored);
+    try {
+      Json stored = Json::load(folder / name);
+      if (stored["step"].integer() <= history.step) *details = std::move(stored);
+    } catch (const InputError& error) {
+      history.warnings.push_back(std::string("left out: ") + error.what());
+    }
   }
 }
 

@@ -110,7 +110,7 @@ def test_the_run_needs_its_teacher_only_to_train_and_notices_another(ramet, tmp_
     assert ramet.json("eval", "run")["loss"] == pytest.approx(plain.item())
     assert_mentions(ramet("train", "net.json", "--resume", status=2).stderr, "task.teacher", "no such run")
     assert (
-        "teacher's, have changed"
+        "teacher, have changed"
         in ramet("train", "net.json", "--resume", "--set=task.teacher=whole", status=2).stderr
     )
     ramet("train", "net.json", "--resume", "--set=task.teacher=moved")

@@ -116,7 +116,7 @@ def test_two_classes(ramet, outputs):
     assert other["average_precision"] == pytest.approx(sk.average_precision_score(truth == 0, -margin))
 
     (plot,) = json.loads((ramet.folder / "run" / "plots.json").read_text())["plots"]
-    (curve,) = plot["curves"]
+    _, curve = plot["curves"]
     assert curve["area"] == pytest.approx(expected["auc"])
     exact = np.round(np.column_stack(sk.roc_curve(truth, margin, drop_intermediate=False)[:2]), 4)
     np.testing.assert_allclose(curve["points"], exact, atol=1e-4)
@@ -312,3 +312,47 @@ def test_a_metric_that_the_data_does_not_define_is_null_and_named(ramet, tmp_pat
 def test_what_does_not_fit_is_refused(ramet, tmp_path, setting, fragments):
     write_config(tmp_path, data={"validation": 0.2})
     assert_mentions(ramet("check", "net.json", "--set", setting, status=2).stderr, *fragments)
+
+
+def test_a_monitor_that_no_checkpoint_has_keeps_the_best_one(ramet, tmp_path):
+    write_imbalanced(tmp_path, checkpoint={"keep": 1}, monitor="loss")
+    common = ["train", "net.json", "--set=optimizer.lr=0.3", "--set=train.steps=280", "--resume"]
+    best = ramet.json(*common)["metrics"]["best"]["step"]
+    assert best != 280
+    assert f"step {best} stays the best" in ramet(*common, "--set=monitor=auc").stderr
+    assert ramet.json("eval", "run", "--best")["step"] == best
+
+
+def test_scores_of_another_positive_class_do_not_compete(ramet, tmp_path):
+    write_imbalanced(tmp_path, monitor="average_precision")
+    common = ["train", "net.json", "--resume"]
+    ramet(*common, "--stop-after=140", '--set=metrics=[{"type": "average_precision", "positive": 0}]')
+    ramet(*common, "--stop-after=168")
+    lines = metrics(tmp_path / "run", "validation")
+    assert lines[-1]["average_precision"] < lines[-3]["average_precision"]
+    assert ramet.json("eval", "run", "--best")["step"] > 140
+    assert "average_precision" not in ramet.json("eval", "run", '--set=metrics=["auc"]')
+
+
+def test_a_positive_class_that_is_the_commoner_by_default_is_named(ramet, tmp_path):
+    targets = (np.arange(50) % 7 > 0).astype(np.int64)
+    write_config(
+        tmp_path, [linear(2)], targets=targets, data={"validation": 0.5}, metrics=["average_precision"]
+    )
+    assert 'scores the class "1"' in ramet("train", "net.json").stderr
+
+
+def test_a_new_metric_joins_the_first_line_that_it_covers_whole(ramet, tmp_path):
+    write_config(tmp_path, train={"log_every": 10})
+    ramet("train", "net.json", "--stop-after=7")
+    ramet("train", "net.json", "--resume", '--set=metrics=["perplexity"]')
+    first, second = metrics(tmp_path / "run", "train")
+    assert "perplexity" not in first
+    assert second["perplexity"] == pytest.approx(np.exp(second["loss"]), rel=1e-5)
+
+
+def test_damaged_plots_are_left_out_of_the_report(ramet, tmp_path):
+    write_config(tmp_path, data={"validation": 0.2})
+    ramet("train", "net.json")
+    (tmp_path / "run" / "plots.json").write_text("")
+    assert "plots.json" in ramet("report", "run", "-o", "run.html").stderr

@@ -12,9 +12,8 @@
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/kept.h>
-#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/metrics/outputs.h>
-#include <ramet/train/run/loading.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/machine_memory.h>
 #include <ramet/train/run/sample_record.h>
 #include <ramet/train/types/data.h>
@@ -162,10 +161,12 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     warn_of_other_model(config_, context, warnings);
     warn_of_output_among_data(config_, warnings);
   }
+  find_needs_of_task_modules();
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();
-  scoring_ = choose_scoring(*this);
+  if (trains_) list_monitored_metric(config_);
+  scoring_ = choose_scoring(*this, /*with_monitor=*/trains_);
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();
 }
 
@@ -249,6 +250,17 @@ void Experiment::find_output_shapes() {
                 results[i].sizes().str());
     outputs_[i].shape = results[i].sizes().slice(1);
   }
+}
+
+void Experiment::find_needs_of_task_modules() {
+  if (facts_.needs_two_samples || !trains_) return;
+  TaskContext context = task_context();
+  context.on_built = [this](const ModelFacts& found) {
+    if (found.needs_two_samples) facts_.needs_two_samples = found.needs_two_samples;
+  };
+  const DeviceGuard placement(kMeta);
+  const ModulePtr model = make_model(kMeta);
+  blame(config_["task"], [&] { task_->make_modules(context, *model); });
 }
 
 TaskContext Experiment::task_context() const {
@@ -347,6 +359,7 @@ void Experiment::check_samples() const {
       if (!info_.fields.empty() && dataset->size() > 0)
         check_fields(dataset->get_batch({.indices = {&first, 1}}), info_.fields);
       dataset->check(limits());
+      if (!task_->uses_loss()) check_labels(*dataset, outputs_);
     });
   };
   check(data_.train, "train");
@@ -430,7 +443,7 @@ void Experiment::load_initial_task_modules(const RunModules& modules) const {
       blame(source, [&] { return read_task_weights(source.string(), config_["task"]); });
   if (weights.empty()) return;
   blame(
-      source, [&] { load_in_pieces(saved, weights, {.skip = config_["init"]["skip"].strings()}); },
+      source, [&] { load_weights(saved, weights, config_["init"]["skip"].strings()); },
       source.string() + ": ");
 }
 
@@ -448,7 +461,7 @@ data::Sampler Experiment::sampler(const data::Dataset& dataset, bool shuffle) co
 }
 
 data::Sampler Experiment::train_sampler() const {
-  return sampler(*data_.train, config_["data"]["shuffle"].boolean());
+  return sampler(*data_.train, !config_["data"].has("shuffle") || config_["data"]["shuffle"].boolean());
 }
 
 data::Sampler Experiment::validation_sampler() const { return sampler(*data_.validation, /*shuffle=*/false); }

@@ -87,6 +87,7 @@ class Experiment {
   void choose_loss(std::vector<std::string>& warnings);
   void set_up_task();
   void find_output_shapes();
+  void find_needs_of_task_modules();
   TaskContext task_context() const;
   data::Limits limits() const;
   void settle_held_out(Purpose purpose, const Checkpoint* checkpoint, const WarmStart* start);

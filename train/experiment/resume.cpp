@@ -85,7 +85,9 @@ std::vector<std::string> check_same_run(const Checkpoint& saved, const Json& con
   if (const Json* constants = saved.data.find(kTaskFingerprintKey);
       constants != nullptr && described.has(kTaskFingerprintKey)) {
     if (*constants != described[kTaskFingerprintKey])
-      refused.emplace_back("the weights that the task loads, such as a teacher's, have changed");
+      refused.emplace_back(
+          "the modules that the task loads, such as a teacher, have changed; a run folder stands for a later "
+          "checkpoint once it has trained on, so name the earlier one");
     described.set(kTaskFingerprintKey, *constants);
   }
   std::ranges::copy(differences(saved.data, described, "data"), std::back_inserter(refused));

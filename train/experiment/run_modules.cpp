@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_modules.h>
+#include <ramet/train/types.h>
 
 #include <algorithm>
 
@@ -14,7 +15,11 @@ RunModules::RunModules(ModulePtr model, const std::vector<TaskModule>& task_modu
     RAMET_CHECK(module != nullptr, "the task's module \"{}\" is null", name);
     RAMET_CHECK(!is_constant || !optimizer, "the task's module \"{}\" is constant, and so takes no optimizer",
                 name);
-    members_.push_back({name, module, optimizer, is_constant});
+    // A section that was written in code has yet to get its defaults.
+    members_.push_back(
+        {name, module,
+         optimizer ? std::optional(value::one_of(optimizer_types())->resolve(*optimizer)) : std::nullopt,
+         is_constant});
   }
 }
 

@@ -22,6 +22,7 @@ class RunModules final : public nn::Cloneable<RunModules> {
   /// `model` may be null.
   explicit RunModules(ModulePtr model, const std::vector<TaskModule>& task_modules = {});
   void fields(nn::Visitor& v) override;
+  std::string name() const override { return "the task's modules"; }
 
   nn::Module& model() const { return *model_; }
   const std::vector<Member>& members() const { return members_; }

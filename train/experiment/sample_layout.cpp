@@ -1,8 +1,10 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/data/sampler.h>
 #include <ramet/train/config/options.h>
 #include <ramet/train/experiment/sample_layout.h>
+#include <ramet/train/metrics/outputs.h>
 
 namespace ramet::train {
 namespace {
@@ -98,7 +100,8 @@ data::DatasetInfo stored_layout(const Json& described, DType real) {
 std::string layout_text(const data::DatasetInfo& info) {
   if (info.fields.empty()) {
     return fmt::format("inputs of shape {} and {} of shape {}", info.input_shape.str(),
-                       is_floating_point(info.target_dtype) ? "real targets" : "labels", info.target_shape.str());
+                       is_floating_point(info.target_dtype) ? "real targets" : "labels",
+                       info.target_shape.str());
   }
   std::vector<std::string> parts;
   parts.reserve(info.fields.size());
@@ -117,6 +120,25 @@ void check_fields(const data::Batch& batch, const std::vector<Field>& fields) {
     if (shape != expected || tensor.dtype() != field.dtype) {
       fail<InputError>("a sample of \"{}\" must be {} {}, but is {} {}", field.name, field.dtype,
                        shape_text(field), tensor.dtype(), shape.str());
+    }
+  }
+}
+
+void check_labels(const data::Dataset& dataset, const std::vector<Output>& outputs) {
+  constexpr int64_t kBatchSize = 256;
+  const data::Sampler in_order(dataset.size(), {.batch_size = kBatchSize});
+  for (const Output& output : outputs) {
+    if (output.kind != Output::Kind::Classes || output.target.empty()) continue;
+    for (int64_t step = 0; step < in_order.steps_per_epoch(); ++step) {
+      const std::vector<int64_t> indices = in_order.indices(step);
+      const Tensor targets = dataset.get_batch({.indices = indices}).at(output.target);
+      if (targets.is_floating_point()) break;
+      for (int64_t place = 0; const int64_t label : targets.to_vector<int64_t>()) {
+        const int64_t sample = indices[place++ / (targets.numel() / targets.size(0))];
+        if (label == output.ignore_index || (label >= 0 && label < columns_of(output))) continue;
+        fail<InputError>(R"(sample {} has the label {} in "{}", but the output "{}" has {} classes)", sample,
+                         label, output.target, output.name, columns_of(output));
+      }
     }
   }
 }

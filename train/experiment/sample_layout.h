@@ -3,7 +3,7 @@
 // The fields of a run's batches: how checkpoints describe them, and whether data fits them.
 
 #include <ramet/data/dataset.h>
-#include <ramet/train/config/json.h>
+#include <ramet/train/metric.h>
 
 namespace ramet::train {
 
@@ -20,6 +20,8 @@ std::string layout_text(const data::DatasetInfo& info);
 
 /// Throws an `InputError` unless `batch` has each of `fields`, with its dtype and shape.
 void check_fields(const data::Batch& batch, const std::vector<data::Field>& fields);
+/// Reads every sample, and throws an `InputError` for the first label that an output has no class for.
+void check_labels(const data::Dataset& dataset, const std::vector<Output>& outputs);
 /// Only those tensors of `batch`, in that order.
 data::Batch select_fields(const data::Batch& batch, const std::vector<data::Field>& fields);
 /// A batch on `meta`.

@@ -24,9 +24,9 @@ std::vector<Mean> means_of_task(const Experiment& experiment) {
 
 }  // namespace
 
-Scoring choose_scoring(const Experiment& experiment) {
+Scoring choose_scoring(const Experiment& experiment, bool with_monitor) {
   const Json& config = experiment.config();
-  const Json* monitor = config.find("monitor");
+  const Json* monitor = with_monitor ? config.find("monitor") : nullptr;
   const std::vector<Mean> means =
       monitor != nullptr || config.has("metrics") ? means_of_task(experiment) : std::vector<Mean>();
   std::vector<std::string> names(means.size());
@@ -36,7 +36,8 @@ Scoring choose_scoring(const Experiment& experiment) {
 
   std::vector<Monitor> choices{{"loss", Direction::LowerIsBetter}};
   for (const Mean& mean : means) choices.push_back({mean.name, mean.direction});
-  for (const OutputMetric& each : scoring.metrics) choices.push_back({each.name, each.metric.direction});
+  for (const OutputMetric& each : scoring.metrics)
+    choices.push_back({each.name, each.metric.direction, each.options});
   const auto chosen = std::ranges::find(choices, monitor->string(), &Monitor::name);
   if (chosen == choices.end()) {
     names.resize(choices.size());

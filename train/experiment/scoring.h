@@ -13,6 +13,6 @@ struct Scoring {
 };
 
 /// Rejects a metric that does not suit the model, and a `monitor` that validation would not report.
-Scoring choose_scoring(const Experiment& experiment);
+Scoring choose_scoring(const Experiment& experiment, bool with_monitor);
 
 }  // namespace ramet::train

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/runtime/meta.h>
@@ -39,6 +40,14 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
         break;
       const data::Batch share = batch.slice(among_devices(step == 2 ? last_size : batch.size()).front());
       blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
+    }
+    BatchPartition of_last_device = among_devices;
+    of_last_device.rank = among_devices.replicas - 1;
+    if (of_last_device(last_size).front().count == 0) {
+      blame(
+          config, [&] { replica.train_step(batch.slice({0, 0}), 0); },
+          fmt::format("cannot train this: a batch of {} leaves a device without samples, and then ",
+                      last_size));
     }
   } else if (experiment.total_steps() > 0) {
     if (footprint.parameters == 0) config["model"].reject("the model has no parameters to train");

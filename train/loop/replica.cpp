@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/core/tensor_making.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/train/experiment/capture.h>
@@ -55,7 +56,6 @@ class Replica::Step final : public TrainingStep {
   Step(Replica& replica, const data::Batch& share, int64_t batch_size, int64_t number)
       : replica_(replica), share_(share), batch_size_(batch_size), number_(number) {}
 
-  int64_t number() const override { return number_; }
   const TaskParts& parts() const override { return replica_.training_parts_; }
 
   void update_model() override {
@@ -72,12 +72,28 @@ class Replica::Step final : public TrainingStep {
     run(*group, objective);
   }
 
+  Tensor sum(const std::function<Tensor(const TaskParts&, const data::Batch&)>& term) override {
+    const NoGradGuard no_grad;
+    const uint64_t seed = derive_key(replica_.seed_, ++updates_);
+    MicroBatches micro_batches(share_, replica_.device_);
+    Tensor total;
+    for (const data::Range& place : replica_.partition_(batch_size_)) {
+      const KeyedRandomGuard random(replica_.random_keys(seed, number_, place));
+      const AutocastGuard autocast(replica_.autocast_);
+      const Tensor own = term(parts(), micro_batches.next(place.count)).to(kFloat64, /*copy=*/true);
+      total = total.defined() ? total + own : own;
+    }
+    if (replica_.group_ != nullptr) replica_.group_->all_reduce(total, "the task's sum over the batch");
+    return total.to(replica_.experiment_.dtype());
+  }
+
  private:
   void run(UpdateGroup& group, const Objective& objective) {
     // Each further update of a step draws other random numbers.
     const bool is_first = updates_++ == 0;
     const Pass pass{group, objective, batch_size_, number_,
                     is_first ? replica_.seed_ : derive_key(replica_.seed_, updates_)};
+    const WriteWatch buffers(replica_.plain_buffers_);
     set_gradients_of_others(group, false);
     const auto work = [&](const data::Batch& batch) { replica_.compute_gradients(pass, batch); };
     if (replica_.graph_ && is_first && group.name().empty()) {
@@ -87,6 +103,14 @@ class Replica::Step final : public TrainingStep {
       work(replica_.device_.is_cuda() ? share_.to(replica_.device_) : share_);
     }
     set_gradients_of_others(group, true);
+    if (const std::optional<std::string> name = buffers.first_written()) {
+      warn_once(
+          "buffer",
+          fmt::format("a forward writes to the buffer {}, so each replica has its own, and the run depends "
+                      "on their number and "
+                      "does not resume exactly; update it in the task's `step`, from `TrainingStep::sum`",
+                      *name));
+    }
     group.optimizer().step(replica_.schedule_, number_);
     group.optimizer().zero_grad();
   }
@@ -129,9 +153,12 @@ Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modul
       schedule_(schedule_types().make(experiment.config()["schedule"], experiment.total_steps())),
       meter_(device),
       bf16_weights_(modules_->parameters()),
+      constants_(constant_tensors(*modules_)),
+      plain_buffers_(group != nullptr ? plain_buffers(*modules_) : NamedTensors()),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
       autocast_(experiment.precision() == "bf16") {
+  training_parts_.total_steps = experiment.total_steps();
   // The model's modules keep the keys that their own paths give them.
   if (!task_modules_.empty()) random_sites_.merge(nn::random_sites(*modules_));
   const Json& train = experiment.config()["train"];
@@ -193,7 +220,11 @@ void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t s
   // Whatever the task draws outside its updates is the same on every replica.
   const KeyedRandomGuard random(random_keys(derive_key(seed_, "step"), step, {}));
   Step updates(*this, share, batch_size, step);
+  training_parts_.step = step;
   experiment_.task().step(updates);
+  if (const std::optional<std::string> name = constants_.first_written())
+    fail("the step has written to {}, which is constant and so is not saved; freeze that module instead",
+         *name);
   meter_.end_batch(batch_size);
   if (average_) nn::update_moving_average(*average_, model(), ema_decay(experiment_.config()["ema"], step));
 }
@@ -232,10 +263,11 @@ Tensor Replica::forward(const Pass& pass, const data::Batch& micro_batch, data::
                  : meter.add_mean({module + "_loss", result.loss_sum, {}});
   for (const Mean& mean : result.means) meter.add_mean(mean);
   if (!module.empty()) return result.loss_sum;
+  if (device_.is_meta()) check_result(result, experiment_);
 
   const NoGradGuard no_grad;
   std::optional<std::pair<size_t, MetricInput>> rows;  // Of the last output that a metric has looked at.
-  for (const auto& [name, index, metric, capturable] : metrics()) {
+  for (const auto& [name, index, metric, capturable, options] : metrics()) {
     if (!metric.in_training || (index == 0 && result.head)) continue;
     const Output& output = experiment_.outputs()[index];
     if (!rows || rows->first != index)

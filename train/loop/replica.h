@@ -4,6 +4,7 @@
 #include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/loop/step_graph.h>
+#include <ramet/train/loop/task_checks.h>
 #include <ramet/train/loop/update_group.h>
 #include <ramet/train/metrics/validation.h>
 
@@ -45,6 +46,7 @@ class Replica {
   double learning_rate(int64_t step) const { return schedule_(base_lr_, step); }
   /// Where `train_step` adds up the scores of the whole group.
   Meter& meter() { return meter_; }
+  bool has_several_optimizers() const { return update_groups_.size() > 1; }
   /// How many steps have run as a CUDA graph.
   int64_t graph_replays() const { return graph_ ? graph_->replays() : 0; }
 
@@ -88,6 +90,8 @@ class Replica {
   std::optional<nn::SyncBatchNormGuard> sync_batch_norm_;
   Bf16WeightCache bf16_weights_;
   std::optional<StepGraph> graph_;
+  WriteWatch constants_;
+  NamedTensors plain_buffers_;
   uint64_t seed_;
   double base_lr_;
   bool autocast_;

@@ -54,7 +54,14 @@ class Trainer {
         lowest_loss_ = std::min(state_.validation->scores.loss, state_.best->scores.loss);
     }
     const Monitor& monitor = experiment_.scoring().monitor;
-    if (std::exchange(state_.monitor, monitor) != monitor && state_.best) adopt_new_monitor();
+    if (state_.best && state_.monitor != monitor) adopt_monitor(monitor);
+    state_.monitor = monitor;
+    // A metric that is new has not seen the steps that the next line covers.
+    for (const OutputMetric& each : experiment_.scoring().metrics) {
+      if (state_.unlogged.batches > 0 &&
+          std::ranges::count(state_.unlogged.terms, each.name, &ScoreSums::Entry::name) == 0)
+        incomplete_metrics_.push_back(each.name);
+    }
     folder_.begin(config_, resumed ? std::optional(state_) : std::nullopt);
   }
 
@@ -79,9 +86,20 @@ class Trainer {
   enum class Verdict : uint8_t { Best, NotBest, CutShort };
 
   /// The best checkpoint is now the best of those that are left, if they have the new score.
-  void adopt_new_monitor() {
-    state_.best = folder_.find_best(state_);
-    if (state_.best && std::isinf(state_.monitor.merit(state_.best->scores))) state_.best.reset();
+  void adopt_monitor(const Monitor& monitor) {
+    const bool is_redefined = state_.monitor.options != monitor.options;
+    state_.monitor = monitor;
+    const std::optional<Validation> found = is_redefined ? std::nullopt : folder_.find_best(state_);
+    if (found && std::isfinite(monitor.merit(found->scores))) {
+      state_.best = found;
+    } else {
+      for (Validation* stale : {&*state_.best, &*state_.validation})
+        stale->scores = stale->scores.without(monitor.name);
+      listener_.on_warning(
+          fmt::format("no checkpoint has been scored by the new monitor, so step {} stays the best until the "
+                      "next validation",
+                      state_.best->step));
+    }
     state_.plateau.reset();
     saved_step_is_stale_ = true;
   }
@@ -154,7 +172,15 @@ class Trainer {
     folder_.check_held();
     const ScoreSums sums = read_finite_sums();
     if (sums.batches == 0) return false;
+    // A task may update its model only now and then, and the line then waits for a loss.
+    if (sums.loss_weight == 0 && !experiment_.task().uses_loss()) {
+      if (state_.step == total_steps_ && !state_.train)
+        listener_.on_warning("the task never updated the model with a weight above 0");
+      return false;
+    }
     state_.train = finish_sums(sums, experiment_.scoring().metrics);
+    for (const std::string& name : std::exchange(incomplete_metrics_, {}))
+      state_.train = state_.train->without(name);
     std::erase_if(state_.train->others, [](const Scores::Entry& score) { return std::isnan(score.value); });
     replica_.meter().reset();
     write_line("train", *state_.train);
@@ -207,14 +233,14 @@ class Trainer {
   /// With a rare class, the accuracy can stand still for long while the model learns.
   void warn_if_stopping_too_soon(const Scores& scores) {
     if (!is_out_of_patience() || state_.step == total_steps_) return;
-    if (!state_.monitor.name.empty() || scores.find(kAccuracy).value_or(1) == 1 ||
-        scores.loss >= lowest_loss_)
+    const std::string name = state_.monitor.name_in(scores);
+    if (name == "loss" || (name == kAccuracy && scores.find(kAccuracy) == 1) || scores.loss >= lowest_loss_)
       return;
     listener_.on_warning(fmt::format(
-        "early stopping ends the run because the accuracy has not improved, but the validation loss is still "
+        "early stopping ends the run because the {} has not improved, but the validation loss is still "
         "falling ({:.4g} to {:.4g}); to go on, set monitor to loss or raise early_stopping.patience, and add "
         "--resume",
-        lowest_loss_, scores.loss));
+        name, lowest_loss_, scores.loss));
   }
 
   double last_learning_rate() const { return replica_.learning_rate(std::max<int64_t>(state_.step - 1, 0)); }
@@ -278,8 +304,9 @@ class Trainer {
     const std::string kept =
         saved_step_ ? "The last good checkpoint is " + folder_.checkpoint_folder(*saved_step_).string()
                     : "No checkpoint was saved before that";
-    fail("{} is not finite ({}) at step {}; try a lower optimizer.lr, or train.clip_grad_norm. {}", what,
-         std::isnan(value) ? "NaN" : "infinity", step, kept);
+    fail("{} is not finite ({}) at step {}; try a lower optimizer.lr{}, or train.clip_grad_norm. {}", what,
+         std::isnan(value) ? "NaN" : "infinity", step,
+         replica_.has_several_optimizers() ? ", also in the task" : "", kept);
   }
 
   const Experiment& experiment_;
@@ -299,6 +326,7 @@ class Trainer {
   /// In validation. Of the scores before a resume, only the last and the best are known.
   double lowest_loss_ = INFINITY;
   std::optional<int64_t> saved_step_;
+  std::vector<std::string> incomplete_metrics_;
   bool saved_step_is_stale_ = false;
   bool has_warned_of_undefined_ = false;
   Clock::time_point saved_at_ = Clock::now();

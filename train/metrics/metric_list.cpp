@@ -37,7 +37,7 @@ MetricList for_each_output(const Json& section, const std::vector<Output>& outpu
   for (size_t i = 0; i < outputs.size(); ++i) {
     try {
       made.push_back({type.name, i, blame(section, [&] { return metric_types().make(section, outputs[i]); }),
-                      type.capturable});
+                      type.capturable, section.members().size() > 1 ? section.dump() : ""});
     } catch (const JsonError&) {
       if (!refusal) refusal = std::current_exception();
     }
@@ -58,6 +58,17 @@ MetricList for_each_output(const Json& section, const std::vector<Output>& outpu
 
 ValueTypePtr metric_value() { return std::make_shared<MetricValue>(); }
 
+void list_monitored_metric(Json& config) {
+  const Json* monitor = config.find("monitor");
+  if (monitor == nullptr ||
+      std::ranges::count(metric_types().types(), monitor->string(), &TypeDeclaration::name) == 0)
+    return;
+  Json::Array listed = config.has("metrics") ? config["metrics"].elements() : Json::Array();
+  if (std::ranges::any_of(listed, [&](const Json& section) { return section["type"] == *monitor; })) return;
+  listed.push_back(metric_value()->resolve(*monitor));
+  config.set("metrics", std::move(listed));
+}
+
 MetricList choose_metrics(const Json& config, const std::vector<Output>& outputs,
                           const std::vector<std::string>& reported) {
   MetricList chosen;
@@ -73,10 +84,6 @@ MetricList choose_metrics(const Json& config, const std::vector<Output>& outputs
   }
   for (const TypeDeclaration& type : metric_types().types()) {
     if (std::ranges::count(types, type.name) > 0) continue;
-    if (const Json* monitor = config.find("monitor"); monitor != nullptr && *monitor == type.name) {
-      add(metric_value()->resolve(*monitor));
-      continue;
-    }
     const Json section = Json::Object{{"type", type.name}};
     const auto is_default = metric_types().traits<MetricTraits>(section).is_default;
     if (!is_default || std::ranges::none_of(outputs, is_default)) continue;

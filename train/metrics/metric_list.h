@@ -14,10 +14,14 @@ struct OutputMetric {
   size_t output;
   Metric metric;
   bool capturable;
+  std::string options;  ///< As `Monitor` has them.
 };
 using MetricList = std::vector<OutputMetric>;
 
-/// Those that the config's `metrics` and `monitor` name, and those that their traits make a default. Each
+/// Adds the `monitor` to `metrics`, if it is a metric that they lack.
+void list_monitored_metric(Json& config);
+
+/// Those that the config's `metrics` name, and those that their traits make a default. Each
 /// applies to every output that it suits; if those are several, their names come before its own. `reported`
 /// are the names of the task's means, which need no metric.
 MetricList choose_metrics(const Json& config, const std::vector<Output>& outputs,

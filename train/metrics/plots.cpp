@@ -14,7 +14,8 @@ using enum Output::Kind;
 
 constexpr int64_t kMostCurves = 20;
 constexpr int64_t kMostScatterPlots = 4;
-constexpr int64_t kSamplesOfCurve = 10'000;
+/// Enough that a rare class keeps its samples.
+constexpr int64_t kScoresOfCurves = 1'000'000;
 constexpr int64_t kSamplesOfScatterPlot = 1'000;
 /// A curve keeps a point each time its two rates together have grown by this much.
 constexpr double kResolution = 0.005;
@@ -46,7 +47,7 @@ bool can_plot(const Output& output) {
 }
 
 bool is_plotted(const Output& output, int64_t sample, int64_t samples) {
-  const int64_t most = output.kind == Values ? kSamplesOfScatterPlot : kSamplesOfCurve;
+  const int64_t most = output.kind == Values ? kSamplesOfScatterPlot : kScoresOfCurves / columns_of(output);
   return samples <= most || std::cmp_less(derive_key(0, sample) % samples, most);
 }
 
@@ -64,7 +65,7 @@ Json::Array make_plots(const Output& output, const Tensor& terms) {
   const int64_t columns = terms.size(2);
   Json::Array plots;
   Json::Array curves;
-  for (int64_t column = output.kind == Classes && columns == 2 ? 1 : 0; column < columns; ++column) {
+  for (int64_t column = 0; column < columns; ++column) {
     const std::vector<double> predicted = terms.select(2, column).select(1, 0).to_vector<double>();
     const std::vector<double> actual = terms.select(2, column).select(1, 1).to_vector<double>();
     if (output.kind == Values) {

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/metrics/ranking_metrics.h>
 #include <ramet/train/metrics/types.h>
@@ -40,14 +41,25 @@ Metric ranking_metric(const Json& metric, const Output& output, Summary summary)
     const Tensor signed_scores = where(holds, scores, -scores);
     return positive ? signed_scores.narrow(1, *positive, 1) : signed_scores;
   };
-  const auto finish = [summary](const Tensor& signed_scores) -> double {
+  // The area under the ROC curve is the same for either of two classes.
+  const std::string guessed =
+      positive && !metric.has("positive") && summary != area_under_roc ? output.class_names[*positive] : "";
+  const auto finish = [summary, guessed](const Tensor& signed_scores) -> double {
     double total = 0;
     double counted = 0;
     for (const Tensor& column : signed_scores.unbind(1)) {
       std::vector<Ranked> rows;
       for (const double score : column.to_vector<double>())
         rows.push_back({std::abs(score), !std::signbit(score)});
-      const double own = summary(thresholds_of(std::move(rows)));
+      const std::vector<Threshold> thresholds = thresholds_of(std::move(rows));
+      if (!guessed.empty() && thresholds.back().positives > 2 * thresholds.back().negatives) {
+        warn_once(
+            "positive",
+            fmt::format(
+                R"(average_precision scores the class {}, which is by far the commoner one; its option "positive" names the other)",
+                Json(guessed).dump()));
+      }
+      const double own = summary(thresholds);
       total += std::isnan(own) ? 0 : own;
       counted += std::isnan(own) ? 0 : 1;
     }

@@ -88,7 +88,7 @@ void ValidationTally::add_rows(size_t output, const MetricInput& rows, std::span
   const AutocastGuard full_precision(false);
   if (output == confused_output_) confusions_.add(rows);
   for (size_t i = 0; i < metrics_.size(); ++i) {
-    const auto& [name, its_output, metric, capturable] = metrics_[i];
+    const auto& [name, its_output, metric, capturable, options] = metrics_[i];
     if (its_output != output) continue;
     if (metric.combine == Metric::Combine::Sum) {
       meter_.add_terms(name, metric.terms(rows));

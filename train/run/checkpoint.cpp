@@ -141,7 +141,8 @@ Json RunState::to_json() const {
     json.set("plateau", Json::Object{{"score", plateau->score}, {"validations", plateau->validations}});
   if (!monitor.name.empty()) {
     json.set("monitor", Json::Object{{"name", monitor.name},
-                                     {"higher_is_better", monitor.direction == Direction::HigherIsBetter}});
+                                     {"higher_is_better", monitor.direction == Direction::HigherIsBetter},
+                                     {"options", monitor.options}});
   }
   return json;
 }
@@ -157,9 +158,10 @@ RunState RunState::from_json(const Json& json) {
   if (const Json* stalled = json.find("plateau"))
     state.plateau = Plateau{(*stalled)["score"].number(), (*stalled)["validations"].integer()};
   if (const Json* chosen = json.find("monitor")) {
-    state.monitor = {(*chosen)["name"].string(), (*chosen)["higher_is_better"].boolean()
-                                                     ? Direction::HigherIsBetter
-                                                     : Direction::LowerIsBetter};
+    state.monitor = {
+        (*chosen)["name"].string(),
+        (*chosen)["higher_is_better"].boolean() ? Direction::HigherIsBetter : Direction::LowerIsBetter,
+        (*chosen)["options"].string()};
   }
   return state;
 }

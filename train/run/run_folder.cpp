@@ -104,7 +104,7 @@ Checkpoint RunFolder::read_newest(const Warn& warn) {
 
 std::optional<Validation> RunFolder::find_best(const RunState& newest) const {
   const std::optional<Checkpoint> best =
-      read_best(checkpoints_, newest, [](const SavedStep&, const std::string&) {});
+      read_best(checkpoints_, newest, [](const SavedStep&, const std::string&) {}, /*keeps_best=*/false);
   return best ? best->state.validation : std::nullopt;
 }
 

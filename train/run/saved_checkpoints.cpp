@@ -99,7 +99,7 @@ std::vector<SavedStep> list_checkpoints(const fs::path& checkpoints) {
 }
 
 std::optional<Checkpoint> read_best(const fs::path& checkpoints, const RunState& newest,
-                                    const DamageHandler& on_damage) {
+                                    const DamageHandler& on_damage, bool keeps_best) {
   if (!newest.best) return std::nullopt;
   std::vector<std::pair<SavedStep, Validation>> candidates;
   for (const SavedStep& saved : list_checkpoints(checkpoints)) {
@@ -107,7 +107,9 @@ std::optional<Checkpoint> read_best(const fs::path& checkpoints, const RunState&
       candidates.emplace_back(saved, *newest.best);
     } else if (const auto state = peek_state(saved.folder);
                state && state->is_validated() && saved.step <= newest.step) {
-      candidates.emplace_back(saved, *state->validation);
+      Validation& own = candidates.emplace_back(saved, *state->validation).second;
+      if (state->monitor.options != newest.monitor.options)
+        own.scores = own.scores.without(newest.monitor.name);
     }
   }
   // As in training, the earlier of two equal scores is the best.
@@ -115,6 +117,9 @@ std::optional<Checkpoint> read_best(const fs::path& checkpoints, const RunState&
     if (newest.monitor.prefers(b.second.scores, a.second.scores)) return false;
     return newest.monitor.prefers(a.second.scores, b.second.scores) || a.second.step < b.second.step;
   });
+  if (keeps_best)
+    std::ranges::stable_partition(candidates,
+                                  [&](const auto& each) { return each.first.step == newest.best->step; });
   for (const auto& [saved, score] : candidates) {
     try {
       return read_checkpoint(saved.folder);

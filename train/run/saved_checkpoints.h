@@ -28,9 +28,9 @@ std::vector<SavedStep> list_checkpoints(const std::filesystem::path& checkpoints
 using DamageHandler = std::function<void(const SavedStep& damaged, const std::string& problem)>;
 
 /// Of the checkpoints in `checkpoints` up to the state `newest`, the intact one with the best validation
-/// score of its own.
+/// score of its own. With `keeps_best` that is the state's `best`, unless it is lost.
 std::optional<Checkpoint> read_best(const std::filesystem::path& checkpoints, const RunState& newest,
-                                    const DamageHandler& on_damage);
+                                    const DamageHandler& on_damage, bool keeps_best = true);
 /// Says that the best checkpoint of the state `newest` is lost, and which one takes its place.
 std::string lost_best_text(const RunState& newest, const std::optional<Validation>& replacement);
 

@@ -37,6 +37,12 @@ std::optional<double> Scores::find(std::string_view name) const {
   return found == others.end() ? std::nullopt : std::optional(found->value);
 }
 
+Scores Scores::without(std::string_view name) const {
+  Scores rest = *this;
+  std::erase_if(rest.others, [&](const Entry& entry) { return entry.name == name; });
+  return rest;
+}
+
 Json Scores::to_json() const {
   Json json = Json::Object{{"loss", loss}};
   for (const auto& [name, value] : others) json.set(name, value);

@@ -20,6 +20,7 @@ struct Scores {
 
   /// "loss", or one of the others.
   std::optional<double> find(std::string_view name) const;
+  Scores without(std::string_view name) const;
   Json to_json() const;
   static Scores from_json(const Json& json);
 };
@@ -32,6 +33,8 @@ struct Monitor {
   /// Empty stands for the accuracy where there is one, and else for the loss.
   std::string name = {};
   Direction direction = Direction::LowerIsBetter;
+  /// The metric's options, if it has any. Scores under other options do not compare.
+  std::string options = {};
 
   std::string name_in(const Scores& scores) const;
   /// The score, negated if lower is better. A missing or undefined one is -infinity.

@@ -34,6 +34,20 @@ PredictionInputs open_and_warn(const Experiment& experiment, const fs::path& pat
   return inputs;
 }
 
+std::vector<Tensor> run_on_batch(TrainedModel& trained, const data::Batch& batch, int64_t first,
+                                 const PredictionInputs& inputs, const fs::path& path) {
+  try {
+    return trained(batch);
+  } catch (const OutOfMemoryError&) {
+    throw;
+  } catch (const Error& error) {
+    // Only the model knows what the fields of a user's own may hold.
+    if (trained.experiment().data_info().fields.empty()) throw;
+    fail<InputError>("{}: from {} {} to {}: {}", path.string(), inputs.key_name, inputs.key(first),
+                     inputs.key(first + batch.size() - 1), error.what());
+  }
+}
+
 /// Gives `take` the outputs of each batch.
 void run_on_all(TrainedModel& trained, const PredictionInputs& inputs, const fs::path& path,
                 const std::function<void(const std::vector<Tensor>&)>& take) {
@@ -48,7 +62,7 @@ void run_on_all(TrainedModel& trained, const PredictionInputs& inputs, const fs:
       {.end_step = in_order.steps_per_epoch(), .training = false, .device = experiment.device()});
   int64_t done = 0;
   while (const std::optional<data::Batch> batch = loader.next()) {
-    const std::vector<Tensor> results = trained(*batch);
+    const std::vector<Tensor> results = run_on_batch(trained, *batch, done, inputs, path);
     for (const Tensor& result : results) require_finite(result, done, inputs, path);
     take(results);
     done += batch->size();
@@ -95,12 +109,17 @@ WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const f
     write_arrays(trained, inputs, input, files);
     return {samples, files};
   }
-  if (const auto unfit = std::ranges::find_if_not(outputs, fits_table); unfit != outputs.end()) {
-    Dims shape = unfit->shape;
+  if (std::ranges::none_of(outputs, fits_table)) {
+    Dims shape = outputs.front().shape;
     shape.insert(0, samples);
     fail<InputError>(
         "{}: the outputs {} have a class for each position, which does not fit a table; write .npy",
         output.string(), shape);
+  }
+  for (const Output& each : outputs) {
+    if (!fits_table(each))
+      warn(fmt::format("the output \"{}\" has a class for each position, so the table leaves it out",
+                       each.name));
   }
   PredictionTable table(output, outputs, inputs, experiment.dtype());
   run_on_all(trained, inputs, input, [&](const std::vector<Tensor>& results) { table.append(results); });
@@ -120,9 +139,13 @@ std::vector<Predictions> predict(TrainedModel& trained, const fs::path& input, c
 
   std::vector<Predictions> all;
   for (const Output& output : experiment.outputs()) {
-    const Tensor raw = cat(batches[all.size()]);
+    const std::vector<Tensor>& parts = batches[all.size()];
+    // An output whose shape changes from batch to batch fits no one tensor.
+    const bool is_regular = std::ranges::all_of(
+        parts, [&](const Tensor& part) { return part.sizes().slice(1) == parts.front().sizes().slice(1); });
+    const Tensor raw = is_regular ? cat(parts) : Tensor();
     Predictions& predictions = all.emplace_back(Predictions{.keys = keys, .outputs = raw});
-    if (!fits_table(output)) continue;
+    if (!fits_table(output) || !is_regular) continue;
     const Tensor numbers = table_numbers(output, raw);
     (output.kind == Output::Kind::Values ? predictions.values : predictions.probabilities) = numbers;
     if (output.kind != Output::Kind::Classes) continue;

@@ -54,6 +54,7 @@ PredictionTable::PredictionTable(const std::filesystem::path& path, const std::v
     : file_(path), outputs_(outputs), inputs_(inputs), dtype_(dtype) {
   std::string header = io::csv_cell(inputs.key_name);
   for (const Output& output : outputs) {
+    if (!fits_table(output)) continue;
     for (const std::string& name : column_names(output))
       header += ',' + io::csv_cell(outputs.size() > 1 ? output.name + '_' + name : name);
   }
@@ -66,6 +67,7 @@ PredictionTable::PredictionTable(const std::filesystem::path& path, const std::v
 void PredictionTable::append(const std::vector<Tensor>& results) {
   std::vector<Tensor> numbers(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
+    if (!fits_table(outputs_[i])) continue;
     if (results[i].sizes().slice(1) != outputs_[i].shape)
       fail<InputError>(
           "the output \"{}\" changes its shape with the input, and so has no fixed columns; write .npy",
@@ -73,9 +75,10 @@ void PredictionTable::append(const std::vector<Tensor>& results) {
     numbers[i] = table_numbers(outputs_[i], results[i]);
   }
   std::string text;
-  for (int64_t sample = 0; sample < numbers.front().size(0); ++sample) {
+  for (int64_t sample = 0; sample < results.front().size(0); ++sample) {
     text += io::csv_cell(io::to_valid_utf8(inputs_.key(written_++)));
     for (size_t i = 0; i < numbers.size(); ++i) {
+      if (!numbers[i].defined()) continue;
       const Output& output = outputs_[i];
       const std::span<const double> row(numbers[i].data_ptr<double>() + sample * numbers[i].size(1),
                                         numbers[i].size(1));

@@ -10,7 +10,8 @@ bool fits_table(const Output& output);
 /// The probabilities or values in those rows, as float64 on the CPU.
 Tensor table_numbers(const Output& output, const Tensor& result);
 
-/// The CSV file of `predict`. The columns of several outputs start with their names.
+/// The CSV file of `predict`. The columns of several outputs start with their names, and one that does not
+/// fit is left out.
 class PredictionTable {
  public:
   /// `outputs` and `inputs` must outlive it. `dtype` is that of the model.

@@ -25,19 +25,27 @@ bool have_same_tokens(const std::optional<data::Tokenizer>& a, const std::option
   return true;
 }
 
-/// What would make the same tensors mean something else to the teacher; null if nothing does.
-const char* difference_in_meaning(const Run& teacher, const TaskContext& student) {
+/// What would make the same tensors mean something else to the teacher; empty if nothing does.
+std::string difference_in_meaning(const Run& teacher, const TaskContext& student) {
   const Preprocessing& theirs = teacher.preprocessing();
   const Preprocessing& ours = student.preprocessing;
+  const Json& their_data = teacher.config()["data"];
+  const Json& our_data = student.config["data"];
   if (!have_same_tokens(theirs.tokenizer(), ours.tokenizer())) return "another tokenizer";
+  if (theirs.values.has("features") != ours.values.has("features"))
+    return their_data["type"].string() + " data";
   if (member_or_null(theirs.values, "features") != member_or_null(ours.values, "features"))
     return "another encoding of the table's columns";
   if (!theirs.classes().empty() && !ours.classes().empty() && theirs.classes() != ours.classes())
     return "other classes";
-  if (member_or_null(teacher.config()["data"], "normalize") !=
-      member_or_null(student.config["data"], "normalize"))
+  if (member_or_null(their_data, "normalize") != member_or_null(our_data, "normalize"))
     return "another data.normalize";
-  return nullptr;
+  for (const char* key : {"size", "grayscale"}) {
+    if (their_data.has(key) && our_data.has(key) &&
+        teacher.inputs().front().shape != student.data.input_shape && their_data[key] != our_data[key])
+      return fmt::format("data.{} {}", key, their_data[key].dump());
+  }
+  return {};
 }
 
 /// KL(teacher || student) for each row.
@@ -57,7 +65,7 @@ class Distill final : public Supervised {
     Supervised::setup(context);
     if (!context.trains) return;
     teacher_ = blame(path_, [&] { return open_run(path_.string(), {.set = {"train.devices=cpu"}}); });
-    if (const char* difference = difference_in_meaning(*teacher_, context)) {
+    if (const std::string difference = difference_in_meaning(*teacher_, context); !difference.empty()) {
       path_.reject(fmt::format("the teacher was trained with {}, and both models must take and give the same",
                                difference));
     }
@@ -87,6 +95,7 @@ class Distill final : public Supervised {
   std::string fingerprint() const override {
     if (!teacher_) return {};
     io::Checksum checksum;
+    checksum.update(teacher_->config()["model"].dump());
     for (const auto& [name, tensor] : teacher_->model()->state_dict()) {
       const Tensor numbers = tensor.to(kCPU, kFloat32).contiguous();
       checksum.update({static_cast<const char*>(numbers.data_ptr()), static_cast<size_t>(numbers.nbytes())});

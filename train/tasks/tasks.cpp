@@ -22,7 +22,9 @@ TaskRegistry& task_types() {
 
 ModulePtr TaskContext::build_model(const Json& section, const std::vector<data::Field>& inputs) const {
   ModelBuilder builder(inputs, config["train"]["batch_size"].integer(), data);
-  return model_types().make(section).build(builder);
+  ModulePtr built = model_types().make(section).build(builder);
+  if (on_built) on_built(builder.facts());
+  return built;
 }
 
 nn::Module& TaskParts::operator[](std::string_view name) const {

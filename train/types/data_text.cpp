@@ -73,6 +73,27 @@ void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
       "data.tokenizer: resuming with the checkpoint's tokenizer, which is not that of {}", option.string()));
 }
 
+/// A tokenizer may add tokens to those of the weights' folder, but each other id must keep its meaning.
+void warn_of_other_ids(const Json& option, const data::Tokenizer& stated, const std::filesystem::path& folder,
+                       std::vector<std::string>& warnings) {
+  if (folder.empty() || option == kByteTokenizer || option == folder.string() ||
+      !hugging_face::has_vocabulary_in(folder))
+    return;
+  try {
+    Preprocessing unused;
+    const data::Tokenizer own = hugging_face::keep_tokenizer(folder, folder, unused);
+    for (int64_t id = 0; id < std::min(own.vocab_size(), stated.vocab_size()); ++id) {
+      if (own.token_bytes(id) == stated.token_bytes(id)) continue;
+      return warnings.push_back(
+          fmt::format("data.tokenizer: {} gives ids another meaning than they have for the weights in {}; "
+                      "leave it out to take that folder's",
+                      option.string(), folder.string()));
+    }
+  } catch (const InputError&) {
+    return;  // The stated tokenizer may be there because Ramet cannot read the folder's.
+  }
+}
+
 LoadedData load_text(const Json& section, const DataContext& context) {
   LoadedData loaded;
   const data::Tokenizer tokenizer = open_tokenizer(section, context, loaded);
@@ -133,7 +154,9 @@ data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, 
     if (context.needs_train) warn_of_other_tokenizer(option, loaded);
     if (const std::optional<data::Tokenizer> stored = loaded.preprocessing.tokenizer()) return *stored;
   }
-  return open_stated_tokenizer(option, loaded.preprocessing, context.model_folder);
+  data::Tokenizer stated = open_stated_tokenizer(option, loaded.preprocessing, context.model_folder);
+  warn_of_other_ids(option, stated, context.model_folder, loaded.warnings);
+  return stated;
 }
 
 void add_text_data(DataRegistry& types) {
