@@ -25,7 +25,7 @@ int64_t steps_per_gram_matrix(const Tensor& x, double a) {
 }
 
 Tensor normalized(const Tensor& matrix, double eps) {
-  const Tensor x = matrix / vector_norm(matrix).clamp(eps);
+  Tensor x = matrix / vector_norm(matrix).clamp(eps);
   if (x.dtype() != kFloat32) return x;
   if (x.is_cuda()) return x.to(kBFloat16);
   // The momentum of a dead unit decays into subnormal numbers, which many processors are slow to multiply.

@@ -52,24 +52,24 @@ struct OptimizerOption {
   /// that decides which state exists should have `OnResume::Refuse`.
   template <class T>
     requires(!std::is_enum_v<T>)
-  OptimizerOption(std::string name, T Settings::* member, ValueTypePtr type, std::string help,
-                  OnResume on_resume = OnResume::Inherit)
-      : declaration{.name = std::move(name),
-                    .type = std::move(type),
+  OptimizerOption(const std::string& name, T Settings::* member, const ValueTypePtr& type,
+                  const std::string& help, OnResume on_resume = OnResume::Inherit)
+      : declaration{.name = name,
+                    .type = type,
                     .default_value = detail::option_to_json(Settings().*member),
-                    .help = std::move(help),
+                    .help = help,
                     .on_resume = on_resume},
         read([member](const Json& json, Settings& to) { detail::option_from_json(json, to.*member); }) {}
 
   /// For an enum, with a name for each of its values from 0 on.
   template <class T>
     requires std::is_enum_v<T>
-  OptimizerOption(std::string name, T Settings::* member, const std::vector<std::string>& names,
-                  std::string help, OnResume on_resume = OnResume::Inherit)
-      : declaration{.name = std::move(name),
+  OptimizerOption(const std::string& name, T Settings::* member, const std::vector<std::string>& names,
+                  const std::string& help, OnResume on_resume = OnResume::Inherit)
+      : declaration{.name = name,
                     .type = value::choice(names),
                     .default_value = names.at(static_cast<size_t>(Settings().*member)),
-                    .help = std::move(help),
+                    .help = help,
                     .on_resume = on_resume},
         read([member, names](const Json& json, Settings& to) {
           to.*member = static_cast<T>(std::ranges::find(names, json.string()) - names.begin());

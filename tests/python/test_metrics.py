@@ -325,6 +325,8 @@ def test_a_monitor_that_no_checkpoint_has_keeps_the_best_one(ramet, tmp_path):
 
 def test_scores_of_another_positive_class_do_not_compete(ramet, tmp_path):
     write_imbalanced(tmp_path, monitor="average_precision")
+    # Under labels that cannot be learnt, each class scores about its share.
+    np.save(tmp_path / "y.npy", (np.arange(600) % 10 == 0).astype(np.int64))
     common = ["train", "net.json", "--resume"]
     ramet(*common, "--stop-after=140", '--set=metrics=[{"type": "average_precision", "positive": 0}]')
     ramet(*common, "--stop-after=168")

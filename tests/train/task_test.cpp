@@ -1,3 +1,4 @@
+#include <gmock/gmock.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/nn/module.h>

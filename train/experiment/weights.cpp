@@ -1,8 +1,8 @@
 #include <ramet/core/glob.h>
-#include <ramet/train/architectures/transformers_config.h>
 #include <ramet/core/ops/factories.h>
-#include <ramet/nn/lora.h>
 #include <ramet/nn/detail/tree.h>
+#include <ramet/nn/lora.h>
+#include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/folder.h>

@@ -13,8 +13,8 @@ NamedTensors named_parameters(const Models& models);
 /// The traits of `optimizer_types()`.
 struct OptimizerTraits {
   /// Stands in for the factory of a type that needs to know which layer a parameter belongs to.
-  std::function<std::unique_ptr<optim::Optimizer>(const Json& section, const Models& models)> make_for_module =
-      {};
+  std::function<std::unique_ptr<optim::Optimizer>(const Json& section, const Models& models)>
+      make_for_module = {};
 };
 
 /// The optimizer of a resolved section.
