@@ -15,4 +15,9 @@ void set_num_threads(int threads);
 /// Sets it for one `cpu:N`. Call it while no op is running there.
 void set_num_threads(Device device, int threads);
 
+/// While this is on, no result on the CPU depends on the number of threads. It holds for the whole process,
+/// and is off by default. Call it while no op is running.
+void set_thread_independent(bool on);
+bool is_thread_independent();
+
 }  // namespace ramet

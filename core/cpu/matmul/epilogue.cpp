@@ -1,6 +1,7 @@
 #include <ramet/core/cpu/matmul/epilogue.h>
 #include <ramet/core/cpu/runtime/onednn.h>
 #include <ramet/core/kernels/unary_functors.h>
+#include <ramet/core/threads.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/matmul/epilogue.cpp"
@@ -130,7 +131,11 @@ void Epilogue::finish(const float* sums, int64_t offset, int64_t count) const {
 
 void Epilogue::finish(const Tensor& sums) const {
   const auto* elements = static_cast<const std::byte*>(sums.data_ptr());
-  parallel_for(sums.device(), sums.numel(), 1, [&](int64_t begin, int64_t end) {
+  // The compiler may fuse other multiplications in a run's last, short pack, so a cut can move a bit.
+  const int64_t grain = is_thread_independent() ? kBlock : 1;
+  parallel_for(sums.device(), ceil_div(sums.numel(), grain), grain, [&](int64_t first, int64_t last) {
+    const int64_t begin = first * grain;
+    const int64_t end = std::min(last * grain, sums.numel());
     if (dtype_ == kFloat32)
       return finish(reinterpret_cast<const float*>(elements) + begin, begin, end - begin);
     alignas(64) Buffer wide;

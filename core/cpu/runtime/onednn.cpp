@@ -2,7 +2,9 @@
 #include <ramet/core/cpu/runtime/onednn.h>
 #include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/threads.h>
 
+#include <bit>
 #include <map>
 
 #if DNNL_CPU_RUNTIME == DNNL_RUNTIME_THREADPOOL
@@ -14,6 +16,8 @@ namespace {
 
 /// A thread is worth waking for about this many multiply-adds.
 constexpr int64_t kMinMultiplicationsPerThread = int64_t{1} << 17;
+/// More parts could use more cores, but each part of a weight's gradient is one more copy to add up.
+constexpr int64_t kMostFixedParts = 16;
 constexpr size_t kMaxPlans = 1024;
 
 const dnnl::engine& engine() {
@@ -26,7 +30,8 @@ const dnnl::engine& engine() {
 /// The calling thread's stream, which hands oneDNN's work to one of our pools.
 class Stream final : dnnl::threadpool_interop::threadpool_iface {
  public:
-  /// oneDNN plans for a number of threads, and keeps that number for each calling thread.
+  /// oneDNN plans for a number of threads, and keeps that number for each calling thread. The pool may
+  /// have fewer, which then take turns.
   const dnnl::stream& on(ThreadPool& pool, int threads) {
     pool_ = &pool;
     threads_ = threads;
@@ -41,7 +46,7 @@ class Stream final : dnnl::threadpool_interop::threadpool_iface {
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
   void parallel_for(int count, const std::function<void(int, int)>& body) override {
-    const int tasks = std::min(count, threads_);
+    const int tasks = std::min({count, threads_, pool_->size()});
     const auto task = [&](int first) {
       for (int i = first; i < count; i += tasks) body(i, count);
     };
@@ -142,6 +147,14 @@ class Plan {
   int64_t scratchpad_bytes_;
 };
 
+/// The number of threads that oneDNN is told of, by which it cuts its sums.
+int planned_threads(int64_t multiplications, const ThreadPool& pool) {
+  const int64_t worthwhile = std::max<int64_t>(multiplications / kMinMultiplicationsPerThread, 1);
+  if (!is_thread_independent()) return static_cast<int>(std::min<int64_t>(worthwhile, pool.size()));
+  // A power of two is shared evenly by the usual numbers of cores.
+  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::min(worthwhile, kMostFixedParts))));
+}
+
 void encode(std::vector<int64_t>& code, const PrimitiveKey& key, std::span<const PrimitiveArgument> arguments,
             int threads) {
   code.assign({static_cast<int64_t>(std::hash<std::string_view>()(key.kind)), threads,
@@ -200,8 +213,7 @@ bool run_primitive(const PrimitiveKey& key, std::span<const PrimitiveArgument> a
   thread_local std::vector<int64_t> code;
 
   ThreadPool& pool = pool_of(arguments[0].tensor.device());
-  const auto threads =
-      static_cast<int>(std::clamp<int64_t>(multiplications / kMinMultiplicationsPerThread, 1, pool.size()));
+  const int threads = planned_threads(multiplications, pool);
   encode(code, key, arguments, threads);
   try {
     const dnnl::stream& on_pool = stream.on(pool, threads);

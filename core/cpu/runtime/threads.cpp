@@ -21,6 +21,7 @@ struct DeviceThreads {
 // Pools live until the process ends, so that ops still work in the destructors of static objects.
 constinit std::array<DeviceThreads, Device::kMaxIndex + 1> devices;
 constinit std::mutex devices_mutex;
+constinit std::atomic<bool> thread_independent = false;
 
 /// A forked child has the pools' memory and none of their threads, so it could never join them. It leaves
 /// them behind, and starts its own on first use.
@@ -83,6 +84,10 @@ void set_num_threads(Device device, int threads) {
   if (threads_of(entry) != threads) delete entry.pool.exchange(nullptr);
   entry.requested = threads;
 }
+
+void set_thread_independent(bool on) { thread_independent = on; }
+
+bool is_thread_independent() { return thread_independent; }
 
 cpu::ThreadPool& cpu::pool_of(Device device) {
   DeviceThreads& entry = entry_of(device);
