@@ -43,6 +43,9 @@ target_link_libraries(ramet_cuda_host PUBLIC ramet::core fmt::fmt ramet_cuda_hea
 add_library(ramet_cuda MODULE ${kernels})
 target_compile_features(ramet_cuda PRIVATE cuda_std_20)
 target_compile_options(ramet_cuda PRIVATE --expt-relaxed-constexpr $<$<BOOL:${RAMET_WERROR}>:--Werror=all-warnings>)
+# nvcc may fuse other multiplications for a group of lanes than for a single element, and an update must not depend on
+# where a tensor is cut. These kernels wait for memory anyway.
+set_source_files_properties(update.cu PROPERTIES COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
 target_link_libraries(ramet_cuda PRIVATE ramet_cuda_host ${nvidia_libraries})
 target_link_options(ramet_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
 set_target_properties(ramet_cuda PROPERTIES

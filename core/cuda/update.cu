@@ -91,21 +91,24 @@ void update(Device device, std::span<const UpdateOperands> tensors, const Settin
   });
 }
 
+/// The terms are grouped by their places alone. Alignment only decides how a group is read.
 template <class T>
-TensorList<T*> list_of(Queue& queue, std::span<const Tensor> tensors) {
-  TensorList<T*> list;
-  for (const Tensor& tensor : tensors) {
-    if (tensor.dtype() == dtype_of<T>())
-      list.add(queue.use<T>(tensor), tensor.numel(), is_aligned(tensor.data_ptr()));
+struct Terms {
+  const T* data;
+  bool aligned;
+
+  template <int N>
+  __device__ Lanes<ComputeType<T>, N> read(int64_t i) const {
+    if (aligned) return load<N>(data + i);
+    return Lanes<ComputeType<T>, N>::from([&](int k) { return load<1>(data + i + k)[0]; });
   }
-  return list;
-}
+};
 
 template <class T>
-__global__ void sum_of_squares_kernel(ListTable<T*> table, double* sums) {
+__global__ void sum_of_squares_kernel(ListTable<Terms<T>> table, double* sums) {
   ComputeType<T> own = 0;
-  table.for_each([&](const T* data, int64_t i, auto lanes) {
-    const auto x = load<decltype(lanes)::value>(data + i);
+  table.for_each([&](const Terms<T>& terms, int64_t i, auto lanes) {
+    const auto x = terms.template read<decltype(lanes)::value>(i);
     own += (x * x).sum();
   });
   const double total = combined_over(kBlockSize, double{own}, [](double a, double b) { return a + b; });
@@ -119,11 +122,25 @@ void sum_of_squares(const Tensor& total, std::span<const Tensor> tensors) {
   const Tensor sums = empty_strided(blocks, 1, total.options());
   auto* next = queue.use<double>(sums);
   for_each_floating([&]<class T> {
-    TensorList<T*> list = list_of<T>(queue, tensors);
+    TensorList<Terms<T>> list;
+    for (const Tensor& tensor : tensors) {
+      if (tensor.dtype() == dtype_of<T>())
+        list.add({queue.use<T>(tensor), is_aligned(tensor.data_ptr())}, tensor.numel(), /*packed=*/true);
+    }
     list.launch(queue, sum_of_squares_kernel<T>, kCombineBytes, next);
     next += list.blocks();
   });
   kernels::sum(total, sums, {.extent = blocks}, 1);
+}
+
+template <class T>
+TensorList<T*> list_of(Queue& queue, std::span<const Tensor> tensors) {
+  TensorList<T*> list;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.dtype() == dtype_of<T>())
+      list.add(queue.use<T>(tensor), tensor.numel(), is_aligned(tensor.data_ptr()));
+  }
+  return list;
 }
 
 template <class T>
