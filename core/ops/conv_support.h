@@ -1,10 +1,11 @@
 #pragma once
 
-// The checks that convolutions and transposed convolutions share.
+// What convolutions and transposed convolutions share.
 
 #include <ramet/core/kernels/products.h>
 #include <ramet/core/ops/layers.h>
 #include <ramet/core/ops/spatial.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 namespace ramet {
 
@@ -21,6 +22,11 @@ inline kernels::ConvGeometry conv_geometry(const Op& op, int64_t rank, const Ten
           .padding = spatial_option(op, "padding", options.padding, rank, 0),
           .dilation = spatial_option(op, "dilation", options.dilation, rank, 1),
           .groups = options.groups};
+}
+
+/// `weight` as the kernels take it.
+inline Tensor as_filters(const Tensor& weight, DType dtype) {
+  return Bf16WeightCache::convert(weight, dtype).contiguous(kChannelsLast);
 }
 
 inline void check_conv_bias(const Op& op, const Tensor& bias, const Tensor& weight, int64_t out_channels) {

@@ -3,6 +3,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/conv_support.h>
 #include <ramet/core/ops/precision.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 namespace ramet {
 namespace {
@@ -13,7 +14,7 @@ Tensor spread(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Dims& sizes) {
   const DType dtype = product_dtype(op, x, weight);
   const Tensor images = x.detach().to(dtype).contiguous(kChannelsLast);
-  const Tensor filters = weight.detach().to(dtype).contiguous(kChannelsLast);
+  const Tensor filters = as_filters(weight, dtype);
   Tensor y = empty(sizes, images.options(), kChannelsLast);
   if (y.numel() > 0) kernels::conv_input_gradient(y, images, filters, geometry);
   if (bias.defined()) y.add_(as_kernel_vector(bias, dtype).view({-1, 1, 1}));
@@ -21,8 +22,8 @@ Tensor spread(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias,
   if (needs_grad(x, weight, bias)) {
     op.record(y, {x, weight, bias},
               [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
-               saved_filters = op.save(x.requires_grad() ? filters : Tensor())](const Tensor& grad,
-                                                                                const Node& node) {
+               saved_filters = op.save(x.requires_grad() ? weight_to_save(weight, filters) : Tensor())](
+                  const Tensor& grad, const Node& node) {
                 const Tensor g = grad.contiguous(kChannelsLast);
                 Gradients grads(3);
                 for (const size_t factor : {0, 1}) {
@@ -33,7 +34,7 @@ Tensor spread(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias,
                   if (g.numel() == 0) {
                     out.zero_();
                   } else if (factor == 0) {
-                    kernels::conv(out, g, saved_filters.get(), {}, geometry);
+                    kernels::conv(out, g, as_filters(saved_filters.get(), g.dtype()), {}, geometry);
                   } else {
                     kernels::conv_weight_gradient(out, saved_images.get(), g, geometry);
                   }

@@ -8,6 +8,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/precision.h>
+#include <ramet/core/runtime/bf16_weight_cache.h>
 
 #include <algorithm>
 
@@ -31,7 +32,7 @@ Tensor room_for_bias_gradient(const Node& node, Input bias, const Tensor& grad) 
 
 struct LayerBackward {
   Saved rows;
-  Saved weight;
+  Saved weight;  // Perhaps not yet rounded.
   Activation own;
   Saved own_aux;
   Activation pending;
@@ -52,12 +53,14 @@ struct LayerBackward {
       return multiply_factors(node.edges()[input].sizes, factor_gradient_dtype(node, input, grad), a, b);
     };
     if (node.needs(kWeight)) grads[kWeight] = gradient(kWeight, grad.t(), rows.get());
-    if (node.needs(kInput) && pending == Activation::None) {
-      grads[kInput] = gradient(kInput, grad, weight.get());
-    } else if (node.needs(kInput)) {
+    if (!node.needs(kInput)) return grads;
+    const Tensor matrix = as_weight_factor(weight.get(), grad.dtype());
+    if (pending == Activation::None) {
+      grads[kInput] = gradient(kInput, grad, matrix);
+    } else {
       grads[kInput] = empty(node.edges()[kInput].sizes, grad.options());
       grads[kPendingBias] = room_for_bias_gradient(node, kPendingBias, grad);
-      kernels::matmul_activation_backward(as_matrix(grads[kInput]), grad, weight.get(), grads[kPendingBias],
+      kernels::matmul_activation_backward(as_matrix(grads[kInput]), grad, matrix, grads[kPendingBias],
                                           pending, pending_aux.get());
     }
     return grads;
@@ -107,7 +110,7 @@ Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pend
     const Tensor none;
     op.record(y, {x, weight, defers ? none : bias, before.bias},
               LayerBackward{.rows = op.save(weight.requires_grad() ? rows : none),
-                            .weight = op.save(x.requires_grad() ? matrix : none),
+                            .weight = op.save(x.requires_grad() ? weight_to_save(weight, matrix) : none),
                             .own = defers ? Activation::None : activation,
                             .own_aux = op.save(defers ? none : aux),
                             .pending = before.activation,

@@ -7,6 +7,14 @@ namespace ramet {
 namespace {
 
 constinit thread_local Bf16WeightCache* current_copies = nullptr;
+constinit thread_local bool avoids_copies = false;
+
+/// No weight ever has this version.
+constexpr uint64_t kOutdated = UINT64_MAX;
+
+bool is_whole(const Tensor& view, const Tensor& weight) {
+  return view.numel() == weight.numel() && is_dense(view);
+}
 
 }  // namespace
 
@@ -48,15 +56,25 @@ Tensor Bf16WeightCache::convert(const Tensor& x, DType dtype) {
 }
 
 Tensor Bf16WeightCache::for_update(const Tensor& weight) {
-  const Entry* entry = find(weight);
+  Entry* entry = find(weight);
+  if (entry == nullptr) return {};
+  if (!is_whole(weight, entry->weight)) entry->version = kOutdated;
   // A sparse update rewrites only some rows, so the rest must be right already.
-  return entry != nullptr && entry->version == weight.version() ? entry->copy : Tensor();
+  return entry->version == weight.version() ? entry->copy : Tensor();
 }
 
 void Bf16WeightCache::updated(const Tensor& weight) {
-  Entry& entry = *find(weight);
-  mark_written(entry.copy);
-  entry.version = weight.version();
+  Entry* entry = find(weight);
+  if (entry == nullptr || !entry->copy.defined()) return;
+  mark_written(entry->copy);
+  const bool is_current = entry->version != kOutdated && is_whole(weight, entry->weight);
+  entry->version = is_current ? weight.version() : kOutdated;
+}
+
+NoWeightCopiesGuard::NoWeightCopiesGuard() : ScopedValue(avoids_copies, true) {}
+
+Tensor weight_to_save(const Tensor& weight, const Tensor& factor) {
+  return avoids_copies && factor.dtype() != weight.dtype() ? weight.detach() : factor;
 }
 
 }  // namespace ramet

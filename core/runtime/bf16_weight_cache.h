@@ -27,7 +27,7 @@ class Bf16WeightCache {
   static Tensor convert(const Tensor& x, DType dtype);
 
   /// The copy that an update of `weight` should rewrite, in the same memory order; undefined if there is
-  /// none.
+  /// none. A mere slice of a weight has none, and the weight's copy is rounded again at its next use.
   static Tensor for_update(const Tensor& weight);
   /// After an update that did.
   static void updated(const Tensor& weight);
@@ -45,5 +45,15 @@ class Bf16WeightCache {
 
   std::unordered_map<const detail::Storage*, Entry> entries_;
 };
+
+/// For a scope on this thread, linear layers and convolutions save their weight itself for backward, and
+/// round it again there. A rounded copy then lives for one op only, and the results are the same.
+class [[nodiscard]] NoWeightCopiesGuard : detail::ScopedValue<bool> {
+ public:
+  NoWeightCopiesGuard();
+};
+
+/// What an op saves for backward after it has made `factor` from `weight`: under that guard, `weight`.
+Tensor weight_to_save(const Tensor& weight, const Tensor& factor);
 
 }  // namespace ramet

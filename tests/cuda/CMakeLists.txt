@@ -64,7 +64,7 @@ ramet_run_on_gpus(op_table core_tests --on-gpu --gtest_filter=OpTable.*Float*)
 ramet_run_on_gpus(core core_tests --on-gpu
   --gtest_filter=Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
-ramet_run_on_gpus(optim optim_tests --on-gpu --gtest_filter=Slices.*)
+ramet_run_on_gpus(optim optim_tests --on-gpu --gtest_filter=Slices.*:NoWeightCopies.Gives*)
 
 ramet_add_gpu_tests(kernels SOURCES kernels_test.cpp update_test.cpp LIBRARIES ramet::optim)
 ramet_add_gpu_tests(graph SOURCES graph_test.cpp LIBRARIES ramet::train Threads::Threads)

@@ -1,5 +1,5 @@
 ramet_add_tests(optim
-  SOURCES clip_test.cpp muon_test.cpp optimizer_test.cpp bf16_weight_cache_test.cpp
+  SOURCES clip_test.cpp muon_test.cpp no_weight_copies_test.cpp optimizer_test.cpp bf16_weight_cache_test.cpp
           rule_test.cpp schedule_test.cpp slices_test.cpp sparse_test.cpp state_test.cpp
   LIBRARIES ramet::optim ramet::nn)
 add_test(NAME optim.bf16_weight_cache_for_AVX2 COMMAND optim_tests --gtest_filter=Bf16WeightCache.*)
