@@ -1,15 +1,19 @@
-// The first backward shows which parameters get dense gradients, and those are given places in buckets. In
-// later ones each gradient moves to its place when it is complete, and full buckets start, in a fixed order.
+// The first backward shows which parameters get dense gradients, and those are given to buckets. In later
+// ones a bucket starts when its gradients are complete, in a fixed order. The small ones are packed into its
+// flat buffer, and each large one travels in the memory that backward wrote.
 // Afterwards the replicas tell each other what is left: gradients that are sparse, new or late.
 
+#include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
 #include <ramet/core/tensor_making.h>
 #include <ramet/nn/data_parallel.h>
+#include <ramet/nn/gradient_packing.h>
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
 
 namespace ramet::nn {
@@ -34,20 +38,21 @@ struct Report {
 struct Entry {
   std::string name;
   Tensor parameter;
-  Tensor place = {};  // In a bucket; undefined until some replica has had a dense gradient.
-  size_t bucket = 0;
+  std::optional<size_t> bucket = {};  // None until some replica has had a dense gradient.
+  bool is_packed = false;
+  /// Where the gradient is summed. Unless it is packed, this is held only during one backward.
+  Tensor place = {};
   /// A nested backward may add to a gradient more than once.
   int32_t expected_arrivals = 1;
   Report report = {};
 };
 
 struct Bucket {
-  Tensor flat;
+  Tensor flat;  // Of the entries that are packed.
   std::vector<Entry*> entries;
   size_t missing = 0;
 };
 
-DType sum_dtype(const Tensor& parameter) { return promote_types(parameter.dtype(), kFloat32); }
 int64_t aligned_size(const Tensor& tensor) {
   return (tensor.numel() + kAlignment - 1) / kAlignment * kAlignment;
 }
@@ -58,6 +63,25 @@ bool move_gradient(const Tensor& parameter, const Tensor& place) {
   gradient.defined() ? place.copy_(gradient.to_dense()) : place.zero_();
   parameter.set_grad({});
   return gradient.defined();
+}
+
+/// Takes the parameter's gradient to the entry's place. Returns whether it had one.
+bool take_gradient(Entry& entry) {
+  const Tensor& parameter = entry.parameter;
+  if (entry.is_packed) return move_gradient(parameter, entry.place);
+  const Dims strides = dense_strides_like(parameter);
+  Tensor gradient = parameter.grad();
+  if (gradient.defined() && !gradient.is_sparse() && gradient.dtype() == parameter.dtype() &&
+      same_strides(parameter.sizes(), gradient.strides(), strides)) {
+    parameter.set_grad({});
+    // The sum must not show through a handle that someone else has kept.
+    const bool is_ours = autograd::is_sole_owner(gradient);
+    entry.place =
+        is_ours ? gradient : empty_strided(parameter.sizes(), strides, gradient.options()).copy_(gradient);
+    return true;
+  }
+  entry.place = empty_strided(parameter.sizes(), strides, {parameter.dtype(), parameter.device()});
+  return move_gradient(parameter, entry.place);
 }
 
 /// Every replica's first `counts[rank]` rows, joined.
@@ -131,9 +155,9 @@ class GradientReducer::Buckets {
   /// A hook runs just before its gradient is added to `grad()`, so it is the one before that is ready now.
   void on_arrival(Entry& entry) {
     Entry* const ready = std::exchange(latest_, &entry);
-    if (ready != nullptr && ready->place.defined() && ready->report.arrivals == ready->expected_arrivals) {
-      ready->report.was_moved = move_gradient(ready->parameter, ready->place);
-      --buckets_[ready->bucket].missing;
+    if (ready != nullptr && ready->bucket && ready->report.arrivals == ready->expected_arrivals) {
+      ready->report.was_moved = take_gradient(*ready);
+      --buckets_[*ready->bucket].missing;
       while (started_ < buckets_.size() && buckets_[started_].missing == 0) start_next_bucket();
     }
     ++entry.report.arrivals;
@@ -142,27 +166,35 @@ class GradientReducer::Buckets {
   void start_next_bucket() {
     const Bucket& bucket = buckets_[started_++];
     for (Entry* entry : bucket.entries) {
-      if (!entry->report.was_moved) entry->report.was_moved = move_gradient(entry->parameter, entry->place);
+      if (!entry->report.was_moved) entry->report.was_moved = take_gradient(*entry);
+    }
+    for (const Entry* entry : bucket.entries) {
+      if (!entry->is_packed)
+        communicator_.start_all_reduce(alias(entry->place, {entry->place.numel()}, {1}, 0));
     }
     communicator_.start_all_reduce(bucket.flat);
   }
 
   void add_buckets(const std::vector<Entry*>& newcomers) {
     for (auto next = newcomers.begin(); next != newcomers.end();) {
-      const DType dtype = sum_dtype((*next)->parameter);
+      const DType dtype = gradient_sum_dtype((*next)->parameter);
       Bucket& bucket = buckets_.emplace_back();
       int64_t size = 0;
+      int64_t packed_size = 0;
       do {
-        size += aligned_size((*next)->parameter);
-        bucket.entries.push_back(*next++);
-      } while (next != newcomers.end() && sum_dtype((*next)->parameter) == dtype &&
+        Entry& entry = *bucket.entries.emplace_back(*next++);
+        entry.bucket = buckets_.size() - 1;
+        entry.is_packed = packs_gradient(entry.parameter);
+        size += aligned_size(entry.parameter);
+        if (entry.is_packed) packed_size += aligned_size(entry.parameter);
+      } while (next != newcomers.end() && gradient_sum_dtype((*next)->parameter) == dtype &&
                (size + (*next)->parameter.numel()) * element_size(dtype) <= bucket_bytes_);
-      bucket.flat = zeros({size}, {dtype, communicator_.device()});
+      bucket.flat = zeros({packed_size}, {dtype, communicator_.device()});
       int64_t offset = 0;
       for (Entry* entry : bucket.entries) {
+        if (!entry->is_packed) continue;
         entry->place =
             alias(bucket.flat, entry->parameter.sizes(), dense_strides_like(entry->parameter), offset);
-        entry->bucket = buckets_.size() - 1;
         offset += aligned_size(entry->parameter);
       }
     }
@@ -202,9 +234,9 @@ class GradientReducer::Buckets {
         sparse_entries.push_back(report.sparse_entries);
       }
       if (any.was_moved || any.has_dense_left) summed.push_back(&entry);
-      if (!entry.place.defined() && any.has_dense_left) {
+      if (!entry.bucket && any.has_dense_left) {
         newcomers.push_back(&entry);
-      } else if (entry.place.defined() && (any.has_dense_left || any.sparse_dim > 0)) {
+      } else if (entry.bucket && (any.has_dense_left || any.sparse_dim > 0)) {
         const Tensor rest = empty(entry.place.sizes(), entry.place.options());
         move_gradient(entry.parameter, rest);
         communicator_.start_all_reduce(late.emplace_back(&entry, rest).second);
@@ -217,6 +249,9 @@ class GradientReducer::Buckets {
     communicator_.wait("the sum of the gradients");
     for (const auto& [entry, rest] : late) entry->place.add_(rest);
     for (Entry* entry : summed) entry->parameter.set_grad(entry->place.to(entry->parameter.dtype()));
+    for (Entry& entry : entries_) {
+      if (!entry.is_packed) entry.place = {};
+    }
   }
 
   /// Only the rows that were touched travel.
@@ -230,7 +265,8 @@ class GradientReducer::Buckets {
     const Tensor values = own.defined() ? own.values() : empty(no_rows, parameter.options());
     const std::string purpose = "the sparse gradient of " + entry.name;
     const Tensor all_indices = gather_rows(communicator_, indices, counts, purpose).t().contiguous();
-    const Tensor all_values = gather_rows(communicator_, values, counts, purpose).to(sum_dtype(parameter));
+    const Tensor all_values =
+        gather_rows(communicator_, values, counts, purpose).to(gradient_sum_dtype(parameter));
     parameter.set_grad(
         sparse_coo_tensor(all_indices, all_values, parameter.sizes()).coalesce().to(parameter.dtype()));
   }

@@ -1,6 +1,7 @@
 // Replicas are held against one model that sees the whole batch.
 
 #include <distributed/devices.h>
+#include <ramet/core/memory.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/nn/moving_average.h>
 #include <ramet/nn/nn.h>
@@ -96,8 +97,15 @@ TEST_P(BucketSizes, EveryKindOfParameterTrainsAsOnOneDevice) {
   });
 }
 
-TEST(GradientReducer, AGradientThatArrivesAfterItsBucketHasLeftIsStillSummed) {
-  Linear source(2, 2);
+/// A square float32 weight of this side is just large enough to travel in its own memory.
+constexpr int64_t kLargeSide = 512;
+
+class Sides : public ::testing::TestWithParam<int64_t> {};
+INSTANTIATE_TEST_SUITE_P(GradientReducer, Sides, ::testing::Values(2, kLargeSide));
+
+TEST_P(Sides, AGradientThatArrivesAfterItsBucketHasLeftIsStillSummed) {
+  const int64_t side = GetParam();
+  Linear source(side, side);
   run_replicas(cpus(2), [&](Communicator& group) {
     const std::shared_ptr<Linear> layer = replicate(source, group);
     GradientReducer reducer(*layer, group, {.bucket_bytes = 1});
@@ -112,10 +120,63 @@ TEST(GradientReducer, AGradientThatArrivesAfterItsBucketHasLeftIsStillSummed) {
         });
       }
       reducer.backward(early + layer->weight.sum() + layer->bias.sum());
-      EXPECT_CLOSE(layer->weight.grad(), full({2, 2}, nested ? 102 : 2), 0);
-      EXPECT_CLOSE(layer->bias.grad(), full({2}, nested ? 102 : 2), 0);
+      EXPECT_CLOSE(layer->weight.grad(), full({side, side}, nested ? 102 : 2), 0);
+      EXPECT_CLOSE(layer->bias.grad(), full({side}, nested ? 102 : 2), 0);
       layer->zero_grad();
     }
+  });
+}
+
+TEST(GradientReducer, ALargeGradientIsSummedWhereBackwardWroteIt) {
+  Linear source(kLargeSide, kLargeSide);
+  run_replicas(cpus(2), [&](Communicator& group) {
+    const std::shared_ptr<Linear> layer = replicate(source, group);
+    const int64_t before = memory_stats(group.device()).allocated_bytes;
+    GradientReducer reducer(*layer, group);
+    const void* written = nullptr;
+    layer->weight.register_hook([&](const Tensor& gradient) {
+      written = gradient.data_ptr();
+      return Tensor();
+    });
+    for (int step = 1; step <= 3; ++step) {
+      reducer.backward(
+          layer->forward(full({1, kLargeSide}, step + group.rank(), {kFloat32, group.device()})).sum());
+      EXPECT_EQ(layer->weight.grad().data_ptr(), written);
+      EXPECT_CLOSE(layer->weight.grad(), full({kLargeSide, kLargeSide}, 2 * step + 1), 0);
+      EXPECT_CLOSE(layer->bias.grad(), full({kLargeSide}, 2), 0);
+      layer->zero_grad();
+      group.barrier();
+      EXPECT_LT(memory_stats(group.device()).allocated_bytes - before, layer->weight.nbytes());
+    }
+  });
+}
+
+TEST(GradientReducer, ALargeGradientMayBeMissingSparseSharedOrLaidOutOtherwise) {
+  Embedding source(kLargeSide, kLargeSide);
+  run_replicas(cpus(2), [&](Communicator& group) {
+    const std::shared_ptr<Embedding> table = replicate(source, group);
+    const Tensor& weight = table->weight;
+    GradientReducer reducer(*table, group);
+    const Tensor terms = arange(weight.numel()).to(group.device(), kFloat32).view(weight.sizes());
+    const Tensor nothing = zeros({}, group.device());
+    const auto expect_sum = [&](const Tensor& second_loss, const Tensor& expected) {
+      reducer.backward(group.rank() == 0 ? (weight * terms).sum() : second_loss);
+      EXPECT_TRUE(equal(weight.grad(), expected));
+      table->zero_grad();
+    };
+    expect_sum(nothing, terms);
+    const Tensor ids = arange(kLargeSide).to(group.device());
+    expect_sum(embedding(ids, weight, {.sparse = true}).sum(), terms + 1);
+
+    const Tensor kept = terms.clone();
+    if (group.rank() == 1) weight.set_grad(kept);
+    expect_sum(nothing, 2 * terms);
+    EXPECT_TRUE(equal(kept, terms));
+    if (group.rank() == 1) weight.set_grad(terms.t().contiguous().t());
+    expect_sum(nothing, 2 * terms);
+
+    reducer.backward(nothing);
+    EXPECT_FALSE(weight.grad().defined());
   });
 }
 

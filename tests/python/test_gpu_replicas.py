@@ -51,6 +51,15 @@ def test_sparse_gradients_and_a_gpu_without_samples(ramet):
     assert_agrees_with_the_cpu(ramet)
 
 
+def test_a_graph_sums_a_large_gradient_in_its_own_memory(ramet):
+    # The middle weight takes 1 MiB.
+    layers = [linear(512), linear(512), linear(3)]
+    options = {"batch_size": 4, "steps": 5, "eval_every": 100}
+    write_config(ramet.folder, layers, normal(24, 6), optimizer={"type": "sgd", "lr": 0.01}, train=options)
+    assert not slow_paths(train(ramet, "cuda:0-1", "--set", "train.cuda_graph=true"))
+    assert_agrees_with_the_cpu(ramet)
+
+
 def test_a_run_moves_from_cpus_to_gpus_and_back(ramet):
     # The last batch of an epoch leaves the fourth GPU without samples.
     write_run(ramet.folder, steps=8)

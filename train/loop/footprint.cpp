@@ -2,6 +2,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/runtime/meta.h>
+#include <ramet/nn/gradient_packing.h>
 #include <ramet/train/loop/footprint.h>
 #include <ramet/train/loop/replica.h>
 
@@ -55,8 +56,10 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   }
   footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
   footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
-  if (experiment.devices().size() > 1 || processes::count() > 1)
-    footprint.reserved_bytes += footprint.trainable_parameters * element_size(experiment.dtype());
+  if (experiment.devices().size() > 1 || processes::count() > 1) {
+    std::erase_if(parameters, std::not_fn(nn::packs_gradient));
+    footprint.reserved_bytes += count_elements(parameters) * element_size(experiment.dtype());
+  }
   return footprint;
 }
 
