@@ -12,9 +12,9 @@ ramet_add_layer(core
     cpu/matmul/plain_products.cpp
     cpu/runtime/backend.cpp cpu/runtime/library_report.cpp cpu/runtime/onednn.cpp cpu/runtime/thread_pool.cpp
     cpu/runtime/threads.cpp
-    distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transport.cpp distributed/layout.cpp
-    distributed/member.cpp distributed/rendezvous.cpp distributed/run_replicas.cpp distributed/supervisor.cpp
-    distributed/world.cpp
+    distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transfers.cpp
+    distributed/host_transport.cpp distributed/layout.cpp distributed/member.cpp distributed/rendezvous.cpp
+    distributed/run_replicas.cpp distributed/supervisor.cpp distributed/world.cpp
     kernels/dispatch.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/attention.cpp ops/attention_mask.cpp ops/batch_norm.cpp ops/class_rows.cpp
     ops/comparison.cpp ops/conv.cpp ops/conv_transpose.cpp ops/copy.cpp ops/factories.cpp ops/factors.cpp

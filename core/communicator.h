@@ -47,7 +47,7 @@ class Communicator {
   /// Starts an `all_reduce` of a contiguous tensor that runs beside other work. Leave the tensor alone until
   /// `wait`.
   ///
-  /// Where one of the three calls above has been made since the last `wait`, replicas may reach these starts
+  /// Where another call has moved tensors since the last `wait`, replicas may reach these starts
   /// at different points between further such calls. Each then begins at the first one by which all have.
   void start_all_reduce(const Tensor& tensor);
   /// Completes every sum that was started.
@@ -62,6 +62,14 @@ class Communicator {
   void synchronize();
   /// Throws if this process knows of a failure. It is no collective call, and waits for nothing.
   void throw_if_failed() const;
+
+  /// `tensor` has an entry for each replica along its first dimension, in float32, float64 or int64. Returns
+  /// the sum over the replicas of their entry number `rank()`. It is added in the order of rank, so its bits
+  /// do not depend on the transport.
+  Tensor reduce_scatter(const Tensor& tensor, std::string_view purpose = "reduce_scatter");
+  /// `tensor` has an entry for each replica along its first dimension. Entry `j` of the result is entry
+  /// `rank()` of replica `j`'s tensor.
+  Tensor all_to_all(const Tensor& tensor, std::string_view purpose = "all_to_all");
 
  private:
   friend class distributed::Member;

@@ -20,6 +20,27 @@ void run_in_place(Member& member, const Tensor& tensor, std::string_view purpose
   mark_written(tensor);
 }
 
+/// Sends each other replica its entry of `tensor`, and returns what they send here, stacked in the order of
+/// rank. This replica's own entry of the result is left unwritten.
+Tensor swap_entries(Communicator& group, const Tensor& tensor, std::string_view purpose) {
+  RAMET_CHECK(tensor.dim() > 0 && tensor.size(0) == group.size(),
+              "{}: the first dimension must have size {}, an entry for each replica, but the sizes are {}",
+              purpose, group.size(), tensor.sizes());
+  Tensor received = empty(tensor.sizes(), {tensor.dtype(), tensor.device()});
+  Member* member = Member::of(group);
+  if (member == nullptr) return received;
+  const Tensor sent = tensor.detach().contiguous();
+  distributed::Transfers transfers;
+  for (int peer = 0; peer < group.size(); ++peer) {
+    if (peer == group.rank()) continue;
+    transfers.sends.push_back({peer, sent[peer]});
+    transfers.receives.push_back({peer, received[peer]});
+  }
+  member->run(sent, purpose, Member::Priority::Normal,
+              [transfers](Transport& transport, const Tensor& /*sent*/) { transport.transfer(transfers); });
+  return received;
+}
+
 }  // namespace
 
 Communicator::Communicator(Device device) : device_(device) {}
@@ -101,6 +122,24 @@ void Communicator::synchronize() {
 
 void Communicator::throw_if_failed() const {
   if (member_) member_->throw_if_failed();
+}
+
+Tensor Communicator::reduce_scatter(const Tensor& tensor, std::string_view purpose) {
+  check_summable(tensor, purpose);
+  const Tensor received = swap_entries(*this, tensor, purpose);
+  const auto term = [&](int rank) { return (rank == rank_ ? tensor.detach() : received)[rank]; };
+  // A view of `received` would keep all the terms in memory.
+  Tensor sum = empty(received[0].sizes(), received.options());
+  sum.copy_(term(0));
+  for (int rank = 1; rank < size_; ++rank) sum.add_(term(rank));
+  return sum;
+}
+
+Tensor Communicator::all_to_all(const Tensor& tensor, std::string_view purpose) {
+  check_operand(tensor, purpose);
+  Tensor received = swap_entries(*this, tensor, purpose);
+  received[rank_].copy_(tensor.detach()[rank_]);
+  return received;
 }
 
 }  // namespace ramet

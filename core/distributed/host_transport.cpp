@@ -3,6 +3,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/cpu/runtime/parallel.h>
+#include <ramet/core/distributed/host_transfers.h>
 #include <ramet/core/distributed/host_transport.h>
 #include <ramet/core/ops/factories.h>
 
@@ -70,8 +71,13 @@ void copy_bytes(const Tensor& out, std::string& bytes) {
 
 class HostTransport final : public Transport {
  public:
-  HostTransport(Rendezvous& rendezvous, std::shared_ptr<SumBoard> board, int local_rank, int rank)
-      : rendezvous_(rendezvous), board_(std::move(board)), local_rank_(local_rank), rank_(rank) {}
+  HostTransport(Rendezvous& rendezvous, std::shared_ptr<SumBoard> board, HostTransfers transfers,
+                int local_rank, int rank)
+      : rendezvous_(rendezvous),
+        board_(std::move(board)),
+        transfers_(std::move(transfers)),
+        local_rank_(local_rank),
+        rank_(rank) {}
 
   void all_reduce(const Tensor& tensor) override {
     started_.push_back(
@@ -93,7 +99,10 @@ class HostTransport final : public Transport {
     }
   }
 
+  void transfer(const Transfers& transfers) override { transfers_.start(transfers); }
+
   void wait() override {
+    transfers_.finish();
     if (started_.empty()) return;
     rendezvous_.meet(local_rank_);
     advance();
@@ -149,6 +158,7 @@ class HostTransport final : public Transport {
 
   Rendezvous& rendezvous_;
   std::shared_ptr<SumBoard> board_;
+  HostTransfers transfers_;
   int local_rank_;
   int rank_;
   int64_t sums_ever_ = 0;
@@ -159,12 +169,14 @@ class HostTransport final : public Transport {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous, int first_rank) {
+std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous,
+                                                             const GroupLayout& layout) {
   const auto board = std::make_shared<SumBoard>();
+  std::vector<HostTransfers> transfers = HostTransfers::make(rendezvous, layout);
   std::vector<std::unique_ptr<Transport>> transports(rendezvous.local_size());
   for (int local_rank = 0; local_rank < rendezvous.local_size(); ++local_rank)
-    transports[local_rank] =
-        std::make_unique<HostTransport>(rendezvous, board, local_rank, first_rank + local_rank);
+    transports[local_rank] = std::make_unique<HostTransport>(
+        rendezvous, board, std::move(transfers[local_rank]), local_rank, layout.first_rank + local_rank);
   return transports;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/core/distributed/layout.h>
 #include <ramet/core/distributed/rendezvous.h>
 #include <ramet/core/distributed/transport.h>
 
@@ -7,6 +8,7 @@ namespace ramet::distributed {
 
 /// A transport for each replica, which works through this process's memory, and through MPI between
 /// processes. It takes tensors on any device.
-std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous, int first_rank);
+std::vector<std::unique_ptr<Transport>> make_host_transports(Rendezvous& rendezvous,
+                                                             const GroupLayout& layout);
 
 }  // namespace ramet::distributed

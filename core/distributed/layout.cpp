@@ -73,11 +73,13 @@ GroupLayout agree_on_layout(const std::vector<Device>& devices) {
   const std::vector<std::string> shares = processes::exchange(own);
   std::vector<std::string_view> gpus;
   for (int other = 0; other < processes::count(); ++other) {
-    if (other == process) layout.first_rank = layout.size;
+    const int first_rank = layout.size;
+    if (other == process) layout.first_rank = first_rank;
     for (std::string_view rest = shares[other]; !rest.empty(); ++layout.size) {
       const bool is_gpu = take<bool>(rest);
       if (const std::string_view identity = take_text(rest); is_gpu) gpus.push_back(identity);
     }
+    layout.local_sizes.push_back(layout.size - first_rank);
   }
   const std::string_view obstacle = obstacle_to_nccl(gpus, layout.size);
   layout.uses_nccl = obstacle.empty();

@@ -13,6 +13,7 @@ struct GroupLayout {
   std::vector<Device> devices;  // This process's.
   int first_rank = 0;
   int size = 0;
+  std::vector<int> local_sizes = {};  // How many replicas each process has.
   /// Whether every replica has a GPU to itself, and NCCL is there.
   bool uses_nccl = false;
   bool all_on_gpus = false;

@@ -90,6 +90,14 @@ void Member::wait(std::string_view purpose) {
   forget_sums();
 }
 
+void Member::start_transfers(Transfers transfers) {
+  perform([this, transfers = std::move(transfers)] { transport_.transfer(transfers); });
+}
+
+void Member::finish_transfers() {
+  perform([this] { transport_.wait(); });
+}
+
 void Member::forget_sums() {
   started_.clear();
   launched_ = 0;

@@ -41,6 +41,15 @@ class Member {
   void run(const Tensor& operand, std::string_view purpose, Priority priority, const Collective& collective);
   void start_sum(const Tensor& tensor);
   void wait(std::string_view purpose);
+  /// Every replica calls it at the same point, also with empty lists. The hosts compare no notes, so the
+  /// caller sees to it that sends and receives match. Autograd is not told of the writes.
+  ///
+  /// Leave the tensors alone until `finish_transfers`. Other calls may come between, and one that waits may
+  /// complete the transfers early.
+  void start_transfers(Transfers transfers);
+  /// Every replica calls it at the same point, before its next start. It also waits for the sums that have
+  /// been launched, which must be the same ones in all.
+  void finish_transfers();
   void throw_if_failed() const { rendezvous_.throw_if_failed(); }
 
   /// Every replica calls it, with no sum under way, and with a function that captures a CUDA graph. The hosts

@@ -16,7 +16,7 @@ namespace ramet::distributed {
 class Mpi {
  public:
   /// Each has an order of its own.
-  enum class Channel : uint8_t { Messages, Sums, Farewell };
+  enum class Channel : uint8_t { Messages, Sums, Transfers, Farewell };
   struct Place {
     int rank = 0;
     int count = 1;
@@ -30,6 +30,9 @@ class Mpi {
   virtual void start_gather(char* all, std::span<const int> sizes, std::span<const int> offsets) = 0;
   /// On `Sums`, in place.
   virtual void start_sum(void* values, int64_t count, DType dtype) = 0;
+  /// On `Transfers`. Between two processes, those with one tag match in the order of their starts.
+  virtual void start_send(const void* data, int64_t bytes, int process, int tag) = 0;
+  virtual void start_receive(void* data, int64_t bytes, int process, int tag) = 0;
   /// On `Farewell`: a barrier.
   virtual void start_farewell() = 0;
   /// Moves the channel's work on, and says whether all of it is done.

@@ -33,7 +33,7 @@ class Group {
     if (layout_.uses_nccl) {
       nccl_ = kernels::configure_nccl(layout_.devices.front());
     } else {
-      host_transports_ = make_host_transports(rendezvous_, layout_.first_rank);
+      host_transports_ = make_host_transports(rendezvous_, layout_);
     }
   }
 

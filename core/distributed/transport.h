@@ -8,8 +8,21 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace ramet::distributed {
+
+struct Parcel {
+  int peer;  ///< A rank among all replicas, and never one's own.
+  Tensor tensor;
+};
+
+/// The k-th send from one replica to another goes into the k-th receive of that other from it, which has the
+/// same dtype and number of elements. A tensor may be sent to several peers.
+struct Transfers {
+  std::vector<Parcel> sends = {};
+  std::vector<Parcel> receives = {};
+};
 
 /// One replica's end. The `Communicator` has checked that all replicas make the same calls in the same order,
 /// with tensors that are contiguous, not empty, on the replica's device, and alike in dtype and size.
@@ -26,6 +39,8 @@ class Transport {
   virtual void all_gather(const Tensor& all, const Tensor& own) = 0;
   /// Any dtype.
   virtual void broadcast(const Tensor& tensor, int root) = 0;
+  /// Any dtype. It counts as a collective, so a replica with nothing to send or receive calls it too.
+  virtual void transfer(const Transfers& transfers) = 0;
   /// Puts the calling thread's later ops after every collective started so far. On a GPU it holds up the
   /// stream and not the host.
   virtual void wait() = 0;

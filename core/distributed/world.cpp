@@ -166,6 +166,26 @@ void World::finish_sums(const Interruption& interruption) {
   summing_.clear();
 }
 
+void World::start_transfers(const std::vector<Message>& sends, const std::vector<Message>& receives) {
+  const std::scoped_lock lock(mutex_);
+  throw_if_failed();
+  // Receives come first, since MPI has to buffer a short message that arrives before its receive.
+  for (const auto& [process, tag, tensor] : receives) {
+    travelling_.push_back(tensor);
+    mpi_.start_receive(tensor.data_ptr(), tensor.nbytes(), process, tag);
+  }
+  for (const auto& [process, tag, tensor] : sends) {
+    travelling_.push_back(tensor);
+    mpi_.start_send(tensor.data_ptr(), tensor.nbytes(), process, tag);
+  }
+  mpi_.is_idle(Mpi::Channel::Transfers);
+}
+
+void World::finish_transfers(const Interruption& interruption) {
+  await(Mpi::Channel::Transfers, interruption);
+  travelling_.clear();
+}
+
 void World::await(Mpi::Channel channel, const Interruption& interruption) {
   const bool in_time = poll(timeout_seconds_, [&] {
     if (const std::scoped_lock lock(mutex_); mpi_.is_idle(channel)) return true;

@@ -9,12 +9,18 @@
 
 namespace ramet::distributed {
 
-/// This process's connection to the others. One thread uses it at a time, but any may call `announce` and
-/// `poll_alarms` meanwhile. After a failure here or in another process, every wait throws.
+/// This process's connection to the others. One thread uses it at a time, but any may call `start_transfers`,
+/// `announce` and `poll_alarms` meanwhile. After a failure here or in another process, every wait throws.
 class World {
  public:
   /// Throws to end a wait early.
   using Interruption = std::function<void()>;
+  /// A contiguous tensor on a `cpu:N`, on its way to or from another process.
+  struct Message {
+    int process;
+    int tag;
+    Tensor tensor;
+  };
 
   /// Connects on the first call. Null if this process was started alone.
   static World* join();
@@ -32,6 +38,10 @@ class World {
   /// Of a contiguous tensor on a `cpu:N`, in place.
   void start_sum(const Tensor& tensor);
   void finish_sums(const Interruption& interruption);
+  /// Between two processes, the messages with one tag keep their order.
+  void start_transfers(const std::vector<Message>& sends, const std::vector<Message>& receives);
+  /// Completes those of all threads, which start no others meanwhile.
+  void finish_transfers(const Interruption& interruption);
 
   /// Makes the other processes throw `error`, unless there has been a failure before.
   void announce(const std::exception_ptr& error);
@@ -65,6 +75,7 @@ class World {
   std::vector<int> sizes_;
   std::vector<int> offsets_;
   std::vector<Tensor> summing_;
+  std::vector<Tensor> travelling_;
 };
 
 /// What the exception says.

@@ -67,6 +67,24 @@ class LinkedMpi final : public Mpi {
     }
   }
 
+  void start_send(const void* data, int64_t bytes, int process, int tag) override {
+    Lane& transfers = lane(Channel::Transfers);
+    for (int64_t done = 0; done < bytes; done += kLongestMessage) {
+      RAMET_MPI(MPI_Isend, static_cast<const char*>(data) + done,
+                static_cast<int>(std::min(kLongestMessage, bytes - done)), MPI_BYTE, process, tag,
+                transfers.group, &transfers.requests.emplace_back());
+    }
+  }
+
+  void start_receive(void* data, int64_t bytes, int process, int tag) override {
+    Lane& transfers = lane(Channel::Transfers);
+    for (int64_t done = 0; done < bytes; done += kLongestMessage) {
+      RAMET_MPI(MPI_Irecv, static_cast<char*>(data) + done,
+                static_cast<int>(std::min(kLongestMessage, bytes - done)), MPI_BYTE, process, tag,
+                transfers.group, &transfers.requests.emplace_back());
+    }
+  }
+
   void start_farewell() override {
     Lane& farewell = lane(Channel::Farewell);
     RAMET_MPI(MPI_Ibarrier, farewell.group, &farewell.requests.emplace_back());
@@ -112,6 +130,7 @@ class LinkedMpi final : public Mpi {
 
  private:
   static constexpr int kAlarmTag = 1;
+  static constexpr int64_t kLongestMessage = int64_t{1} << 27;  // MPI counts in int.
 
   struct Lane {
     MPI_Comm group = MPI_COMM_NULL;
@@ -123,7 +142,7 @@ class LinkedMpi final : public Mpi {
 
   bool owns_mpi_ = false;  // Else the program has initialised it, and will finalise it.
   Place place_;
-  std::array<Lane, 3> lanes_;
+  std::array<Lane, 4> lanes_;
   std::string alarm_;
 };
 

@@ -97,6 +97,10 @@ class NcclTransport final : public distributed::Transport {
     });
   }
 
+  void transfer(const distributed::Transfers& /*transfers*/) override {
+    fail("transfers between chosen replicas do not go through NCCL");
+  }
+
   void wait() override {
     check_not_aborted();
     if (in_use_.empty()) return;
