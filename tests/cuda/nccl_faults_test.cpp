@@ -2,6 +2,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/communicator.h>
+#include <ramet/core/cuda.h>
 #include <ramet/core/distributed/member.h>
 
 #include <thread>
@@ -49,6 +50,62 @@ TEST(NcclFaults, RanksMustMakeTheSameCalls) {
   };
   EXPECT_ERROR(run_group({kFirst, kSecond}, other_sizes), "ncclAllReduce", "different collective calls");
   EXPECT_ERROR(run_group({kFirst, kSecond}, other_roots), "ncclBroadcast", "different collective calls");
+}
+
+/// Rank 0 sends `tensor` to rank 1, which receives into its own.
+distributed::Transfers first_to_second(int rank, const Tensor& tensor, int times = 1) {
+  const std::vector<distributed::Parcel> parcels(times, {1 - rank, tensor});
+  return rank == 0 ? distributed::Transfers{.sends = parcels} : distributed::Transfers{.receives = parcels};
+}
+
+TEST(NcclFaults, ATransferHoldsUpNeitherTheHostNorTheQueue) {
+  run_group({kFirst, kSecond}, [](Transport& transport, Device device, int rank) {
+    const Tensor values = ones_on(device) * (rank + 1);
+    transport.transfer(first_to_second(rank, values));
+    EXPECT_CLOSE(values, full({4}, rank + 1));  // The simulator runs only what is waited for.
+    transport.wait();
+    EXPECT_CLOSE(values, ones({4}));
+  });
+}
+
+TEST(NcclFaults, GroupsStayShortAndARankWithNoParcelsMakesNone) {
+  const int64_t groups = calls("ncclGroupEnd");
+  const int64_t sends = calls("ncclSend");
+  run_group({kFirst, kSecond}, [](Transport& transport, Device device, int rank) {
+    transport.transfer({});
+    transport.transfer(first_to_second(rank, ones_on(device), 300));
+    transport.wait();
+    cuda::synchronize(device);
+  });
+  EXPECT_EQ(calls("ncclSend"), sends + 300);
+  EXPECT_EQ(calls("ncclGroupEnd"), groups + int64_t{2} * 3);
+}
+
+TEST(NcclFaults, ASendAndItsReceiveMustAgree) {
+  const auto other_sizes = [](Transport& transport, Device device, int rank) {
+    transport.transfer(first_to_second(rank, ones_on(device, rank + 1)));
+  };
+  EXPECT_ERROR(run_group({kFirst, kSecond}, other_sizes), "ncclSend and ncclRecv", "differ in count");
+}
+
+TEST(NcclFaults, AReceiveWithoutASendTimesOut) {
+  const auto body = [](Communicator& group) {
+    distributed::Member& member = *distributed::Member::of(group);
+    member.start_transfers(first_to_second(group.rank(), ones_on(group.device()), group.rank()));
+    member.finish_transfers();
+  };
+  EXPECT_ERROR(run_replicas({kFirst, kSecond}, body, {.timeout_seconds = 1}), "ncclSend and ncclRecv",
+               "timed out");
+}
+
+TEST(NcclFaults, AFailedCallOfATransferEndsTheGroup) {
+  const auto body = [](Communicator& group) { group.all_to_all(ones_on(group.device(), 2)); };
+  for (const char* function : {"ncclGroupStart", "ncclSend", "ncclRecv", "ncclGroupEnd"}) {
+    simulator::fail_call(function);
+    const bool is_the_end = std::string_view(function) == "ncclGroupEnd";
+    EXPECT_ERROR(run_replicas({kFirst, kSecond}, body), is_the_end ? "a group of" : function,
+                 "failed: unhandled");
+  }
 }
 
 TEST(NcclFaults, JoiningEndsWhenARankNeverComes) {

@@ -49,6 +49,23 @@ void check_collectives(Transport& transport, int rank) {
   EXPECT_CLOSE(bytes, full({5}, 2), 0);
 }
 
+/// Rank 0 sends more parcels than one group takes, and gets one large one back.
+void check_transfers(Transport& transport, int rank) {
+  constexpr int kRows = 200;
+  const Tensor expected_rows = arange(int64_t{kRows} * 3).view({kRows, 3});
+  const Tensor rows = (expected_rows * (1 - rank)).to(kGpu);
+  const Tensor large = (arange(1 << 20, kFloat32) * rank).to(kGpu);
+  distributed::Transfers transfers;
+  for (const Tensor& row : rows.unbind())
+    (rank == 0 ? transfers.sends : transfers.receives).push_back({1 - rank, row});
+  (rank == 0 ? transfers.receives : transfers.sends).push_back({1 - rank, large});
+  transport.transfer({});
+  transport.transfer(transfers);
+  transport.wait();
+  EXPECT_CLOSE(rows, expected_rows, 0);
+  EXPECT_CLOSE(large, arange(1 << 20), 0);
+}
+
 /// As in a step: a graph starts a bucket's sum, and meanwhile needs another for batch norm.
 void check_sums_within_a_graph(Transport& transport, Transport& urgent, int rank) {
   const Tensor bucket = full({1 << 16}, rank + 1.0).to(kGpu);
@@ -78,6 +95,7 @@ void take_part(int rank, const std::filesystem::path& folder) {
   const std::unique_ptr<Transport> transport = join("first");
   const std::unique_ptr<Transport> urgent = may_overlap ? join("second") : nullptr;
   check_collectives(*transport, rank);
+  check_transfers(*transport, rank);
   check_sums_within_a_graph(*transport, urgent ? *urgent : *transport, rank);
   transport->check_health();
 }

@@ -1,10 +1,12 @@
 // Collectives over all the GPUs there are, real or simulated.
 
 #include <ramet/core/cuda.h>
+#include <ramet/core/kernels/graph.h>
 
 #include <set>
 
 #include "cuda/replica_threads.h"
+#include "distributed/transfer_checks.h"
 #include "support/assertions.h"
 
 namespace ramet::testing {
@@ -66,10 +68,47 @@ TEST(Nccl, AnotherThreadMayReadASumAfterTheWait) {
   });
 }
 
+TEST(Nccl, TransfersBetweenChosenReplicas) { run_replicas(all_gpus(), check_all_transfers); }
+
+TEST(Nccl, ReplicasThatItCannotConnectTransferThroughTheHost) {
+  run_replicas({"cuda:0", "cpu", "cuda:0"}, check_all_transfers);
+}
+
+/// Each replica passes its doubled values to the next, and takes those of the one before.
+void check_transfers_within_a_graph(Communicator& group) {
+  distributed::Member& member = *distributed::Member::of(group);
+  const int size = group.size();
+  const auto before = [&](int steps) { return (group.rank() + steps * (size - 1)) % size; };
+  const Tensor values = full({6}, group.rank() + 1.0).to(group.device());
+  const Tensor count = ones({1}).to(group.device());
+  std::unique_ptr<kernels::Graph> graph;
+  const auto step = [&] {
+    const Tensor received = empty_like(values);
+    member.start_transfers(
+        {.sends = {{(group.rank() + 1) % size, values * 2}}, .receives = {{before(1), received}}});
+    group.all_reduce(count);
+    member.finish_transfers();
+    values.copy_(received);
+  };
+  ASSERT_EQ(member.capture_together([&] { graph = kernels::capture_graph(group.device(), step); }),
+            std::nullopt);
+  for (int replays = 1; replays <= 2; ++replays) {
+    graph->replay();
+    EXPECT_CLOSE(values, full({6}, (before(replays) + 1) << replays), 0);
+  }
+  EXPECT_CLOSE(count, full({1}, size * size), 0);
+}
+
+TEST(Nccl, EachReplayOfAGraphTransfersAgain) {
+  if (cuda::device_count() > 1) run_replicas(all_gpus(), check_transfers_within_a_graph);
+  run_replicas({"cuda:0", "cuda:0"}, check_transfers_within_a_graph);
+}
+
 TEST(Nccl, RefusesWorkAfterAnAbort) {
   run_group(all_gpus(), [](Transport& transport, Device device, int /*rank*/) {
     transport.abort();
     EXPECT_ERROR(transport.all_reduce(zeros({1}).to(device)), device.str(), "aborted");
+    EXPECT_ERROR(transport.transfer({}), "aborted");
     EXPECT_ERROR(transport.wait(), "aborted");
   });
 }

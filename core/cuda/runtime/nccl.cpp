@@ -9,6 +9,7 @@
 #include <ramet/core/distributed/transport.h>
 #include <ramet/core/runtime/warning.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -34,6 +35,39 @@ ncclDataType_t summable_type(DType dtype) {
     case kFloat64: return ncclFloat64;
     default: fail("replicas sum float32, float64 or int64, but were given {}", dtype);
   }
+}
+
+/// A `Parcel` as NCCL takes it.
+struct Block {
+  int peer;
+  void* data;
+  size_t bytes;
+};
+
+/// The calls of one group.
+struct Round {
+  std::vector<Block> sends;
+  std::vector<Block> receives;
+};
+
+/// NCCL cuts a long group into several kernels, at points that may differ between ranks, and can then
+/// deadlock. So the groups are kept short. A parcel's round depends only on its number among those of its
+/// two ranks, since both must put it in the same one.
+std::vector<Round> plan_rounds(const distributed::Transfers& transfers, int ranks, Queue& queue) {
+  constexpr int kSendsPerRound = 128;
+  const size_t per_peer = std::max(1, kSendsPerRound / std::max(1, ranks - 1));
+  std::vector<Round> rounds;
+  const auto deal = [&](const std::vector<distributed::Parcel>& parcels, std::vector<Block> Round::* list) {
+    std::vector<size_t> dealt(ranks);
+    for (const auto& [peer, tensor] : parcels) {
+      const size_t round = dealt.at(peer)++ / per_peer;
+      if (round == rounds.size()) rounds.emplace_back();
+      (rounds[round].*list).push_back({peer, queue.use(tensor), static_cast<size_t>(tensor.nbytes())});
+    }
+  };
+  deal(transfers.sends, &Round::sends);
+  deal(transfers.receives, &Round::receives);
+  return rounds;
 }
 
 /// The communicator is non-blocking: no NCCL call holds up its thread, so another can always abort it.
@@ -97,8 +131,17 @@ class NcclTransport final : public distributed::Transport {
     });
   }
 
-  void transfer(const distributed::Transfers& /*transfers*/) override {
-    fail("transfers between chosen replicas do not go through NCCL");
+  void transfer(const distributed::Transfers& transfers) override {
+    constexpr std::string_view kName = "a group of ncclSend and ncclRecv";
+    Queue& queue = Queue::of(device_);
+    const std::vector<Round> rounds = plan_rounds(transfers, membership_.size, queue);
+    for (const distributed::Parcel& parcel : transfers.sends) in_use_.push_back(parcel.tensor);
+    for (const distributed::Parcel& parcel : transfers.receives) in_use_.push_back(parcel.tensor);
+    if (!rounds.empty()) order(queue.stream(), stream_);
+    // Ranks differ in their number of rounds, and one with none must also keep still while others launch.
+    meet_neighbours(kName);
+    for (const Round& round : rounds) call(kName, [&] { return start_group(round); });
+    meet_neighbours(kName);
   }
 
   void wait() override {
@@ -156,18 +199,36 @@ class NcclTransport final : public distributed::Transport {
     return addresses;
   }
 
+  /// The caller holds the lock.
+  ncclResult_t start_group(const Round& round) {
+    is_finished(ncclGroupStart(), "ncclGroupStart", communicator_);
+    try {
+      for (const auto& [peer, data, bytes] : round.sends)
+        is_finished(ncclSend(data, bytes, ncclUint8, peer, communicator_, stream_), "ncclSend",
+                    communicator_);
+      for (const auto& [peer, data, bytes] : round.receives)
+        is_finished(ncclRecv(data, bytes, ncclUint8, peer, communicator_, stream_), "ncclRecv",
+                    communicator_);
+    } catch (...) {
+      static_cast<void>(ncclGroupEnd());  // An open group would swallow this thread's later calls.
+      throw;
+    }
+    return ncclGroupEnd();
+  }
+
   /// A collective's kernel runs until every rank has launched its own. Meanwhile a thread that allocates, or
   /// loads a kernel, may wait for that GPU with a lock of the driver held, and so block a launch that is
   /// still due. Therefore the threads of one process launch together, and do nothing else until all have.
   template <class Start>
   void launch(std::string_view name, const Start& start) {
-    const auto meet = [&] {
-      neighbours_.arrive();
-      await(name, [&] { return neighbours_.all_have_arrived(); });
-    };
-    meet();
+    meet_neighbours(name);
     call(name, start);
-    meet();
+    meet_neighbours(name);
+  }
+
+  void meet_neighbours(std::string_view name) {
+    neighbours_.arrive();
+    await(name, [&] { return neighbours_.all_have_arrived(); });
   }
 
   /// Returns once NCCL has done its part on the host. Only then is a collective on the stream, and only then

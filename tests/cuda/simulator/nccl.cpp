@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "cuda/simulator/machine.h"
 #include "cuda/simulator/nccl_group.h"
@@ -46,12 +47,32 @@ bool races_with_another(const ncclComm& communicator) {
   });
 }
 
+/// What a thread has called since its outermost `ncclGroupStart`. Only sends and receives are modelled, on
+/// one communicator and one stream.
+struct OpenGroup {
+  int depth = 0;
+  ncclResult_t error = ncclSuccess;
+  ncclComm_t communicator = nullptr;
+  std::vector<Transfer> transfers = {};
+};
+
+OpenGroup& open_group() {
+  thread_local OpenGroup group;
+  return group;
+}
+
+ncclResult_t readiness_of(ncclComm_t communicator) {
+  if (communicator == nullptr || communicator->rank().gone) return ncclInvalidArgument;
+  const ncclResult_t state = communicator->rank().state;
+  return state == ncclInProgress ? ncclInvalidArgument : state;
+}
+
 ncclResult_t start(ncclComm_t communicator, const Call& call, size_t results) {
   const std::scoped_lock lock(machine().mutex);
   if (should_fail(std::string(call.kind.function).c_str())) return ncclSystemError;
-  if (communicator == nullptr || communicator->rank().gone) return ncclInvalidArgument;
+  if (open_group().depth > 0) return ncclInvalidUsage;
+  if (const ncclResult_t readiness = readiness_of(communicator); readiness != ncclSuccess) return readiness;
   const Rank& rank = communicator->rank();
-  if (rank.state != ncclSuccess) return rank.state == ncclInProgress ? ncclInvalidArgument : rank.state;
   const size_t bytes = call.kind.bytes();
   if (bytes == 0 || call.kind.root < 0 || call.kind.root >= communicator->group.size() ||
       !is_device_memory(call.stream, call.send, bytes) ||
@@ -61,6 +82,47 @@ ncclResult_t start(ncclComm_t communicator, const Call& call, size_t results) {
   if (!is_running(call.stream) || races_with_another(*communicator)) return ncclInvalidUsage;
   communicator->group.start(communicator->number, call);
   return ncclInProgress;
+}
+
+ncclResult_t check(ncclComm_t communicator, const Transfer& transfer) {
+  const Call& call = transfer.call;
+  if (should_fail(std::string(call.kind.function).c_str())) return ncclSystemError;
+  if (const ncclResult_t readiness = readiness_of(communicator); readiness != ncclSuccess) return readiness;
+  const size_t bytes = call.kind.bytes();
+  if (bytes == 0 || transfer.peer < 0 || transfer.peer >= communicator->group.size() ||
+      !is_device_memory(call.stream, transfer.is_send() ? call.send : call.receive, bytes) ||
+      call.stream->device != communicator->rank().device) {
+    return ncclInvalidArgument;
+  }
+  const OpenGroup& open = open_group();
+  const bool fits = open.transfers.empty() ||
+                    (open.communicator == communicator && open.transfers[0].call.stream == call.stream);
+  return fits && is_running(call.stream) ? ncclSuccess : ncclInvalidUsage;
+}
+
+/// A group in which a call has failed starts nothing.
+ncclResult_t close_group() {
+  OpenGroup group = std::exchange(open_group(), {});
+  if (group.error != ncclSuccess || group.transfers.empty()) return group.error;
+  if (const ncclResult_t readiness = readiness_of(group.communicator); readiness != ncclSuccess)
+    return readiness;
+  if (races_with_another(*group.communicator)) return ncclInvalidUsage;
+  group.communicator->group.start(group.communicator->number, std::move(group.transfers));
+  return ncclInProgress;
+}
+
+/// A call outside a group is a group of its own.
+ncclResult_t add_to_group(ncclComm_t communicator, const Transfer& transfer) {
+  const std::scoped_lock lock(machine().mutex);
+  OpenGroup& open = open_group();
+  const ncclResult_t result = check(communicator, transfer);
+  if (result == ncclSuccess) {
+    open.communicator = communicator;
+    open.transfers.push_back(transfer);
+  } else {
+    open.error = result;
+  }
+  return open.depth > 0 ? result : close_group();
 }
 
 ncclResult_t leave(const char* name, ncclComm_t communicator, bool aborts) {
@@ -126,6 +188,31 @@ ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDa
 ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type, int root,
                            ncclComm_t communicator, cudaStream_t stream) {
   return start(communicator, {{__func__, count, type, root}, send, receive, stream}, 1);
+}
+
+ncclResult_t ncclSend(const void* send, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
+                      cudaStream_t stream) {
+  return add_to_group(communicator, {{{__func__, count, type}, send, nullptr, stream}, peer});
+}
+
+ncclResult_t ncclRecv(void* receive, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
+                      cudaStream_t stream) {
+  return add_to_group(communicator, {{{__func__, count, type}, nullptr, receive, stream}, peer});
+}
+
+ncclResult_t ncclGroupStart() {
+  const std::scoped_lock lock(machine().mutex);
+  if (should_fail(__func__)) return ncclSystemError;
+  ++open_group().depth;
+  return ncclSuccess;
+}
+
+ncclResult_t ncclGroupEnd() {
+  const std::scoped_lock lock(machine().mutex);
+  OpenGroup& open = open_group();
+  if (open.depth == 0) return ncclInvalidUsage;
+  if (should_fail(__func__)) open.error = ncclSystemError;
+  return --open.depth > 0 ? ncclSuccess : close_group();
 }
 
 // A test that makes this fail gets the error of a lost connection.

@@ -37,22 +37,18 @@ std::string contribution_to(const Call& call) {
   return {static_cast<const char*>(call.send), call.kind.bytes()};
 }
 
+std::optional<Mailbox> mailbox_of(const std::string& id) {
+  const std::string folder = setting("RAMET_SIMULATOR_NETWORK", "");
+  return folder.empty() ? std::nullopt : std::optional(Mailbox(folder, id));
+}
+
 }  // namespace
 
-size_t Call::Kind::bytes() const {
-  switch (type) {
-    case ncclUint8: return count;
-    case ncclFloat32: return 4 * count;
-    case ncclInt64:
-    case ncclFloat64: return 8 * count;
-    default: return 0;
-  }
-}
-
-Group::Group(const std::string& id, int size) : ranks_(size), seed_(std::hash<std::string>()(id)) {
-  if (const std::string folder = setting("RAMET_SIMULATOR_NETWORK", ""); !folder.empty())
-    mailbox_.emplace(folder, id);
-}
+Group::Group(const std::string& id, int size)
+    : ranks_(size),
+      mailbox_(mailbox_of(id)),
+      links_(mailbox_ ? &*mailbox_ : nullptr),
+      seed_(std::hash<std::string>()(id)) {}
 
 void Group::join(int rank) {
   ranks_[rank].device = current_device();
@@ -76,10 +72,20 @@ void Group::start(int rank, const Call& call) {
   advance();
 }
 
+void Group::start(int rank, std::vector<Transfer> transfers) {
+  Rank& own = ranks_[rank];
+  own.transfers = std::move(transfers);
+  own.stream = own.transfers.front().call.stream;
+  own.state = ncclInProgress;
+  for (Transfer& transfer : own.transfers) links_.offer(rank, transfer);
+  advance();
+}
+
 void Group::leave(int rank, bool aborts) {
   ranks_[rank].gone = true;
   ranks_[rank].aborted = aborts;
   ranks_[rank].call.reset();
+  ranks_[rank].transfers.clear();
   if (mailbox_) mailbox_->post("gone", rank, aborts ? "aborted" : "destroyed");
 }
 
@@ -90,6 +96,7 @@ bool Group::have_all_left() const {
 void Group::advance() {
   if (mailbox_) read_mail();
   if (!is_complete_) return finish_joining();
+  for (int rank = 0; rank < size(); ++rank) finish_transfers(rank);
   if (!mailbox_) return finish_call_in_this_process();
   for (Rank& rank : ranks_) {
     if (rank.call) finish_call_by_mail(rank);
@@ -159,6 +166,19 @@ void Group::finish_call_by_mail(Rank& rank) {
   submit(call.stream, rank.device,
          [this, call, number = rank.calls, all] { write_result(call, number, all); });
   rank.state = ncclSuccess;
+}
+
+void Group::finish_transfers(int rank) {
+  Rank& own = ranks_[rank];
+  if (own.transfers.empty() || own.state != ncclInProgress) return;
+  for (const Transfer& transfer : own.transfers) {
+    const Links::Offer* other = links_.counterpart(rank, transfer);
+    if (other == nullptr && !ranks_[transfer.peer].aborted) return;
+    if (other != nullptr && !Links::matches(transfer, *other))
+      return set_state(ncclInvalidUsage, "a send and its receive differ in count or type");
+  }
+  for (const Transfer& transfer : std::exchange(own.transfers, {})) links_.complete(rank, transfer);
+  own.state = ncclSuccess;
 }
 
 void Group::write_result(const Call& call, int64_t number, Contributions all) const {

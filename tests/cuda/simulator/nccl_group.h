@@ -6,31 +6,12 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "cuda/simulator/mailbox.h"
+#include "cuda/simulator/nccl_links.h"
 
 namespace ramet::simulator {
-
-struct Call {
-  /// What all ranks must agree on.
-  struct Kind {
-    std::string_view function;
-    size_t count;
-    ncclDataType_t type;
-    int root = 0;
-
-    bool operator==(const Kind&) const = default;
-    /// Of one rank's contribution; 0 for a type that is not modelled.
-    size_t bytes() const;
-  };
-
-  Kind kind;
-  const void* send;
-  void* receive;
-  cudaStream_t stream;
-};
 
 struct Rank {
   std::string gpu = {};  // With its machine. Empty until it joins.
@@ -39,12 +20,16 @@ struct Rank {
   bool gone = false;
   bool aborted = false;
   int64_t calls = 0;
-  std::optional<Call> call = {};  // While it is in progress.
-  cudaStream_t stream = nullptr;  // Of its latest call.
+  std::optional<Call> call = {};         // While it is in progress.
+  std::vector<Transfer> transfers = {};  // The same for a group of sends and receives.
+  cudaStream_t stream = nullptr;         // Of its latest call.
 };
 
 /// A call stays in progress until every rank has made its own, as NCCL's may. Only then does the collective
 /// go on the ranks' streams, where it is put off like any other work.
+///
+/// A group of sends and receives involves only its peers. It stays in progress until each has made the
+/// matching call, so ranks that wait for each other in separate groups never finish.
 ///
 /// A rank that aborts holds nobody up. Collectives that have yet to run complete without an error, and with
 /// zeros for its part.
@@ -60,6 +45,7 @@ class Group {
 
   void join(int rank);
   void start(int rank, const Call& call);
+  void start(int rank, std::vector<Transfer> transfers);
   void leave(int rank, bool aborts);
   /// Takes in what other processes have done, and completes the calls that all have made.
   void advance();
@@ -73,10 +59,12 @@ class Group {
   void finish_joining();
   void finish_call_in_this_process();
   void finish_call_by_mail(Rank& rank);
+  void finish_transfers(int rank);
   void write_result(const Call& call, int64_t number, Contributions all) const;
 
   std::vector<Rank> ranks_;
   std::optional<Mailbox> mailbox_;
+  Links links_;
   size_t seed_;
   bool is_complete_ = false;
   std::string error_;
