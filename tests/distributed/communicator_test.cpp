@@ -1,4 +1,5 @@
 #include <distributed/devices.h>
+#include <distributed/transfer_checks.h>
 #include <ramet/core/communicator.h>
 #include <ramet/core/distributed/layout.h>
 #include <support/assertions.h>
@@ -46,6 +47,46 @@ TEST_P(Replicas, GatherBroadcastAndExchange) {
   });
 }
 
+TEST_P(Replicas, AllToAll) { run_replicas(cpus(GetParam()), testing::check_all_to_all); }
+
+TEST_P(Replicas, ReduceScatter) { run_replicas(cpus(GetParam()), testing::check_reduce_scatter); }
+
+class Transfers : public ::testing::TestWithParam<int> {};
+INSTANTIATE_TEST_SUITE_P(Counts, Transfers, ::testing::Values(2, 3));
+
+TEST_P(Transfers, MayBeUnevenOrEmpty) { run_replicas(cpus(GetParam()), testing::check_uneven_transfers); }
+
+TEST_P(Transfers, AllowOtherCallsMeanwhile) {
+  run_replicas(cpus(GetParam()), testing::check_calls_during_transfers);
+}
+
+TEST_P(Transfers, TakeViewsAndLetGoOfThem) {
+  run_replicas(cpus(GetParam()), testing::check_transfers_of_views);
+}
+
+TEST_P(Transfers, EndWithTheErrorOfAReplicaThatFailsMeanwhile) {
+  const auto body = [](Communicator& group) {
+    const auto meanwhile = [&] {
+      if (group.rank() == 1) throw InputError("a bad sample");
+    };
+    testing::check_parcels(group, [](int, int) { return 2; }, meanwhile);
+  };
+  EXPECT_INPUT_ERROR(run_replicas(cpus(GetParam()), body), "a bad sample");
+}
+
+TEST(Communicator, AReceiveThatFitsNoSendIsAnError) {
+  for (const int sends : {0, 1}) {
+    const auto body = [&](Communicator& group) {
+      distributed::Transfers transfers;
+      if (group.rank() == 0) transfers.receives.push_back({1, zeros({3}, group.device())});
+      if (group.rank() == 1) transfers.sends.assign(sends, {0, zeros({2}, group.device())});
+      distributed::Member::of(group)->start_transfers(std::move(transfers));
+      distributed::Member::of(group)->finish_transfers();
+    };
+    EXPECT_ERROR(run_replicas(cpus(2), body), "out of step", "[3] from replica 1");
+  }
+}
+
 TEST(Communicator, StartedSumsMayFallOnEitherSideOfAnotherCall) {
   run_replicas(cpus(2), [](Communicator& group) {
     const Tensor started = full({3}, 1.0, group.device());
@@ -69,6 +110,15 @@ TEST(Communicator, ReplicasThatAreOutOfStepGetAnError) {
     group.start_all_reduce(ones({group.rank() + 2}, group.device()));
   };
   EXPECT_ERROR(run_replicas(cpus(2), unequal_starts), "out of step");
+  const auto unequal_entries = [](Communicator& group) {
+    group.reduce_scatter(ones({2, group.rank()}, group.device()));
+  };
+  EXPECT_ERROR(run_replicas(cpus(2), unequal_entries), "out of step", "[2, 0]", "[2, 1]");
+  const auto other_calls = [](Communicator& group) {
+    const Tensor entries = ones({2}, group.device());
+    group.rank() == 0 ? group.all_to_all(entries) : group.reduce_scatter(entries);
+  };
+  EXPECT_ERROR(run_replicas(cpus(2), other_calls), "out of step", "all_to_all", "reduce_scatter");
   const auto one_leaves = [](Communicator& group) {
     if (group.rank() == 0) group.barrier("the tenth step");
   };
@@ -81,6 +131,10 @@ TEST(Communicator, RefusesTensorsThatItCannotSum) {
   EXPECT_ERROR(alone.all_reduce(ones({1}, kBFloat16)), "float32", "bfloat16");
   EXPECT_ERROR(alone.start_all_reduce(ones({2, 2}).t()), "contiguous");
   EXPECT_ERROR(alone.broadcast(ones({1}), 1), "no replica 1");
+  EXPECT_ERROR(alone.reduce_scatter(ones({1}, kBFloat16)), "reduce_scatter", "bfloat16");
+  EXPECT_ERROR(alone.reduce_scatter(ones({2, 3})), "must have size 1", "[2, 3]");
+  EXPECT_ERROR(alone.all_to_all(ones({})), "all_to_all", "must have size 1");
+  EXPECT_ERROR(alone.all_to_all(ones({1}, Device("cpu:1"))), "is on cpu,", "cpu:1");
 }
 
 TEST(RunReplicas, OneThatThrowsStopsAllWithItsError) {

@@ -203,6 +203,40 @@ def test_a_rank_tells_of_its_failure_before_an_abort_that_never_returns(ramet, t
     assert_mentions(done.stderr, "Stopping: process 1: ncclAllReduce failed")
 
 
+def run_case(test_program, case: str, first: str, second: str, **options) -> subprocess.CompletedProcess[str]:
+    """A test of tests/distributed/between_processes.cpp, on these devices in each of two processes."""
+    program = test_program("between_processes")
+    command = program.command(f"--gtest_filter=Processes.{case}", "--gtest_color=no")
+    commands = [["env", f"RAMET_TEST_DEVICES={devices}", *command] for devices in (first, second)]
+    done = run_apart(program, *commands, **options)
+    # The status does not tell, since the launcher reports an error after any failure of a replica.
+    assert done.stdout.count("[  PASSED  ] 1 test") == 2, done.stdout + done.stderr
+    return done
+
+
+@pytest.mark.parametrize(("first", "second", "replicas"), [("cpu", "cpu", 2), ("cpu:0-1", "cpu:0-2", 5)])
+def test_replicas_transfer_tensors_through_mpi(test_program, first, second, replicas):
+    assert f"{replicas} replicas through MPI" in run_case(test_program, "Transfer", first, second).stdout
+
+
+@needs_simulator
+@pytest.mark.parametrize(("second", "transport"), [("cuda:2", "NCCL"), ("cuda:0", "MPI")])
+def test_gpus_of_two_processes_transfer_tensors(test_program, second, transport):
+    with tempfile.TemporaryDirectory() as network:
+        variables = simulated(network=network, devices=3)
+        done = run_case(test_program, "Transfer", "cuda:0-1", second, env=variables)
+    assert f"3 replicas through {transport}" in done.stdout
+
+
+def test_a_large_parcel_travels_in_several_messages(test_program):
+    run_case(test_program, "TransferMoreThanOneMessageHolds", "cpu", "cpu")
+
+
+@pytest.mark.parametrize("case", ["AFailureEndsATransfer", "AParcelThatNeverComesTimesOut"])
+def test_a_transfer_that_cannot_finish_ends_all_ranks(test_program, case):
+    run_case(test_program, case, "cpu:0-1", "cpu")
+
+
 def test_an_error_in_every_rank_is_printed_once(ranks):
     assert ranks("train", "net.json", "--set", "optimiser.lr=1", status=2).stderr.count("error:") == 1
 
