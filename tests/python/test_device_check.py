@@ -13,7 +13,8 @@ def test_without_a_gpu_the_cpu_is_checked_against_float64(ramet):
     done = ramet("devices", "--check", env=environment(CUDA_VISIBLE_DEVICES=""))
     assert "the CPU in fp64" in done.stdout
     assert re.search(r"^attention, packed, window +bf16 .* cpu .* GFLOP/s +ok$", done.stdout, re.MULTILINE)
-    assert re.search(r"^sum through host memory .* cpu:0-1 .* ok$", done.stdout, re.MULTILINE)
+    for name in ("sum through host memory", "all_to_all", "reduce_scatter"):
+        assert re.search(rf"^{name} .* cpu:0-1 .* ok$", done.stdout, re.MULTILINE)
     assert re.search(r"^All \d+ checks passed", done.stdout, re.MULTILINE)
     assert "warning" not in done.stdout + done.stderr
 
@@ -29,6 +30,8 @@ def test_two_simulated_gpus_pass(ramet):
     assert {
         ("clone from cuda:0", "cuda:1"),
         ("sum through NCCL", "cuda:0-1"),
+        ("all_to_all", "cuda:0-1"),
+        ("reduce_scatter", "cuda:0-1"),
         ("CNN steps", "cuda:0-1"),
     } <= done
 

@@ -1,4 +1,4 @@
-// What travels between devices: a cloned model, and sums.
+// What travels between devices: a cloned model, and the tensors of collectives.
 
 #include <ramet/core/check.h>
 #include <ramet/core/communicator.h>
@@ -26,24 +26,62 @@ void check_clone(Device from, Device to, int64_t side, Finding& finding) {
   finding.speed = gigabytes(side) / seconds_per_call(to, [&] { layer.clone(to); });
 }
 
-/// Whole numbers add up exactly in any order, and each replica's are its own.
-void check_sum(const std::vector<Device>& group, int64_t side, Finding& finding) {
-  constexpr int kTimedSums = 8;
+/// One replica's part in a collective. `run` may change its operand, and returns the result.
+struct Trial {
+  Tensor operand;
+  Tensor expected;
+  std::function<Tensor(const Tensor&)> run;
+};
+/// Replica `rank` contributes `pattern * (rank + 1)`. These are whole numbers, which add up exactly in any
+/// order.
+using MakeTrial = Trial (*)(Communicator& group, const Tensor& pattern);
+
+/// 1 + 2 + ... for all replicas.
+int64_t total_factor(const Communicator& group) { return int64_t{group.size()} * (group.size() + 1) / 2; }
+
+/// As much of `pattern` as makes an equal entry for each replica.
+Tensor entries_of(const Communicator& group, const Tensor& pattern) {
+  const int64_t width = pattern.numel() / group.size();
+  return pattern.slice(0, 0, width * group.size()).view({group.size(), width});
+}
+
+Trial sum_trial(Communicator& group, const Tensor& pattern) {
+  return {pattern * (group.rank() + 1), pattern * total_factor(group), [&group](const Tensor& own) {
+            group.all_reduce(own);
+            return own;
+          }};
+}
+
+Trial all_to_all_trial(Communicator& group, const Tensor& pattern) {
+  const Tensor entries = entries_of(group, pattern);
+  return {entries * (group.rank() + 1),
+          (arange(group.size(), kFloat32) + 1).unsqueeze(1) * entries[group.rank()],
+          [&group](const Tensor& own) { return group.all_to_all(own); }};
+}
+
+Trial reduce_scatter_trial(Communicator& group, const Tensor& pattern) {
+  const Tensor entries = entries_of(group, pattern);
+  return {entries * (group.rank() + 1), entries[group.rank()] * total_factor(group),
+          [&group](const Tensor& own) { return group.reduce_scatter(own); }};
+}
+
+void check_collective(const std::vector<Device>& group, MakeTrial make_trial, int64_t side,
+                      Finding& finding) {
+  constexpr int kTimedCalls = 8;
   const Tensor pattern = (arange(side * side) % 251 + 1).to(kFloat32);
-  const int64_t replicas = std::ssize(group);
-  const Tensor expected = pattern * (replicas * (replicas + 1) / 2);
-  std::vector<double> errors(replicas);
+  std::vector<double> errors(group.size());
   const auto take_part = [&](Communicator& communicator) {
-    const Tensor own = (pattern * (communicator.rank() + 1)).to(communicator.device());
-    communicator.all_reduce(own);
-    errors[communicator.local_rank()] = relative_error(own, expected);
+    const Trial trial = make_trial(communicator, pattern);
+    const Tensor own = trial.operand.to(communicator.device());
+    errors[communicator.local_rank()] = relative_error(trial.run(own), trial.expected);
     communicator.barrier();
     const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < kTimedSums; ++i) communicator.all_reduce(own);
+    for (int i = 0; i < kTimedCalls; ++i) trial.run(own);
     cuda::synchronize(communicator.device());
     if (communicator.rank() != 0) return;
-    finding.check += fmt::format(" through {}", communicator.transport());
-    finding.speed = kTimedSums * gigabytes(side) /
+    // All collectives have one transport, and only this name leaves room for it in the table.
+    if (make_trial == sum_trial) finding.check += fmt::format(" through {}", communicator.transport());
+    finding.speed = kTimedCalls * gigabytes(side) /
                     std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   };
   run_replicas(group, take_part, {.timeout_seconds = 60});
@@ -69,9 +107,14 @@ void check_transfers(const DeviceCheck& check, const Report& report) {
                    [&](Finding& finding) { check_clone(from, to, side, finding); }));
     from = to;
   }
-  if (!group.empty())
-    report(
-        attempt(row("sum", range_text(group)), [&](Finding& finding) { check_sum(group, side, finding); }));
+  if (group.empty()) return;
+  const auto collective = [&](std::string name, MakeTrial make_trial) {
+    report(attempt(row(std::move(name), range_text(group)),
+                   [&](Finding& finding) { check_collective(group, make_trial, side, finding); }));
+  };
+  collective("sum", sum_trial);
+  collective("all_to_all", all_to_all_trial);
+  collective("reduce_scatter", reduce_scatter_trial);
 }
 
 }  // namespace ramet::train::device_check
