@@ -66,12 +66,12 @@ class GradientBlocks {
   DType result_dtype_ = kFloat32;
 };
 
+}  // namespace
+
 Tensor factor_for(const Tensor& norm, double max_norm) {
   constexpr double kEps = 1e-6;  // As in PyTorch.
   return clamp(max_norm / (norm + kEps), std::nullopt, 1.0);
 }
-
-}  // namespace
 
 Tensor clip_factor(const std::vector<Tensor>& parameters, double max_norm) {
   return factor_for(GradientBlocks(parameters).norm(), max_norm);

@@ -10,3 +10,4 @@
 #include <ramet/optim/rule_optimizer.h>
 #include <ramet/optim/schedule.h>
 #include <ramet/optim/sgd.h>
+#include <ramet/optim/sharded_optimizer.h>

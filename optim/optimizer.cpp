@@ -2,37 +2,13 @@
 #include <ramet/core/guards.h>
 #include <ramet/core/message_text.h>
 #include <ramet/optim/clip_factor.h>
-#include <ramet/optim/optimizer.h>
+#include <ramet/optim/optimizer_impl.h>
 #include <ramet/optim/option_checks.h>
-#include <ramet/optim/parameter_state.h>
 
 #include <algorithm>
 #include <unordered_set>
 
 namespace ramet::optim {
-
-struct Optimizer::Impl {
-  struct Group {
-    std::vector<size_t> members;
-    // Those of the step under way.
-    detail::StateLayout layout = {};
-    double lr = 0;
-  };
-
-  size_t group_of(size_t member) const {
-    const auto holds = [&](const Group& group) { return std::ranges::binary_search(group.members, member); };
-    return std::ranges::find_if(groups, holds) - groups.begin();
-  }
-
-  std::vector<Tensor> parameters;
-  std::vector<ParameterState> states;
-  std::vector<Group> groups = {Group{}};
-  std::optional<double> max_grad_norm;
-
-  // Kept between steps for their capacity only.
-  std::vector<ParameterState*> waiting;
-  detail::UpdateBatch batch;
-};
 
 Optimizer::Optimizer(const NamedTensors& parameters) : impl_(std::make_unique<Impl>()) {
   RAMET_CHECK(!parameters.empty(),
@@ -84,6 +60,13 @@ void Optimizer::step() {
 }
 
 void Optimizer::step(const Schedule& schedule, int64_t step_index) {
+  RAMET_CHECK(!impl_->is_sharded, "optimizer: it is sharded, so call the step of its ShardedOptimizer");
+  step_clipped_by(schedule, step_index,
+                  [this](double max_norm) { return clip_factor(impl_->parameters, max_norm); });
+}
+
+void Optimizer::step_clipped_by(const Schedule& schedule, int64_t step_index,
+                                const std::function<Tensor(double)>& factor) {
   const NoGradGuard no_grad;
   // A bad option must not leave the model half updated.
   for (size_t index = 0; index < impl_->groups.size(); ++index) {
@@ -97,8 +80,7 @@ void Optimizer::step(const Schedule& schedule, int64_t step_index) {
     }
   }
 
-  const Tensor scale =
-      impl_->max_grad_norm ? clip_factor(impl_->parameters, *impl_->max_grad_norm) : Tensor();
+  const Tensor scale = impl_->max_grad_norm ? factor(*impl_->max_grad_norm) : Tensor();
   std::vector<ParameterState*>& waiting = impl_->waiting;
   for (size_t index = 0; index < impl_->groups.size(); ++index) {
     const Impl::Group& group = impl_->groups[index];

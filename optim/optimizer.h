@@ -54,6 +54,7 @@ class Optimizer {
   void split_group(std::string_view pattern);
 
  private:
+  friend class ShardedOptimizer;
   struct Impl;
 
   // Group 0 has the parameters that no other group took.
@@ -64,6 +65,10 @@ class Optimizer {
   virtual void update(size_t /*group*/, double /*lr*/, const detail::UpdateBatch& /*batch*/) const {}
   virtual std::shared_ptr<const detail::AnyUpdateRule> update_rule(size_t /*group*/) const { return nullptr; }
 
+  /// `factor` gets the largest norm that is allowed, if there is one, and says what to scale the gradients
+  /// by.
+  void step_clipped_by(const Schedule& schedule, int64_t step_index,
+                       const std::function<Tensor(double)>& factor);
   void update_one_device(size_t group, const Tensor& gradient_scale);
 
   std::unique_ptr<Impl> impl_;

@@ -1,6 +1,7 @@
 #include <ramet/core/guards.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/random.h>
 #include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/parameter_state.h>
@@ -138,6 +139,8 @@ void ParameterState::fit_declared_state(const detail::AnyUpdateRule& rule) {
 
 void ParameterState::update(const detail::AnyUpdateRule& rule, double lr, const Tensor& gradient_scale) {
   const AutocastGuard full_precision(false);
+  // What a rule draws must not depend on which other parameters this replica updates.
+  const RandomSiteGuard site(parameter_.id());
   Tensor gradient = checked_gradient();
   if (gradient.is_sparse()) gradient = gradient.to_dense();
   gradient = gradient.to(parameter_.device(), state_dtype(parameter_));

@@ -56,6 +56,7 @@ void Member::run(const Tensor& operand, std::string_view purpose, Priority prior
                  const Collective& collective) {
   const size_t ready = agree(fmt::format("{} ({} {})", purpose, operand.dtype(), operand.sizes()), true);
   holds_sums_back_ = true;
+  ++collectives_run_;
   if (operand.numel() > 0) {
     perform([&transport = transport_for(priority), operand, collective] {
       collective(transport, operand);

@@ -36,6 +36,9 @@ class Member {
 
   const Place& place() const { return place_; }
 
+  /// How often `run` has been called.
+  int64_t collectives_run() const { return collectives_run_; }
+
   std::vector<std::string> exchange(std::string_view message, std::string_view purpose);
   /// Runs one collective on `operand` to its end.
   void run(const Tensor& operand, std::string_view purpose, Priority priority, const Collective& collective);
@@ -83,6 +86,7 @@ class Member {
   bool is_capturing_ = false;
   std::vector<Tensor> started_;
   size_t launched_ = 0;
+  int64_t collectives_run_ = 0;
   // Batch norm runs collectives during backward, and a replica with an unused parameter starts its sums later
   // than the others. So once `run` has been called, sums are launched only where the replicas agree.
   bool holds_sums_back_ = false;

@@ -24,4 +24,7 @@ struct DeviceInfo {
 };
 inline constinit Kernel<DeviceInfo(Device device)> device_info{"device_info"};
 
+/// What the driver of a GPU has left to give.
+inline constinit Kernel<int64_t(Device device)> free_bytes{"free_bytes"};
+
 }  // namespace ramet::kernels

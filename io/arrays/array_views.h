@@ -14,8 +14,9 @@ Tensor view_npy(const InputFile& file);
 Tensor view_idx(const InputFile& file);
 Safetensors view_safetensors(const InputFile& file);
 
-/// Gives `sink` the bytes that `write_safetensors` would write to `path`.
+/// Gives `sink` the bytes that `write_safetensors` would write to `path`. If there is a `fetch`, it gives the
+/// values of each tensor on `meta` when their turn has come.
 void stream_safetensors(const ByteSink& sink, const std::filesystem::path& path, const NamedTensors& tensors,
-                        const Metadata& metadata);
+                        const Metadata& metadata, const std::function<Tensor(const Tensor&)>& fetch = {});
 
 }  // namespace ramet::io

@@ -78,13 +78,14 @@ Tensor decode(const InputFile& file, const SafetensorsEntry& entry, std::string_
   return is_float8(entry.dtype) ? widen_float8(entry.dtype, stored) : stored;
 }
 
-std::vector<SafetensorsEntry> entries_for(const std::filesystem::path& path, const NamedTensors& tensors) {
+std::vector<SafetensorsEntry> entries_for(const std::filesystem::path& path, const NamedTensors& tensors,
+                                          bool can_fetch) {
   std::vector<SafetensorsEntry> entries;
   std::unordered_set<std::string_view> names{kMetadataKey};
   for (const auto& [name, tensor] : tensors) {
     RAMET_CHECK(names.insert(name).second, "{}: the name {:?} is already taken", path.string(), name);
-    RAMET_CHECK(tensor.defined() && !tensor.is_meta(), "{}: tensor {:?} has no values to write",
-                path.string(), name);
+    RAMET_CHECK(tensor.defined() && (can_fetch || !tensor.is_meta()),
+                "{}: tensor {:?} has no values to write", path.string(), name);
     entries.push_back({.name = name,
                        .dtype = std::string(name_of(kTypeNames, tensor.dtype())),
                        .shape = {tensor.sizes().begin(), tensor.sizes().end()}});
@@ -112,8 +113,8 @@ Safetensors view_safetensors(const InputFile& file) {
 }
 
 void stream_safetensors(const ByteSink& sink, const std::filesystem::path& path, const NamedTensors& tensors,
-                        const Metadata& metadata) {
-  SafetensorsHeader header{.entries = entries_for(path, tensors), .metadata = metadata};
+                        const Metadata& metadata, const std::function<Tensor(const Tensor&)>& fetch) {
+  SafetensorsHeader header{.entries = entries_for(path, tensors, fetch != nullptr), .metadata = metadata};
 
   // With the widest elements first, every tensor is aligned without padding, which the format forbids.
   std::vector<size_t> order(tensors.size());
@@ -131,7 +132,10 @@ void stream_safetensors(const ByteSink& sink, const std::filesystem::path& path,
   while ((kHeaderStart + text.size()) % kDataAlignment != 0) text += ' ';
 
   sink(bytes_of<uint64_t>(text.size()) + text);
-  for (const size_t i : order) stream_elements(sink, tensors[i].tensor);
+  for (const size_t i : order) {
+    const Tensor& tensor = tensors[i].tensor;
+    stream_elements(sink, fetch && tensor.is_meta() ? fetch(tensor) : tensor);
+  }
 }
 
 void write_safetensors(const std::filesystem::path& path, const NamedTensors& tensors,

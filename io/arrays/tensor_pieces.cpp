@@ -27,8 +27,11 @@ std::vector<Tensor> pieces_of(const Tensor& tensor) {
 }
 
 void release_pages(const Tensor& tensor) {
-  if (tensor.is_cpu() && tensor.is_contiguous())
-    release_pages({static_cast<const char*>(tensor.data_ptr()), static_cast<size_t>(tensor.nbytes())});
+  if (!tensor.is_cpu() || tensor.numel() == 0) return;
+  int64_t span = 1;
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) span += (tensor.size(dim) - 1) * tensor.strides()[dim];
+  release_pages({static_cast<const char*>(tensor.data_ptr()),
+                 static_cast<size_t>(span * element_size(tensor.dtype()))});
 }
 
 void copy_in_pieces(const Tensor& target, const Tensor& source) {

@@ -12,7 +12,7 @@ namespace ramet::io {
 /// Tensors of the same sizes are cut alike.
 std::vector<Tensor> pieces_of(const Tensor& tensor);
 
-/// Takes a contiguous tensor out of resident memory, if it is a view of a file that is mapped read-only.
+/// Takes a tensor and its gaps out of resident memory, if it is a view of a file that is mapped read-only.
 void release_pages(const Tensor& tensor);
 
 /// Does `target.copy_(source)` for tensors of the same sizes, and releases each piece of `source` after it.

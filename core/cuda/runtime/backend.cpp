@@ -66,6 +66,15 @@ kernels::DeviceInfo device_info(Device device) {
           properties.major >= 8};
 }
 
+int64_t free_bytes(Device device) {
+  require(device);
+  size_t available = 0;
+  size_t total = 0;
+  RAMET_CUDA(cudaSetDevice, device.index());
+  RAMET_CUDA(cudaMemGetInfo, &available, &total);
+  return static_cast<int64_t>(available);
+}
+
 Discovery discover() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
@@ -96,6 +105,7 @@ void synchronize_device(Device device) {
 
 RAMET_REGISTER_KERNEL(allocator, CUDA, device_allocator);
 RAMET_REGISTER_KERNEL(device_info, CUDA, device_info);
+RAMET_REGISTER_KERNEL(free_bytes, CUDA, free_bytes);
 RAMET_REGISTER_KERNEL(empty, CUDA, allocate);
 RAMET_REGISTER_KERNEL(empty, SparseCUDA, allocate_sparse);
 
