@@ -53,6 +53,13 @@ void Progress::on_start(const train::Experiment& experiment, const train::Footpr
   print_line(fmt::format("Training {} parameters on {} samples, in {} on {}",
                          with_commas(footprint.trainable_parameters), with_commas(samples),
                          experiment.precision(), placement.str()));
+  if (experiment.sizes_accumulation()) {
+    const int64_t slices = experiment.config()["train"]["accumulation_steps"].integer();
+    print_line(
+        fmt::format("train.accumulation_steps is {}, for the memory that is free; to repeat the run "
+                    "elsewhere, set that number",
+                    slices));
+  }
   const auto has_fast_gpu_path = [](Device device) { return device.is_cuda() && has_fast_bfloat16(device); };
   if (experiment.precision() == "fp32" && std::ranges::all_of(placement.devices, has_fast_gpu_path))
     print_line("On this GPU, train.precision bf16 would be several times faster than fp32");

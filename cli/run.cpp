@@ -119,9 +119,10 @@ int run(int argc, const char* const* argv) {
   } catch (const InputError& error) {
     return report_error(error.what(), kBadInput);
   } catch (const OutOfMemoryError& error) {
-    return report_error(
-        fmt::format("{}\n`ramet check` estimates the need; train.accumulation_steps lowers it", error.what()),
-        kFailed);
+    return report_error(fmt::format("{}\n`ramet check` estimates the need, and whether "
+                                    "train.accumulation_steps or another option makes it fit",
+                                    error.what()),
+                        kFailed);
   } catch (const std::exception& error) {
     return report_error(error.what(), kFailed);
   }

@@ -139,10 +139,7 @@ class GpuCheck:
                 raise CheckError(
                     f"the loss of step {step} is {without} without a graph, and {replayed} with one"
                 )
-        for name in ("model", "optimizer"):
-            first, second = (run / "checkpoints" / "last" / f"{name}.safetensors" for run in (plain, graph))
-            if not filecmp.cmp(first, second, shallow=False):
-                raise CheckError(f"{name}.safetensors differs")
+        require_same_bytes(plain, graph)
         for run in (plain, graph):
             shutil.rmtree(run)
         return (
@@ -206,6 +203,19 @@ class GpuCheck:
         if len(self.gpus) < 2:
             raise SkippedError("it takes two GPUs")
         return self.agrees(config, ",".join(self.gpus))
+
+    def has_one_result(self, config: Path, *settings: str) -> str:
+        """A GPU that is named twice stands for two, so that one GPU tests the exchange too."""
+        settings += (f"--set=train.virtual_replicas={max(4, len(self.gpus))}", "--stop-after=5")
+        alone = self.train(config, "cuda:0", *settings)
+        groups = ["cuda:0,cuda:0", *([",".join(self.gpus)] if len(self.gpus) > 1 else [])]
+        for devices in groups:
+            for sharding in ("optimizer", "gradients"):
+                run = self.train(config, devices, *settings, f"--set=train.sharding={sharding}")
+                require_same_bytes(alone, run)
+                shutil.rmtree(run)
+        shutil.rmtree(alone)
+        return f"bit for bit on cuda:0 and, sharded, on {' and '.join(groups)}"
 
     def repeats(self, config: Path) -> str:
         runs = [self.train(config, "cuda:0", "--set=train.precision=bf16") for _ in range(2)]
@@ -273,6 +283,9 @@ class GpuCheck:
             for devices in ("cuda:0,cpu:0", "cuda:0,cuda:0"):
                 self.stage.check(f"{config.stem} on {devices}", self.agrees, config, devices)
             self.stage.check(f"{config.stem} on all GPUs (NCCL)", self.spans_gpus, config)
+            self.stage.check(f"{config.stem} with virtual replicas", self.has_one_result, config)
+        if not self.options.rehearse:
+            self.stage.check("GPT-2 with virtual replicas", self.has_one_result, GPT2, *self.gpt2_settings())
 
     def bench_stage(self) -> None:
         self.stage.check("beside PyTorch", self.compare)
@@ -294,6 +307,16 @@ USUAL = [name for name in ALL if name != "bench"]
 
 def metrics(run: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines()]
+
+
+def require_same_bytes(run: Path, other: Path) -> None:
+    for name in (
+        "checkpoints/last/model.safetensors",
+        "checkpoints/last/optimizer.safetensors",
+        "metrics.jsonl",
+    ):
+        if not filecmp.cmp(run / name, other / name, shallow=False):
+            raise CheckError(f"{Path(name).name} differs")
 
 
 def run_stage(check: GpuCheck, stage: Stage) -> list[Outcome]:

@@ -5,6 +5,7 @@
 #include <ramet/core/check.h>
 #include <ramet/io/atomic.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/fitting.h>
 #include <ramet/train/measure/benchmark.h>
 
 #include <cmath>
@@ -63,7 +64,8 @@ class Bench final : public Command {
     if (!std::isfinite(seconds_) || seconds_ < 0)
       fail<InputError>("--seconds: expected 0 or more, found {}", seconds_);
     return in_every_process([this] {
-      const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+      train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+      train::fit_accumulation(experiment);
       std::optional<io::AtomicFile> trace;
       if (trace_ && processes::rank() == 0) trace.emplace(*trace_);  // A bad path shows before the wait.
       const train::StepTimes times = train::time_steps(

@@ -4,7 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/loop/ema.h>
-#include <ramet/train/loop/footprint.h>
+#include <ramet/train/loop/fitting.h>
 #include <ramet/train/types/data.h>
 
 namespace ramet::cli {
@@ -25,7 +25,32 @@ std::vector<std::string> warnings_of(const train::Experiment& experiment) {
   return warnings;
 }
 
-Json summary_json(const train::Experiment& experiment, const train::Footprint& footprint) {
+/// How the run compares with the memory that is free.
+struct Fit {
+  int64_t room;
+  bool fits;
+  std::vector<std::vector<std::string>> ways = {};
+};
+
+std::string memory_text(const train::Experiment& experiment, const train::Footprint& footprint,
+                        const Fit& fit) {
+  const int replicas = experiment.fewest_replicas();
+  std::string text;
+  if (experiment.sizes_accumulation() && fit.fits)
+    text += fmt::format("Slices:     {}, the fewest that fit\n",
+                        experiment.config()["train"]["accumulation_steps"].integer());
+  text += fmt::format("Memory:     about {} for the whole run{}, beside the data; {} before activations\n",
+                      size_text(footprint.reserved_bytes),
+                      replicas > 1 ? fmt::format(" on each of {} devices", replicas) : "",
+                      size_text(footprint.state_bytes));
+  if (fit.fits) return text;
+  return text + fmt::format("\nThat is more than the {} that {} can use now. {}\n", size_text(fit.room),
+                            replicas > 1 ? "each device" : "the device", train::advice_text(fit.ways));
+}
+
+Json summary_json(const train::Experiment& experiment, const train::Footprint& footprint, const Fit& fit) {
+  Json::Array ways;
+  for (const std::vector<std::string>& way : fit.ways) ways.push_back(Json::array_of(way));
   Json::Array layers;
   for (const train::LayerSummary& layer : experiment.model_facts().layers) {
     layers.emplace_back(Json::Object{{"name", layer.name},
@@ -36,6 +61,11 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
   return Json::Object{{"parameters", footprint.parameters},
                       {"trainable_parameters", footprint.trainable_parameters},
                       {"memory_mb", megabytes(footprint.reserved_bytes)},
+                      {"state_memory_mb", megabytes(footprint.state_bytes)},
+                      {"usable_memory_mb", megabytes(fit.room)},
+                      {"replicas", experiment.fewest_replicas()},
+                      {"fits", fit.fits},
+                      {"ways_to_fit", ways},
                       {"train_samples", size_of(experiment.data().train)},
                       {"validation_samples", size_of(experiment.data().validation)},
                       {"steps", experiment.total_steps()},
@@ -71,8 +101,7 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
                       config["optimizer"]["type"].string(),
                       config[config.has("loss") ? "loss" : "task"]["type"].string(), experiment.precision());
-  return text + fmt::format("Memory:     about {} for the whole run, beside the data\n",
-                            size_text(footprint.reserved_bytes));
+  return text;
 }
 
 class Check final : public Command {
@@ -85,10 +114,15 @@ class Check final : public Command {
   Arguments arguments() override { return overrides_.after({config_argument(config_)}); }
 
   Result run() override {
-    const train::Experiment experiment(train::load_config(config_, overrides_.apply()));
+    train::Experiment experiment(train::load_config(config_, overrides_.apply()));
     for (const std::string& warning : warnings_of(experiment)) warn(warning);
+    const int64_t room = train::room_of_replica(experiment);
+    train::try_to_fit_accumulation(experiment, room);
     const train::Footprint footprint = train::dry_run(experiment);
-    return {summary_json(experiment, footprint), summary_text(experiment, footprint)};
+    Fit fit{room, footprint.reserved_bytes <= room};
+    if (!fit.fits) fit.ways = train::ways_to_fit(experiment, room);
+    return {summary_json(experiment, footprint, fit),
+            summary_text(experiment, footprint) + memory_text(experiment, footprint, fit)};
   }
 
  private:

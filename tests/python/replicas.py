@@ -7,7 +7,14 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
+from conftest import BUILD, ROOT, Program
 from runs import conv2d, last, layer, linear, normal, write_config
+
+needs_mpi = pytest.mark.skipif(not (BUILD / "lib/libramet_mpi.so").exists(), reason="built without MPI")
+
+ANYWHERE = ("--oversubscribe", "--allow-run-as-root", "--bind-to", "none")
+SHARED_MEMORY_ONLY = ("--mca", "pml", "ob1", "--mca", "btl", "self,sm")
+MPIRUN = (str(ROOT / ".env/build/bin/mpirun"), *ANYWHERE, *SHARED_MEMORY_ONLY)
 
 # Rounding errors stay small in it: no ReLU, no maximum, and no bias that batch norm cancels.
 SMOOTH = [
@@ -24,6 +31,16 @@ SMOOTH = [
 ]
 
 
+def on_ranks(program: Program, count: int) -> Program:
+    """The same program under mpirun."""
+
+    class Ranks(Program):
+        def command(self, *arguments) -> list[str]:
+            return [*MPIRUN, "-n", str(count), *super().command(*arguments)]
+
+    return Ranks(program.path, program.folder)
+
+
 def write_run(folder: Path, layers=SMOOTH, side: int = 6, **train) -> None:
     """20 steps of SGD on 48 shuffled samples, in batches of 14, 14, 14 and 6."""
     write_config(
@@ -37,8 +54,8 @@ def write_run(folder: Path, layers=SMOOTH, side: int = 6, **train) -> None:
 
 
 def assert_runs_agree(run: Path, reference: Path, tolerance: float) -> None:
-    """In the weights, the optimizer's state and every line of metrics."""
-    for file in ("model.safetensors", "optimizer.safetensors"):
+    """In every tensor of the last checkpoint and every line of metrics."""
+    for file in (path.name for path in last(reference).parent.glob("*.safetensors")):
         actual, expected = load_file(last(run, file)), load_file(last(reference, file))
         assert actual.keys() == expected.keys()
         for name, values in expected.items():

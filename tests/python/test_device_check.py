@@ -33,6 +33,8 @@ def test_two_simulated_gpus_pass(ramet):
         ("all_to_all", "cuda:0-1"),
         ("reduce_scatter", "cuda:0-1"),
         ("CNN steps", "cuda:0-1"),
+        ("GPT steps, sharded", "cuda:0-1"),
+        ("CNN steps, the same bits", "cuda:0-1"),
     } <= done
 
 

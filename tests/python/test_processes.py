@@ -12,26 +12,18 @@ from pathlib import Path
 import pytest
 
 from conftest import BUILD, ROOT, TIMEOUT_SECONDS, Program, needs_simulator, simulated
-from replicas import assert_runs_agree, assert_same_bytes, write_run
+from replicas import MPIRUN, assert_runs_agree, assert_same_bytes, needs_mpi, on_ranks, write_run
 from runs import assert_mentions, layer, saved_steps, write_config
 
-pytestmark = pytest.mark.skipif(not (BUILD / "lib/libramet_mpi.so").exists(), reason="built without MPI")
+pytestmark = needs_mpi
 
-ANYWHERE = ("--oversubscribe", "--allow-run-as-root", "--bind-to", "none")
-SHARED_MEMORY_ONLY = ("--mca", "pml", "ob1", "--mca", "btl", "self,sm")
-MPIRUN = (str(ROOT / ".env/build/bin/mpirun"), *ANYWHERE, *SHARED_MEMORY_ONLY)
 ENDLESS = ("--set", "train.steps=1e9")
-
-
-class TwoRanks(Program):
-    def command(self, *arguments) -> list[str]:
-        return [*MPIRUN, "-n", "2", *super().command(*arguments)]
 
 
 @pytest.fixture
 def ranks(ramet):
     write_run(ramet.folder)
-    return TwoRanks(ramet.path, ramet.folder)
+    return on_ranks(ramet, 2)
 
 
 def run_apart(ramet, first: list, second: list, **options) -> subprocess.CompletedProcess[str]:
@@ -257,3 +249,27 @@ def test_a_fault_of_the_second_rank_alone_is_printed_by_the_first(ramet, ranks, 
 def test_a_process_can_be_told_to_ignore_its_launcher(ramet, ranks):
     alone = {**os.environ, "SLURM_STEP_NUM_TASKS": "4", "RAMET_MPI": "off"}
     assert "replicas" not in ramet("train", "net.json", env=alone).stderr
+
+
+def test_a_rank_that_dies_during_a_sharded_save_leaves_the_last_checkpoint_whole(ramet, ranks, tmp_path):
+    write_run(tmp_path, [layer("flatten"), *[layer("linear", out_features=600)] * 12], virtual_replicas=2)
+    settings = ("--set=train.sharding=gradients", "--set=checkpoint.every_steps=1")
+    checkpoints = tmp_path / "run/checkpoints"
+    with training(ranks, *settings) as (launcher, second):
+        # The first rank is held while it has the optimizer's file open, so the save cannot end before the death.
+        first = process_of_rank(launcher.pid, 0)
+        while True:
+            os.kill(first, signal.SIGSTOP)
+            files = {file.name for file in checkpoints.glob(".*/*")}
+            if "optimizer.safetensors" in files and "state.json" not in files:
+                break
+            os.kill(first, signal.SIGCONT)
+            time.sleep(0.003)
+        os.kill(second, signal.SIGKILL)
+        os.kill(first, signal.SIGCONT)
+        launcher.communicate(timeout=TIMEOUT_SECONDS)
+    assert launcher.returncode != 0
+    end = (*ENDLESS, *settings, "--stop-after", saved_steps(tmp_path / "run")[-1] + 2)
+    assert "damaged" not in ramet("train", "net.json", "--resume", *end).stderr
+    ramet("train", "net.json", "--output", "unbroken", *end)
+    assert_same_bytes(tmp_path / "run", tmp_path / "unbroken")

@@ -79,8 +79,16 @@ TEST(Task, ItsSumCoversTheWholeBatchOnAnyNumberOfDevices) {
   const Experiment experiment(config_with({}));
   const std::vector<int64_t> all = arange(17).to_vector<int64_t>();
   const Tensor expected = experiment.data().train->get_batch({.indices = all}).inputs().sum({0});
-  for (const char* cut : {"train.devices=cpu", "train.devices=cpu:0-2", "train.accumulation_steps=2"})
+  for (const char* cut : {"train.devices=cpu", "train.devices=cpu:0-2", "train.accumulation_steps=2",
+                          "train.virtual_replicas=3"})
     EXPECT_CLOSE(trained_with({cut}).task.front().tensor, expected, 1e-12);
+}
+
+TEST(Task, ItsSumHasTheSameBitsOnAnyNumberOfDevicesWithVirtualReplicas) {
+  const auto total_on = [](const std::string& devices) {
+    return trained_with({"train.virtual_replicas=3", "train.devices=" + devices}).task.front().tensor;
+  };
+  EXPECT_CLOSE(total_on("cpu:0-2"), total_on("cpu"), 0);
 }
 
 TEST(Task, ItsOwnBatchNormGetsNoLoneSample) { EXPECT_EQ(Experiment(config_with({})).steps_per_epoch(), 4); }

@@ -1,35 +1,37 @@
 #pragma once
 
 #include <ramet/data/batch.h>
-
-#include <algorithm>
+#include <ramet/optim/sharded_optimizer.h>
 
 namespace ramet::train {
 
-/// Which samples of a batch fall to one replica. The batch is cut into consecutive slices, and each slice is
-/// shared among the replicas.
+/// Which samples of a batch fall to one replica. A part is what one forward of one replica takes.
+///
+/// The batch is cut into consecutive slices, and each slice is shared among the replicas. With virtual
+/// replicas it is cut into parts at once, whose samples do not depend on who takes them.
 struct BatchPartition {
   int64_t slices = 1;
-  /// No slice, and no share that has samples, has fewer than this, unless the batch does.
+  /// No slice, and no part that has samples, has fewer than this, unless the batch does.
   int64_t fewest_samples = 1;
   int rank = 0;
   int replicas = 1;
+  int64_t virtual_replicas = 0;
+  /// Set where gradients go to their owners, as they do with sharding and with virtual replicas.
+  std::optional<optim::ShardingOptions> exchange = {};
 
-  /// The replica's share of each slice. Some may be empty.
-  std::vector<data::Range> operator()(int64_t batch_size) const {
-    std::vector<data::Range> shares(parts(batch_size, slices));
-    for (int64_t i = 0; i < std::ssize(shares); ++i) {
-      const data::Range slice = data::Range{0, batch_size}.part(i, std::ssize(shares));
-      const int64_t takers = parts(slice.count, replicas);
-      if (rank < takers) shares[i] = slice.part(rank, takers);
-    }
-    return shares;
-  }
+  bool is_virtual() const { return virtual_replicas > 0; }
+  /// Of all replicas.
+  int64_t parts(int64_t batch_size) const;
+  std::vector<int64_t> own_parts(int64_t batch_size) const;
+  /// The samples of each of `own_parts`. With virtual replicas there may be no part, and otherwise some may
+  /// be empty.
+  std::vector<data::Range> operator()(int64_t batch_size) const;
+  int64_t own_samples(int64_t batch_size) const;
+  /// Beyond so many slices, no part gets smaller.
+  int64_t most_slices(int64_t batch_size) const;
 
  private:
-  int64_t parts(int64_t samples, int64_t most) const {
-    return std::clamp<int64_t>(samples / fewest_samples, 1, most);
-  }
+  int64_t pieces(int64_t samples, int64_t most) const;
 };
 
 }  // namespace ramet::train

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/processes.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/experiment/devices.h>
 #include <ramet/train/experiment/earlier_runs.h>
@@ -25,6 +26,15 @@ namespace {
 
 std::vector<Device> configured_devices(const Json& devices) {
   return blame(devices, [&] { return select_devices(fmt::to_string(fmt::join(devices.strings(), ","))); });
+}
+
+void check_repeatable(const Json& train) {
+  if (!train.has("virtual_replicas")) return;
+  for (const auto& [key, value] : {std::pair("deterministic", false), {"cudnn_dropout", true}}) {
+    if (train.has(key) && train[key].boolean() == value)
+      train[key].reject(
+          "this gives up the same bits that train.virtual_replicas asks for; remove one of the two");
+  }
 }
 
 /// The data may lack the last ids or labels of those that the weights have, which `described` counts.
@@ -122,7 +132,10 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
       devices_(configured_devices(config_["train"]["devices"])),
       recipe_(model_types().make(config_["model"])),
       task_(make_task(config_)),
-      trains_(purpose == Purpose::Start || purpose == Purpose::Resume) {
+      trains_(purpose == Purpose::Start || purpose == Purpose::Resume),
+      sizes_accumulation_(config_["train"]["accumulation_steps"] == "auto") {
+  if (sizes_accumulation_) adjust("train", "accumulation_steps", 1);
+  check_repeatable(config_["train"]);
   if (precision() == "auto") {
     config_["train"].set("precision", std::ranges::all_of(devices_, has_fast_bfloat16) ? "bf16" : "fp32");
   }
@@ -368,6 +381,44 @@ void Experiment::check_samples() const {
     facts_.needs_two_samples->reject(
         "with one value per channel, this layer needs batches of two or more samples, and these have one");
   }
+}
+
+int Experiment::fewest_replicas() const {
+  const auto cpus = static_cast<int>(std::ranges::count_if(devices_, &Device::is_cpu));
+  const int gpus = static_cast<int>(devices_.size()) - cpus;
+  // Processes share out the GPUs of their machine.
+  return std::max(cpus * processes::count() + gpus, processes::count());
+}
+
+BatchPartition Experiment::partition(int rank, int replicas) const {
+  const Json& train = config_["train"];
+  BatchPartition partition{
+      .slices = train["accumulation_steps"].integer(),
+      .fewest_samples = facts_.needs_two_samples ? 2 : 1,
+      .rank = rank,
+      .replicas = replicas,
+      .virtual_replicas = train.has("virtual_replicas") ? train["virtual_replicas"].integer() : 0};
+  if (partition.is_virtual() || (replicas > 1 && train["sharding"] != "none")) {
+    partition.exchange = {.fixed_order = partition.is_virtual(),
+                          .shard_gradients = train["sharding"] == "gradients",
+                          .simulated_replicas = replicas};
+  }
+  return partition;
+}
+
+void Experiment::check_replicas(int replicas) const {
+  const Json* most = config_["train"].find("virtual_replicas");
+  if (!trains_ || most == nullptr || replicas <= most->integer()) return;
+  most->reject(
+      fmt::format("the run has {} devices, and each needs a virtual replica; use at most {} with --devices, "
+                  "or raise this, which changes the run's bits",
+                  replicas, most->integer()));
+}
+
+void Experiment::adjust(std::string_view section, const std::string& key, const Json& value) {
+  Json& option = config_[section][key];
+  option = option.replaced_by(value);
+  if (section == "model") recipe_ = model_types().make(config_["model"]);
 }
 
 int64_t Experiment::total_steps() const {

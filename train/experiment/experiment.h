@@ -28,6 +28,15 @@ class Experiment {
   /// As the config lists them. Processes that share a machine share out its GPUs later.
   const std::vector<Device>& devices() const { return devices_; }
   Device device() const { return devices_.front(); }
+  /// Over all processes. Where those are on several machines and have several GPUs each, there are more.
+  int fewest_replicas() const;
+  BatchPartition partition(int rank = 0, int replicas = 1) const;
+  /// Throws if the run is to train on more replicas than it has virtual ones.
+  void check_replicas(int replicas) const;
+  /// Whether the config said `auto`. It now says 1, until that is adjusted.
+  bool sizes_accumulation() const { return sizes_accumulation_; }
+  /// Sets an option of "train" or "model" that changes only how a step is computed.
+  void adjust(std::string_view section, const std::string& key, const Json& value);
   /// Of the weights: float64 for fp64, else float32.
   DType dtype() const { return precision() == "fp64" ? kFloat64 : kFloat32; }
   const std::string& precision() const { return config_["train"]["precision"].string(); }
@@ -100,6 +109,7 @@ class Experiment {
   ModelRecipe recipe_;
   std::shared_ptr<Task> task_;
   bool trains_;
+  bool sizes_accumulation_;
   LoadedData data_;
   data::DatasetInfo info_;
   std::vector<data::Field> inputs_;

@@ -68,6 +68,7 @@ Json comparable(Json config, Policies kept = {Refuse, Warn}) {
 Json portable_config(Json config) {
   config.erase("output");
   config["train"].erase("devices");
+  config["train"].erase("sharding");
   return config;
 }
 

@@ -34,8 +34,15 @@ Options train_options() {
       {"epochs", integer(kCount), 1, "Passes over the training data.", "steps"},
       {"steps", integer(kCount), kUnset,
        "Optimizer steps, in place of `epochs`. 0 saves and evaluates the initial model.", "epochs"},
-      {"accumulation_steps", integer(kAtLeastOne), 1,
-       "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time."},
+      {"accumulation_steps", either(integer(kAtLeastOne), choice({"auto"})), 1,
+       "Cuts each batch into this many slices, to save memory. Batch norm sees one slice at a time. `auto` "
+       "is the fewest that fit the device's free memory."},
+      {"virtual_replicas", integer({.min = 1, .max = 1 << 16}), kUnset,
+       "Cuts each batch into this many parts, whatever the devices. The run then has the same bits on any "
+       "number of devices up to this, and of processes and threads. Batch norm sees one part at a time."},
+      with(Accept, {"sharding", choice({"none", "optimizer", "gradients"}), "none",
+                    "With `optimizer`, each replica holds only its share of the optimizer's state and of the "
+                    "moving average. With `gradients`, that goes for the gradients too."}),
       {"precision", choice({"fp32", "bf16", "auto", "fp64", "tf32"}), "fp32",
        "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
        "`fp64` is slow, for checking. `tf32` is `fp32` whose products use a GPU's tensor cores."},
@@ -44,7 +51,8 @@ Options train_options() {
            {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."}),
       {"sync_batch_norm", boolean(), true,
        "Batch norm takes its statistics over all replicas. If false, each uses its own samples, which is "
-       "faster and makes the result depend on the number of devices."},
+       "faster and makes the result depend on the number of devices. It has no effect with "
+       "`virtual_replicas`."},
       {"deterministic", boolean(), true,
        "If false, a GPU may use faster convolutions that do not repeat bit for bit."},
       {"cudnn_dropout", boolean(), kUnset,

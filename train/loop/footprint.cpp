@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <ramet/core/memory.h>
-#include <ramet/core/processes.h>
 #include <ramet/core/runtime/meta.h>
 #include <ramet/nn/gradient_packing.h>
 #include <ramet/train/loop/footprint.h>
 #include <ramet/train/loop/replica.h>
+#include <algorithm>
 
 namespace ramet::train {
 
@@ -14,6 +14,7 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
     if (config.has(key) && !experiment.data().validation)
       config[key].reject("this needs validation scores, and the config has no data.validation");
   }
+  experiment.check_replicas(experiment.fewest_replicas());
   const MetaStandInGuard stand_in(experiment.device());
   empty_cache(kMeta);
   const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
@@ -30,21 +31,22 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
 
   empty_cache(kMeta);
   reset_peak_memory_stats(kMeta);
+  const BatchPartition& partition = replica.partition();
   if (!parameters.empty()) {
-    const BatchPartition among_devices{.fewest_samples = replica.partition().fewest_samples,
-                                       .replicas = static_cast<int>(experiment.devices().size())};
     const data::Batch batch = experiment.example_batch();
     const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
     // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.
     for (const int64_t step : {0, 1, 2}) {
       if (step == 2 && (last_size >= batch.size() || experiment.total_steps() < experiment.steps_per_epoch()))
         break;
-      const data::Batch share = batch.slice(among_devices(step == 2 ? last_size : batch.size()).front());
-      blame(config, [&] { replica.train_step(share, step); }, "cannot train this: ");
+      const int64_t size = step == 2 ? last_size : batch.size();
+      blame(
+          config, [&] { replica.train_step(batch.slice({0, partition.own_samples(size)}), size, step); },
+          "cannot train this: ");
     }
-    BatchPartition of_last_device = among_devices;
-    of_last_device.rank = among_devices.replicas - 1;
-    if (of_last_device(last_size).front().count == 0) {
+    const std::vector<data::Range> last_places =
+        experiment.partition(partition.replicas - 1, partition.replicas)(last_size);
+    if (std::ranges::count(last_places, 0, &data::Range::count) > 0) {
       blame(
           config, [&] { replica.train_step(batch.slice({0, 0}), 0); },
           fmt::format("cannot train this: a batch of {} leaves a device without samples, and then ",
@@ -56,7 +58,8 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   }
   footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
   footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
-  if (experiment.devices().size() > 1 || processes::count() > 1) {
+  footprint.state_bytes = memory_stats(kMeta).allocated_bytes - bytes_before + replica.gradient_bytes();
+  if (partition.replicas > 1 && !partition.exchange) {
     std::erase_if(parameters, std::not_fn(nn::packs_gradient));
     footprint.reserved_bytes += count_elements(parameters) * element_size(experiment.dtype());
   }

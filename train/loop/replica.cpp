@@ -2,34 +2,23 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/core/tensor_making.h>
-#include <ramet/nn/moving_average.h>
 #include <ramet/train/experiment/capture.h>
 #include <ramet/train/loop/ema.h>
+#include <ramet/train/loop/part_sums.h>
 #include <ramet/train/loop/replica.h>
 #include <ramet/train/metrics/outputs.h>
-#include <ramet/train/run/loading.h>
 
 #include <algorithm>
 
 namespace ramet::train {
 namespace {
 
-/// Hands out the micro-batches of a replica's share, one after the other.
-class MicroBatches {
- public:
-  MicroBatches(const data::Batch& share, Device device) : share_(share), device_(device) {}
+/// Each micro-batch's backward starts from this, so that the gradients add up to those of the batch's mean.
+Tensor gradient_of_mean(const Tensor& weight) { return where(weight > 0, reciprocal(weight), 0); }
 
-  data::Batch next(int64_t samples) {
-    NamedTensors tensors = share_.slice({std::exchange(taken_, taken_ + samples), samples}).tensors();
-    for (auto& [name, tensor] : tensors) tensor = borrow_on(tensor, device_);
-    return data::Batch(std::move(tensors));
-  }
-
- private:
-  const data::Batch& share_;
-  Device device_;
-  int64_t taken_ = 0;
-};
+bool shards_gradients(const BatchPartition& partition) {
+  return partition.replicas > 1 && partition.exchange && partition.exchange->shard_gradients;
+}
 
 /// What a step runs that has not promised to do the same for every batch of one shape.
 std::optional<std::string> uncapturable_part(const Experiment& experiment, const MetricList& metrics) {
@@ -75,15 +64,25 @@ class Replica::Step final : public TrainingStep {
   Tensor sum(const std::function<Tensor(const TaskParts&, const data::Batch&)>& term) override {
     const NoGradGuard no_grad;
     const uint64_t seed = derive_key(replica_.seed_, ++updates_);
-    MicroBatches micro_batches(share_, replica_.device_);
+    const BatchPartition& partition = replica_.partition_;
+    PartSum in_order(partition.parts(batch_size_), replica_.communicator_);
     Tensor total;
-    for (const data::Range& place : replica_.partition_(batch_size_)) {
+    for (const auto& [number, place, samples] : replica_.cut(share_, batch_size_)) {
       const KeyedRandomGuard random(replica_.random_keys(seed, number_, place));
       const AutocastGuard autocast(replica_.autocast_);
-      const Tensor own = term(parts(), micro_batches.next(place.count)).to(kFloat64, /*copy=*/true);
-      total = total.defined() ? total + own : own;
+      const Tensor own = term(parts(), samples).to(kFloat64, /*copy=*/true);
+      if (partition.is_virtual()) {
+        in_order.set(number, own);
+      } else {
+        total = total.defined() ? total + own : own;
+      }
     }
-    if (replica_.group_ != nullptr) replica_.group_->all_reduce(total, "the task's sum over the batch");
+    constexpr std::string_view kPurpose = "the task's sum over the batch";
+    if (partition.is_virtual()) {
+      total = in_order.total(kPurpose);
+    } else if (Communicator* group = replica_.group()) {
+      group->all_reduce(total, kPurpose);
+    }
     return total.to(replica_.experiment_.dtype());
   }
 
@@ -95,7 +94,13 @@ class Replica::Step final : public TrainingStep {
                     is_first ? replica_.seed_ : derive_key(replica_.seed_, updates_)};
     const WriteWatch buffers(replica_.plain_buffers_);
     set_gradients_of_others(group, false);
-    const auto work = [&](const data::Batch& batch) { replica_.compute_gradients(pass, batch); };
+    const bool is_virtual = replica_.partition_.is_virtual();
+    const auto work = [&](const data::Batch& batch) {
+      const Tensor weight = is_virtual ? replica_.compute_gradients_in_order(pass, batch)
+                                       : replica_.compute_gradients(pass, batch);
+      group.name().empty() ? replica_.meter_.add_loss({}, weight)
+                           : replica_.meter_.add_mean({group.name() + "_loss", {}, weight});
+    };
     if (replica_.graph_ && is_first && group.name().empty()) {
       replica_.graph_->run(share_, number_, work);
     } else {
@@ -104,15 +109,15 @@ class Replica::Step final : public TrainingStep {
     }
     set_gradients_of_others(group, true);
     if (const std::optional<std::string> name = buffers.first_written()) {
-      warn_once(
-          "buffer",
-          fmt::format("a forward writes to the buffer {}, so each replica has its own, and the run depends "
-                      "on their number and "
-                      "does not resume exactly; update it in the task's `step`, from `TrainingStep::sum`",
-                      *name));
+      warn_once("buffer",
+                fmt::format("a forward writes to the buffer {}, {}; update it in the task's `step`, from "
+                            "`TrainingStep::sum`",
+                            *name,
+                            is_virtual ? "which becomes the mean of what the virtual replicas leave in it"
+                                       : "so each replica has its own, and the run depends on their number "
+                                         "and does not resume exactly"));
     }
-    group.optimizer().step(replica_.schedule_, number_);
-    group.optimizer().zero_grad();
+    group.step(replica_.schedule_, number_);
   }
 
   void set_gradients_of_others(const UpdateGroup& group, bool on) const {
@@ -134,49 +139,50 @@ Replica::Replica(const Experiment& experiment, Device device)
 
 Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules,
                  Communicator& communicator)
-    : Replica(experiment, std::move(modules), communicator.device(),
-              communicator.size() > 1 ? &communicator : nullptr) {}
+    : Replica(experiment, std::move(modules), communicator.device(), &communicator) {}
 
 Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules, Device device,
                  Communicator* group)
     : experiment_(experiment),
       device_(device),
-      group_(group),
-      partition_{.slices = experiment.config()["train"]["accumulation_steps"].integer(),
-                 .fewest_samples = experiment.model_facts().needs_two_samples ? 2 : 1},
+      alone_(device),
+      communicator_(group != nullptr ? *group : alone_),
+      partition_(experiment.partition(
+          communicator_.rank(), device.is_meta() ? experiment.fewest_replicas() : communicator_.size())),
       modules_(std::move(modules)),
       task_modules_(modules_->by_name()),
       random_sites_(nn::random_sites(model())),
       loss_(experiment.make_loss(device)),
       training_parts_(parts_with(model(), /*training=*/true)),
-      update_groups_(UpdateGroup::all_of(*modules_, experiment.config(), group)),
+      update_groups_(UpdateGroup::all_of(*modules_, experiment.config(), communicator_, partition_.exchange)),
       schedule_(schedule_types().make(experiment.config()["schedule"], experiment.total_steps())),
       meter_(device),
-      bf16_weights_(modules_->parameters()),
+      bf16_weights_(shards_gradients(partition_) ? std::vector<Tensor>() : modules_->parameters()),
       constants_(constant_tensors(*modules_)),
-      plain_buffers_(group != nullptr ? plain_buffers(*modules_) : NamedTensors()),
+      plain_buffers_(communicator_.size() > 1 || partition_.is_virtual() ? plain_buffers(*modules_)
+                                                                         : NamedTensors()),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
       autocast_(experiment.precision() == "bf16") {
   training_parts_.total_steps = experiment.total_steps();
   // The model's modules keep the keys that their own paths give them.
   if (!task_modules_.empty()) random_sites_.merge(nn::random_sites(*modules_));
+  for (const auto& [name, parameter] : modules_->named_parameters())
+    random_sites_.emplace(parameter.id(), derive_key(0, name));
   const Json& train = experiment.config()["train"];
+  // A graph would keep every gradient that has left for its owner.
   if (const Json* choice = train.find("cuda_graph");
-      device.is_cuda() && (choice == nullptr || choice->boolean())) {
+      device.is_cuda() && (choice == nullptr || choice->boolean()) && !shards_gradients(partition_)) {
     graph_.emplace(
-        update_groups_.front().optimizer().parameters(),
+        update_groups_.front().leaves(),
         StepGraph::Options{
             .device = device,
             .seed = seed_,
-            .group = group_,
+            .group = this->group(),
             .uncapturable = choice == nullptr ? uncapturable_part(experiment, metrics()) : std::nullopt});
   }
-  if (group_ == nullptr) return;
-  partition_.rank = group_->rank();
-  partition_.replicas = group_->size();
-  if (train["sync_batch_norm"].boolean())
-    sync_batch_norm_.emplace(task_modules_.empty() ? model() : *modules_, *group_);
+  if (train["sync_batch_norm"].boolean() && !partition_.is_virtual())
+    sync_batch_norm_.emplace(task_modules_.empty() ? model() : *modules_, communicator_);
 }
 
 TaskParts Replica::parts_with(nn::Module& model, bool training) const {
@@ -193,16 +199,30 @@ KeyedRandomGuard::Options Replica::random_keys(uint64_t seed, int64_t step, data
 
 void Replica::keep_average(const NamedTensors& saved) {
   if (!experiment_.config().has("ema")) return;
-  average_ = model().clone();
-  if (!saved.empty()) load_in_pieces(*average_, saved);
-  random_sites_.merge(nn::random_sites(*average_));
+  average_ = partition_.replicas > 1 && experiment_.config()["train"]["sharding"] != "none"
+                 ? MovingAverage::sharded(model(), saved, communicator_, partition_.replicas)
+                 : MovingAverage::whole(model(), saved);
 }
 
-NamedTensors Replica::optimizer_state() const {
-  NamedTensors state;
-  for (const UpdateGroup& group : update_groups_)
-    std::ranges::move(group.optimizer().state_dict(), std::back_inserter(state));
-  return state;
+int64_t Replica::gradient_bytes() const {
+  int64_t bytes = 0;
+  for (const UpdateGroup& group : update_groups_) bytes = std::max(bytes, group.gradient_bytes());
+  return bytes;
+}
+
+SplitState Replica::optimizer_state() {
+  NamedTensors tensors;
+  std::vector<std::pair<optim::ShardedOptimizer*, size_t>> sources;
+  for (const UpdateGroup& group : update_groups_) {
+    optim::ShardedOptimizer* sharded = communicator_.size() > 1 ? group.sharded() : nullptr;
+    for (size_t i = 0; NamedTensor& entry :
+                       sharded != nullptr ? sharded->describe_state() : group.optimizer().state_dict()) {
+      tensors.push_back(std::move(entry));
+      sources.emplace_back(sharded, i++);
+    }
+  }
+  return {tensors,
+          [sources](size_t index) { return sources[index].first->gather_state(sources[index].second); }};
 }
 
 void Replica::load_optimizer_state(const NamedTensors& state) {
@@ -212,11 +232,13 @@ void Replica::load_optimizer_state(const NamedTensors& state) {
                                             [&](const UpdateGroup& group) { return group.owns(entry.name); });
     states[owner == update_groups_.end() ? 0 : owner - update_groups_.begin()].push_back(entry);
   }
-  for (size_t i = 0; i < states.size(); ++i) load_in_pieces(update_groups_[i].optimizer(), states[i]);
+  for (size_t i = 0; i < states.size(); ++i) update_groups_[i].load_state(states[i]);
 }
 
 void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t step) {
   const Bf16WeightCache::Guard cache(bf16_weights_);
+  std::optional<NoWeightCopiesGuard> no_copies;
+  if (shards_gradients(partition_)) no_copies.emplace();
   // Whatever the task draws outside its updates is the same on every replica.
   const KeyedRandomGuard random(random_keys(derive_key(seed_, "step"), step, {}));
   Step updates(*this, share, batch_size, step);
@@ -226,35 +248,77 @@ void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t s
     fail("the step has written to {}, which is constant and so is not saved; freeze that module instead",
          *name);
   meter_.end_batch(batch_size);
-  if (average_) nn::update_moving_average(*average_, model(), ema_decay(experiment_.config()["ema"], step));
+  if (average_) average_->update(ema_decay(experiment_.config()["ema"], step));
 }
 
-void Replica::compute_gradients(const Pass& pass, const data::Batch& share) {
-  // Each micro-batch's backward starts from 1 / weight, so the gradients add up to those of the batch's mean.
-  const Tensor weight = batch_weight(share);
-  const Tensor seed_gradient = where(weight > 0, reciprocal(weight), 0);
-  std::optional<Meter> own_meter;
-  if (group_ != nullptr) own_meter.emplace(device_);
-
-  const std::vector<data::Range> places = partition_(pass.batch_size);
-  MicroBatches micro_batches(share, device_);
-  for (const data::Range& place : places) {
-    const Tensor sum = forward(pass, micro_batches.next(place.count), place, own_meter ? *own_meter : meter_);
-    const bool is_last = &place == &places.back();
-    const Tensor scores = is_last && own_meter ? own_meter->flattened() : Tensor();
-    if (scores.defined()) group_->start_all_reduce(scores);  // The wait for the gradients completes it.
-    pass.group.backward(sum, seed_gradient, is_last);
-    if (scores.defined()) meter_.add_flattened(*own_meter, scores);
+std::vector<Replica::Part> Replica::cut(const data::Batch& share, int64_t batch_size) const {
+  const std::vector<int64_t> numbers = partition_.own_parts(batch_size);
+  std::vector<Part> parts;
+  for (int64_t taken = 0; const data::Range& place : partition_(batch_size)) {
+    NamedTensors tensors = share.slice({std::exchange(taken, taken + place.count), place.count}).tensors();
+    // Where a part lies in the share depends on the replicas, and its alignment may decide on a kernel.
+    for (auto& [name, tensor] : tensors)
+      tensor = partition_.is_virtual() ? tensor.to(device_, /*copy=*/true) : borrow_on(tensor, device_);
+    parts.push_back({numbers[parts.size()], place, data::Batch(std::move(tensors))});
   }
-  pass.group.name().empty() ? meter_.add_loss({}, weight)
-                            : meter_.add_mean({pass.group.name() + "_loss", {}, weight});
+  return parts;
 }
 
-Tensor Replica::forward(const Pass& pass, const data::Batch& micro_batch, data::Range place, Meter& meter) {
+Tensor Replica::compute_gradients(const Pass& pass, const data::Batch& share) {
+  Tensor weight = batch_weight(share);
+  const std::vector<Part> parts = cut(share, pass.batch_size);
+  std::optional<Meter> own_meter;
+  if (group() != nullptr) own_meter.emplace(device_);
+  Tensor scores;
+  pass.group.sum_gradients(
+      partition_.parts(pass.batch_size), parts.size(), gradient_of_mean(weight), [&](size_t i) {
+        Tensor sum = forward(pass, parts[i], own_meter ? *own_meter : meter_);
+        if (i + 1 < parts.size() || !own_meter) return sum;
+        scores = own_meter->flattened();
+        if (!partition_.exchange)
+          communicator_.start_all_reduce(scores);  // The wait for the gradients completes it.
+        return sum;
+      });
+  if (own_meter && partition_.exchange) communicator_.all_reduce(scores, "the scores of the batch");
+  if (own_meter) meter_.add_flattened(*own_meter, scores);
+  return weight;
+}
+
+Tensor Replica::compute_gradients_in_order(const Pass& pass, const data::Batch& share) {
+  const std::vector<Part> parts = cut(share, pass.batch_size);
+  const int64_t count = partition_.parts(pass.batch_size);
+  PartSum weights(count, communicator_);
+  for (const Part& part : parts)
+    weights.set(part.number, experiment_.task().weight(training_parts_, part.samples));
+  Tensor weight = weights.total("the weight of the batch").to(experiment_.dtype());
+
+  const RunModules changing = modules_->part(true, std::not_fn(&RunModules::Member::is_constant));
+  BufferMerge buffers(changing, count, communicator_);
+  PartSum scores(count, communicator_);
+  std::optional<Meter> own_meter;
+  const auto end_part = [&](const Part& part) {
+    buffers.end_part(part.number,
+                     static_cast<double>(part.place.count) / static_cast<double>(pass.batch_size));
+  };
+  pass.group.sum_gradients(count, parts.size(), gradient_of_mean(weight), [&](size_t i) {
+    if (i > 0) end_part(parts[i - 1]);
+    Tensor sum = forward(pass, parts[i], own_meter.emplace(device_));
+    scores.set(parts[i].number, own_meter->flattened());
+    return sum;
+  });
+  if (!parts.empty()) end_part(parts.back());
+  buffers.finish();
+  const Tensor sums = scores.total("the scores of the batch");
+  // Only the first replica's meter is read, and that one always has a part.
+  if (own_meter) meter_.add_flattened(*own_meter, sums);
+  return weight;
+}
+
+Tensor Replica::forward(const Pass& pass, const Part& part, Meter& meter) {
   const TaskResult result = [&] {
-    const KeyedRandomGuard random(random_keys(pass.seed, pass.step, place));
+    const KeyedRandomGuard random(random_keys(pass.seed, pass.step, part.place));
     const AutocastGuard autocast(autocast_);
-    return pass.objective(training_parts_, micro_batch);
+    return pass.objective(training_parts_, part.samples);
   }();
   RAMET_CHECK(result.loss_sum.defined() && result.loss_sum.numel() == 1,
               "the task's loss_sum must be one value");
@@ -271,7 +335,7 @@ Tensor Replica::forward(const Pass& pass, const data::Batch& micro_batch, data::
     if (!metric.in_training || (index == 0 && result.head)) continue;
     const Output& output = experiment_.outputs()[index];
     if (!rows || rows->first != index)
-      rows.emplace(index, all_rows(output, output_of(result, index), target_of(output, micro_batch)));
+      rows.emplace(index, all_rows(output, output_of(result, index), target_of(output, part.samples)));
     meter.add_terms(name, metric.terms(rows->second));
   }
   return result.loss_sum;
@@ -279,20 +343,29 @@ Tensor Replica::forward(const Pass& pass, const data::Batch& micro_batch, data::
 
 Tensor Replica::batch_weight(const data::Batch& share) {
   const Tensor own = experiment_.task().weight(training_parts_, share).to(device_);
-  if (group_ == nullptr) return own.to(experiment_.dtype());
+  if (group() == nullptr) return own.to(experiment_.dtype());
   const Tensor total = own.to(kFloat64, /*copy=*/true);
-  group_->start_all_reduce(total);
-  group_->wait("the weight of the batch");
+  communicator_.start_all_reduce(total);
+  communicator_.wait("the weight of the batch");
   return total.to(experiment_.dtype());
 }
 
 std::unique_ptr<ValidationTally> Replica::evaluate(const NextShare& next_share) {
-  nn::Module& scored = average_ && experiment_.config()["ema"]["evaluate"].boolean() ? *average_ : model();
+  if (graph_) graph_->release();
+  if (!average_ || !experiment_.config()["ema"]["evaluate"].boolean()) return score(model(), next_share);
+  std::unique_ptr<ValidationTally> tally;
+  average_->lend([&](nn::Module& average) {
+    random_sites_.merge(nn::random_sites(average));
+    tally = score(average, next_share);
+  });
+  return tally;
+}
+
+std::unique_ptr<ValidationTally> Replica::score(nn::Module& scored, const NextShare& next_share) {
   RunModules others = modules_->saved_members();
   // Checkpoints hold the first replica's running statistics, so those are the ones to score.
-  if (group_ != nullptr) nn::broadcast_buffers(scored, *group_);
-  if (group_ != nullptr) nn::broadcast_buffers(others, *group_);
-  if (graph_) graph_->release();
+  if (group() != nullptr) nn::broadcast_buffers(scored, communicator_);
+  if (group() != nullptr) nn::broadcast_buffers(others, communicator_);
   const Bf16WeightCache::Guard cache(bf16_weights_);
   const nn::EvalGuard model_in_eval_mode(scored);
   const nn::EvalGuard others_in_eval_mode(others);
@@ -305,14 +378,16 @@ std::unique_ptr<ValidationTally> Replica::evaluate(const NextShare& next_share) 
   data::Loader loader = experiment_.validation_loader(partition_, device_);
   int64_t samples_before = 0;
   for (int64_t step = 0; const std::optional<data::Batch> share = next_share(loader); ++step) {
-    MicroBatches micro_batches(*share, device_);
-    for (const data::Range& place : partition_(sampler.batch_size(step))) {
-      const data::Batch micro_batch = micro_batches.next(place.count);
-      const KeyedRandomGuard random(random_keys(seed_, step, place));
-      const AutocastGuard autocast(autocast_);
-      tally->add(task.forward(parts, micro_batch), micro_batch, samples_before + place.first);
+    for (const auto& [number, place, samples] : cut(*share, sampler.batch_size(step))) {
+      {
+        const KeyedRandomGuard random(random_keys(seed_, step, place));
+        const AutocastGuard autocast(autocast_);
+        tally->add(task.forward(parts, samples), samples, samples_before + place.first);
+      }
+      if (partition_.is_virtual())
+        tally->end_part(task.weight(parts, samples).to(device_), place.count, samples_before + place.first);
     }
-    tally->end_batch(task.weight(parts, *share).to(device_), share->size());
+    if (!partition_.is_virtual()) tally->end_batch(task.weight(parts, *share).to(device_), share->size());
     samples_before += sampler.batch_size(step);
   }
   return tally;

@@ -3,6 +3,7 @@
 #include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment/experiment.h>
+#include <ramet/train/loop/moving_average.h>
 #include <ramet/train/loop/step_graph.h>
 #include <ramet/train/loop/task_checks.h>
 #include <ramet/train/loop/update_group.h>
@@ -17,7 +18,7 @@ using NextShare = std::function<std::optional<data::Batch>(data::Loader& loader)
 /// estimate all run this step. It belongs to the thread that made it, and `experiment` must outlive it.
 class Replica {
  public:
-  /// Alone, from the seed's weights.
+  /// Alone, from the seed's weights. On `meta` it stands for the first of the experiment's replicas.
   Replica(const Experiment& experiment, Device device);
   /// One of a group, all of whose members make the same calls. `modules` are on the communicator's device.
   Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules, Communicator& communicator);
@@ -33,10 +34,12 @@ class Replica {
   /// From now on keeps a moving average of the model, if the config asks for one. It starts from `saved`,
   /// or if that is empty from the model.
   void keep_average(const NamedTensors& saved = {});
-  /// The average's state dict; empty without one.
-  NamedTensors average_state() const { return average_ ? average_->state_dict() : NamedTensors(); }
+  // All replicas call these two.
+
+  /// Empty without an average.
+  SplitState average_state() const { return average_ ? average_->state() : SplitState(); }
   /// Of all optimizers.
-  NamedTensors optimizer_state() const;
+  SplitState optimizer_state();
   void load_optimizer_state(const NamedTensors& state);
 
   nn::Module& model() { return modules_->model(); }
@@ -47,11 +50,19 @@ class Replica {
   /// Where `train_step` adds up the scores of the whole group.
   Meter& meter() { return meter_; }
   bool has_several_optimizers() const { return update_groups_.size() > 1; }
+  /// Of the gradients that it holds together.
+  int64_t gradient_bytes() const;
   /// How many steps have run as a CUDA graph.
   int64_t graph_replays() const { return graph_ ? graph_->replays() : 0; }
 
  private:
   class Step;
+
+  struct Part {
+    int64_t number;     ///< Among those of all replicas.
+    data::Range place;  ///< In the whole batch.
+    data::Batch samples;
+  };
 
   /// One forward and backward of an update.
   struct Pass {
@@ -64,23 +75,29 @@ class Replica {
 
   Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules, Device device,
           Communicator* group);
+  /// Null for a lone replica.
+  Communicator* group() const { return communicator_.size() > 1 ? &communicator_ : nullptr; }
   const MetricList& metrics() const { return experiment_.scoring().metrics; }
   TaskParts parts_with(nn::Module& model, bool training) const;
-  /// Over all micro-batches.
-  void compute_gradients(const Pass& pass, const data::Batch& share);
-  /// `micro_batch` holds the samples `place` of the batch. It returns their loss sum, and adds their scores
-  /// to `meter`.
-  Tensor forward(const Pass& pass, const data::Batch& micro_batch, data::Range place, Meter& meter);
+  /// This replica's parts of a batch, on its device.
+  std::vector<Part> cut(const data::Batch& share, int64_t batch_size) const;
+  // These two run all micro-batches, and return the batch's weight. The second is for virtual replicas.
+  Tensor compute_gradients(const Pass& pass, const data::Batch& share);
+  Tensor compute_gradients_in_order(const Pass& pass, const data::Batch& share);
+  /// Returns the part's loss sum, and adds its scores to `meter`.
+  Tensor forward(const Pass& pass, const Part& part, Meter& meter);
+  std::unique_ptr<ValidationTally> score(nn::Module& scored, const NextShare& next_share);
   KeyedRandomGuard::Options random_keys(uint64_t seed, int64_t step, data::Range place) const;
   Tensor batch_weight(const data::Batch& share);
 
   const Experiment& experiment_;
   Device device_;
-  Communicator* group_;  // Null for a lone replica.
+  Communicator alone_;
+  Communicator& communicator_;
   BatchPartition partition_;
   std::shared_ptr<RunModules> modules_;
   std::map<std::string, nn::Module*, std::less<>> task_modules_;
-  ModulePtr average_;
+  std::unique_ptr<MovingAverage> average_;
   RandomSites random_sites_;
   std::unique_ptr<Loss> loss_;
   TaskParts training_parts_;
@@ -88,7 +105,7 @@ class Replica {
   optim::Schedule schedule_;
   Meter meter_;
   std::optional<nn::SyncBatchNormGuard> sync_batch_norm_;
-  Bf16WeightCache bf16_weights_;
+  Bf16WeightCache bf16_weights_;  // Of no weights where gradients are sharded.
   std::optional<StepGraph> graph_;
   WriteWatch constants_;
   NamedTensors plain_buffers_;

@@ -41,6 +41,27 @@ class ThreadSplit {
   std::vector<Setting> before_;
 };
 
+/// For a scope, keeps the number of threads out of every result if `on`.
+class ThreadIndependence {
+ public:
+  explicit ThreadIndependence(bool on) { set_thread_independent(on || before_); }
+  ~ThreadIndependence() { set_thread_independent(before_); }
+  ThreadIndependence(const ThreadIndependence&) = delete;
+  ThreadIndependence& operator=(const ThreadIndependence&) = delete;
+
+ private:
+  bool before_ = is_thread_independent();
+};
+
+/// A replica that is alone in its process takes the source itself, so that the process never holds two.
+std::shared_ptr<RunModules> replica_of(const std::shared_ptr<RunModules>& source,
+                                       Communicator& communicator) {
+  if (communicator.size() > processes::count()) return nn::replicate(*source, communicator);
+  source->to(communicator.device());
+  if (communicator.size() > 1) nn::broadcast_state(*source, communicator);
+  return source;
+}
+
 std::optional<data::Batch> next_or_note_failure(data::Loader& loader, std::string& failure) {
   try {
     return loader.next();
@@ -66,6 +87,7 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
                const std::function<void(Team&)>& direct) {
   const Json& train = experiment.config()["train"];
   apply_gpu_settings(train);
+  const ThreadIndependence independence(experiment.partition().is_virtual());
   processes::run([&] {
     std::shared_ptr<RunModules> source = [&] {
       const ModulePtr model = experiment.make_model(kCPU);
@@ -75,10 +97,8 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
     if (setup.load_task_modules) setup.load_task_modules(*source);
     const ThreadSplit threads(experiment.devices());
     const auto take_part = [&](Communicator& communicator) {
-      std::shared_ptr<RunModules> modules =
-          communicator.size() > 1 ? nn::replicate(*source, communicator) : source;
-      modules->to(communicator.device());
-      Team team(experiment, setup, std::move(modules), communicator,
+      experiment.check_replicas(communicator.size());
+      Team team(experiment, setup, replica_of(source, communicator), communicator,
                 {experiment.devices(), communicator.size(), processes::count(), threads.total(),
                  std::string(communicator.transport())});
       communicator.barrier("the start of the run");
@@ -133,6 +153,37 @@ ScoreSums Team::read_training_sums() {
   return replica_.meter().read();
 }
 
+void Team::add_split_state(Checkpoint& checkpoint) {
+  pass_on(Order::Describe);
+  describe_state();
+  checkpoint.optimizer = optimizer_state_.tensors;
+  checkpoint.ema = average_state_.tensors;
+  std::unordered_map<const void*, int> numbers;
+  for (int number = 0; const NamedTensors* tensors : {&checkpoint.optimizer, &checkpoint.ema}) {
+    for (const NamedTensor& entry : *tensors) numbers.emplace(entry.tensor.id(), number++);
+  }
+  checkpoint.fetch = [this, numbers](const Tensor& description) {
+    wanted_ = numbers.at(description.id());
+    pass_on(Order::Gather);
+    return gather_state();
+  };
+}
+
+void Team::describe_state() {
+  optimizer_state_ = replica_.optimizer_state();
+  average_state_ = replica_.average_state();
+}
+
+Tensor Team::gather_state() {
+  const auto number = static_cast<size_t>(wanted_);
+  const size_t of_optimizers = optimizer_state_.tensors.size();
+  Tensor whole = number < of_optimizers ? optimizer_state_.gather(number)
+                                        : average_state_.gather(number - of_optimizers);
+  // A transfer that a failure has cut short leaves arbitrary values.
+  communicator_.synchronize();
+  return whole;
+}
+
 int Team::stop_request() {
   if (stop_request_ == 0 && setup_.stop_request && communicator_.local_rank() == 0)
     stop_request_ = setup_.stop_request();
@@ -144,11 +195,12 @@ Team::Order Team::pass_on(Order order) {
   using distributed::pack;
   using distributed::unpack;
   const std::vector<std::string> messages = communicator_.exchange(
-      pack(static_cast<int>(order)) + pack(stop_request()) + data_failure_, "the next step");
+      pack(static_cast<int>(order)) + pack(stop_request()) + pack(wanted_) + data_failure_, "the next step");
   for (const std::string& message : messages) {
     if (stop_request_ == 0) stop_request_ = unpack<int>(message, 1);
-    if (data_failure_.empty()) data_failure_ = message.substr(2 * sizeof(int));
+    if (data_failure_.empty()) data_failure_ = message.substr(3 * sizeof(int));
   }
+  wanted_ = unpack<int>(messages.front(), 2);
   return static_cast<Order>(unpack<int>(messages.front()));
 }
 
@@ -160,6 +212,10 @@ void Team::follow() {
       load_own_share();
     } else if (order == Order::Evaluate) {
       evaluate_own_share();
+    } else if (order == Order::Describe) {
+      describe_state();
+    } else if (order == Order::Gather) {
+      gather_state();
     } else {
       communicator_.synchronize();
     }

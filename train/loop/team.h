@@ -63,18 +63,24 @@ class Team {
   /// Once it has returned, the weights are therefore safe to save.
   ScoreSums read_training_sums();
 
-  /// It has the weights, the optimizer's state and the training metrics of all.
+  /// Gives `checkpoint` the optimizers' state, the average and a `fetch`, which holds until the next step.
+  void add_split_state(Checkpoint& checkpoint);
+
+  /// It has the weights and the training metrics of all.
   Replica& first() { return replica_; }
   Device device() const { return communicator_.device(); }
   const Placement& placement() const { return placement_; }
 
  private:
-  enum class Order : uint8_t { Train, Evaluate, Synchronize, Finish };
+  enum class Order : uint8_t { Train, Evaluate, Synchronize, Describe, Gather, Finish };
 
   Team(const Experiment& experiment, const TeamSetup& setup, std::shared_ptr<RunModules> modules,
        Communicator& communicator, Placement placement);
   /// Every replica calls it, and learns the first one's order, and of any request to stop or failure to load.
   Order pass_on(Order order);
+  void describe_state();
+  /// The first replica gets entry `wanted_` of the optimizers' state or, past that, of the average.
+  Tensor gather_state();
   void follow();
   /// Loads the share of the next step, or notes why it cannot.
   void load_own_share();
@@ -92,6 +98,9 @@ class Team {
   std::optional<data::Loader> loader_;
   std::optional<data::Batch> next_share_;
   std::string data_failure_;
+  SplitState optimizer_state_;
+  SplitState average_state_;
+  int wanted_ = 0;  // The first replica's goes with each order.
   int64_t step_;
   int stop_request_ = 0;
 };

@@ -4,6 +4,7 @@
 #include <ramet/core/processes.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/loop/ema.h>
+#include <ramet/train/loop/fitting.h>
 #include <ramet/train/loop/trainer.h>
 #include <ramet/train/run/loading.h>
 #include <ramet/train/run/machine_memory.h>
@@ -262,11 +263,18 @@ class Trainer {
                           .config = portable_config(config_),
                           .data = data_,
                           .model = replica_.model().state_dict(),
-                          .optimizer = replica_.optimizer_state(),
-                          .ema = replica_.average_state(),
                           .task = replica_.modules().saved_members().state_dict(),
                           .preprocessing = experiment_.preprocessing(),
                           .samples = experiment_.samples()};
+    team_.add_split_state(checkpoint);
+    checkpoint.fetch = [this, fetch = checkpoint.fetch,
+                        state = checkpoint.optimizer](const Tensor& description) {
+      Tensor values = fetch(description);
+      for (const auto& [name, tensor] : state) {
+        if (tensor.is_same(description)) require_finite({{name, values}});
+      }
+      return values;
+    };
     require_finite(checkpoint.model);
     require_finite(checkpoint.task);
     require_finite(checkpoint.optimizer);
@@ -291,7 +299,7 @@ class Trainer {
   /// A step can ruin the weights while its own loss is still finite.
   void require_finite(const NamedTensors& tensors) const {
     for (const auto& [name, tensor] : tensors) {
-      if (!tensor.is_floating_point()) continue;
+      if (!tensor.is_floating_point() || tensor.is_meta()) continue;
       // A sum is the quickest test, but finite numbers can make it overflow.
       const auto sum = tensor.sum().item<double>();
       if (std::isfinite(sum) || isfinite(tensor).all().item<bool>()) continue;
@@ -364,9 +372,11 @@ TrainResult train_in_this_process(Json config, const TrainOptions& options, Trai
     if (precision == "auto") precision = saved->config["train"]["precision"];
   }
 
-  const Experiment experiment =
+  Experiment experiment =
       saved ? Experiment::resuming(std::move(config), *saved) : Experiment(std::move(config));
   std::ranges::for_each(experiment.warnings(), warn);
+  // A run keeps its slices where they fit, since other ones would round differently.
+  fit_accumulation(experiment, saved ? saved->config["train"]["accumulation_steps"].integer() : 1);
   if (const auto problem = short_ema_warning(experiment.config(), experiment.total_steps())) warn(*problem);
   const Footprint footprint = dry_run(experiment, /*with_init=*/!saved);
   if (experiment.total_steps() > 0)

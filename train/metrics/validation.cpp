@@ -41,6 +41,23 @@ void add_packed_entries(std::string_view message, Entries& totals) {
   }
 }
 
+/// Sums with the same `place` are added in the order of rank.
+std::string pack_sums(int64_t place, const ScoreSums& sums) {
+  return distributed::pack(place) +
+         pack_text(distributed::pack(sums.loss) + distributed::pack(sums.loss_weight) +
+                   distributed::pack(sums.samples) + pack_entries(sums.means) + pack_entries(sums.terms));
+}
+
+void add_packed_sums(std::string_view message, ScoreSums& totals) {
+  totals.loss += take<double>(message);
+  totals.loss_weight += take<double>(message);
+  totals.samples += take<int64_t>(message);
+  add_packed_entries(take_text(message), totals.means);
+  add_packed_entries(take_text(message), totals.terms);
+}
+
+bool is_count(double sum) { return std::abs(sum) < 0x1p32 && sum == std::trunc(sum); }
+
 }  // namespace
 
 Tensor target_of(const Output& output, const data::Batch& batch) {
@@ -122,24 +139,34 @@ void ValidationTally::end_batch(const Tensor& weight, int64_t samples) {
   meter_.end_batch(samples);
 }
 
+void ValidationTally::end_part(const Tensor& weight, int64_t samples, int64_t first_sample) {
+  end_batch(weight, samples);
+  ScoreSums sums = meter_.read();
+  meter_.reset();
+  const auto counts = std::ranges::stable_partition(
+      sums.terms, [](const ScoreSums::Entry& entry) { return !std::ranges::all_of(entry.sums, is_count); });
+  const std::string packed = pack_entries({counts.begin(), counts.end()});
+  std::string_view message = packed;
+  add_packed_entries(take_text(message), counts_);
+  sums.terms.erase(counts.begin(), counts.end());
+  ended_parts_ += pack_sums(first_sample, sums);
+}
+
 std::string ValidationTally::pack() const {
-  const ScoreSums sums = meter_.read();
-  return distributed::pack(sums.loss) + distributed::pack(sums.loss_weight) +
-         distributed::pack(sums.samples) + pack_entries(sums.means) + pack_entries(sums.terms) +
+  return pack_text(pack_sums(-2, meter_.read()) + pack_sums(-1, {.terms = counts_}) + ended_parts_) +
          pack_text(confusions_.pack()) + pieces_;
 }
 
 Evaluation ValidationTally::finish(const std::vector<std::string>& messages) const {
   Evaluation evaluation;
   if (confused_output_) evaluation.confusions = ConfusionMatrix(outputs_[*confused_output_].class_names);
-  ScoreSums sums;
+  std::multimap<int64_t, std::string_view> packed_sums;
   std::vector<std::multimap<int64_t, Tensor>> pieces(metrics_.size() + outputs_.size());
   for (std::string_view message : messages) {
-    sums.loss += take<double>(message);
-    sums.loss_weight += take<double>(message);
-    sums.samples += take<int64_t>(message);
-    add_packed_entries(take_text(message), sums.means);
-    add_packed_entries(take_text(message), sums.terms);
+    for (std::string_view list = take_text(message); !list.empty();) {
+      const auto place = take<int64_t>(list);
+      packed_sums.emplace(place, take_text(list));
+    }
     evaluation.confusions.add_packed(take_text(message));
     while (!message.empty()) {
       const auto header = take<PieceHeader>(message);
@@ -148,6 +175,8 @@ Evaluation ValidationTally::finish(const std::vector<std::string>& messages) con
       pieces[header.list].emplace(header.first_sample, piece);
     }
   }
+  ScoreSums sums;
+  for (const auto& [place, packed] : packed_sums) add_packed_sums(packed, sums);
   const auto joined = [&](size_t list) {
     std::vector<Tensor> parts;
     for (const auto& [first_sample, piece] : pieces[list]) parts.push_back(piece);

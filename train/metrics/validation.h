@@ -31,6 +31,9 @@ class ValidationTally {
   /// `first_sample` is the place of the micro-batch in the validation data. It waits for the device.
   void add(const TaskResult& result, const data::Batch& micro_batch, int64_t first_sample);
   void end_batch(const Tensor& weight, int64_t samples);
+  /// In place of that, after each micro-batch. Their sums then meet in the order of the samples, on any
+  /// replicas.
+  void end_part(const Tensor& weight, int64_t samples, int64_t first_sample);
 
   /// All that was added, as a message for `finish`.
   std::string pack() const;
@@ -57,6 +60,9 @@ class ValidationTally {
   Meter meter_;
   ConfusionMatrix confusions_;
   std::string pieces_;
+  std::string ended_parts_;
+  /// Terms that are whole numbers add up alike in any order, so they need not be kept part by part.
+  std::vector<ScoreSums::Entry> counts_;
 };
 
 }  // namespace ramet::train

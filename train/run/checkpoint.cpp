@@ -183,7 +183,7 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
   };
   const auto write_tensors = [&](const char* name, const NamedTensors& tensors) {
     checksums.set(name, folder.add_file(name, [&](const io::ByteSink& sink) {
-      io::stream_safetensors(sink, name, tensors, {{"format", "pt"}});
+      io::stream_safetensors(sink, name, tensors, {{"format", "pt"}}, checkpoint.fetch);
     }));
   };
   NamedTensors distinct = checkpoint.model;

@@ -71,6 +71,8 @@ struct Checkpoint {
   SampleRecordPtr samples = {};
   /// Where it was read from.
   std::filesystem::path folder = {};
+  /// Gives the values of a tensor that is on `meta` because the replicas hold it between them.
+  std::function<Tensor(const Tensor&)> fetch = {};
 
   /// The weights to use: those that validation scores under `settings`, by default the run's own config.
   const NamedTensors& weights(const Json& settings) const;

@@ -69,20 +69,23 @@ void require_room_for_weights(const Json& model, const nn::Module& sized) {
 void require_room_for_steps(const Json& model, int64_t bytes_each, const std::vector<Device>& devices) {
   const auto replicas = static_cast<double>(std::ranges::count_if(devices, &Device::is_cpu));
   require_room(model, replicas * static_cast<double>(bytes_each), "a training step takes about",
-               "`ramet check` shows the size of each layer, and train.accumulation_steps lowers what a batch "
-               "takes");
+               "`ramet check` shows the size of each layer, and whether train.accumulation_steps or another "
+               "option makes it fit");
 }
 
-bool host_can_spare(int64_t bytes) {
+int64_t free_host_bytes(int64_t processes) {
   const auto used = [](const char* key) { return listed_bytes("/proc/self/status", key); };
-  double room = std::min(listed_bytes("/proc/meminfo", "MemAvailable:"), group_limit() - used("RssAnon:"));
+  double room = std::min(listed_bytes("/proc/meminfo", "MemAvailable:"),
+                         group_limit() - static_cast<double>(processes) * used("RssAnon:")) /
+                static_cast<double>(processes);
   for (const auto& [resource, key] : {std::pair(RLIMIT_DATA, "VmData:"), std::pair(RLIMIT_AS, "VmSize:")}) {
     if (rlimit limit{}; ::getrlimit(resource, &limit) == 0)
       room = std::min(room, static_cast<double>(limit.rlim_cur) - used(key));
   }
   const MemoryStats host = memory_stats(kCPU);
-  return 2 * static_cast<double>(bytes) <=
-         room + static_cast<double>(host.reserved_bytes - host.allocated_bytes);
+  return static_cast<int64_t>(std::max(room, 0.0)) + host.reserved_bytes - host.allocated_bytes;
 }
+
+bool host_can_spare(int64_t bytes) { return 2 * bytes <= free_host_bytes(); }
 
 }  // namespace ramet::train

@@ -28,7 +28,11 @@ bool is_worth_copying(const Checkpoint& checkpoint) {
   int64_t bytes = 0;
   for (const NamedTensors* tensors :
        {&checkpoint.model, &checkpoint.optimizer, &checkpoint.ema, &checkpoint.task}) {
-    for (const NamedTensor& entry : *tensors) bytes += entry.tensor.nbytes();
+    for (const NamedTensor& entry : *tensors) {
+      // Sharded state is gathered one tensor at a time, as the file takes it.
+      if (entry.tensor.is_meta()) return false;
+      bytes += entry.tensor.nbytes();
+    }
   }
   return !checkpoint.model.empty() && !checkpoint.model.front().tensor.is_cpu() && host_can_spare(bytes);
 }

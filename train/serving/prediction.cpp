@@ -54,9 +54,8 @@ void run_on_all(TrainedModel& trained, const PredictionInputs& inputs, const fs:
   const data::DatasetPtr& samples = inputs.dataset;
   // No more at once than a micro-batch in training, which is known to fit in memory.
   const Experiment& experiment = trained.experiment();
-  const int64_t slices = experiment.config()["train"]["accumulation_steps"].integer();
-  const data::Sampler in_order(samples->size(),
-                               {.batch_size = std::max<int64_t>(experiment.batch_size() / slices, 1)});
+  const int64_t parts = experiment.partition().parts(experiment.batch_size());
+  const data::Sampler in_order(samples->size(), {.batch_size = experiment.batch_size() / parts});
   data::Loader loader(
       samples, in_order,
       {.end_step = in_order.steps_per_epoch(), .training = false, .device = experiment.device()});

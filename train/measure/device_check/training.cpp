@@ -1,4 +1,5 @@
-// Whole training steps: against the CPU, with and without a CUDA graph, and on all devices together.
+// Whole training steps: against the CPU, with and without a CUDA graph, on all devices together, sharded, and
+// with virtual replicas.
 
 #include <ramet/core/check.h>
 #include <ramet/core/cuda.h>
@@ -6,6 +7,7 @@
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/loop/team.h>
 #include <ramet/train/measure/device_check/checks.h>
+#include <algorithm>
 
 #include <chrono>
 
@@ -15,6 +17,8 @@ namespace {
 /// A graph is captured in the third, so the last two are replays.
 constexpr int kUntimedSteps = 3;
 constexpr int kTimedSteps = 2;
+
+constexpr const char* kWithGraph = "train.cuda_graph=true";
 
 /// The models have no ReLU, which would amplify rounding.
 struct TrainingCheck {
@@ -60,11 +64,12 @@ Tensor all_weights(nn::Module& model) {
 }
 
 Trained train_on(const std::string& devices, const std::string& config, const std::string& precision,
-                 bool graph) {
-  const Experiment experiment(resolve_config(
-      Json::parse(config),
-      {"train.devices=" + devices, "train.precision=" + precision, "train.timeout_seconds=60",
-       fmt::format("train.cuda_graph={}", graph), R"(optimizer={"type": "sgd", "lr": 0.02})"}));
+                 const std::vector<std::string>& more = {}) {
+  std::vector<std::string> settings{"train.devices=" + devices, "train.precision=" + precision,
+                                    "train.timeout_seconds=60", "train.cuda_graph=false",
+                                    R"(optimizer={"type": "sgd", "lr": 0.02})"};
+  settings.insert(settings.end(), more.begin(), more.end());
+  const Experiment experiment(resolve_config(Json::parse(config), settings));
   Trained trained;
   Team::run(experiment, {}, [&](Team& team) {
     const Tensor initial = all_weights(team.first().model());
@@ -85,37 +90,54 @@ Trained train_on(const std::string& devices, const std::string& config, const st
 }  // namespace
 
 void check_training(const DeviceCheck& check, const Report& report) {
+  const std::vector<Device> group = group_of(check);
   std::vector<std::string> places;
   places.reserve(check.devices.size() + 1);
   for (const Device device : check.devices) places.push_back(device.str());
-  if (const std::vector<Device> group = group_of(check); !group.empty()) places.push_back(range_text(group));
+  if (!group.empty()) places.push_back(range_text(group));
+  const std::string virtual_replicas =
+      fmt::format("train.virtual_replicas={}", std::max<size_t>(group.size(), 2));
 
   for (const TrainingCheck& model : training_checks()) {
     const Dims& n = at_size(model.sizes, check);
     const std::string config = fmt::format(fmt::runtime(model.config), n[0], n[1], n[2]);
-    const Tensor expected = train_on("cpu", config, check.reference_precision(), /*graph=*/false).change;
-    for (const std::string& place : places) {
-      Trained plain;
-      const auto run = [&](const std::string& name, double tolerance, bool graph) {
-        const auto measure = [&](Finding& finding) {
-          const Trained trained = train_on(place, config, model.precision, graph);
-          finding.speed = 1e3 * trained.step_seconds;
-          finding.error = relative_error(trained.change, graph ? plain.change : expected);
-          if (graph && trained.replays == 0) finding.problem = "no graph was replayed";
-          plain = trained;
-        };
-        report(attempt({.check = name,
-                        .precision = model.precision,
-                        .size = n.str(),
-                        .device = place,
-                        .tolerance = tolerance,
-                        .unit = "ms a step"},
-                       measure));
+    const auto on_cpu = [&](const std::vector<std::string>& settings) {
+      return train_on("cpu", config, check.reference_precision(), settings).change;
+    };
+    // It returns the change of the weights, which is undefined after an error.
+    const auto compare = [&](std::string_view manner, const std::string& place,
+                             const std::vector<std::string>& settings, const Tensor& expected,
+                             double tolerance) {
+      Tensor change;
+      const auto measure = [&](Finding& finding) {
+        const Trained trained = train_on(place, config, model.precision, settings);
+        finding.speed = 1e3 * trained.step_seconds;
+        finding.error = relative_error(change = trained.change, expected);
+        if (std::ranges::count(settings, kWithGraph) > 0 && trained.replays == 0)
+          finding.problem = "no graph was replayed";
       };
-      run(fmt::format("{} steps", model.name), model.tolerance, /*graph=*/false);
-      if (check.is_of_gpus() && plain.change.defined())
-        run(fmt::format("{} steps, with a graph", model.name), 0, /*graph=*/true);
+      report(attempt({.check = fmt::format("{} steps{}", model.name, manner),
+                      .precision = model.precision,
+                      .size = n.str(),
+                      .device = place,
+                      .tolerance = tolerance,
+                      .unit = "ms a step"},
+                     measure));
+      return change;
+    };
+
+    const Tensor expected = on_cpu({});
+    for (const std::string& place : places) {
+      const Tensor plain = compare("", place, {}, expected, model.tolerance);
+      if (check.is_of_gpus() && plain.defined()) compare(", with a graph", place, {kWithGraph}, plain, 0);
     }
+    const Tensor in_parts = compare(", virtual replicas", places.front(), {virtual_replicas},
+                                    on_cpu({virtual_replicas}), model.tolerance);
+    if (group.empty()) continue;
+    compare(", sharded", places.back(), {"train.sharding=gradients"}, expected, model.tolerance);
+    std::vector<std::string> together{virtual_replicas, "train.sharding=optimizer"};
+    if (check.is_of_gpus()) together.emplace_back(kWithGraph);
+    if (in_parts.defined()) compare(", the same bits", places.back(), together, in_parts, 0);
   }
 }
 
