@@ -2,6 +2,7 @@
 #include <ramet/core/kernels/update.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 #include <ramet/optim/gradient_exchange.h>
 #include <ramet/optim/parameter_state.h>
@@ -79,6 +80,12 @@ void TreeSum::settle(int64_t end) {
     if (((left_leaf >> height) + 1) << height > end) return;
     left.add_(right);
     waiting_.pop_back();
+  }
+}
+
+void TreeSum::copy_views() {
+  for (auto& [leaf, term] : waiting_) {
+    if (term.impl().storage->bytes() > term.nbytes()) term = term.clone();
   }
 }
 
@@ -253,9 +260,8 @@ void GradientExchange::send_next_bucket() {
       }
       for (int sender = 0; sender < shards_.replicas(); ++sender) {
         if (senders[sender].at(k) != '1') continue;
-        // A view would keep the whole gradient alive.
         const Tensor term = sender == shards_.rank()
-                                ? own_term.to(TensorOptions(), /*copy=*/!layout.is_whole())
+                                ? own_term
                                 : empty({slice.count * layout.row_size},
                                         {sum_dtype(layout.parameter), layout.parameter.device()});
         if (sender != shards_.rank()) transfers.receives.push_back({sender, term});
@@ -272,6 +278,8 @@ void GradientExchange::add_arrivals() {
   for (auto& [channel, sender, term] : in_flight_)
     add_term(channels_[channel].of_slice, first_leaf_ + sender * leaves_of_node_, leaves_of_node_,
              std::move(term));
+  // Only now, so that the copies can take the memory of the terms that have been added.
+  for (const Arrival& arrival : in_flight_) channels_[arrival.channel].of_slice.copy_views();
   in_flight_.clear();
 }
 

@@ -12,6 +12,8 @@ class TreeSum {
   /// `term` covers the leaves from `first` up to `end`, after all that were added before. It may be written
   /// to.
   void add(int64_t first, int64_t end, Tensor term);
+  /// Replaces each term that keeps a larger tensor alive.
+  void copy_views();
   /// The sum, which is undefined without terms. The next one starts afresh.
   Tensor take();
 

@@ -20,7 +20,7 @@ LLAMA_7B = {
         "max_position_embeddings": 2048,
     },
     "data": {"type": "synthetic", "vocab_size": 32000, "context": 2048},
-    "train": {"batch_size": 8, "precision": "bf16", "devices": "cpu:0-7"},
+    "train": {"batch_size": 16, "precision": "bf16", "devices": "cpu:0-7"},
 }
 
 
@@ -67,7 +67,8 @@ def test_simulated_gpus_agree_with_the_cpu(ramet, tmp_path):
 def test_check_sizes_a_7b_llama_without_allocating_it(ramet, tmp_path, sharding, bytes_each):
     """Weights take 4 bytes, gradients 4 and AdamW 8, and all but `gradients` keep 2 of rounded weights."""
     (tmp_path / "net.json").write_text(json.dumps(LLAMA_7B))
-    done = ramet("check", "net.json", f"--set=train.sharding={sharding}", "--json", **within(1000))
+    settings = (f"--set=train.sharding={sharding}", "--set=train.accumulation_steps=2")
+    done = ramet("check", "net.json", *settings, "--json", **within(1000))
     checked = json.loads(done.stdout)
     assert (checked["parameters"], checked["replicas"], checked["fits"]) == (6_738_415_616, 8, False)
     assert checked["state_memory_mb"] * 2**20 == pytest.approx(bytes_each * checked["parameters"], rel=0.03)

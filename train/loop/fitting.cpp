@@ -110,7 +110,8 @@ std::vector<std::vector<std::string>> ways_to_fit(const Experiment& experiment, 
 
 std::string advice_text(const std::vector<std::vector<std::string>>& ways) {
   if (ways.empty())
-    return "Accumulation, activation checkpointing and sharding do not make it fit. Try more devices with "
+    return "Accumulation, activation checkpointing and sharding do not make it fit. Try more GPUs or "
+           "machines with "
            "train.sharding=gradients, `lora`, or a smaller model.";
   std::string text = ways.size() == 1 ? "It would fit with:" : "It would fit with any one of:";
   for (const std::vector<std::string>& way : ways)

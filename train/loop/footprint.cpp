@@ -58,7 +58,8 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   }
   footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
   footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
-  footprint.state_bytes = memory_stats(kMeta).allocated_bytes - bytes_before + replica.gradient_bytes();
+  footprint.state_bytes = std::min(
+      footprint.peak_bytes, memory_stats(kMeta).allocated_bytes - bytes_before + replica.gradient_bytes());
   if (partition.replicas > 1 && !partition.exchange) {
     std::erase_if(parameters, std::not_fn(nn::packs_gradient));
     footprint.reserved_bytes += count_elements(parameters) * element_size(experiment.dtype());

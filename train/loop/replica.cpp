@@ -205,8 +205,9 @@ void Replica::keep_average(const NamedTensors& saved) {
 }
 
 int64_t Replica::gradient_bytes() const {
+  const size_t parts = partition_.own_parts(experiment_.example_batch().size()).size();
   int64_t bytes = 0;
-  for (const UpdateGroup& group : update_groups_) bytes = std::max(bytes, group.gradient_bytes());
+  for (const UpdateGroup& group : update_groups_) bytes = std::max(bytes, group.gradient_bytes(parts));
   return bytes;
 }
 

@@ -50,9 +50,9 @@ std::vector<Tensor> UpdateGroup::leaves() const {
   return leaves;
 }
 
-int64_t UpdateGroup::gradient_bytes() const {
+int64_t UpdateGroup::gradient_bytes(size_t own_parts) const {
   int64_t bytes = 0;
-  if (shards_gradients_) {
+  if (shards_gradients_ || (sharded_ && own_parts == 1)) {
     for (const detail::Shards::Layout& layout : sharded_->shards().layouts())
       bytes += layout.own.defined() ? layout.own.nbytes() : 0;
   } else {

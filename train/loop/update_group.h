@@ -24,8 +24,8 @@ class UpdateGroup {
   optim::ShardedOptimizer* sharded() const { return sharded_.get(); }
   /// Every tensor that may have a gradient after `sum_gradients`.
   std::vector<Tensor> leaves() const;
-  /// Of the gradients that this replica holds together.
-  int64_t gradient_bytes() const;
+  /// Of the gradients that this replica holds together in a step of so many parts.
+  int64_t gradient_bytes(size_t own_parts) const;
 
   /// Runs a backward from `gradient` for each of this replica's parts, whose loss `forward` gives by their
   /// number here. It ends with the sum over the `parts` of all replicas.
