@@ -7,6 +7,7 @@
 #include <ramet/optim/optimizer_impl.h>
 
 #include <map>
+#include <utility>
 
 namespace ramet::optim {
 namespace {
@@ -21,6 +22,18 @@ struct Note {
   /// The count of steps is no tensor on a device, so it travels here. It is -1 for any other.
   int64_t steps;
 };
+
+/// The identity and the version of each of this replica's gradients.
+std::vector<std::pair<const void*, uint64_t>> marks_of_gradients(const Shards& shards) {
+  std::vector<std::pair<const void*, uint64_t>> marks;
+  for (const Shards::Layout& layout : shards.layouts()) {
+    for (const Tensor& leaf : {layout.parameter, layout.own}) {
+      if (const Tensor gradient = leaf.defined() ? leaf.grad() : Tensor(); gradient.defined())
+        marks.emplace_back(gradient.id(), gradient.version());
+    }
+  }
+  return marks;
+}
 
 }  // namespace
 
@@ -49,6 +62,7 @@ ShardedOptimizer::~ShardedOptimizer() = default;
 
 void ShardedOptimizer::sum_gradients(int64_t parts, const std::function<void(int64_t)>& backward) {
   exchange_->run(parts, backward);
+  sums_ = marks_of_gradients(*shards_);
 }
 
 void ShardedOptimizer::step() {
@@ -56,6 +70,10 @@ void ShardedOptimizer::step() {
 }
 
 void ShardedOptimizer::step(const Schedule& schedule, int64_t step_index) {
+  const auto sums = std::exchange(sums_, {});
+  RAMET_CHECK(sums.empty() || sums == marks_of_gradients(*shards_),
+              "ShardedOptimizer: a gradient has changed since sum_gradients, but each replica sees only its "
+              "share; to clip, use the optimizer's set_max_grad_norm");
   const NoGradGuard no_grad;
   optimizer_.step_clipped_by(schedule, step_index,
                              [this](double max_norm) { return factor_for(exchange_->norm(), max_norm); });

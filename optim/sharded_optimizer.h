@@ -80,6 +80,7 @@ class ShardedOptimizer {
   std::unique_ptr<detail::Shards> shards_;
   std::unique_ptr<detail::GradientExchange> exchange_;
   std::vector<StateEntry> entries_;
+  std::vector<std::pair<const void*, uint64_t>> sums_;  // As `sum_gradients` left them.
 };
 
 }  // namespace ramet::optim

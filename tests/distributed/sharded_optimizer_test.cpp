@@ -171,6 +171,8 @@ TEST(ShardedOptimizer, MistakesAreNamed) {
   const auto backward = [&](int64_t /*part*/) { layer.weight.sum().backward(); };
   sharded.sum_gradients(1, backward);
   EXPECT_ERROR(sharded.sum_gradients(1, backward), "followed by a step");
+  clip_grad_norm_(layer.parameters(), 0.1);
+  EXPECT_ERROR(sharded.step(), "set_max_grad_norm");
 }
 
 TEST(OwnParts, EachFallsToOneReplicaAndNoneHasMoreThanItMust) {
