@@ -20,7 +20,7 @@ double megabytes(int64_t bytes);
 /// "0:07", "1:02:03"
 std::string duration_text(double seconds);
 /// "loss 0.2314, accuracy 0.9188"
-std::string metrics_text(const train::Scores& metrics);
+std::string metrics_text(const train::Scores& scores);
 /// "loss 0.2314"
 std::string score_text(std::string_view name, double value);
 /// A line each for the last training metrics, the best validation and the last one.

@@ -9,10 +9,12 @@ ramet_add_layer(train
     experiment/batch_partition.cpp experiment/capture.cpp experiment/config_reference.cpp experiment/devices.cpp
     experiment/earlier_runs.cpp experiment/experiment.cpp experiment/freeze.cpp experiment/held_out.cpp
     experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp
-    experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/weights.cpp
+    experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/virtual_replicas.cpp
+    experiment/weights.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
     loop/ema.cpp loop/fitting.cpp loop/footprint.cpp loop/moving_average.cpp loop/part_sums.cpp loop/replica.cpp
-    loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp loop/trainer.cpp loop/update_group.cpp
+    loop/replica_step.cpp loop/replica_validation.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp
+    loop/trainer.cpp loop/update_group.cpp
     measure/benchmark.cpp measure/profile.cpp
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp

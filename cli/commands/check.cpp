@@ -10,6 +10,8 @@
 namespace ramet::cli {
 namespace {
 
+constexpr int64_t kMostDeviceMemory = 1 << 20;
+
 int64_t size_of(const data::DatasetPtr& dataset) { return dataset ? dataset->size() : 0; }
 
 Dims batch_shape(const train::Experiment& experiment, const data::Field& field) {
@@ -39,13 +41,19 @@ std::string memory_text(const train::Experiment& experiment, const train::Footpr
   if (experiment.sizes_accumulation() && fit.fits)
     text += fmt::format("Slices:     {}, the fewest that fit\n",
                         experiment.config()["train"]["accumulation_steps"].integer());
+  if (const train::BatchPartition partition = experiment.partition(); partition.is_virtual()) {
+    text += fmt::format("Parts:      {} of each batch, with up to {} samples\n",
+                        partition.parts(experiment.batch_size()),
+                        partition(experiment.batch_size()).front().count);
+  }
   text += fmt::format("Memory:     about {} for the whole run{}, beside the data; {} before activations\n",
                       size_text(footprint.reserved_bytes),
                       replicas > 1 ? fmt::format(" on each of {} devices", replicas) : "",
                       size_text(footprint.state_bytes));
   if (fit.fits) return text;
-  return text + fmt::format("\nThat is more than the {} that {} can use now. {}\n", size_text(fit.room),
-                            replicas > 1 ? "each device" : "the device", train::advice_text(fit.ways));
+  return text + fmt::format("\nThat is more than the {} that {} can use. {}\n", size_text(fit.room),
+                            replicas > 1 ? "each device" : "the device",
+                            train::advice_text(experiment, fit.ways));
 }
 
 Json summary_json(const train::Experiment& experiment, const train::Footprint& footprint, const Fit& fit) {
@@ -111,12 +119,20 @@ class Check final : public Command {
     return "Validate a config and its data; print layers, shapes and memory";
   }
   std::string example() const override { return "net.json --set train.batch_size=256"; }
-  Arguments arguments() override { return overrides_.after({config_argument(config_)}); }
+  Arguments arguments() override {
+    return overrides_.after(
+        {config_argument(config_),
+         {"--device-memory", &device_memory_,
+          "Plan for devices with this much memory each, and not with what is free", "GB"}});
+  }
 
   Result run() override {
+    if (device_memory_ && (*device_memory_ < 1 || *device_memory_ > kMostDeviceMemory))
+      fail<InputError>("--device-memory: expected 1 to {} GB, found {}", kMostDeviceMemory, *device_memory_);
     train::Experiment experiment(train::load_config(config_, overrides_.apply()));
     for (const std::string& warning : warnings_of(experiment)) warn(warning);
-    const int64_t room = train::room_of_replica(experiment);
+    const int64_t room =
+        device_memory_ ? train::usable_part(*device_memory_ << 30) : train::room_of_replica(experiment);
     train::try_to_fit_accumulation(experiment, room);
     const train::Footprint footprint = train::dry_run(experiment);
     Fit fit{room, footprint.reserved_bytes <= room};
@@ -127,6 +143,7 @@ class Check final : public Command {
 
  private:
   std::string config_;
+  std::optional<int64_t> device_memory_;
   Overrides overrides_;
 };
 

@@ -4,9 +4,8 @@ import re
 
 from conftest import ROOT
 
-LOWEST_FIRST = (
-    "config hugging_face run metrics types architectures experiment tasks loop serving measure".split()
-)  # noqa: SIM905
+LOWEST_FIRST = ["config", "hugging_face", "run", "metrics", "types", "architectures", "experiment", "tasks"]
+LOWEST_FIRST += ["loop", "serving", "measure"]
 
 
 def test_no_include_runs_back_up():

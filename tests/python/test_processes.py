@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, TIMEOUT_SECONDS, Program, needs_simulator, simulated
+from conftest import ROOT, TIMEOUT_SECONDS, needs_simulator, simulated
 from replicas import MPIRUN, assert_runs_agree, assert_same_bytes, needs_mpi, on_ranks, write_run
 from runs import assert_mentions, layer, saved_steps, write_config
 
@@ -256,7 +256,7 @@ def test_a_rank_that_dies_during_a_sharded_save_leaves_the_last_checkpoint_whole
     settings = ("--set=train.sharding=gradients", "--set=checkpoint.every_steps=1")
     checkpoints = tmp_path / "run/checkpoints"
     with training(ranks, *settings) as (launcher, second):
-        # The first rank is held while it has the optimizer's file open, so the save cannot end before the death.
+        # The first rank is held in the optimizer's file, so that the save cannot end before the death.
         first = process_of_rank(launcher.pid, 0)
         while True:
             os.kill(first, signal.SIGSTOP)

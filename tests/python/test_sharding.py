@@ -126,3 +126,18 @@ def test_check_goes_by_a_gpus_free_memory(ramet, tmp_path):
     done = ramet("check", "net.json", "--devices=cuda:0", "--json", env=simulated(memory_mb=200))
     checked = json.loads(done.stdout)
     assert 100 < checked["memory_mb"] <= checked["usable_memory_mb"] < 200
+
+
+def test_check_plans_for_devices_that_are_not_there(ramet, tmp_path):
+    (tmp_path / "net.json").write_text(json.dumps(LLAMA_7B))
+    # The unsharded state alone takes over 100 GB.
+    ways = ramet.json("check", "net.json", "--device-memory=80")["ways_to_fit"]
+    assert ways and all(way[0].startswith("train.sharding=") for way in ways)
+    assert ramet.json("check", "net.json", "--device-memory=180")["fits"]
+    assert_mentions(ramet("check", "net.json", "--device-memory=0", status=2).stderr, "--device-memory")
+
+
+@pytest.mark.parametrize("megabytes", [250, 400])
+def test_auto_leaves_room_for_the_threads_of_several_replicas(ramet, tmp_path, megabytes):
+    write_wide_batch(tmp_path, accumulation_steps="auto", steps=1)
+    ramet("train", "net.json", "--devices=cpu:0-3", "--threads=2", **within(megabytes))

@@ -103,7 +103,7 @@ def test_a_task_of_ones_own_has_one_result(tmp_path, example):
 
 @needs_simulator
 def test_simulated_gpus_have_one_result_with_and_without_a_graph(ramet, tmp_path):
-    write_run(tmp_path, virtual_replicas=3, clip_grad_norm=0.5, steps=9)
+    write_run(tmp_path, virtual_replicas=3, clip_grad_norm=0.5, steps=9, batch_size=24)
     cases = [
         ("0", "none", False),
         ("0", "none", True),
@@ -151,10 +151,29 @@ def test_what_cannot_give_the_same_bits_is_refused(ramet, tmp_path):
 
 
 def test_a_resume_warns_of_other_virtual_replicas_but_not_of_other_sharding(ramet, tmp_path):
-    write_run(tmp_path, virtual_replicas=2)
+    write_run(tmp_path, virtual_replicas=2, batch_size=16)
     ramet("train", "net.json", "--stop-after=3")
     assert (
         "warning" not in ramet("train", "net.json", "--resume", "--stop-after=6", *on(2, "gradients")).stderr
     )
-    assert_mentions(ramet("train", "net.json", "--resume", EIGHT).stderr, "warning", "train.virtual_replicas")
+    assert_mentions(
+        ramet("train", "net.json", "--resume", EIGHT).stderr, "resuming with a change: train.virtual_replicas"
+    )
     assert saved_steps(tmp_path / "run")[-1] == 20
+
+
+def test_parts_that_are_too_small_for_batch_norm_get_a_warning(ramet, tmp_path):
+    write_run(tmp_path, virtual_replicas=4)
+    done = ramet("check", "net.json")
+    assert_mentions(done.stderr, "warning", "batch norm", "as few as 3")
+    assert_mentions(done.stdout, "4 of each batch, with up to 4 samples")
+    assert not ramet.json("check", "net.json", "--set=train.batch_size=32")["warnings"]
+    write_run(tmp_path, [layer("flatten"), linear(3)], virtual_replicas=4)
+    assert not ramet.json("check", "net.json")["warnings"]
+
+
+@needs_simulator
+def test_devices_of_two_kinds_get_a_warning(ramet, tmp_path):
+    write_run(tmp_path, virtual_replicas=2, batch_size=16)
+    printed = ramet("check", "net.json", "--devices=cuda:0,cpu:0", env=simulated()).stderr
+    assert_mentions(printed, "cuda:0 and cpu", "different kinds")

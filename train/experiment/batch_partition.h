@@ -20,6 +20,7 @@ struct BatchPartition {
   std::optional<optim::ShardingOptions> exchange = {};
 
   bool is_virtual() const { return virtual_replicas > 0; }
+  bool shards_gradients() const { return replicas > 1 && exchange && exchange->shard_gradients; }
   /// Of all replicas.
   int64_t parts(int64_t batch_size) const;
   std::vector<int64_t> own_parts(int64_t batch_size) const;

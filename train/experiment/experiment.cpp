@@ -11,6 +11,7 @@
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/sample_layout.h>
+#include <ramet/train/experiment/virtual_replicas.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/metrics/outputs.h>
@@ -26,15 +27,6 @@ namespace {
 
 std::vector<Device> configured_devices(const Json& devices) {
   return blame(devices, [&] { return select_devices(fmt::to_string(fmt::join(devices.strings(), ","))); });
-}
-
-void check_repeatable(const Json& train) {
-  if (!train.has("virtual_replicas")) return;
-  for (const auto& [key, value] : {std::pair("deterministic", false), {"cudnn_dropout", true}}) {
-    if (train.has(key) && train[key].boolean() == value)
-      train[key].reject(
-          "this gives up the same bits that train.virtual_replicas asks for; remove one of the two");
-  }
 }
 
 /// The data may lack the last ids or labels of those that the weights have, which `described` counts.
@@ -175,6 +167,7 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     warn_of_output_among_data(config_, warnings);
   }
   find_needs_of_task_modules();
+  if (trains_) warn_of_virtual_replicas(*this, warnings);
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();

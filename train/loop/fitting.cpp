@@ -3,6 +3,7 @@
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/processes.h>
+#include <ramet/core/threads.h>
 #include <ramet/train/loop/fitting.h>
 #include <ramet/train/run/machine_memory.h>
 #include <unistd.h>
@@ -15,6 +16,10 @@ namespace {
 
 /// The rest is for what `meta` does not see, such as the work spaces of libraries and the batches in waiting.
 constexpr double kUsableShare = 0.9;
+
+/// A limit on the process's memory counts the stacks of the threads that are yet to start.
+constexpr int64_t kBytesOfThread = int64_t{10} << 20;
+constexpr int64_t kThreadsOfReplica = 3;
 
 constexpr const char* kAccumulation = "accumulation_steps";
 constexpr const char* kCheckpointing = "activation_checkpointing";
@@ -56,11 +61,17 @@ std::optional<int64_t> fewest_slices(Experiment variant, int64_t room, int64_t a
 
 }  // namespace
 
+int64_t usable_part(int64_t bytes) { return static_cast<int64_t>(kUsableShare * static_cast<double>(bytes)); }
+
 int64_t room_of_replica(const Experiment& experiment) {
   const auto [index, neighbours] = processes_on_this_machine();
   std::vector<Device> gpus = experiment.devices();
   const auto cpus = static_cast<int64_t>(std::erase_if(gpus, std::mem_fn(&Device::is_cpu)));
-  int64_t room = cpus > 0 ? free_host_bytes(neighbours) / cpus : std::numeric_limits<int64_t>::max();
+  int64_t room = std::numeric_limits<int64_t>::max();
+  if (cpus > 0) {
+    const int64_t threads = get_num_threads() + kThreadsOfReplica * cpus;
+    room = std::max<int64_t>(free_host_bytes(neighbours) - threads * kBytesOfThread, 0) / cpus;
+  }
   // Asking a GPU takes some of its memory, so each process asks only its part of them.
   const int64_t askers = std::min(neighbours, std::ssize(gpus));
   for (int64_t i = 0; i < std::ssize(gpus); ++i) {
@@ -70,7 +81,7 @@ int64_t room_of_replica(const Experiment& experiment) {
   }
   for (const std::string& message : processes::exchange(distributed::pack(room)))
     room = std::min(room, distributed::unpack<int64_t>(message));
-  return static_cast<int64_t>(kUsableShare * static_cast<double>(room));
+  return usable_part(room);
 }
 
 std::vector<std::vector<std::string>> ways_to_fit(const Experiment& experiment, int64_t room) {
@@ -108,11 +119,15 @@ std::vector<std::vector<std::string>> ways_to_fit(const Experiment& experiment, 
   return ways;
 }
 
-std::string advice_text(const std::vector<std::vector<std::string>>& ways) {
-  if (ways.empty())
-    return "Accumulation, activation checkpointing and sharding do not make it fit. Try more GPUs or "
-           "machines with "
-           "train.sharding=gradients, `lora`, or a smaller model.";
+std::string advice_text(const Experiment& experiment, const std::vector<std::vector<std::string>>& ways) {
+  if (ways.empty()) {
+    return fmt::format(
+        "No setting of accumulation, activation checkpointing and sharding makes it fit. Try to shard it "
+        "among more GPUs or machines, or take {}`lora` or a smaller model.",
+        experiment.partition().virtual_replicas > 2 * experiment.fewest_replicas()
+            ? "fewer train.virtual_replicas, "
+            : "");
+  }
   std::string text = ways.size() == 1 ? "It would fit with:" : "It would fit with any one of:";
   for (const std::vector<std::string>& way : ways)
     text += fmt::format("\n  --set {}", fmt::join(way, " --set "));
@@ -132,7 +147,7 @@ void fit_accumulation(Experiment& experiment, int64_t at_least) {
   if (try_to_fit_accumulation(experiment, room, at_least)) return;
   experiment.config()["train"][kAccumulation].reject(
       fmt::format("no number of slices fits the {} MB that each device can use. {}", room >> 20,
-                  advice_text(ways_to_fit(experiment, room))));
+                  advice_text(experiment, ways_to_fit(experiment, room))));
 }
 
 }  // namespace ramet::train

@@ -6,7 +6,9 @@
 
 namespace ramet::train {
 
-/// What each replica may plan with: most of what is free, on the device of any process that has the least.
+/// What a replica may plan with, of so many free bytes.
+int64_t usable_part(int64_t bytes);
+/// That part of what is free, on the device of any process that has the least.
 /// Every process calls it.
 int64_t room_of_replica(const Experiment& experiment);
 
@@ -14,7 +16,7 @@ int64_t room_of_replica(const Experiment& experiment);
 /// them has a needless part.
 std::vector<std::vector<std::string>> ways_to_fit(const Experiment& experiment, int64_t room);
 /// Those as the end of a message.
-std::string advice_text(const std::vector<std::vector<std::string>>& ways);
+std::string advice_text(const Experiment& experiment, const std::vector<std::vector<std::string>>& ways);
 
 /// If the config says `auto`, gives it the fewest accumulation steps from `at_least` on that fit `room`, and
 /// returns whether any number does.

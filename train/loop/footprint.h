@@ -16,7 +16,7 @@ struct Footprint {
   /// epoch's last batch, and the buffers through which replicas sum their gradients. Validating and saving
   /// take no more.
   int64_t reserved_bytes = 0;
-  /// What of that no smaller batch can save: weights, gradients, optimizer state and moving average.
+  /// Of that, the weights, gradients, optimizer state and moving average.
   int64_t state_bytes = 0;
 };
 

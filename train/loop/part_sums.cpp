@@ -47,7 +47,8 @@ void BufferMerge::end_part(int64_t part, double share) {
 
 void BufferMerge::finish() {
   for (size_t i = 0; const auto& [name, buffer] : module_.named_buffers()) {
-    const bool is_kept = i < buffers_.size() && buffer.is_same(buffers_[i++]);
+    const bool is_kept = i < buffers_.size() && buffer.is_same(buffers_[i]);
+    ++i;
     RAMET_CHECK(is_kept,
                 "a forward has replaced the buffer {} by another tensor; with train.virtual_replicas, write "
                 "to it in place",
