@@ -7,7 +7,8 @@ ramet_add_layer(train
     config/container_types.cpp config/json.cpp config/json_text.cpp config/registry.cpp config/scalar_types.cpp
     config/sources.cpp config/suggestion.cpp
     experiment/batch_partition.cpp experiment/capture.cpp experiment/config_reference.cpp experiment/devices.cpp
-    experiment/earlier_runs.cpp experiment/experiment.cpp experiment/freeze.cpp experiment/held_out.cpp
+    experiment/earlier_runs.cpp experiment/experiment.cpp experiment/experiment_data.cpp
+    experiment/experiment_modules.cpp experiment/freeze.cpp experiment/held_out.cpp
     experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp
     experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/virtual_replicas.cpp
     experiment/weights.cpp

@@ -1,0 +1,73 @@
+// The modules that an experiment makes, and their initial weights.
+
+#include <ramet/nn/module.h>
+#include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/freeze.h>
+#include <ramet/train/experiment/lora.h>
+#include <ramet/train/experiment/weights.h>
+#include <ramet/train/run/machine_memory.h>
+
+namespace ramet::train {
+
+ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
+  const DeviceGuard placement(device);
+  ModelBuilder builder = blame(config_["data"], [&] { return ModelBuilder(inputs_, batch_size(), info_); });
+  ModulePtr model = recipe_.build(builder);
+  if (facts != nullptr) *facts = builder.facts();
+  return model;
+}
+
+ModulePtr Experiment::make_model(Device device) const {
+  if (!device.is_meta()) require_room_for_weights(config_["model"], *make_model(kMeta));
+  // Always drawn on the CPU in float32, so that every device and precision starts from the same weights.
+  manual_seed(seed());
+  ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);
+  if (const Json* lora = config_.find("lora")) apply_lora(*lora, *model);
+  model->to(device, dtype());
+  apply_freeze(config_["freeze"], *model);
+  return model;
+}
+
+void Experiment::load_initial_weights(nn::Module& model) const {
+  const Json* init = config_.find("init");
+  if (init == nullptr) return;
+  const Json& source = (*init)["weights"];
+  const NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
+  blame(source, [&] { load_weights(model, weights, (*init)["skip"].strings()); }, source.string() + ": ");
+}
+
+std::shared_ptr<RunModules> Experiment::add_task_modules(const ModulePtr& model, Device device) const {
+  const DeviceGuard placement(device.is_meta() ? kMeta : kCPU);
+  manual_seed(derive_key(seed(), "task"));
+  return blame(config_["task"], [&] {
+    std::vector<TaskModule> made = task_->make_modules(task_context(), *model);
+    for (TaskModule& each : made) {
+      if (each.module == nullptr) continue;
+      // The task may hold on to a constant module, whose values must outlast a run on `meta`.
+      if (each.is_constant && device.is_meta()) each.module = each.module->clone(kMeta);
+      each.module->to(device, dtype());
+      if (each.is_constant) each.module->eval();
+      if (each.is_constant && !each.module->parameters().empty()) each.module->freeze();
+    }
+    return std::make_shared<RunModules>(model, made);
+  });
+}
+
+void Experiment::load_initial_task_modules(const RunModules& modules) const {
+  RunModules saved = modules.saved_members();
+  if (saved.members().empty() || !config_.has("init")) return;
+  const Json& source = config_["init"]["weights"];
+  const NamedTensors weights =
+      blame(source, [&] { return read_task_weights(source.string(), config_["task"]); });
+  if (weights.empty()) return;
+  blame(
+      source, [&] { load_weights(saved, weights, config_["init"]["skip"].strings()); },
+      source.string() + ": ");
+}
+
+std::unique_ptr<Loss> Experiment::make_loss(Device device) const {
+  if (!task_->uses_loss()) return nullptr;
+  return loss_types().make(config_["loss"], {facts_, info_, {dtype(), device}});
+}
+
+}  // namespace ramet::train
