@@ -31,8 +31,6 @@ int64_t leaves_of_node(int64_t parts, int replicas, const optim::ShardingOptions
   return leaves;
 }
 
-DType sum_dtype(const Tensor& parameter) { return promote_types(parameter.dtype(), kFloat32); }
-
 /// The entries of a coalesced gradient that lie in some of its rows, as a gradient of only those.
 Tensor rows_of_sparse(const Tensor& gradient, int64_t first, int64_t count) {
   const std::vector<int64_t> rows = gradient.indices()[0].to_vector<int64_t>();
@@ -220,10 +218,10 @@ void GradientExchange::take_gradient(size_t channel) {
   if (!gradient.defined()) return;
   parameter.set_grad({});
   if (gradient.is_sparse() && !gradient.is_meta()) {
-    sparse_terms_.push_back({channel, part_, gradient.coalesce().to(sum_dtype(parameter))});
+    sparse_terms_.push_back({channel, part_, gradient.coalesce().to(optim::state_dtype(parameter))});
   } else {
     add_term(channels_[channel].of_node, part_, 1,
-             flat_view(optim::laid_out_like(gradient.to_dense(), parameter, sum_dtype(parameter))));
+             flat_view(optim::laid_out_like(gradient.to_dense(), parameter, optim::state_dtype(parameter))));
   }
 }
 
@@ -263,7 +261,7 @@ void GradientExchange::send_next_bucket() {
         const Tensor term = sender == shards_.rank()
                                 ? own_term
                                 : empty({slice.count * layout.row_size},
-                                        {sum_dtype(layout.parameter), layout.parameter.device()});
+                                        {optim::state_dtype(layout.parameter), layout.parameter.device()});
         if (sender != shards_.rank()) transfers.receives.push_back({sender, term});
         in_flight_.push_back({channel, sender, term});
       }
@@ -314,7 +312,7 @@ std::vector<Tensor> GradientExchange::gather_sparse_terms() {
           is_own ? std::array{sparse_terms_[k].gradient.indices().contiguous(),
                               sparse_terms_[k].gradient.values().contiguous()}
                  : std::array{empty({note.sparse_dim, note.entries}, {kInt64, parameter.device()}),
-                              empty(sizes, {sum_dtype(parameter), parameter.device()})};
+                              empty(sizes, {optim::state_dtype(parameter), parameter.device()})};
       if (layouts[index].own.defined()) terms[index][{note.channel, note.part}] = term;
       for (const Tensor& half : term) {
         if (half.numel() > 0 && !is_own) transfers.receives.push_back({sender, half});

@@ -11,8 +11,6 @@
 namespace ramet::optim {
 namespace {
 
-DType state_dtype(const Tensor& parameter) { return promote_types(parameter.dtype(), kFloat32); }
-
 Tensor copy_like(const Tensor& source, const Tensor& like, DType dtype) {
   return empty_like(like, dtype).copy_(source);
 }

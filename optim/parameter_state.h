@@ -13,6 +13,9 @@ struct SavedState {
   std::vector<std::string> problems;
 };
 
+/// That of a parameter's state, and of the sums of its gradients.
+inline DType state_dtype(const Tensor& parameter) { return promote_types(parameter.dtype(), kFloat32); }
+
 /// `source` with `dtype`, and with the device and the memory order of `like`.
 Tensor laid_out_like(const Tensor& source, const Tensor& like, DType dtype);
 

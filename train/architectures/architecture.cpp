@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/train/architecture.h>
+#include <ramet/train/config/find_option.h>
 
 #include <algorithm>
 
@@ -12,7 +13,7 @@ void check_form(const TransformersForm& form, const TypeDeclaration& type) {
               "the Transformers form of \"{}\" needs a model_type, a class_name and a read function",
               type.name);
   const auto require_option = [&](std::string_view name) {
-    RAMET_CHECK(std::ranges::count(type.options, name, &Option::name) > 0,
+    RAMET_CHECK(find_option(type.options, name) != nullptr,
                 "the Transformers form of \"{}\" needs the option \"{}\", which is not declared", type.name,
                 name);
   };

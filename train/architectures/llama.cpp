@@ -29,10 +29,6 @@ models::RopeScaling rope_scaling(const Json* stated) {
           scaling["high_freq_factor"].number(), scaling["original_max_position_embeddings"].integer()};
 }
 
-std::optional<int64_t> if_stated(const Json& model, const char* key) {
-  return model.has(key) ? std::optional(model[key].integer()) : std::nullopt;
-}
-
 Options llama_options() {
   return {
       {"hidden_size", integer(kSize), 4096, "The features of each token."},

@@ -3,6 +3,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/config/find_option.h>
 #include <ramet/train/hugging_face/files.h>
 
 #include <algorithm>
@@ -43,7 +44,7 @@ void default_to(const Json& folder, Json& section, std::string_view key) {
 
 void hand_on_checkpointing(const Json& pretrained, Json& model) {
   constexpr const char* kKey = "activation_checkpointing";
-  if (std::ranges::count(model_types().declaration(model).options, kKey, &Option::name) > 0) {
+  if (find_option(model_types().declaration(model).options, kKey) != nullptr) {
     model.set(kKey, pretrained[kKey]);
   } else if (pretrained[kKey].boolean()) {
     pretrained[kKey].reject(fmt::format("a {} model does not have this option", model["type"].string()));
@@ -107,8 +108,7 @@ void expand_pretrained(Json& config) {
   default_to(folder, config["init"], "weights");
   if (const Json data = type_of("data"); data.is_string()) {
     const Options& options = data_types().types()[data_types().index_of(data)].options;
-    if (std::ranges::count(options, "tokenizer", &Option::name) > 0)
-      default_to(folder, config["data"], "tokenizer");
+    if (find_option(options, "tokenizer") != nullptr) default_to(folder, config["data"], "tokenizer");
   }
 }
 

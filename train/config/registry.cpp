@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/train/config/find_option.h>
 #include <ramet/train/config/registry.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ bool is_spelt(const TypeDeclaration& type, const std::string& name) {
 }
 
 bool has_option(const TypeDeclaration& type, std::string_view name) {
-  return std::ranges::find(type.options, name, &Option::name) != type.options.end();
+  return find_option(type.options, name) != nullptr;
 }
 
 class CatalogType final : public ValueType {

@@ -1,6 +1,7 @@
 #include <ramet/core/glob.h>
 #include <ramet/core/message_text.h>
 #include <ramet/train/architectures/pretrained.h>
+#include <ramet/train/config/find_option.h>
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/run_config.h>
 
@@ -20,12 +21,6 @@ constexpr std::string_view kTrainingOnlyNames[] = {"p",
                                                    "sparse",
                                                    "max_position_embeddings"};
 
-const Option* find_option(const Options* options, const std::string& name) {
-  if (options == nullptr) return nullptr;
-  const auto found = std::ranges::find(*options, name, &Option::name);
-  return found == options->end() ? nullptr : &*found;
-}
-
 bool is_training_only(const std::string& name, const Option* option) {
   if (option != nullptr && option->training_only) return *option->training_only;
   return std::ranges::any_of(kTrainingOnlyNames,
@@ -39,11 +34,13 @@ void erase_training_options(Json& value, const ValueType* type) {
   }
   if (!value.is_object()) return;
   const Options* options = type == nullptr ? nullptr : type->options_of(value);
-  std::erase_if(value.members(), [&](const Json::Member& member) {
-    return is_training_only(member.key, find_option(options, member.key));
-  });
+  const auto option_of = [options](const Json::Member& member) {
+    return options == nullptr ? nullptr : find_option(*options, member.key);
+  };
+  std::erase_if(value.members(),
+                [&](const Json::Member& member) { return is_training_only(member.key, option_of(member)); });
   for (Json::Member& member : value.members()) {
-    const Option* option = find_option(options, member.key);
+    const Option* option = option_of(member);
     erase_training_options(member.value, option == nullptr ? nullptr : option->type.get());
   }
 }

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
+#include <ramet/train/config/find_option.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/task.h>
@@ -36,8 +37,7 @@ Json filtered(const Json& section, const Options& options, const std::string& pr
               Policies kept) {
   Json result = Json::Object();
   for (const Json::Member& member : section.members()) {
-    const auto found = std::ranges::find(options, member.key, &Option::name);
-    const Option* option = found == options.end() ? nullptr : &*found;
+    const Option* option = find_option(options, member.key);
     const OnResume policy = policy_of(member, option, prefix + member.key, of_section);
     const bool has_parts = member.value.is_object()
                                ? !member.value.members().empty()

@@ -17,6 +17,10 @@ inline Option training_only(Option option) {
   return option;
 }
 
+inline std::optional<int64_t> if_stated(const Json& model, const char* key) {
+  return model.has(key) ? std::optional(model[key].integer()) : std::nullopt;
+}
+
 void add_convolution_layers(LayerRegistry& layers);
 void add_norm_layers(LayerRegistry& layers);
 void add_resizing_layers(LayerRegistry& layers);

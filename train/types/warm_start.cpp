@@ -3,6 +3,7 @@
 #include <ramet/data/table/cells.h>
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/io/files/input_file.h>
+#include <ramet/train/config/find_option.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/run/folder_kind.h>
@@ -19,7 +20,7 @@ namespace fs = std::filesystem;
 
 bool declares(const Json& section, std::string_view option) {
   const Options& options = data_types().types()[data_types().index_of(section["type"])].options;
-  return std::ranges::count(options, option, &Option::name) > 0;
+  return find_option(options, option) != nullptr;
 }
 
 /// A default has the origin of what it follows from: `init`, or a `pretrained` model's path.
