@@ -9,6 +9,10 @@ dependencies:
   - torchvision >=0.25
   - transformers >=5
   - tokenizers >=0.22
+  - peft >=0.18
+  - jinja2 >=3.1
+  - gguf >=0.17
+  - llama.cpp * cpu*
   - pillow >=11
   - onnx >=1.17
   - onnxruntime >=1.20
@@ -18,3 +22,4 @@ dependencies:
   - safetensors >=0.5
   - jsonschema >=4.20
   - pytest >=8
+  - pytest-xdist >=3.6
