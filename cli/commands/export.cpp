@@ -12,7 +12,37 @@
 namespace ramet::cli {
 namespace {
 
-Result onnx_result(const OnnxSummary& summary) {
+struct Request {
+  const train::Checkpoint& checkpoint;
+  std::string output;
+  std::optional<std::string> dtype_name;
+
+  /// For a format whose `--dtype` is that of a tensor.
+  std::optional<DType> dtype() const {
+    return dtype_name ? std::optional(parse_dtype(*dtype_name)) : std::nullopt;
+  }
+};
+
+struct Format {
+  std::string name;
+  /// Completes "for ...".
+  std::string reader;
+  Result (*write)(const Request& request);
+  std::vector<std::string> dtypes = {"float32", "bfloat16", "float16"};
+};
+
+template <auto kExport>
+Result write_tensors(const Request& request) {
+  const NamedTensors written = kExport(request.checkpoint, request.output, request.dtype());
+  int64_t bytes = 0;
+  for (const NamedTensor& entry : written) bytes += entry.tensor.nbytes();
+  return {Json::Object{{"path", request.output}, {"tensors", written.size()}},
+          fmt::format("Wrote {} tensors ({}) to {}\n", written.size(), size_text(bytes), request.output)};
+}
+
+Result write_onnx(const Request& request) {
+  train::TrainedModel trained(request.checkpoint, {"train.devices=cpu"});
+  const OnnxSummary summary = train::export_onnx(trained, request.output, request.dtype());
   Json json = Json::Object{{"path", summary.files.front().string()},
                            {"inputs", Json::array_of(summary.inputs)},
                            {"outputs", Json::array_of(summary.outputs)}};
@@ -23,6 +53,15 @@ Result onnx_result(const OnnxSummary& summary) {
   }
   return {json, text + fmt::format("  {}\n  {}\n", fmt::join(summary.inputs, "\n  "),
                                    fmt::join(summary.outputs, "\n  "))};
+}
+
+/// The first is the default.
+std::vector<Format> formats() {
+  return {
+      {"safetensors", "PyTorch", write_tensors<train::export_safetensors>},
+      {"onnx", "ONNX Runtime", write_onnx},
+      {"hf", "Transformers", write_tensors<train::export_hugging_face>},
+  };
 }
 
 /// A checkpoint's paths are absolute, which tells them from its other strings.
@@ -42,14 +81,19 @@ class Export final : public Command {
   std::string example() const override { return "runs/net --format onnx -o net.onnx"; }
 
   Arguments arguments() override {
+    std::vector<std::string> names;
+    std::vector<std::string> uses;
+    std::vector<std::string> dtypes;
+    for (const Format& format : formats_) {
+      names.push_back(format.name);
+      uses.push_back(fmt::format("{} for {}", format.name, format.reader));
+      std::ranges::copy_if(format.dtypes, std::back_inserter(dtypes),
+                           [&](const std::string& dtype) { return std::ranges::count(dtypes, dtype) == 0; });
+    }
     return run_.before(
-        {{"--format",
-          &format_,
-          "By default safetensors; hf is a folder for Transformers",
-          "FORMAT",
-          {"safetensors", "onnx", "hf"}},
+        {{"--format", &format_, fmt::format("By default {}", fmt::join(uses, "; ")), "FORMAT", names},
          {"-o,--output", &output_, "The file or folder to write", "PATH"},
-         {"--dtype", &dtype_, "By default as trained", "DTYPE", {"float32", "bfloat16", "float16"}},
+         {"--dtype", &dtype_, "By default as trained", "DTYPE", dtypes},
          {"--weights",
           &weights_,
           "The moving average, or the last step's; by default those that were validated",
@@ -58,32 +102,23 @@ class Export final : public Command {
   }
 
   Result run() override {
+    const Format& format = format_ ? *std::ranges::find(formats_, *format_, &Format::name) : formats_.front();
+    if (dtype_ && std::ranges::count(format.dtypes, *dtype_) == 0) {
+      fail<InputError>("--dtype {}: the format {} takes {}", *dtype_, format.name,
+                       fmt::join(format.dtypes, ", "));
+    }
     train::Checkpoint checkpoint = run_.open();
     if (weights_) train::choose_weights(checkpoint, /*averaged=*/weights_ == "ema");
     if (is_data_file(checkpoint.config, output_))
       fail<InputError>("{}: the export would overwrite the run's data", output_);
     io::remove_abandoned_writes(output_);
-    Result result = write(checkpoint);
+    Result result = format.write({checkpoint, output_, dtype_});
     result.text.insert(0, run_.step_line());
     return run_.with_step(result);
   }
 
  private:
-  Result write(const train::Checkpoint& checkpoint) const {
-    std::optional<DType> dtype;
-    if (dtype_) dtype = parse_dtype(*dtype_);
-    if (format_ == "onnx") {
-      train::TrainedModel trained(checkpoint, {"train.devices=cpu"});
-      return onnx_result(train::export_onnx(trained, output_, dtype));
-    }
-    const NamedTensors written = format_ == "hf" ? train::export_hugging_face(checkpoint, output_, dtype)
-                                                 : train::export_safetensors(checkpoint, output_, dtype);
-    int64_t bytes = 0;
-    for (const NamedTensor& entry : written) bytes += entry.tensor.nbytes();
-    return {Json::Object{{"path", output_}, {"tensors", written.size()}},
-            fmt::format("Wrote {} tensors ({}) to {}\n", written.size(), size_text(bytes), output_)};
-  }
-
+  std::vector<Format> formats_ = formats();
   RunArgument run_;
   std::optional<std::string> format_;
   std::string output_;
