@@ -147,7 +147,7 @@ bool is_run_file(const fs::path& file) {
   const bool has_known_name = name == train::kConfigFile || name == train::kMetricsFile ||
                               name == train::kTimingFile || name == train::kConfusionFile ||
                               name == train::kPlotsFile || name.starts_with("events.out.tfevents.");
-  return (has_known_name && is_run_folder(real.parent_path())) || train::is_checkpoint_file(file);
+  return (has_known_name && is_run_folder(real.parent_path())) || train::is_needed_by_checkpoint(file);
 }
 
 }  // namespace ramet::cli

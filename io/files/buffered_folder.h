@@ -16,6 +16,7 @@ class BufferedFolder {
 
   explicit BufferedFolder(const std::filesystem::path& path) : path_(path), folder_(path) {}
 
+  const std::filesystem::path& path() const { return path_; }
   /// Adds the file `name` with the bytes that `write` appends, and returns their checksum.
   std::string add_file(const std::string& name, const std::function<void(const Append&)>& write);
   void commit();

@@ -58,9 +58,9 @@ TEST(RunFolder, ALaterFormatIsRefusedAndNotTakenForDamage) {
   run.begin({}, std::nullopt);
   run.save(tied_checkpoint(1), 2);
   run.save(tied_checkpoint(2), 2);
-  edit_state(run.checkpoint_folder(2), "format_version", 2);
+  edit_state(run.checkpoint_folder(2), "format_version", 3);
   EXPECT_INPUT_ERROR(run.read_newest([](const std::string& warning) { ADD_FAILURE() << warning; }),
-                     "format version 2");
+                     "format version 3");
 }
 
 TEST(RunFolder, TheNewestStepCountsEvenWithoutItsLink) {

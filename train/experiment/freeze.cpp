@@ -40,6 +40,18 @@ void apply_freeze(const Json& patterns, nn::Module& model) {
   }
 }
 
+std::vector<std::string> names_to_store_once(const Json& config, const nn::Module& model) {
+  const Json* once = config["checkpoint"].find("frozen_once");
+  const Json* dtype = config["train"].find("frozen_dtype");
+  std::vector<std::string> names;
+  if (once != nullptr ? !once->boolean() : dtype == nullptr || *dtype == "float32") return names;
+  for (const nn::MemberTensor& member : nn::tensors_of(model, nn::Listing::EveryName)) {
+    if (member.role == nn::Visitor::Role::Parameter && !member.tensor.requires_grad())
+      names.push_back(member.name);
+  }
+  return names;
+}
+
 bool holds_all_statistics(nn::Module& model) {
   std::vector<nn::NamedModule> norms = model.named_modules();
   std::erase_if(norms, [](const nn::NamedModule& each) {

@@ -79,7 +79,11 @@ Options checkpoint_options() {
       {"keep", integer(kAtLeastOne), 3, "How many of the newest to keep. The best is kept as well."},
       {"use", choice({"last", "best"}), "last",
        "The checkpoint that the run folder stands for, in a command or in `init.weights`. A run without a "
-       "validation score stands for its last, and `--resume` always takes that."}};
+       "validation score stands for its last, and `--resume` always takes that."},
+      {"frozen_once", boolean(), kUnset,
+       "Stores the frozen weights once for the whole run, so that a checkpoint holds only what trains. By "
+       "default "
+       "it is on where `train.frozen_dtype` is not `float32`."}};
 }
 
 Options ema_options() {

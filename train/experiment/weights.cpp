@@ -88,8 +88,9 @@ NamedTensors plain_weights(const Checkpoint& checkpoint) {
 }
 
 NamedTensors read_weights(const fs::path& source) {
-  return is_run_or_checkpoint(source) ? plain_weights(open_checkpoint(source))
-                                      : hugging_face::read_tensors(source);
+  if (is_run_or_checkpoint(source)) return plain_weights(open_checkpoint(source));
+  if (is_checkpoint_file(source) && source.extension() == ".safetensors") return read_weights_file(source);
+  return hugging_face::read_tensors(source);
 }
 
 NamedTensors read_task_weights(const fs::path& source, const Json& task) {

@@ -2,6 +2,7 @@
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/processes.h>
+#include <ramet/train/experiment/freeze.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/loop/ema.h>
 #include <ramet/train/loop/fitting.h>
@@ -265,7 +266,8 @@ class Trainer {
                           .model = replica_.model().state_dict(),
                           .task = replica_.modules().saved_members().state_dict(),
                           .preprocessing = experiment_.preprocessing(),
-                          .samples = experiment_.samples()};
+                          .samples = experiment_.samples(),
+                          .frozen = names_to_store_once(config_, replica_.model())};
     team_.add_split_state(checkpoint);
     checkpoint.fetch = [this, fetch = checkpoint.fetch,
                         state = checkpoint.optimizer](const Tensor& description) {

@@ -5,10 +5,12 @@
 #include <ramet/io/files/mapped_file.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/checkpoint.h>
+#include <ramet/train/run/frozen_files.h>
 #include <ramet/train/run/sample_record.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 namespace ramet::train {
@@ -23,6 +25,8 @@ constexpr const char* kTaskFile = "task.safetensors";
 constexpr const char* kSourceFile = "source.safetensors";
 constexpr const char* kSamplesFile = "samples.safetensors";
 constexpr const char* kStateFile = "state.json";
+constexpr const char* kFrozenKey = "frozen";
+constexpr const char* kOrderKey = "tensor_order";
 
 Json validation_json(const Validation& validation) {
   Json json = validation.scores.to_json();
@@ -55,6 +59,28 @@ void restore_aliases(const Json& aliases, NamedTensors& tensors) {
   }
 }
 
+/// Joins the tensors of a checkpoint's files with the frozen ones, in the model's order.
+class FrozenJoiner {
+ public:
+  FrozenJoiner(fs::path folder, const Json& state) : folder_(std::move(folder)), state_(state) {}
+
+  NamedTensors operator()(const std::string& file, NamedTensors tensors) {
+    if (!state_.has(kFrozenKey) || !state_[kFrozenKey].has(file)) return tensors;
+    const std::string& name = state_[kFrozenKey][file].string();
+    if (!read_.contains(name)) read_.emplace(name, read_frozen(folder_, name));
+    tensors.insert(tensors.end(), read_[name].begin(), read_[name].end());
+    std::unordered_map<std::string, size_t> places;
+    for (const std::string& each : state_[kOrderKey].strings()) places.emplace(each, places.size());
+    std::ranges::stable_sort(tensors, {}, [&](const NamedTensor& entry) { return places[entry.name]; });
+    return tensors;
+  }
+
+ private:
+  fs::path folder_;
+  const Json& state_;
+  std::map<std::string, NamedTensors> read_;
+};
+
 /// Of all but the entry that holds it, and whatever the spacing.
 std::string state_checksum(Json state) {
   state["checksums"].erase(kStateFile);
@@ -65,6 +91,16 @@ void verify(const fs::path& file, const Json& state, const std::string& actual) 
   const std::string& expected = state["checksums"][file.filename().string()].string();
   if (actual != expected) {
     fail<InputError>("{}: the checksum is {}, but was {} when it was saved", file.string(), actual, expected);
+  }
+}
+
+std::optional<Json> verified_state(const fs::path& folder) {
+  try {
+    Json state = Json::load(folder / kStateFile);
+    verify(folder / kStateFile, state, state_checksum(state));
+    return state;
+  } catch (const InputError&) {
+    return std::nullopt;
   }
 }
 
@@ -94,13 +130,14 @@ Checkpoint read_contents(const fs::path& folder, const Json& state, bool with_te
                         .config = state["config"],
                         .data = state["data"],
                         .folder = folder};
+  FrozenJoiner with_frozen(folder, state);
   if (with_tensors) {
-    checkpoint.model = tensors_in(kModelFile);
+    checkpoint.model = with_frozen(kModelFile, tensors_in(kModelFile));
     checkpoint.optimizer = tensors_in(kOptimizerFile);
     restore_aliases(state["aliases"], checkpoint.model);
   }
   if (files.contains(kEmaFile)) {
-    checkpoint.ema = tensors_in(kEmaFile);
+    checkpoint.ema = with_frozen(kEmaFile, tensors_in(kEmaFile));
     restore_aliases(state["aliases"], checkpoint.ema);
   }
   if (files.contains(kTaskFile)) checkpoint.task = tensors_in(kTaskFile);
@@ -122,6 +159,10 @@ Checkpoint read_known_format(const fs::path& folder, bool with_tensors) {
     const Json state = Json::load(folder / kStateFile);
     format = state["format_version"].integer();
     if (format <= kCheckpointFormat) return read_contents(folder, state, with_tensors);
+  } catch (const LostFrozenFile& error) {
+    // A trainer removes a checkpoint before its frozen weights.
+    if (is_checkpoint(folder)) throw;
+    throw DamagedCheckpoint(error.what());
   } catch (const InputError& error) {
     fail<DamagedCheckpoint>("the checkpoint {} is damaged: {}", folder.filename().string(), error.what());
   }
@@ -186,15 +227,21 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
       io::stream_safetensors(sink, name, tensors, {{"format", "pt"}}, checkpoint.fetch);
     }));
   };
-  NamedTensors distinct = checkpoint.model;
-  const Json aliases = extract_aliases(distinct);
-  write_tensors(kModelFile, distinct);
+  const std::set<std::string> frozen_names(checkpoint.frozen.begin(), checkpoint.frozen.end());
+  Json frozen_files = Json::Object();
+  const auto write_weights = [&](const char* name, NamedTensors weights) {
+    extract_aliases(weights);
+    const auto rest = std::ranges::stable_partition(
+        weights, [&](const NamedTensor& entry) { return frozen_names.contains(entry.name); });
+    if (rest.begin() != weights.begin()) {
+      frozen_files.set(name, store_frozen(io::folder_of(folder.path()), {weights.begin(), rest.begin()},
+                                          checkpoint.fetch));
+    }
+    write_tensors(name, {rest.begin(), rest.end()});
+  };
+  write_weights(kModelFile, checkpoint.model);
   write_tensors(kOptimizerFile, checkpoint.optimizer);
-  if (!checkpoint.ema.empty()) {
-    distinct = checkpoint.ema;
-    extract_aliases(distinct);
-    write_tensors(kEmaFile, distinct);
-  }
+  if (!checkpoint.ema.empty()) write_weights(kEmaFile, checkpoint.ema);
   if (!checkpoint.task.empty()) write_tensors(kTaskFile, checkpoint.task);
   if (checkpoint.samples) write_tensors(kSamplesFile, checkpoint.samples->to_tensors());
   if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
@@ -203,11 +250,19 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
     write_tensors(kSourceFile, hugging_face::pack(source));
 
   Json state = checkpoint.state.to_json();
-  state.members().insert(state.members().begin(), {"format_version", kCheckpointFormat});
+  const bool shares_weights = !frozen_files.members().empty();
+  state.members().insert(state.members().begin(), {"format_version", shares_weights ? 2 : 1});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
   state.set("preprocessing", checkpoint.preprocessing.values);
-  state.set("aliases", aliases);
+  NamedTensors distinct = checkpoint.model;
+  state.set("aliases", extract_aliases(distinct));
+  if (shares_weights) {
+    state.set(kFrozenKey, frozen_files);
+    Json::Array order;
+    for (const NamedTensor& entry : distinct) order.emplace_back(entry.name);
+    state.set(kOrderKey, order);
+  }
   state.set("checksums", checksums);
   state["checksums"].set(kStateFile, state_checksum(state));
   write_text(kStateFile, state.pretty());
@@ -221,11 +276,36 @@ Checkpoint read_checkpoint_state(const fs::path& folder) {
   return read_known_format(folder, /*with_tensors=*/false);
 }
 
+NamedTensors read_weights_file(const fs::path& file) {
+  const fs::path real = fs::canonical(file);
+  NamedTensors tensors = io::view_safetensors(io::InputFile(file, io::Access::Mapped)).tensors;
+  const std::optional<Json> state = verified_state(real.parent_path());
+  if (!state) return tensors;
+  return FrozenJoiner(real.parent_path(), *state)(real.filename().string(), std::move(tensors));
+}
+
+void remove_unused_frozen_files(const fs::path& checkpoints) {
+  const std::vector<fs::path> entries(fs::directory_iterator(checkpoints), {});
+  std::set<fs::path> unused;
+  for (const fs::path& entry : entries) {
+    if (is_frozen_name(entry.filename().string())) unused.insert(entry);
+  }
+  for (const fs::path& entry : entries) {
+    if (unused.empty() || !is_checkpoint(entry)) continue;
+    const std::optional<Json> state = verified_state(entry);
+    if (!state) return;  // There is no telling what a damaged checkpoint needs.
+    if (!state->has(kFrozenKey)) continue;
+    for (const Json::Member& member : (*state)[kFrozenKey].members())
+      unused.erase(checkpoints / member.value.string());
+  }
+  for (const fs::path& file : unused) fs::remove(file);
+}
+
 std::optional<RunState> peek_state(const fs::path& folder) {
+  const std::optional<Json> state = verified_state(folder);
+  if (!state) return std::nullopt;
   try {
-    const Json state = Json::load(folder / kStateFile);
-    verify(folder / kStateFile, state, state_checksum(state));
-    return RunState::from_json(state);
+    return RunState::from_json(*state);
   } catch (const InputError&) {
     return std::nullopt;
   }
@@ -249,6 +329,11 @@ bool is_checkpoint_file(const fs::path& file) {
   return (name == kModelFile || name == kOptimizerFile || name == kEmaFile || name == kTaskFile ||
           name == kTokenizerFile || name == kSourceFile || name == kSamplesFile || name == kStateFile) &&
          fs::exists(real.parent_path() / kStateFile, error);
+}
+
+bool is_needed_by_checkpoint(const fs::path& file) {
+  std::error_code error;
+  return is_checkpoint_file(file) || is_frozen_name(fs::canonical(file, error).filename().string());
 }
 
 }  // namespace ramet::train

@@ -2,7 +2,7 @@
 
 // A checkpoint is a folder of model.safetensors, optimizer.safetensors, state.json and, if the run has them,
 // ema.safetensors for a moving average of the weights, task.safetensors for the task's own modules,
-// samples.safetensors and tokenizer.json.
+// samples.safetensors and tokenizer.json. Frozen weights may lie beside it: see frozen_files.h.
 
 #include <ramet/train/preprocessing.h>
 #include <ramet/train/run/scores.h>
@@ -13,7 +13,8 @@ class BufferedFolder;
 
 namespace ramet::train {
 
-inline constexpr int64_t kCheckpointFormat = 1;
+/// The newest that can be read. A checkpoint is written in the oldest format that can hold it.
+inline constexpr int64_t kCheckpointFormat = 2;
 
 struct SampleRecord;
 /// Null where the data type has no sample keys, and in checkpoints of Ramet 0.1.
@@ -73,6 +74,9 @@ struct Checkpoint {
   std::filesystem::path folder = {};
   /// Gives the values of a tensor that is on `meta` because the replicas hold it between them.
   std::function<Tensor(const Tensor&)> fetch = {};
+  /// For writing: the names in `model` and `ema` that go beside the folder, where later checkpoints share
+  /// them.
+  std::vector<std::string> frozen = {};
 
   /// The weights to use: those that validation scores under `settings`, by default the run's own config.
   const NamedTensors& weights(const Json& settings) const;
@@ -92,6 +96,11 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
 Checkpoint read_checkpoint(const std::filesystem::path& folder);
 /// All but the model's and the optimizer's tensors, whose files need not be there.
 Checkpoint read_checkpoint_state(const std::filesystem::path& folder);
+/// The weights in a checkpoint's model.safetensors or ema.safetensors, with the frozen ones that belong to
+/// it.
+NamedTensors read_weights_file(const std::filesystem::path& file);
+/// Removes the files of frozen weights that no checkpoint in the folder `checkpoints` needs.
+void remove_unused_frozen_files(const std::filesystem::path& checkpoints);
 /// Only the state, verified. It is absent if that cannot be read.
 std::optional<RunState> peek_state(const std::filesystem::path& folder);
 bool is_checkpoint(const std::filesystem::path& folder);
@@ -99,5 +108,7 @@ bool is_checkpoint(const std::filesystem::path& folder);
 bool has_its_checksum(const std::filesystem::path& file);
 /// Whether `file` is one of those in a checkpoint.
 bool is_checkpoint_file(const std::filesystem::path& file);
+/// The same, or a file of frozen weights: an output must replace neither.
+bool is_needed_by_checkpoint(const std::filesystem::path& file);
 
 }  // namespace ramet::train

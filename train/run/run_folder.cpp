@@ -179,6 +179,7 @@ void RunFolder::publish(Files files, const RunState& state, int64_t keep) {
     if (!state.best || saved[i].step != state.best->step)
       while_held([&] { io::remove_folder(saved[i].folder); });
   }
+  while_held([&] { remove_unused_frozen_files(checkpoints_); });
   check_held();
 }
 

@@ -50,7 +50,7 @@ void choose_weights(Checkpoint& checkpoint, bool averaged) {
 
 NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& file,
                                 std::optional<DType> dtype) {
-  if (is_checkpoint_file(file)) {
+  if (is_needed_by_checkpoint(file)) {
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
   NamedTensors weights = rounded_weights(checkpoint, dtype);

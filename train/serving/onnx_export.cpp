@@ -27,7 +27,7 @@ Json describe_outputs(const std::vector<Output>& outputs) {
 
 OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file,
                         std::optional<DType> weight_dtype) {
-  if (is_checkpoint_file(file)) {
+  if (is_needed_by_checkpoint(file)) {
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
   const Experiment& experiment = trained.experiment();

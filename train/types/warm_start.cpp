@@ -53,7 +53,7 @@ WarmStart from_checkpoint(const std::string& path, const fs::path& file,
                           const std::vector<std::string>& skip) {
   WarmStart start{.source = read_checkpoint_state(file.parent_path()), .path = path};
   start.was_trained = may_be_trained(start.source);
-  if (!skip.empty()) find_new_layers(view(file).tensors, skip, start);
+  if (!skip.empty()) find_new_layers(read_weights_file(file), skip, start);
   return start;
 }
 
