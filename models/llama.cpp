@@ -2,9 +2,10 @@
 #include <ramet/core/ops.h>
 #include <ramet/models/llama.h>
 #include <ramet/models/part_calls.h>
+#include <ramet/models/rope_scaling.h>
 #include <ramet/nn/init.h>
 
-#include <numbers>
+#include <cmath>
 
 namespace ramet::models {
 namespace {
@@ -39,7 +40,36 @@ LlamaOptions checked(const LlamaOptions& options) {
   const RopeScaling& scaling = options.rope_scaling;
   require(scaling.factor > 0 && scaling.low_freq_factor < scaling.high_freq_factor,
           "rope_scaling needs a positive factor, and a low_freq_factor below its high_freq_factor");
+  require(scaling.rope_type != RopeType::Yarn ||
+              (options.rope_theta > 1 && 0 < scaling.beta_slow && scaling.beta_slow <= scaling.beta_fast),
+          "YaRN needs a rope_theta above 1, and a positive beta_slow that is not above its beta_fast");
+  require(options.sliding_window >= 0, "sliding_window must be 0 or more, got {}", options.sliding_window);
   return options;
+}
+
+bool contains(const LayerSet& layers, int64_t layer) {
+  return layer >= 0 && layer < std::ssize(layers) && layers[layer];
+}
+
+/// A layer that stands for all of them.
+int64_t any_layer(const LlamaOptions& options) {
+  for (int64_t i = 1; i < options.num_hidden_layers; ++i) {
+    require(options.window_of(i) == options.window_of(0) && options.rotates(i) == options.rotates(0),
+            "the layers of this model differ, so a layer or its attention needs its index after the options");
+  }
+  return 0;
+}
+
+bool has_local_rope(const LlamaOptions& options, int64_t layer) {
+  return options.rope_local_base_freq && options.window_of(layer) > 0;
+}
+
+/// YaRN's factor on both queries and keys is one on their products.
+std::optional<double> score_scale(const LlamaOptions& options, int64_t layer) {
+  const double factor =
+      options.rotates(layer) && !has_local_rope(options, layer) ? attention_factor(options.rope_scaling) : 1;
+  if (factor == 1) return options.attention_scale;
+  return options.attention_scale.value_or(1 / std::sqrt(head_dim(options))) * factor * factor;
 }
 
 nn::Linear projection(int64_t in_features, int64_t out_features, bool bias, const LlamaOptions& options) {
@@ -50,7 +80,8 @@ nn::Linear projection(int64_t in_features, int64_t out_features, bool bias, cons
 }
 
 nn::Linear to_heads(int64_t heads, const LlamaOptions& options) {
-  return projection(options.hidden_size, heads * head_dim(options), options.attention_bias, options);
+  return projection(options.hidden_size, heads * head_dim(options),
+                    options.attention_bias || options.qkv_bias, options);
 }
 
 nn::Embedding token_table(const LlamaOptions& options) {
@@ -59,42 +90,104 @@ nn::Embedding token_table(const LlamaOptions& options) {
   return layer;
 }
 
-nn::RMSNorm normalization(const LlamaOptions& options) {
-  return nn::RMSNorm(options.hidden_size, {.eps = options.rms_norm_eps});
+class ZeroCenteredRMSNorm : public nn::Cloneable<ZeroCenteredRMSNorm, nn::RMSNorm> {
+ public:
+  ZeroCenteredRMSNorm(int64_t features, double eps) : Cloneable(features, {.eps = eps}) {
+    nn::init::zeros_(weight);
+  }
+
+  /// In 16 bits, the sum would lose most of a small weight.
+  Tensor forward(const Tensor& input) const {
+    return rms_norm(input, normalized_shape(), weight.to(promote_types(weight.dtype(), kFloat32)) + 1,
+                    options().eps);
+  }
+};
+
+nn::Child<nn::RMSNorm> normalization(int64_t features, const LlamaOptions& options) {
+  if (options.zero_centered_norms) return ZeroCenteredRMSNorm(features, options.rms_norm_eps);
+  return nn::RMSNorm(features, {.eps = options.rms_norm_eps});
 }
 
-/// Computed at each forward: as a member, they would be rounded along with the weights.
-Tensor frequencies(const LlamaOptions& options, const Tensor& features) {
-  const DType dtype = features.dtype() == kFloat64 ? kFloat64 : kFloat32;
-  Tensor plain = nn::rotary_frequencies(head_dim(options), options.rope_theta, {dtype, features.device()});
-  const RopeScaling& scaling = options.rope_scaling;
-  if (scaling.rope_type == RopeType::Default) return plain;
-  Tensor slowed = plain / scaling.factor;
-  if (scaling.rope_type == RopeType::Linear) return slowed;
-  const Tensor turns =
-      plain * (static_cast<double>(scaling.original_max_position_embeddings) / (2 * std::numbers::pi));
-  const Tensor kept =
-      clamp((turns - scaling.low_freq_factor) / (scaling.high_freq_factor - scaling.low_freq_factor), 0, 1);
-  return (1 - kept) * slowed + kept * plain;
+nn::Child<nn::RMSNorm> normalization(const LlamaOptions& options) {
+  return normalization(options.hidden_size, options);
 }
+
+/// `nn::split_heads`, then `norm` if there is one. That runs while each token's heads lie side by side.
+Tensor normalized_heads(const Tensor& x, int64_t heads, const nn::Child<nn::RMSNorm>& norm) {
+  if (!norm) return nn::split_heads(x, heads);
+  return norm(x.reshape({x.size(0), x.size(1), heads, x.size(2) / heads})).transpose(1, 2);
+}
+
+/// `nn::causal_attention` with a window and a scale.
+Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, AttentionOptions options,
+              nn::KeyValueCache* cache) {
+  options.is_causal = true;
+  if (cache == nullptr) return scaled_dot_product_attention(query, key, value, options);
+  options.causal_offset = cache->length();
+  cache->append(key, value);
+  return scaled_dot_product_attention(query, cache->keys(), cache->values(), options);
+}
+
+/// The rotation that each layer gets. The frequencies are computed at each forward: as a member, they would
+/// be rounded along with the weights.
+class Rotations {
+ public:
+  /// For the tokens whose `features` are [N, T, hidden_size], from position `first` on.
+  Rotations(const LlamaOptions& options, const Tensor& features, int64_t first)
+      : options_(options), global_(rotation(options.rope_theta, options.rope_scaling, features, first)) {
+    if (options.rope_local_base_freq) local_ = rotation(*options.rope_local_base_freq, {}, features, first);
+  }
+
+  const nn::Rotation& of(int64_t layer) const {
+    return local_ && has_local_rope(options_, layer) ? *local_ : global_;
+  }
+
+ private:
+  nn::Rotation rotation(double theta, const RopeScaling& scaling, const Tensor& features,
+                        int64_t first) const {
+    const TensorOptions real(features.dtype() == kFloat64 ? kFloat64 : kFloat32, features.device());
+    return {scaled_frequencies(head_dim(options_), theta, scaling, real), first, features.size(1)};
+  }
+
+  const LlamaOptions& options_;
+  nn::Rotation global_;
+  std::optional<nn::Rotation> local_;
+};
 
 }  // namespace
 
-LlamaAttention::LlamaAttention(const LlamaOptions& options)
+int64_t LlamaOptions::window_of(int64_t layer) const {
+  return contains(full_attention_layers, layer) ? 0 : sliding_window;
+}
+
+bool LlamaOptions::rotates(int64_t layer) const { return !contains(unrotated_layers, layer); }
+
+LlamaAttention::LlamaAttention(const LlamaOptions& options) : LlamaAttention(options, any_layer(options)) {}
+
+LlamaAttention::LlamaAttention(const LlamaOptions& options, int64_t layer)
     : q_proj(to_heads(options.num_attention_heads, checked(options))),
       k_proj(to_heads(key_heads(options), options)),
       v_proj(to_heads(key_heads(options), options)),
       o_proj(projection(q_proj->out_features(), options.hidden_size, options.attention_bias, options)),
       heads_(options.num_attention_heads),
       key_heads_(key_heads(options)),
-      dropout_(options.attention_dropout) {}
+      dropout_(options.attention_dropout),
+      window_(options.window_of(layer)),
+      rotates_(options.rotates(layer)),
+      scale_(score_scale(options, layer)) {
+  if (!options.qk_norm) return;
+  q_norm = normalization(head_dim(options), options);
+  k_norm = normalization(head_dim(options), options);
+}
 
 Tensor LlamaAttention::forward(const Tensor& x, const nn::Rotation& rotate, nn::KeyValueCache* cache) const {
-  const Tensor query = rotate(nn::split_heads(q_proj(x), heads_));
-  const Tensor key = rotate(nn::split_heads(k_proj(x), key_heads_));
+  const auto positioned = [&](const Tensor& heads) { return rotates_ ? rotate(heads) : heads; };
+  const Tensor query = positioned(normalized_heads(q_proj(x), heads_, q_norm));
+  const Tensor key = positioned(normalized_heads(k_proj(x), key_heads_, k_norm));
   const Tensor value = nn::split_heads(v_proj(x), key_heads_);
-  return o_proj(
-      nn::merge_heads(nn::causal_attention(query, key, value, is_training() ? dropout_ : 0, cache)));
+  const AttentionOptions options{
+      .dropout_p = is_training() ? dropout_ : 0, .scale = scale_, .window = window_};
+  return o_proj(nn::merge_heads(attend(query, key, value, options, cache)));
 }
 
 void LlamaAttention::fields(nn::Visitor& v) {
@@ -102,15 +195,19 @@ void LlamaAttention::fields(nn::Visitor& v) {
   v("k_proj", k_proj);
   v("v_proj", v_proj);
   v("o_proj", o_proj);
+  v("q_norm", q_norm);
+  v("k_norm", k_norm);
 }
 
 LlamaMLP::LlamaMLP(const LlamaOptions& options)
     : gate_proj(projection(options.hidden_size, options.intermediate_size, options.mlp_bias, options)),
       up_proj(projection(options.hidden_size, options.intermediate_size, options.mlp_bias, options)),
-      down_proj(projection(options.intermediate_size, options.hidden_size, options.mlp_bias, options)) {}
+      down_proj(projection(options.intermediate_size, options.hidden_size, options.mlp_bias, options)),
+      activation_(options.hidden_act) {}
 
 Tensor LlamaMLP::forward(const Tensor& x) const {
-  const Tensor gate = silu(gate_proj(x));
+  const Tensor gate =
+      activation_ == GateActivation::Silu ? silu(gate_proj(x)) : gelu(gate_proj(x), GeluApproximation::Tanh);
   return down_proj(gate * up_proj(x));
 }
 
@@ -121,10 +218,17 @@ void LlamaMLP::fields(nn::Visitor& v) {
 }
 
 LlamaDecoderLayer::LlamaDecoderLayer(const LlamaOptions& options)
-    : self_attn(options),
+    : LlamaDecoderLayer(options, any_layer(options)) {}
+
+LlamaDecoderLayer::LlamaDecoderLayer(const LlamaOptions& options, int64_t layer)
+    : self_attn(options, layer),
       mlp(options),
       input_layernorm(normalization(options)),
-      post_attention_layernorm(normalization(options)) {}
+      post_attention_layernorm(normalization(options)) {
+  if (!options.sandwich_norms) return;
+  pre_feedforward_layernorm = normalization(options);
+  post_feedforward_layernorm = normalization(options);
+}
 
 Tensor LlamaDecoderLayer::forward(const Tensor& input, const nn::Rotation& rotate,
                                   nn::KeyValueCache* cache) const {
@@ -135,8 +239,14 @@ Tensor LlamaDecoderLayer::forward(const Tensor& input, const nn::Rotation& rotat
 
 void LlamaDecoderLayer::forward(nn::ResidualStream& stream, const nn::Rotation& rotate,
                                 nn::KeyValueCache* cache) const {
-  stream += call_with_cache(self_attn, cache, stream.normalized(*input_layernorm), rotate);
-  stream += mlp(stream.normalized(*post_attention_layernorm));
+  Tensor attended = call_with_cache(self_attn, cache, stream.normalized(*input_layernorm), rotate);
+  if (pre_feedforward_layernorm) {
+    stream += post_attention_layernorm(std::exchange(attended, {}));
+    stream += post_feedforward_layernorm(mlp(stream.normalized(*pre_feedforward_layernorm)));
+  } else {
+    stream += std::move(attended);
+    stream += mlp(stream.normalized(*post_attention_layernorm));
+  }
 }
 
 void LlamaDecoderLayer::fields(nn::Visitor& v) {
@@ -144,22 +254,25 @@ void LlamaDecoderLayer::fields(nn::Visitor& v) {
   v("mlp", mlp);
   v("input_layernorm", input_layernorm);
   v("post_attention_layernorm", post_attention_layernorm);
+  v("pre_feedforward_layernorm", pre_feedforward_layernorm);
+  v("post_feedforward_layernorm", post_feedforward_layernorm);
 }
 
 LlamaTransformer::LlamaTransformer(const LlamaOptions& options)
     : embed_tokens(token_table(checked(options))), norm(normalization(options)), options_(options) {
-  for (int64_t i = 0; i < options.num_hidden_layers; ++i) layers->push_back(LlamaDecoderLayer(options));
+  for (int64_t i = 0; i < options.num_hidden_layers; ++i) layers->push_back(LlamaDecoderLayer(options, i));
 }
 
 Tensor LlamaTransformer::forward(const Tensor& ids, LanguageModel::Cache* cache) const {
   require(ids.dim() == 2 && ids.size(1) > 0, "expected ids of [N, T] with T above 0, got {}",
           ids.sizes().str());
   if (cache != nullptr) cache->resize(layers->size());
-  nn::ResidualStream stream(embed_tokens(ids));
-  const nn::Rotation rotate(frequencies(options_, stream.value()),
-                            cache != nullptr ? cache->front().length() : 0, ids.size(1));
+  nn::ResidualStream stream(options_.embedding_scale == 1 ? embed_tokens(ids)
+                                                          : embed_tokens(ids) * options_.embedding_scale);
+  const Rotations rotations(options_, stream.value(), cache != nullptr ? cache->front().length() : 0);
   for (size_t i = 0; i < layers->size(); ++i) {
     const nn::Child<LlamaDecoderLayer>& layer = (*layers)[i];
+    const nn::Rotation& rotate = rotations.of(static_cast<int64_t>(i));
     if (cache == nullptr && options_.activation_checkpointing) {
       run_block_checkpointed(layer, stream, rotate);
     } else {

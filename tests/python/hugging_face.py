@@ -33,6 +33,17 @@ LLAMA = {
     "num_key_value_heads": 2,
     "max_position_embeddings": 48,
 }
+WINDOW = 5
+QWEN = LLAMA | {"use_sliding_window": True, "sliding_window": WINDOW, "max_window_layers": 1}
+# Each family that shares Llama's decoder, with all that sets it apart switched on.
+FAMILIES = {
+    "mistral": LLAMA | {"sliding_window": WINDOW},
+    "qwen2": QWEN,
+    "qwen3": QWEN | {"head_dim": 8},
+    "smollm3": LLAMA | {"num_hidden_layers": 4, "pad_token_id": 0},
+    "gemma3_text": LLAMA
+    | {"num_hidden_layers": 6, "head_dim": 8, "query_pre_attn_scalar": 12, "sliding_window": WINDOW},
+}
 IDS = labels(VOCAB_SIZE, 6, 21)
 CHAT_TEMPLATE = "{% for message in messages %}[{{ message['content'] }}]{% endfor %}"
 
@@ -51,7 +62,7 @@ def small_tokenizer():
 
 def save_model(folder: Path, model_type: str, **settings):
     """Every weight is random, so that no norm or bias can be mistaken for another."""
-    sizes = {"gpt2": GPT2, "llama": LLAMA, "mistral": LLAMA}[model_type]
+    sizes = ({"gpt2": GPT2, "llama": LLAMA} | FAMILIES)[model_type]
     config = transformers.AutoConfig.for_model(model_type, **(sizes | SPECIAL_IDS | settings))
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()

@@ -84,14 +84,10 @@ def test_messages_list_the_programs_architectures(own, ramet, tmp_path):
     hf.edit_json(tmp_path / "base/config.json", model_type="other")
     write_config(tmp_path)
     own("train", "net.json")
-    for program, read, exported in [
-        (ramet, '["gpt2","llama"]', "a gpt2, llama or pretrained model"),
-        (
-            own,
-            '["gpt2","llama","mistral"]',
-            "a gpt2, llama, windowless_mistral, own_llama or pretrained model",
-        ),
-    ]:
+    built_in = ["gpt2", "llama", *hf.FAMILIES]
+    read = json.dumps(built_in, separators=",:")
+    for program, names in [(ramet, built_in), (own, [*built_in, "windowless_mistral", "own_llama"])]:
+        exported = f"a {', '.join(names)} or pretrained model"
         assert read in program("generate", "base", "--prompt=a", status=2).stderr.replace(", ", ",")
         assert exported in program("export", "run", "--format", "hf", "-o", "out", status=2).stderr
 

@@ -38,7 +38,7 @@ MODELS = {
             "rope_parameters": {"rope_type": "linear", "factor": 3.0, "rope_theta": 100.0},
         },
     ),
-}
+} | {family: (family, {}) for family in hf.FAMILIES}
 PROMPT = "the naïve 日本 of 12"
 
 
@@ -46,7 +46,7 @@ PROMPT = "the naïve 日本 of 12"
 def test_a_folder_trains_as_in_transformers_and_goes_back(ramet, tmp_path, name):
     model_type, settings = MODELS[name]
     model = hf.save_model(tmp_path / "base", model_type, **settings)
-    tokenizer = hf.small_tokenizer()
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "base")
     assert hf.our_greedy_text(ramet, "base", PROMPT, 12) == hf.greedy_text(model, tokenizer, PROMPT, 12)
 
     hf.write_tuning_config(tmp_path, train={"batch_size": 6, "steps": 3})
@@ -140,7 +140,7 @@ def test_llama_gives_one_result_on_any_devices_and_trains_in_bf16(ramet, tmp_pat
 
 UNIMPLEMENTED = {
     "gpt2": [
-        {"model_type": "mistral"},
+        {"model_type": "mixtral"},
         {"activation_function": "relu"},
         {"scale_attn_by_inverse_layer_idx": True},
         {"scale_attn_weights": False},
@@ -151,7 +151,7 @@ UNIMPLEMENTED = {
     ],
     "llama": [
         {"hidden_act": "gelu"},
-        {"rope_scaling": {"type": "yarn", "factor": 2}},
+        {"rope_scaling": {"type": "dynamic", "factor": 2}},
         {"rope_parameters": {"rope_theta": 10, "partial_rotary_factor": 0.5}},
         {"sliding_window": 8},
         {"quantization_config": {"bits": 4}},

@@ -7,7 +7,12 @@
   X(sequential)                         \
   X(resnet)                             \
   X(gpt2)                               \
-  X(llama)
+  X(llama)                              \
+  X(mistral)                            \
+  X(qwen2)                              \
+  X(qwen3)                              \
+  X(smollm3)                            \
+  X(gemma3_text)
 
 namespace ramet::train {
 

@@ -1,8 +1,7 @@
 #include <ramet/models/gpt2.h>
 #include <ramet/train/architectures/built_in.h>
+#include <ramet/train/architectures/token_sizes.h>
 #include <ramet/train/types/layer_support.h>
-
-#include <algorithm>
 
 namespace ramet::train {
 namespace {
@@ -29,11 +28,9 @@ Options gpt2_options() {
 }
 
 ModulePtr build_gpt2(const Json& model, ModelBuilder& builder) {
-  builder.require_input(model, {"N", "T"});
-  const int64_t context = builder.input().size(1);
-  const int64_t known_ids = std::max(builder.data().vocab_size, builder.data().classes);
-  const models::GPT2Options options{.vocab_size = builder.size_or(model, "vocab_size", known_ids),
-                                    .n_positions = builder.size_or(model, "n_positions", context),
+  const TokenSizes sizes = token_sizes(model, "n_positions", builder);
+  const models::GPT2Options options{.vocab_size = sizes.vocab_size,
+                                    .n_positions = sizes.positions,
                                     .n_embd = model["n_embd"].integer(),
                                     .n_layer = model["n_layer"].integer(),
                                     .n_head = model["n_head"].integer(),
@@ -41,9 +38,6 @@ ModulePtr build_gpt2(const Json& model, ModelBuilder& builder) {
                                     .dropout = model["dropout"].number(),
                                     .layer_norm_epsilon = model["layer_norm_epsilon"].number(),
                                     .activation_checkpointing = model["activation_checkpointing"].boolean()};
-  if (options.n_positions < context)
-    model["n_positions"].reject_as_not("at least the data's context of " + std::to_string(context));
-  builder.facts().vocab_size = options.vocab_size;
   const auto net = std::make_shared<models::GPT2>(options);
 
   const models::GPT2Transformer& body = *net->transformer;
