@@ -22,6 +22,7 @@ add_subdirectory(onnx)
 add_subdirectory(data)
 add_subdirectory(train)
 add_subdirectory(cli)
+add_subdirectory(io/net)
 include(RametPackage)
 
 # The program, with the libraries that it loads on first use.

@@ -15,8 +15,10 @@ ramet_add_layer(
           commands/schema.cpp
           commands/train.cpp
           data_text.cpp
+          downloads.cpp
           profile_report.cpp
           progress.cpp
+          progress_bar.cpp
           report/axis.cpp
           report/charts.cpp
           report/configs.cpp

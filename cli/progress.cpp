@@ -1,41 +1,12 @@
 #include <ramet/cli/progress.h>
+#include <ramet/cli/progress_bar.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 
 namespace ramet::cli {
-namespace {
-
-constexpr std::chrono::milliseconds kRedrawInterval(100);
-constexpr std::string_view kClearLine = "\r\x1B[K";
-constexpr int64_t kNarrowestBar = 5;
-constexpr int64_t kWidestBar = 40;
-
-bool can_redraw() {
-  const char* terminal = std::getenv("TERM");
-  return isatty(STDERR_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
-}
-
-int64_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
-/// A line that wrapped could not be redrawn, so the bar shrinks, and then the text is cut.
-std::string bar_line(double done, const std::string& text) {
-  const int64_t columns = terminal_columns() - 1;
-  const int64_t width = std::min(kWidestBar, columns - std::ssize(text) - 3);
-  if (width < kNarrowestBar) return text.substr(0, columns);
-  const std::string filled(static_cast<size_t>(done * static_cast<double>(width)), '=');
-  return fmt::format("[{:<{}}] {}", filled, width, text);
-}
-
-}  // namespace
 
 Progress::Progress() : on_terminal_(can_redraw()) {}
 

@@ -1,4 +1,5 @@
 #include <ramet/cli/command.h>
+#include <ramet/cli/downloads.h>
 #include <ramet/cli/run.h>
 #include <ramet/cli/signals.h>
 #include <ramet/cli/text.h>
@@ -114,8 +115,11 @@ int report_error(std::string_view message, int status) {
 int run(int argc, const char* const* argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file sizes then makes a write fail, as a full disk does.
   clean_up_on_stop_signals();
+  show_downloads();
   try {
     return parse_and_run(argc, argv);
+  } catch (const StoppedBySignal& stop) {
+    return report_error(stop.what(), kSignalStatusBase + stop_signal());
   } catch (const InputError& error) {
     return report_error(error.what(), kBadInput);
   } catch (const OutOfMemoryError& error) {

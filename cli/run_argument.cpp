@@ -8,9 +8,9 @@
 namespace ramet::cli {
 
 Arguments RunArgument::before(Arguments own) {
-  own.insert(own.begin(),
-             {"RUN", &path_,
-              "A run folder (by default its last checkpoint), or the folder of a checkpoint or a model"});
+  own.insert(own.begin(), {"RUN", &path_,
+                           "A run folder (by default its last checkpoint), the folder of a checkpoint or a "
+                           "model, or hf://ORG/NAME"});
   own.push_back({"--best", &best_, "Take the run's checkpoint with the best validation score"});
   return own;
 }

@@ -3,6 +3,8 @@
 // The signals that end a process unless it catches them, other than those of its own faults. One that is
 // ignored, as SIGHUP is under `nohup`, or that the program has a handler for, is left alone.
 
+#include <stdexcept>
+
 namespace ramet::cli {
 
 /// A shell reports this plus the signal's number as the status.
@@ -17,5 +19,11 @@ void catch_stop_signals();
 
 /// The first that was noted, or 0.
 int stop_signal();
+
+/// Ends work that has nothing to save. It is no `Error`, so that nothing takes it for a fault of the input.
+class StoppedBySignal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 }  // namespace ramet::cli

@@ -5,6 +5,7 @@ ramet_add_layer(io
     files/atomic.cpp files/buffered_folder.cpp files/cache.cpp files/checksum.cpp files/folder_lock.cpp files/gzip.cpp
     files/input_file.cpp files/mapped_file.cpp files/posix.cpp files/unfinished.cpp files/walk.cpp
     images/image.cpp images/jpeg.cpp images/png.cpp
+    net/load.cpp
     proto/event_log.cpp proto/onnx.cpp
     text/converter.cpp text/csv.cpp text/csv_layout.cpp text/csv_records.cpp text/json_limits.cpp text/number_text.cpp
     text/text.cpp text/unicode.cpp
@@ -12,6 +13,6 @@ ramet_add_layer(io
   USES core
   LIBRARIES
     Crc32c::crc32c FastFloat::fast_float JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG ramet_iconv
-    utf8proc::utf8proc ZLIB::ZLIB)
+    utf8proc::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(ramet_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(proto/onnx.cpp PROPERTIES COMPILE_DEFINITIONS RAMET_VERSION="${PROJECT_VERSION}")

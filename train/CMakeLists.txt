@@ -12,6 +12,8 @@ ramet_add_layer(train
     experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp
     experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/virtual_replicas.cpp
     experiment/weights.cpp
+    hub/address.cpp hub/cache.cpp hub/client.cpp hub/download.cpp hub/hub.cpp hub/listing.cpp hub/model_path.cpp
+    hub/settings.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
     loop/ema.cpp loop/fitting.cpp loop/footprint.cpp loop/moving_average.cpp loop/part_sums.cpp loop/replica.cpp
     loop/replica_step.cpp loop/replica_validation.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp

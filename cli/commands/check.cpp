@@ -3,6 +3,7 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hub/hub.h>
 #include <ramet/train/loop/ema.h>
 #include <ramet/train/loop/fitting.h>
 #include <ramet/train/types/data.h>
@@ -112,6 +113,16 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
   return text;
 }
 
+/// Whether a model fits is worth knowing before its weights are downloaded.
+bool has_weights_at_hand(const Json& config) {
+  if (!config.has("init")) return true;
+  const std::string& weights = config["init"]["weights"].string();
+  if (train::hub::is_at_hand(weights, train::hub::Need::Weights)) return true;
+  report(fmt::format("note: the weights of {} are not downloaded yet, so their tensors are not checked\n",
+                     weights));
+  return false;
+}
+
 class Check final : public Command {
  public:
   std::string name() const override { return "check"; }
@@ -134,7 +145,8 @@ class Check final : public Command {
     const int64_t room =
         device_memory_ ? train::usable_part(*device_memory_ << 30) : train::room_of_replica(experiment);
     train::try_to_fit_accumulation(experiment, room);
-    const train::Footprint footprint = train::dry_run(experiment);
+    const train::Footprint footprint =
+        train::dry_run(experiment, /*with_init=*/has_weights_at_hand(experiment.config()));
     Fit fit{room, footprint.reserved_bytes <= room};
     if (!fit.fits) fit.ways = train::ways_to_fit(experiment, room);
     return {summary_json(experiment, footprint, fit),

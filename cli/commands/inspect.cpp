@@ -2,6 +2,9 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/io/arrays/array_views.h>
+#include <ramet/train/hub/hub.h>
+#include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/saved_checkpoints.h>
 
 namespace ramet::cli {
@@ -56,10 +59,12 @@ class Inspect final : public Command {
   std::string summary() const override { return "List tensors, step and metrics; verify checksums"; }
   std::string example() const override { return "runs/net"; }
   Arguments arguments() override {
-    return {{"PATH", &path_, "A run folder, a checkpoint folder or a safetensors file"}};
+    return {{"PATH", &path_, "The folder of a run, a checkpoint or a model, or a safetensors file"}};
   }
 
   Result run() override {
+    if (train::hugging_face::is_model_folder(path_))
+      return list_tensors(train::hugging_face::read_tensors(train::hub::local_path(path_)));
     std::error_code error;
     return fs::is_directory(train::follow_link_file(path_), error) ? inspect_checkpoint(path_)
                                                                    : inspect_file(path_);

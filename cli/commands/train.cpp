@@ -64,7 +64,8 @@ class Train final : public Command {
     if (output_) assignments.push_back("output=" + Json(*output_).dump());
     InterruptibleProgress progress;
     progress.expect_stop_at(options_.stop_after);
-    return summarize(train::train(train::load_config(config_, assignments), options_, progress));
+    return summarize(
+        train::train(train::load_config(config_, assignments, options_.resume), options_, progress));
   }
 
   std::string config_;

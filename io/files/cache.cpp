@@ -3,6 +3,7 @@
 #include <ramet/io/atomic.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/files/cache.h>
+#include <ramet/io/files/environment.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/io/files/posix.h>
 #include <ramet/io/files/unfinished.h>
@@ -18,16 +19,11 @@ namespace fs = std::filesystem;
 
 constexpr size_t kChecksumSize = 16;
 
-fs::path from_environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 /// Empty for a user without a home.
 fs::path cache_folder() {
-  if (fs::path own = from_environment("RAMET_CACHE"); !own.empty()) return own;
-  if (const fs::path caches = from_environment("XDG_CACHE_HOME"); !caches.empty()) return caches / "ramet";
-  const fs::path home = from_environment("HOME");
+  if (fs::path own = first_variable({"RAMET_CACHE"}); !own.empty()) return own;
+  if (const fs::path caches = first_variable({"XDG_CACHE_HOME"}); !caches.empty()) return caches / "ramet";
+  const fs::path home = first_variable({"HOME"});
   return home.empty() ? home : home / ".cache" / "ramet";
 }
 

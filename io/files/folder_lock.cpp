@@ -3,21 +3,12 @@
 #include <ramet/io/files/posix.h>
 #include <ramet/io/folder_lock.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include <array>
 
 namespace ramet::io {
 
 namespace {
-
-/// Whether `path` still names the open file.
-bool is_at(int descriptor, const std::filesystem::path& path) {
-  struct stat opened{};
-  struct stat named{};
-  return ::fstat(descriptor, &opened) == 0 && ::stat(path.c_str(), &named) == 0 &&
-         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
-}
 
 /// Only for the next comer's message, so a failure does not matter.
 bool write_holder(int descriptor) {

@@ -54,6 +54,13 @@ void flush_to_disk(const fs::path& path) {
   if (errno != EINVAL && errno != ENOTSUP && errno != EACCES) fail_to("flush to disk", path);
 }
 
+bool is_at(int descriptor, const fs::path& path) {
+  struct stat opened{};
+  struct stat named{};
+  return ::fstat(descriptor, &opened) == 0 && ::stat(path.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
 fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
 
 }  // namespace ramet::io

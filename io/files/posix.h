@@ -47,6 +47,9 @@ void create_folders(const std::filesystem::path& folder);
 /// Flushes a file's content, or a folder's list of names, to the disk.
 void flush_to_disk(const std::filesystem::path& path);
 
+/// Whether `path` still names the open file.
+bool is_at(int descriptor, const std::filesystem::path& path);
+
 /// The folder that holds `path`: "." for a bare name.
 std::filesystem::path folder_of(const std::filesystem::path& path);
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from mock_hub import MockHub
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RAMET_BUILD", ROOT / "build")).resolve()
 SIMULATED = BUILD / "tests" / "lib" / "libramet_cuda_simulated.so"
@@ -67,3 +69,18 @@ def ramet(tmp_path: Path) -> Program:
 def test_program(tmp_path: Path) -> Callable[[str], Program]:
     """Finds a program made by `ramet_add_test_program`: `test_program("name")(argument).stdout`."""
     return lambda name: Program(BUILD / "tests" / "bin" / name, tmp_path)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """Programs that the test starts see only this hub, with an empty cache and no token."""
+    mock = MockHub(tmp_path / "hf-home")
+    for name in list(os.environ):
+        if name.upper().startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("HF_HOME", str(mock.home))
+    yield mock
+    for server in mock.servers:
+        server.shutdown()
+        server.server_close()

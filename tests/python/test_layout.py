@@ -4,8 +4,8 @@ import re
 
 from conftest import ROOT
 
-LOWEST_FIRST = ["config", "hugging_face", "run", "metrics", "types", "architectures", "experiment", "tasks"]
-LOWEST_FIRST += ["loop", "serving", "measure"]
+LOWEST_FIRST = ["config", "hugging_face", "hub", "run", "metrics", "types", "architectures", "experiment"]
+LOWEST_FIRST += ["tasks", "loop", "serving", "measure"]
 
 
 def test_no_include_runs_back_up():

@@ -176,7 +176,7 @@ def test_a_setting_that_is_not_implemented_is_refused_by_name(ramet, tmp_path, m
     hf.edit_json(tmp_path / "base" / "tokenizer.json", normalizer={"type": "Lowercase"})
     assert_mentions(ramet("generate", "base", "--prompt", "a", status=2).stderr, "normalizer", "Lowercase")
     assert_mentions(ramet("train", "net.json").stderr, "normalizer")  # Ids need no tokenizer: a warning.
-    assert_mentions(ramet("check", "net.json", "--set", "model.path=gpt2", status=2).stderr, "hf download")
+    assert_mentions(ramet("check", "net.json", "--set", "model.path=gpt2", status=2).stderr, "hf://ORG/NAME")
 
 
 UNREAD = {

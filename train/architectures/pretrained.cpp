@@ -4,6 +4,7 @@
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/config/find_option.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/files.h>
 
 #include <algorithm>
@@ -22,10 +23,10 @@ std::string alternatives(const std::vector<std::string>& names) {
 }
 
 Json load_config_file(const Json& path) {
-  const fs::path folder = path.string();
+  const fs::path folder = hub::folder_of(path, hub::Need::Settings);
   if (std::error_code error; !fs::is_directory(folder, error)) {
     path.reject(
-        fmt::format("{} is not a folder; get a model's folder with `hf download NAME --local-dir FOLDER`, "
+        fmt::format("{} is not a folder; for a model on the Hugging Face hub write hf://ORG/NAME, "
                     "or to resume a run without it, give the run's own config.json",
                     folder.string()));
   }
@@ -70,7 +71,7 @@ void add_pretrained(ModelRegistry& models) {
        fmt::format("Stands for the {} model in a Hugging Face folder, and makes that folder the default "
                    "of `init.weights` and `data.tokenizer`.",
                    alternatives(names)),
-       {{"path", value::input_path(), kRequired, "The folder."},
+       {{"path", hub::model_path(), kRequired, "The folder."},
         {"dropout", value::number(kZeroToOne), kUnset, "Replaces the folder's dropout rates."},
         checkpointing_option("each block")}},
       [](const Json& model) { return model_types().make(read_pretrained(model)); });

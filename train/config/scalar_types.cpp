@@ -72,6 +72,8 @@ class InputPathType final : public StringType {
   Json resolve(const Json& value) const override {
     namespace fs = std::filesystem;
     std::string name = StringType::resolve(value).string();
+    if (name.starts_with("hf://"))
+      value.reject("only a model or a tokenizer comes from the hub; get other files with `hf download`");
     const char* home = std::getenv("HOME");  // NOLINT(concurrency-mt-unsafe): nothing sets variables
     if (name.starts_with("~/") && home != nullptr) name.replace(0, 1, home);
     const fs::path path = fs::absolute(fs::path(value.origin().file).parent_path() / name);

@@ -11,6 +11,7 @@
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/experiment/virtual_replicas.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/folder_kind.h>
@@ -95,6 +96,8 @@ Experiment::Experiment(Json config, const Checkpoint& trained)
 Experiment Experiment::resuming(Json config, const Checkpoint& saved) {
   if (saved.config.has("init") || make_task(config)->preprocessing_source())
     restore_data_options(config, saved);
+  // The weights are the checkpoint's, so the record of their commit holds, whatever the config names now.
+  if (hub::addresses_in(saved.config).has("init.weights")) config.set("init", saved.config["init"]);
   // The checkpoint's preprocessing need not fit other options, which `check_same_run` is about to list.
   if (!has_same_data_options(saved, config)) {
     config.erase("init");
@@ -278,7 +281,8 @@ DataContext Experiment::loading_context(Purpose purpose, const Checkpoint* check
   context.trained = checkpoint == nullptr ? nullptr : &checkpoint->preprocessing;
   context.warm_start = start;
   if (purpose == Purpose::Start && config_.has("init"))
-    context.model_folder = hugging_face::folder_of_weights(config_["init"]["weights"].string());
+    context.model_folder =
+        hugging_face::folder_of_weights(hub::folder_of(config_["init"]["weights"], hub::Need::Settings));
   if (start != nullptr && start->keeps_all_of(config_["data"]))
     context.trained = &start->source.preprocessing;
   // The seed that split the data is the run's own.

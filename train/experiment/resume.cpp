@@ -4,6 +4,7 @@
 #include <ramet/train/config/find_option.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/task.h>
 
 #include <algorithm>
@@ -106,7 +107,8 @@ bool has_same_data_options(const Checkpoint& saved, const Json& config) {
 
 void check_same_in_all_processes(const Json& config, const Json& data) {
   if (processes::count() == 1) return;
-  const Json own = Json::Object{{"config", comparable(config)}, {"data", data}};
+  const Json own =
+      Json::Object{{"config", comparable(config)}, {"data", data}, {"commits", hub::addresses_in(config)}};
   const std::vector<std::string> runs = processes::exchange(own.dump());
   for (size_t process = 1; process < runs.size(); ++process) {
     if (runs[process] == runs.front()) continue;

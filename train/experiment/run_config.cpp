@@ -2,7 +2,9 @@
 #include <ramet/train/config/sources.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/metrics/metric_list.h>
+#include <ramet/train/run/saved_checkpoints.h>
 #include <ramet/train/task.h>
 #include <ramet/train/types.h>
 
@@ -22,7 +24,7 @@ Option with(OnResume change, Option option) {
 
 Options init_options() {
   return {
-      {"weights", input_path(), kRequired,
+      {"weights", hub::model_path(), kRequired,
        "A safetensors file, an index of shards, a Hugging Face folder, a checkpoint folder or a run folder."},
       {"skip", one_or_list(string()), Json::Array(),
        "Patterns of tensor names to leave out. Any other missing, extra or misshapen tensor is an error."}};
@@ -103,6 +105,18 @@ Options early_stopping_options() {
           {"min_delta", number(kAtLeastZero), 0, "An improvement of the `monitor` must exceed this."}};
 }
 
+/// That of the newest checkpoint, or an empty one. Resuming reports whatever is wrong with the run.
+Json recorded_config(const std::filesystem::path& run) {
+  for (const SavedStep& saved : list_checkpoints(run / kCheckpointsFolder)) {
+    try {
+      return read_checkpoint_state(saved.folder).config;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  return Json::Object();
+}
+
 }  // namespace
 
 Options run_options() {
@@ -150,6 +164,7 @@ Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   expand_pretrained(config);
   Json resolved = object(run_options())->resolve(config);
   resolved.erase("$schema");
+  hub::pin_addresses(resolved, run_options());
   // Its origin tells a warm start that the tokenizer is only a default, in whose place it may put its own.
   if (Json& data = resolved["data"];
       (resolved.has("init") || resolved.has("task")) && data.has("tokenizer") &&
@@ -158,9 +173,17 @@ Json resolve_config(Json config, const std::vector<std::string>& assignments) {
   return resolved;
 }
 
-Json load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments) {
-  Json config = resolve_config(read_with_bases(file), assignments);
-  if (!config.has("output")) config.set("output", ("runs" / file.stem()).string());
+Json load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments,
+                 bool resumes) {
+  Json config = read_with_bases(file);
+  for (const std::string& assignment : assignments) apply_override(config, assignment);
+  const std::string default_output = ("runs" / file.stem()).string();
+  if (const Json* output = config.find("output"); resumes && !hub::addresses_in(config).members().empty())
+    hub::take_recorded_commits(
+        config,
+        recorded_config(output != nullptr && output->is_string() ? output->string() : default_output));
+  config = resolve_config(std::move(config));
+  if (!config.has("output")) config.set("output", default_output);
   return config;
 }
 

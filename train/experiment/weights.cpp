@@ -5,6 +5,7 @@
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
+#include <ramet/train/hub/hub.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/loading.h>
@@ -90,7 +91,7 @@ NamedTensors plain_weights(const Checkpoint& checkpoint) {
 NamedTensors read_weights(const fs::path& source) {
   if (is_run_or_checkpoint(source)) return plain_weights(open_checkpoint(source));
   if (is_checkpoint_file(source) && source.extension() == ".safetensors") return read_weights_file(source);
-  return hugging_face::read_tensors(source);
+  return hugging_face::read_tensors(hub::local_path(source));
 }
 
 NamedTensors read_task_weights(const fs::path& source, const Json& task) {

@@ -8,6 +8,10 @@
 
 namespace ramet::train::hugging_face {
 
+// Those of PEFT.
+inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
+inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
+
 /// Whether `path` is a folder with a model's config or weights. A run or a checkpoint has them too.
 bool has_model_files(const std::filesystem::path& path);
 

@@ -1,3 +1,4 @@
+#include <ramet/train/hub/address.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/run/checkpoint.h>
 #include <ramet/train/run/folder_kind.h>
@@ -7,6 +8,7 @@ namespace ramet::train::hugging_face {
 namespace fs = std::filesystem;
 
 bool is_model_folder(const fs::path& path) {
+  if (hub::is_address(path.native())) return true;
   return !is_checkpoint(path) && !is_there(path / "checkpoints") && has_model_files(path);
 }
 

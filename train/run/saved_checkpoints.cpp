@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/train/config/sources.h>
+#include <ramet/train/hub/address.h>
 #include <ramet/train/run/saved_checkpoints.h>
 
 #include <algorithm>
@@ -151,6 +152,8 @@ fs::path find_checkpoint(const fs::path& run) {
   const fs::path folder = follow_link_file(run);
   std::error_code error;
   fs::path real = fs::canonical(folder, error);
+  if (hub::is_address(run.native()))
+    fail<InputError>("{}: this is a model, and a run or a checkpoint is needed", run.string());
   if (error) fail<InputError>("{}: no such run or checkpoint folder", run.string());
   if (is_checkpoint(real)) return real;
   if (!fs::is_directory(real, error))

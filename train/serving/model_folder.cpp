@@ -2,24 +2,26 @@
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hub/hub.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/serving/model_folder.h>
 
 namespace ramet::train::hugging_face {
 
-Checkpoint as_checkpoint(const std::filesystem::path& folder) {
+Checkpoint as_checkpoint(const std::filesystem::path& source) {
+  const std::filesystem::path folder = hub::local_path(source, hub::Need::Settings);
   const std::string path = std::filesystem::absolute(folder).string();
   Json stated = Json::Object{{"model", Json::Object{{"type", kPretrained}, {"path", path}, {"dropout", 0}}},
                              {"data", Json::Object{{"type", "text"}, {"train", path}}}};
-  Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = folder.string()}))};
+  Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = source.string()}))};
   const Json& model = checkpoint.config["model"];
   const std::string& context = form_of(model)->context_option;
   if (context.empty()) {
     fail<InputError>(
         "{}: only a model of tokens runs from its folder alone; for this {} model, make a run with "
         "train.steps 0",
-        folder.string(), model["type"].string());
+        source.string(), model["type"].string());
   }
   const Json shape = Json::Array{model[context]};
   checkpoint.data = Json::Object{{"input_shape", shape},
@@ -27,7 +29,7 @@ Checkpoint as_checkpoint(const std::filesystem::path& folder) {
                                  {"vocab_size", model["vocab_size"]},
                                  {"classes", model["vocab_size"]}};
   keep_tokenizer(folder, /*model_folder=*/folder, checkpoint.preprocessing);
-  checkpoint.model = read_tensors(folder);
+  checkpoint.model = read_tensors(hub::local_path(source));
   return checkpoint;
 }
 

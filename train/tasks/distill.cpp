@@ -4,6 +4,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/io/checksum.h>
 #include <ramet/train/experiment/capture.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run.h>
 #include <ramet/train/tasks/supervised.h>
@@ -156,7 +157,7 @@ class Distill final : public Supervised {
 void add_distill_task(TaskRegistry& tasks) {
   using namespace value;
   const Options options{{.name = kTeacher,
-                         .type = input_path(),
+                         .type = hub::model_path(),
                          .default_value = kRequired,
                          .help = "A run folder, a checkpoint folder or a language model's Hugging Face "
                                  "folder. The data takes its preprocessing.",

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/data/text.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/text_encoding.h>
@@ -10,24 +11,22 @@
 namespace ramet::train {
 namespace {
 
-class TokenizerType final : public ValueType {
+class TokenizerType final : public hub::ModelPathType {
  public:
-  bool fits_kind(const Json& value) const override { return path_->fits_kind(value); }
   Json resolve(const Json& value) const override {
-    return value == kByteTokenizer ? value : path_->resolve(value);
+    return value == kByteTokenizer ? value : ModelPathType::resolve(value);
   }
-  Json json_schema(const SchemaContext& context) const override { return path_->json_schema(context); }
-  std::string description() const override { return R"("bytes", or a path)"; }
-
- private:
-  ValueTypePtr path_ = value::input_path();
+  std::string description() const override { return R"("bytes", or )" + ModelPathType::description(); }
 };
+
+std::filesystem::path local_path(const Json& option) { return hub::folder_of(option, hub::Need::Settings); }
 
 data::Tokenizer open_stated_tokenizer(const Json& option, Preprocessing& preprocessing,
                                       const std::filesystem::path& model_folder = {}) {
   if (option != kByteTokenizer) {
-    return blame(option,
-                 [&] { return hugging_face::keep_tokenizer(option.string(), model_folder, preprocessing); });
+    return blame(option, [&] {
+      return hugging_face::keep_tokenizer(local_path(option), model_folder, preprocessing);
+    });
   }
   preprocessing.set_tokenizer(data::Tokenizer::bytes());
   return data::Tokenizer::bytes();
@@ -50,8 +49,7 @@ data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, 
                       option.string(), start.key));
     }
     // A bare file says nothing of end tokens, which the run may know.
-    if (differs ||
-        std::filesystem::exists(std::filesystem::path(option.string()) / hugging_face::kTokenizerConfigFile))
+    if (differs || std::filesystem::exists(local_path(option) / hugging_face::kTokenizerConfigFile))
       return stated;
   }
   loaded.preprocessing = kept;
@@ -64,6 +62,7 @@ data::Tokenizer open_for_warm_start(const Json& option, const WarmStart& start, 
 void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
   Preprocessing stated;
   try {
+    if (!hub::is_at_hand(option.string(), hub::Need::Settings)) return;
     open_stated_tokenizer(option, stated);
   } catch (const InputError&) {
     return;  // A resume does not need the file.
@@ -76,7 +75,7 @@ void warn_of_other_tokenizer(const Json& option, LoadedData& resumed) {
 /// A tokenizer may add tokens to those of the weights' folder, but each other id must keep its meaning.
 void warn_of_other_ids(const Json& option, const data::Tokenizer& stated, const std::filesystem::path& folder,
                        std::vector<std::string>& warnings) {
-  if (folder.empty() || option == kByteTokenizer || option == folder.string() ||
+  if (folder.empty() || option == kByteTokenizer || local_path(option) == folder ||
       !hugging_face::has_vocabulary_in(folder))
     return;
   try {

@@ -4,6 +4,7 @@
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/train/config/find_option.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/run/folder_kind.h>
@@ -102,12 +103,14 @@ void warn_of_other_layout(const Json& section, const WarmStart& start, std::vect
 }
 
 /// The Hugging Face folder that `init.weights` names or lies in, if it has a tokenizer.
-std::optional<fs::path> folder_with_tokenizer(const fs::path& weights) {
+std::optional<fs::path> folder_with_tokenizer(const Json& option) {
+  const fs::path weights = hub::folder_of(option, hub::Need::Settings);
   std::error_code error;
   const fs::path folder = fs::is_directory(weights, error) ? weights : weights.parent_path();
   const bool fits =
       fs::exists(folder / hugging_face::kConfigFile, error) && hugging_face::has_vocabulary_in(folder);
-  return fits ? std::optional(folder) : std::nullopt;
+  if (!fits) return std::nullopt;
+  return hub::is_address(option.string()) ? fs::path(option.string()) : folder;
 }
 
 }  // namespace
@@ -177,7 +180,7 @@ void inherit_data_options(Json& config, const std::optional<WarmStart>& start, s
     return;
   }
   if (!section.has("tokenizer") || section["tokenizer"] != kByteTokenizer) return;
-  const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"].string());
+  const std::optional<fs::path> folder = folder_with_tokenizer(init["weights"]);
   if (!folder || !init["skip"].strings().empty()) return;
   if (has_default_tokenizer(section)) {
     section.set("tokenizer", init["weights"].replaced_by(folder->string()));
