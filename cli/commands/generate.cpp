@@ -98,6 +98,8 @@ class Generate final : public Command {
     models::Generation generation(model, starting_tokens(tokenizer, prompt_), options);
     data::DecodeStream decoder(tokenizer);
     for (const int64_t token : prompt) show(decoder.push(token));
+    show(decoder.finish());
+    const size_t prompt_size = text_.size();
 
     std::vector<int64_t> added;
     bool ended = false;
@@ -108,7 +110,7 @@ class Generate final : public Command {
     }
     show(decoder.finish());
     return {Json::Object{{"text", text_},
-                         {"completion", tokenizer.decode(added)},
+                         {"completion", text_.substr(prompt_size)},
                          {"tokens", Json::array_of(added)},
                          {"stop_reason", ended ? "end_of_text" : "max_tokens"},
                          {"seed", options.sampling.seed}},

@@ -60,9 +60,8 @@ Completions::Sample read_sample(const Json& object, const Tokenizer& tokenizer,
                                 const CompletionOptions& options) {
   const TokenizerParts& parts = TokenizerParts::of(tokenizer);
   const TokenIds prompt = parts.encode(text_at(object, options.prompt_key, "prompt_key"));
-  const bool continues = !prompt.empty() && !parts.added_ids.contains(prompt.back());
   const TokenIds completion =
-      parts.encode(text_at(object, options.completion_key, "completion_key"), continues);
+      parts.encode_after(prompt, text_at(object, options.completion_key, "completion_key"));
 
   TokenIds ids = parts.missing_prefix(prompt.empty() ? completion : prompt);
   ids.insert(ids.end(), prompt.begin(), prompt.end());

@@ -4,18 +4,30 @@
 namespace ramet::data {
 
 void AddedTokens::add(AddedToken token) {
-  std::vector<AddedToken>& alike = by_first_byte_[static_cast<uint8_t>(token.text.front())];
-  alike.push_back(std::move(token));
+  is_first_byte_[static_cast<uint8_t>(token.text.front())] = true;
+  uint64_t node = 0;
+  for (const unsigned char byte : token.text)
+    node = children_.try_emplace(node << 8 | byte, children_.size() + 1).first->second;
+  by_node_.try_emplace(node, std::move(token));
+}
+
+const AddedToken* AddedTokens::longest_at(std::string_view text) const {
+  if (!is_first_byte_[static_cast<uint8_t>(text.front())]) return nullptr;
+  const AddedToken* longest = nullptr;
+  uint64_t node = 0;
+  for (const unsigned char byte : text) {
+    const auto child = children_.find(node << 8 | byte);
+    if (child == children_.end()) break;
+    node = child->second;
+    if (const auto token = by_node_.find(node); token != by_node_.end()) longest = &token->second;
+  }
+  return longest;
 }
 
 void AddedTokens::split(std::string_view text, std::vector<int32_t>& ids,
                         const std::function<void(std::string_view)>& between) const {
   for (size_t at = 0; at < text.size();) {
-    const AddedToken* longest = nullptr;
-    for (const AddedToken& token : by_first_byte_[static_cast<uint8_t>(text[at])]) {
-      const bool longer = longest == nullptr || token.text.size() > longest->text.size();
-      if (longer && text.substr(at).starts_with(token.text)) longest = &token;
-    }
+    const AddedToken* longest = longest_at(text.substr(at));
     if (longest == nullptr || longest->is_split) {
       at += longest == nullptr ? 1 : longest->text.size();
       continue;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace ramet::data {
@@ -28,7 +29,15 @@ class AddedTokens {
              const std::function<void(std::string_view)>& between) const;
 
  private:
-  std::array<std::vector<AddedToken>, 256> by_first_byte_;
+  /// Null if `text` starts with none.
+  const AddedToken* longest_at(std::string_view text) const;
+
+  // A trie, since some vocabularies have thousands of tokens that start alike. Its root is the node 0.
+
+  std::array<bool, 256> is_first_byte_{};
+  /// By the parent's number times 256, plus the byte.
+  std::unordered_map<uint64_t, uint64_t> children_;
+  std::unordered_map<uint64_t, AddedToken> by_node_;
 };
 
 }  // namespace ramet::data

@@ -18,6 +18,10 @@ Json byte_level(bool add_prefix_space, bool use_regex) {
           {"use_regex", use_regex}};
 }
 
+Json replace(const char* from, const char* to) {
+  return {{"type", "Replace"}, {"pattern", {{"String", from}}}, {"content", to}};
+}
+
 Json read_merges(std::string_view bytes, std::string_view name, const Json& vocab) {
   if (bytes.size() > kLargestTokenizerFile)
     fail<InputError>("{}: it has {} bytes; the limit is {} MiB", name, bytes.size(),
@@ -56,25 +60,15 @@ class Editor {
 
   std::optional<std::string> result() const { return changed_ ? std::optional(file_.dump()) : std::nullopt; }
 
-  /// Stages for bytes make no sense of another vocabulary, so that stays as it is, for its reader to refuse.
-  bool is_byte_level() const {
-    return vocab_.is_object() &&
-           member(file_, "pre_tokenizer").dump().find(R"("ByteLevel")") != std::string::npos;
-  }
+  /// Any other model stays as it is, for its reader to refuse.
+  bool is_bpe() const { return vocab_.is_object() && file_["model"].contains("merges"); }
 
   void set_stages(const TokenizerChanges::Stages& stages) {
-    set(file_, "normalizer", stages.nfc ? Json{{"type", "NFC"}} : Json());
-    Json steps = byte_level(stages.add_prefix_space, /*use_regex=*/stages.words.empty());
-    if (!stages.words.empty()) {
-      const Json words{{"type", "Split"},
-                       {"pattern", {{"Regex", stages.words}}},
-                       {"behavior", "Isolated"},
-                       {"invert", false}};
-      steps = {{"type", "Sequence"}, {"pretokenizers", Json::array({words, steps})}};
-    }
-    if (essence_of(member(file_, "pre_tokenizer")) != essence_of(steps)) set(file_, "pre_tokenizer", steps);
+    const bool of_bytes = stages.spaces == TokenizerChanges::Stages::Spaces::Byte;
+    of_bytes ? set_byte_stages(stages) : set_fallback_stages(stages);
     Json& model = file_["model"];
-    for (const char* key : {"unk_token", "dropout"}) set(model, key, nullptr);
+    set(model, "unk_token", stages.unknown ? Json(*stages.unknown) : Json());
+    set(model, "dropout", nullptr);
     if (model.value("ignore_merges", false)) set(model, "ignore_merges", false);
   }
 
@@ -141,6 +135,37 @@ class Editor {
   }
 
  private:
+  void set_byte_stages(const TokenizerChanges::Stages& stages) {
+    set(file_, "normalizer", stages.nfc ? Json{{"type", "NFC"}} : Json());
+    Json steps = byte_level(stages.add_prefix_space, /*use_regex=*/stages.words.empty());
+    if (!stages.words.empty()) {
+      const Json words{{"type", "Split"},
+                       {"pattern", {{"Regex", stages.words}}},
+                       {"behavior", "Isolated"},
+                       {"invert", false}};
+      steps = {{"type", "Sequence"}, {"pretokenizers", Json::array({words, steps})}};
+    }
+    if (essence_of(member(file_, "pre_tokenizer")) != essence_of(steps)) set(file_, "pre_tokenizer", steps);
+  }
+
+  void set_fallback_stages(const TokenizerChanges::Stages& stages) {
+    constexpr const char* kMark = "\u2581";
+    Json decoders = Json::array({replace(kMark, " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}});
+    if (stages.spaces == TokenizerChanges::Stages::Spaces::Replaced) {
+      set(file_, "normalizer", replace(" ", kMark));
+      set(file_, "pre_tokenizer",
+          {{"type", "Split"}, {"pattern", {{"String", " "}}}, {"behavior", "MergedWithPrevious"}, {"invert", false}});
+    } else {
+      const char* scheme = !stages.add_prefix_space ? "never" : stages.legacy ? "always" : "first";
+      set(file_, "normalizer", nullptr);
+      set(file_, "pre_tokenizer",
+          {{"type", "Metaspace"}, {"replacement", kMark}, {"prepend_scheme", scheme}, {"split", false}});
+      if (stages.add_prefix_space) decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+    }
+    set(file_, "decoder", {{"type", "Sequence"}, {"decoders", decoders}});
+    for (const char* key : {"byte_fallback", "fuse_unk"}) set(file_["model"], key, true);
+  }
+
   void set(Json& object, const char* key, const Json& value) {
     if (member(object, key) == value) return;
     object[key] = value;
@@ -203,12 +228,22 @@ std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view 
       .dump();
 }
 
+// Inside a string these quotes would be escaped, so only a step can match.
+bool mentions_byte_level(std::string_view json) {
+  constexpr std::string_view kType = R"("ByteLevel")";
+  for (size_t at = json.find(kType); at != std::string_view::npos; at = json.find(kType, at + 1)) {
+    const size_t key_end = json.substr(0, at).find_last_not_of(" \t\r\n:");
+    if (json.substr(0, key_end + 1).ends_with(R"("type")")) return true;
+  }
+  return false;
+}
+
 std::string changed_tokenizer_json(std::string json, std::string_view name, const TokenizerChanges& changes) {
   check_tokenizer_limits(json, name);
   std::optional<std::string> changed =
       naming_file(name, "tokenizer.json", [&]() -> std::optional<std::string> {
         Editor editor(Json::parse(json));
-        if (!editor.is_byte_level()) return std::nullopt;
+        if (!editor.is_bpe()) return std::nullopt;
         if (changes.stages) editor.set_stages(*changes.stages);
         editor.add_tokens(changes);
         if (changes.frame) editor.set_frame(*changes.frame);

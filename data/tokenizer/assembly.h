@@ -15,6 +15,9 @@ namespace ramet::data {
 std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
                                        std::string_view merges, std::string_view merges_name);
 
+/// Whether a tokenizer.json has a step "ByteLevel". It does not parse the file, and so costs little.
+bool mentions_byte_level(std::string_view json);
+
 /// How Transformers changes a tokenizer.json as it loads it.
 struct TokenizerChanges {
   struct Token {
@@ -27,10 +30,18 @@ struct TokenizerChanges {
   };
   /// The stages that a tokenizer class builds in place of the file's. It keeps the vocabulary and the merges.
   struct Stages {
+    /// How the vocabulary spells a space: as a byte, or as U+2581 through a pre-tokenizer or a normalizer.
+    enum class Spaces : uint8_t { Byte, Metaspace, Replaced };
+
+    Spaces spaces = Spaces::Byte;
     bool nfc = false;
     /// The pattern of words; empty for GPT-2's.
     std::string_view words = {};
     bool add_prefix_space = false;
+    /// Under "Metaspace", whether the text after each added token gets that space too.
+    bool legacy = false;
+    /// Under `Replaced`, the token for what even bytes cannot spell.
+    std::optional<std::string> unknown = {};
     /// Whether the special tokens lose their options, such as `lstrip`.
     bool plain_special_tokens = false;
   };

@@ -11,25 +11,39 @@ namespace {
 /// Takes one text through the stages.
 class Encoder {
  public:
-  Encoder(const TokenizerParts& parts, bool continues, TokenIds& ids)
-      : parts_(parts), continues_(continues), ids_(ids) {}
+  Encoder(const TokenizerParts& parts, Follows follows, TokenIds& ids)
+      : parts_(parts), follows_(follows), ids_(ids) {}
 
   void encode(std::string_view text) {
     parts_.verbatim_tokens.split(text, ids_, [&](std::string_view raw) {
+      const bool is_first = raw.begin() == text.begin();
       std::string normal;
-      if (!parts_.normal_forms.empty()) raw = normal = parts_.normalize(raw);
+      if (!parts_.normalizers.empty()) raw = normal = parts_.normalize(raw, is_first && follows_ == Follows::Text);
+      start_ = is_first && follows_ == Follows::Nothing ? std::to_address(raw.begin()) : nullptr;
       parts_.normalized_tokens.split(raw, ids_, [&](std::string_view plain) { split(plain, 0); });
     });
   }
 
  private:
   void split(std::string_view text, size_t stage) {
-    if (stage == parts_.splitters.size()) return split_words(text);
-    parts_.splitters[stage].split(text, [&](std::string_view piece) { split(piece, stage + 1); });
+    if (stage < parts_.splitters.size())
+      return parts_.splitters[stage].split(text, [&](std::string_view piece) { split(piece, stage + 1); });
+    const bool is_inside = std::exchange(follows_, Follows::AddedToken) == Follows::Text && ids_.empty();
+    if (parts_.metaspace) return mark_spaces(text, is_inside);
+    split_words(text, is_inside);
   }
 
-  void split_words(std::string_view text) {
-    const bool is_inside = std::exchange(continues_, false) && ids_.empty();
+  void mark_spaces(std::string_view text, bool is_inside) {
+    const auto& [mark, scheme] = *parts_.metaspace;
+    const bool is_due = scheme == Metaspace::Scheme::Always
+                            ? !is_inside
+                            : scheme == Metaspace::Scheme::First && std::to_address(text.begin()) == start_;
+    std::string marked = is_due && !text.starts_with(' ') && !text.starts_with(mark) ? mark : "";
+    for (const char& byte : text) marked += byte == ' ' ? std::string_view(mark) : std::string_view(&byte, 1);
+    split_spelled(marked, 0);
+  }
+
+  void split_words(std::string_view text, bool is_inside) {
     std::string spaced;
     if (parts_.add_prefix_space && !is_inside && !text.starts_with(' '))
       text = spaced.append(" ").append(text);
@@ -42,7 +56,8 @@ class Encoder {
   }
 
   void split_spelled(std::string_view spelling, size_t stage) {
-    if (stage == parts_.spelled_splitters.size()) return encode_word(*spelled_bytes(spelling));
+    if (stage == parts_.spelled_splitters.size())
+      return parts_.metaspace ? encode_word(spelling) : encode_word(*spelled_bytes(spelling));
     parts_.spelled_splitters[stage].split(spelling,
                                           [&](std::string_view piece) { split_spelled(piece, stage + 1); });
   }
@@ -64,7 +79,9 @@ class Encoder {
   }
 
   const TokenizerParts& parts_;
-  bool continues_;
+  Follows follows_;
+  /// Where the whole text starts, while the stretch with that place is being split.
+  const char* start_ = nullptr;
   TokenIds& ids_;
   std::unordered_map<std::string, std::pair<size_t, size_t>> seen_;
 };
@@ -78,15 +95,44 @@ std::span<const int32_t> trimmed(std::span<const int32_t> text, const TokenizerP
   return text;
 }
 
+/// Steps that each lengthen a text could together fill any memory.
+void check_growth(size_t before, size_t after) {
+  constexpr size_t kMostGrowth = 32;
+  if (after > kMostGrowth * before)
+    fail<InputError>("the normalizer makes a text more than {} times as long, which is the limit", kMostGrowth);
+}
+
+std::string replaced(std::string_view text, const Replace& step, size_t first_size) {
+  std::string result;
+  size_t done = 0;
+  step.pattern.find_all(text, [&](size_t start, size_t end) {
+    result.append(text.substr(done, start - done)).append(step.content);
+    check_growth(first_size, result.size());
+    done = end;
+  });
+  return result.append(text.substr(done));
+}
+
 }  // namespace
 
-std::string TokenizerParts::normalize(std::string_view text) const {
+std::string TokenizerParts::normalize(std::string_view text, bool continues) const {
   std::string result(text);
-  for (const io::NormalForm form : normal_forms) result = io::normalize(result, form);
+  for (const Normalizer& step : normalizers) {
+    if (result.empty()) break;
+    if (const auto* form = std::get_if<io::NormalForm>(&step)) result = io::normalize(result, *form);
+    if (const auto* replace = std::get_if<Replace>(&step)) result = replaced(result, *replace, text.size());
+    if (const auto* prepend = std::get_if<Prepend>(&step); prepend && !continues) result.insert(0, prepend->text);
+    check_growth(text.size(), result.size());
+  }
   return result;
 }
 
-TokenIds TokenizerParts::encode(std::string_view text, bool continues) const {
+TokenIds TokenizerParts::encode_after(const TokenIds& before, std::string_view text) const {
+  if (before.empty()) return encode(text, Follows::Nothing);
+  return encode(text, added_ids.contains(before.back()) ? Follows::AddedToken : Follows::Text);
+}
+
+TokenIds TokenizerParts::encode(std::string_view text, Follows follows) const {
   if (!bpe) {
     const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
     return {bytes, bytes + text.size()};
@@ -96,7 +142,7 @@ TokenIds TokenizerParts::encode(std::string_view text, bool continues) const {
   }
   TokenIds ids;
   ids.reserve(text.size());  // Pages that stay unused cost nothing, while growing would copy.
-  Encoder(*this, continues && revision > 1, ids).encode(text);
+  Encoder(*this, revision > 1 ? follows : Follows::Nothing, ids).encode(text);
   return ids;
 }
 

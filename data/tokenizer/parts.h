@@ -3,35 +3,65 @@
 #include <ramet/data/tokenizer.h>
 #include <ramet/data/tokenizer/added_tokens.h>
 #include <ramet/data/tokenizer/bpe.h>
+#include <ramet/data/tokenizer/decoder.h>
 #include <ramet/data/tokenizer/splitter.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <optional>
 #include <unordered_set>
+#include <variant>
 
 namespace ramet::data {
 
 using TokenIds = std::vector<int32_t>;
 
+/// The normalizer "Prepend".
+struct Prepend {
+  std::string text;
+};
+/// The normalizer "Replace".
+struct Replace {
+  Pattern pattern;
+  std::string content;
+};
+using Normalizer = std::variant<io::NormalForm, Prepend, Replace>;
+
+/// The pre-tokenizer that writes spaces as a mark. Its splitting is among the `spelled_splitters`.
+struct Metaspace {
+  /// Which stretches between added tokens get a mark before them.
+  enum class Scheme : uint8_t { Always, First, Never };
+
+  std::string mark;
+  Scheme scheme = Scheme::Always;
+};
+
+/// What comes before a text, which decides whether it gets a space before it.
+enum class Follows : uint8_t { Nothing, AddedToken, Text };
+
 /// The stages of a tokenizer, in the order in which a text passes them.
 struct TokenizerParts {
   AddedTokens verbatim_tokens;
-  std::vector<io::NormalForm> normal_forms;
+  std::vector<Normalizer> normalizers;
   AddedTokens normalized_tokens;
   std::vector<Splitter> splitters;
-  // These two are the step "ByteLevel".
+  // These two are the step "ByteLevel". A vocabulary of characters may have `metaspace` in its place.
   bool add_prefix_space = false;
   std::optional<Splitter> words;
-  /// The steps after "ByteLevel", which see each byte as the character that spells it.
+  std::optional<Metaspace> metaspace;
+  /// The steps after either, which see the text as the vocabulary spells it.
   std::vector<Splitter> spelled_splitters;
   /// Absent for the tokenizer of plain bytes.
   std::optional<Bpe> bpe;
+  /// Only a vocabulary of characters has one.
+  std::optional<Decoder> decoder;
   std::vector<int64_t> prefix;
   std::vector<int64_t> suffix;
 
   /// The bytes of each id.
   std::vector<std::string> tokens;
+  /// Each id as the file writes it.
+  std::vector<std::string> spellings;
   std::unordered_set<int32_t> added_ids;
   std::optional<int32_t> end_of_text;
   std::string json;
@@ -39,9 +69,15 @@ struct TokenizerParts {
 
   static const TokenizerParts& of(const Tokenizer& tokenizer) { return *tokenizer.parts_; }
 
-  std::string normalize(std::string_view text) const;
-  /// The ids without `prefix` and `suffix`. A text that `continues` another gets no space before it.
-  TokenIds encode(std::string_view text, bool continues = false) const;
+  std::string normalize(std::string_view text, bool continues = false) const;
+  /// The ids without `prefix` and `suffix`.
+  TokenIds encode(std::string_view text, Follows follows) const;
+  /// A text that `continues` another gets no space before it.
+  TokenIds encode(std::string_view text, bool continues = false) const {
+    return encode(text, continues ? Follows::Text : Follows::Nothing);
+  }
+  /// The ids of a text that comes after the ids `before`, with the spaces that it would have in the whole.
+  TokenIds encode_after(const TokenIds& before, std::string_view text) const;
 
   // A dataset adds no special token that the text has itself. In revision 1, these never find one.
 

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer.h>
+#include <ramet/data/tokenizer/byte_spellings.h>
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/io/files/input_file.h>
 
@@ -10,6 +11,7 @@ namespace ramet::data {
 Tokenizer Tokenizer::bytes() {
   const auto parts = std::make_shared<TokenizerParts>();
   for (int byte = 0; byte < 256; ++byte) parts->tokens.emplace_back(1, static_cast<char>(byte));
+  parts->spellings.assign(byte_spellings().begin(), byte_spellings().end());
   return Tokenizer(parts);
 }
 
@@ -62,12 +64,17 @@ std::string_view Tokenizer::token_bytes(int64_t id) const {
 }
 
 std::string Tokenizer::decode(std::span<const int64_t> ids) const {
-  std::string bytes;
-  for (const int64_t id : ids) bytes += token_bytes(id);
-  return io::to_valid_utf8(bytes);
+  DecodeStream stream(*this);
+  std::string text;
+  for (const int64_t id : ids) text += stream.push(id);
+  return text + stream.finish();
 }
 
 std::string DecodeStream::push(int64_t id) {
+  if (const TokenizerParts& parts = TokenizerParts::of(tokenizer_); parts.decoder) {
+    const bool is_known = id >= 0 && id < tokenizer_.vocab_size() && !parts.spellings[id].empty();
+    return is_known ? parts.decoder->push(parts.spellings[id], pending_) : std::string();
+  }
   pending_ += tokenizer_.token_bytes(id);
   size_t settled = 0;
   while (settled < pending_.size()) {
@@ -80,6 +87,9 @@ std::string DecodeStream::push(int64_t id) {
   return text;
 }
 
-std::string DecodeStream::finish() { return io::to_valid_utf8(std::exchange(pending_, {})); }
+std::string DecodeStream::finish() {
+  const std::optional<Decoder>& decoder = TokenizerParts::of(tokenizer_).decoder;
+  return decoder ? decoder->flush(pending_) : io::to_valid_utf8(std::exchange(pending_, {}));
+}
 
 }  // namespace ramet::data

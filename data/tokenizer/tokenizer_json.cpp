@@ -3,8 +3,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/byte_spellings.h>
-#include <ramet/data/tokenizer/file_json.h>
-#include <ramet/data/tokenizer/parts.h>
+#include <ramet/data/tokenizer/stages_json.h>
 #include <ramet/io/text/json_limits.h>
 
 namespace ramet::data {
@@ -13,17 +12,7 @@ namespace {
 
 using namespace tokenizer_file;
 
-constexpr size_t kMostSteps = 64;
 constexpr size_t kMostFramingIds = 1000;
-constexpr std::string_view kGpt2Words =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-/// ASCII's, which has symbols such as $ among it, and Unicode's.
-constexpr std::string_view kPunctuation = R"([!-/:-@\[-`{-~\p{P}])";
-
-[[noreturn]] void refuse(std::string_view setting, const Json& value) {
-  fail<InputError>("{} is {}, which is not supported; Ramet reads byte-level BPE tokenizers", setting,
-                   value.is_primitive() ? value.dump() : value.type_name());
-}
 
 void require_off(const Json& object, std::string_view place, const char* key) {
   const Json& value = member(object, key);
@@ -31,88 +20,23 @@ void require_off(const Json& object, std::string_view place, const char* key) {
   refuse(fmt::format("{}.{}", place, key), value);
 }
 
-/// The steps of a stage, which is null, one step, or a "Sequence" that has them under `key`.
-std::vector<const Json*> steps_of(const Json& stage, const char* key) {
-  std::vector<const Json*> steps;
-  for (std::vector<const Json*> waiting{&stage}; !waiting.empty();) {
-    const Json& step = *waiting.back();
-    waiting.pop_back();
-    if (member(step, "type") == "Sequence") {
-      const auto& inner = step.at(key).get_ref<const Json::array_t&>();
-      for (size_t i = inner.size(); i-- > 0;) waiting.push_back(&inner[i]);
-    } else if (!step.is_null()) {
-      steps.push_back(&step);
-    }
+void set_token(TokenizerParts& parts, size_t id, const std::string& spelling, std::string bytes) {
+  if (id >= parts.tokens.size()) {
+    parts.tokens.resize(id + 1);
+    parts.spellings.resize(id + 1);
   }
-  if (steps.size() > kMostSteps)
-    fail<InputError>("there are {} {}; the limit is {}", steps.size(), key, kMostSteps);
-  return steps;
+  parts.tokens[id] = std::move(bytes);
+  parts.spellings[id] = spelling;
 }
 
-void set_token(TokenizerParts& parts, size_t id, const std::string& bytes) {
-  if (id >= parts.tokens.size()) parts.tokens.resize(id + 1);
-  parts.tokens[id] = bytes;
-}
-
-void read_normalizer(const Json& stage, TokenizerParts& parts) {
-  using enum io::NormalForm;
-  for (const Json* step : steps_of(stage, "normalizers")) {
-    const Json& type = step->at("type");
-    if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") refuse("normalizer.type", type);
-    parts.normal_forms.push_back(type == "NFC" ? Nfc : type == "NFD" ? Nfd : type == "NFKC" ? Nfkc : Nfkd);
-  }
-}
-
-Splitter::Behavior behavior_of(const Json& step) {
-  using enum Splitter::Behavior;
-  const Json& name = member(step, "behavior");
-  if (name.is_null() || name == "Isolated") return Isolated;
-  if (name == "Removed") return Removed;
-  if (name == "Contiguous") return Contiguous;
-  if (name == "MergedWithPrevious") return MergedWithPrevious;
-  if (name == "MergedWithNext") return MergedWithNext;
-  fail<InputError>("pre_tokenizer.behavior is {}, which `tokenizers` does not have", name.dump());
-}
-
-Splitter read_splitter(const Json& step, int revision) {
-  const Json& type = step.at("type");
-  if (type == "Digits") return {Pattern(step.value("individual_digits", false) ? R"(\p{N})" : R"(\p{N}+)")};
-  if (type == "Punctuation") return {Pattern(kPunctuation), behavior_of(step)};
-  if (type != "Split") refuse("pre_tokenizer.type", type);
-  const Splitter::Behavior behavior = behavior_of(step);
-  const Json& pattern = step.at("pattern");
-  const bool is_regex = pattern.contains("Regex");
-  using enum Pattern::Syntax;
-  return {Pattern(pattern.at(is_regex ? "Regex" : "String").get<std::string>(), !is_regex       ? Literal
-                                                                                : revision == 1 ? Perl
-                                                                                                : Oniguruma),
-          behavior, step.value("invert", false)};
-}
-
-void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
-  const std::vector<const Json*> steps = steps_of(stage, "pretokenizers");
-  if (steps.empty()) refuse("pre_tokenizer", stage);
-  int byte_levels = 0;
-  for (const Json* step : steps) {
-    if (step->at("type") == "ByteLevel") {
-      ++byte_levels;
-      parts.add_prefix_space = step->value("add_prefix_space", true);
-      if (step->value("use_regex", true)) parts.words = Splitter{Pattern(kGpt2Words)};
-    } else {
-      (byte_levels == 0 ? parts.splitters : parts.spelled_splitters)
-          .push_back(read_splitter(*step, parts.revision));
-    }
-  }
-  if (byte_levels != 1)
-    fail<InputError>(R"(pre_tokenizer has {} steps "ByteLevel"; Ramet reads those with one)", byte_levels);
-}
-
-void check_model(const Json& model) {
+void check_model(const Json& file) {
+  const Json& model = file.at("model");
   const Json& type = member(model, "type");
   if (type != "BPE" && (!type.is_null() || !model.contains("merges"))) refuse("model.type", type);
-  for (const char* key : {"byte_fallback", "dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
+  for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
     require_off(model, "model", key);
-  }
+  if (!is_byte_level(file)) return;
+  require_off(model, "model", "byte_fallback");
   if (!member(model, "unk_token").is_null()) require_off(model, "model", "fuse_unk");
 }
 
@@ -127,22 +51,28 @@ std::pair<std::string, std::string> merged_pair(const Json& merge) {
 void read_model(const Json& model, TokenizerParts& parts) {
   const auto& spelled = model.at("vocab").get_ref<const Json::object_t&>();
   if (spelled.empty()) fail<InputError>("model.vocab is empty");
-  const auto known_id = [&](const std::string& token) {
-    const auto found = spelled.find(token);
-    if (found == spelled.end()) fail<InputError>("the token {:?} is used, but is not in model.vocab", token);
-    return id_of(found->second);
-  };
-  std::unordered_map<std::string, int32_t> vocabulary;
-  for (const auto& [token, id] : spelled) {
-    const std::optional<std::string> bytes = spelled_bytes(token);
-    set_token(parts, id_of(id), bytes.value_or(token));
-    if (bytes) vocabulary[*bytes] = id_of(id);
+  std::unordered_map<std::string_view, int32_t> ids(spelled.size());
+  std::unordered_map<std::string, int32_t> vocabulary(spelled.size());
+  for (const auto& [token, stated] : spelled) {
+    const int32_t id = ids[token] = id_of(stated);
+    const std::optional<std::string> bytes = parts.decoder ? token : spelled_bytes(token);
+    set_token(parts, id, token, parts.decoder ? parts.decoder->bytes_of(token) : bytes.value_or(token));
+    if (bytes) vocabulary[*bytes] = id;
   }
+  const auto known_id = [&](const std::string& token) {
+    const auto found = ids.find(token);
+    if (found == ids.end()) fail<InputError>("the token {:?} is used, but is not in model.vocab", token);
+    return found->second;
+  };
   const Json& unknown = member(model, "unk_token");
   Bpe& bpe = parts.bpe.emplace(
       std::move(vocabulary),
       Bpe::Options{.unknown = unknown.is_null() ? Bpe::kNone : known_id(unknown.get<std::string>()),
-                   .whole_words = model.value("ignore_merges", false)});
+                   .whole_words = model.value("ignore_merges", false),
+                   .of_characters = parts.decoder.has_value(),
+                   .byte_fallback = member(model, "byte_fallback") == true,
+                   .fuse_unknown = member(model, "fuse_unk") == true});
+  bpe.reserve_merges(model.at("merges").size());
   for (const Json& merge : model.at("merges")) {
     const auto [left, right] = merged_pair(merge);
     bpe.add_merge(known_id(left), known_id(right), known_id(left + right));
@@ -154,13 +84,18 @@ void read_added_token(const Json& entry, TokenizerParts& parts) {
   const auto& content = entry.at("content").get_ref<const std::string&>();
   if (content.empty()) return;
   const int32_t id = id_of(entry.at("id"));
-  set_token(parts, id, content);
-  parts.added_ids.insert(id);
   const bool normalized = entry.value("normalized", false);
+  std::string text = normalized ? parts.normalize(content) : content;
+  if (text.empty()) fail<InputError>("the normalizer leaves nothing of the added token {:?}", content);
+  set_token(parts, id, content, parts.decoder ? parts.decoder->bytes_of(content) : content);
+  parts.added_ids.insert(id);
+  if (parts.decoder && text != content) parts.decoder->normalized[content] = text;
   (normalized ? parts.normalized_tokens : parts.verbatim_tokens)
-      .add({normalized ? parts.normalize(content) : content, id, entry.value("lstrip", false),
-            entry.value("rstrip", false), entry.value(kSplitKey, false)});
-  const bool ends_text = content == "<|endoftext|>" || content == "<|end_of_text|>" || content == "</s>";
+      .add({std::move(text), id, entry.value("lstrip", false), entry.value("rstrip", false),
+            entry.value(kSplitKey, false)});
+  // "<eos>" is Gemma's. In a byte-level vocabulary, it would change the corpora of released runs.
+  const bool ends_text = content == "<|endoftext|>" || content == "<|end_of_text|>" || content == "</s>" ||
+                         (content == "<eos>" && parts.decoder);
   if (ends_text && !parts.end_of_text) parts.end_of_text = id;
 }
 
@@ -197,18 +132,14 @@ void read_post_processor(const Json& step, TokenizerParts& parts) {
 TokenizerParts read_parts(const Json& file, int revision) {
   TokenizerParts parts;
   parts.revision = revision;
-  check_model(file.at("model"));
-  read_normalizer(member(file, "normalizer"), parts);
-  read_pre_tokenizer(member(file, "pre_tokenizer"), parts);
+  check_model(file);
+  read_stages(file, parts);
   read_model(file["model"], parts);
   const Json& stated = member(file, "added_tokens");
   const Json added = revision == 1 ? stated : numbered_tokens(stated, file["model"]["vocab"]);
   for (const Json& entry : added) read_added_token(entry, parts);
   for (const Json* step : steps_of(member(file, "post_processor"), "processors")) {
     read_post_processor(*step, parts);
-  }
-  for (const Json* step : steps_of(member(file, "decoder"), "decoders")) {
-    if (step->at("type") != "ByteLevel") refuse("decoder.type", step->at("type"));
   }
   return parts;
 }

@@ -79,7 +79,18 @@ std::vector<std::string> tokenizer_seeds() {
           R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2,"1":3},"merges":["a b"]},
 "pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Punctuation","behavior":"Contiguous"},
 {"type":"Split","behavior":"Removed","invert":true,"pattern":{"Regex":"[\\w&&[^c]]+|\\p{N}{1,3}+"}},
-{"type":"ByteLevel"},{"type":"Split","behavior":"MergedWithNext","pattern":{"String":"b"}}]}})"};
+{"type":"ByteLevel"},{"type":"Split","behavior":"MergedWithNext","pattern":{"String":"b"}}]}})",
+          R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"▁":2,"▁a":3,"<0xC3>":4,"<0xA9>":5,"<0x0A>":6,"?":7},
+"merges":["▁ a"],"unk_token":"?","fuse_unk":true,"byte_fallback":true},
+"normalizer":{"type":"Sequence","normalizers":[{"type":"Prepend","prepend":"▁"},
+{"type":"Replace","pattern":{"Regex":" +"},"content":"▁"}]},
+"added_tokens":[{"id":8,"content":"</s>","normalized":true}],
+"decoder":{"type":"Sequence","decoders":[{"type":"Replace","pattern":{"String":"▁"},"content":" "},
+{"type":"ByteFallback"},{"type":"Fuse"},{"type":"Strip","content":" ","start":1,"stop":0}]}})",
+          R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"▁":2,"▁a":3,"<0xC3>":4,"<0xA9>":5},
+"merges":[["▁","a"]],"byte_fallback":true},"pre_tokenizer":{"type":"Sequence","pretokenizers":[
+{"type":"Metaspace","replacement":"▁","prepend_scheme":"first","split":true},{"type":"Digits"}]},
+"decoder":{"type":"Sequence","decoders":[{"type":"ByteFallback"},{"type":"Metaspace","replacement":"▁"}]}})"};
 }
 
 void read_tokenizer(std::string_view bytes) {
@@ -108,7 +119,12 @@ a b
 {"model_type":"gpt2","vocab_size":9})",
           "tokenizer.json\n" + tokenizer_seeds().front() + R"(~tokenizer_config.json
 {"tokenizer_class":"RobertaTokenizer","split_special_tokens":true,"extra_special_tokens":{"x_token":"12"},
-"added_tokens_decoder":{"6":{"content":"ba","special":true}}})"};
+"added_tokens_decoder":{"6":{"content":"ba","special":true}}})",
+          "tokenizer.json\n" + tokenizer_seeds().back() + R"(~tokenizer_config.json
+{"tokenizer_class":"LlamaTokenizer","legacy":true,"add_prefix_space":null})",
+          "tokenizer.json\n" + tokenizer_seeds().back() + R"(~tokenizer_config.json
+{"unk_token":"b"}~config.json
+{"model_type":"gemma3_text"})"};
 }
 
 /// A "~" parts the files, and the first line of each is its name.

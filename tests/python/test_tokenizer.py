@@ -276,7 +276,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tokenize, tmp_path, monk
         ("model", {"vocab": {"a": 2**40}}, "not a whole number below"),
         ("model", {"vocab": 3}, "not a tokenizer.json"),
         ("normalizer", {"type": "Lowercase"}, 'normalizer.type is "Lowercase"'),
-        ("pre_tokenizer", {"type": "Metaspace"}, 'pre_tokenizer.type is "Metaspace"'),
+        ("pre_tokenizer", {"type": "Whitespace"}, 'pre_tokenizer.type is "Whitespace"'),
         ("pre_tokenizer", {"type": "Digits"}, "ByteLevel"),
         ("pre_tokenizer", {"type": "Split", "behavior": "Halved"}, "pre_tokenizer.behavior"),
         ("pre_tokenizer", {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "("}}, "pattern"),

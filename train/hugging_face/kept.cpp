@@ -108,9 +108,9 @@ struct Source {
 
 /// The settings of `source` that hold for `tokenizer`. To name an ordinary token would make it a special one.
 Json tokenizer_settings(const Source& source, const data::Tokenizer& tokenizer) {
+  const data::TokenizerParts& parts = data::TokenizerParts::of(tokenizer);
   std::unordered_set<std::string_view> added;
-  for (const int32_t id : data::TokenizerParts::of(tokenizer).added_ids)
-    added.insert(tokenizer.token_bytes(id));
+  for (const int32_t id : parts.added_ids) added.insert(parts.spellings[id]);
   const auto is_ordinary = [&](const Json& token) {
     return (token.is_string() || (token.is_object() && token.has("content"))) &&
            !added.contains(content_of(token));
@@ -167,6 +167,7 @@ data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_fol
   if ((source.filename() == kVocabFile && is_there(source.parent_path() / kMergesFile)) ||
       source.filename() == kMergesFile)
     fail<InputError>("{}: this is only a part of a tokenizer; name its folder", source.string());
+  if (source.filename() == kSentencePieceFile) refuse_sentencepiece(source);
   std::error_code error;
   const bool is_folder = fs::is_directory(source, error);
   const Source own = is_folder ? Source::read(source) : folder_around(source);
@@ -232,8 +233,9 @@ std::vector<int64_t> end_tokens(const Preprocessing& preprocessing, const data::
     const std::vector<int64_t> spelled = tokenizer.encode(content_of(token), /*add_special_tokens=*/false);
     if (spelled.size() == 1) add(spelled.front());
     // Under `split_special_tokens`, no text spells it.
-    for (const int32_t id : data::TokenizerParts::of(tokenizer).added_ids) {
-      if (ids.empty() && tokenizer.token_bytes(id) == content_of(token)) add(id);
+    const data::TokenizerParts& parts = data::TokenizerParts::of(tokenizer);
+    for (const int32_t id : parts.added_ids) {
+      if (ids.empty() && parts.spellings[id] == content_of(token)) add(id);
     }
   }
   if (const Json listed = setting(kGenerationKey, "eos_token_id"); !listed.is_null())

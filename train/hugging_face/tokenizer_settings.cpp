@@ -11,6 +11,7 @@ namespace ramet::train::hugging_face {
 namespace {
 
 using Token = data::TokenizerChanges::Token;
+using Spaces = data::TokenizerChanges::Stages::Spaces;
 
 constexpr const char* kExtra = "extra_special_tokens";
 /// The name of `kExtra` before Transformers 5.
@@ -34,7 +35,7 @@ struct TokenizerClass {
 };
 
 constexpr const char* kEnd = "<|endoftext|>";
-constexpr TokenizerClass kClasses[] = {
+const TokenizerClass kClasses[] = {
     {"GPT2Tokenizer", " gpt2 gpt_neo gptj opt phi codegen starcoder2 dbrx ", {kEnd, kEnd, kEnd}},
     {"GPTNeoXTokenizer",
      " gpt_neox mpt olmo olmoe mamba mamba2 falcon_mamba rwkv xlstm ",
@@ -52,11 +53,16 @@ constexpr TokenizerClass kClasses[] = {
      " roberta bart longformer ",
      {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"},
      {},
-     TokenizerClass::Frame::ClsAndSep}};
+     TokenizerClass::Frame::ClsAndSep},
+    {"LlamaTokenizer", "", {"<s>", "</s>", "<unk>"}, {.spaces = Spaces::Metaspace, .add_prefix_space = true}},
+    {"GemmaTokenizer",
+     " gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text ",
+     {"<bos>", "<eos>", "<unk>", nullptr, "<pad>", nullptr, "<mask>"},
+     {.spaces = Spaces::Replaced}}};
 
 /// For these types of model, Transformers passes over the class that a folder names.
 constexpr std::string_view kTypesThatDecide =
-    " qwen2 modernbert modernbert-decoder phi3 phimoe nemotron smolvlm ";
+    " qwen2 modernbert modernbert-decoder phi3 phimoe nemotron smolvlm mistral ministral mixtral ";
 
 /// Null if it is absent.
 Json setting(const Json& object, std::string_view key) { return object.has(key) ? object[key] : Json(); }
@@ -101,6 +107,13 @@ const std::string& content_of(const Json& token) {
   return (token.is_object() ? token["content"] : token).string();
 }
 
+void refuse_sentencepiece(const std::filesystem::path& file) {
+  fail<InputError>(
+      "{}: Ramet does not read SentencePiece's files, but the {} that Transformers makes of them: "
+      "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER), with sentencepiece and protobuf installed",
+      file.string(), kTokenizerFile);
+}
+
 TokenizerSettings::TokenizerSettings(const Files& files, std::filesystem::path folder)
     : files_(files), folder_(std::move(folder)), values_(object_in(files, kTokenizerConfigFile, folder_)) {
   if (const Json versions = setting(values_, "fast_tokenizer_files"); !versions.is_null())
@@ -136,6 +149,9 @@ void TokenizerSettings::read_class() {
   const Json named = setting(setting(values_, kClassKey).is_null() ? model : values_, kClassKey);
   const TokenizerClass* found = class_of(named, setting(model, "model_type"));
   const bool is_in_one_file = files_.contains(kTokenizerFile);
+  // A class makes no sense of the other kind of vocabulary, so such a file is read as it stands.
+  const bool is_byte_level = !is_in_one_file || data::mentions_byte_level(files_.at(kTokenizerFile));
+  if (found != nullptr && is_byte_level != (found->stages.spaces == Spaces::Byte)) found = nullptr;
   if (found == nullptr && !is_in_one_file && has_vocabulary(files_)) {
     if (!named.is_null()) {
       named.reject(
@@ -153,11 +169,13 @@ void TokenizerSettings::read_class() {
       values_.set(kRoles[role], found->default_tokens[role]);
   }
   changes_.stages = found->stages;
-  changes_.stages->add_prefix_space = flag(values_, "add_prefix_space");
+  changes_.stages->add_prefix_space = flag(values_, "add_prefix_space", found->stages.add_prefix_space);
+  changes_.stages->legacy = found->stages.spaces == Spaces::Metaspace && flag(values_, "legacy");
   const auto token = [&](const char* role, bool is_wanted) -> std::optional<std::string> {
     if (!is_wanted || setting(values_, role).is_null()) return std::nullopt;
     return content_of(values_[role]);
   };
+  changes_.stages->unknown = token("unk_token", found->stages.spaces == Spaces::Replaced);
   if (found->frame == TokenizerClass::Frame::ClsAndSep) {
     changes_.frame = {token("cls_token", true), token("sep_token", true)};
   } else if (found->frame == TokenizerClass::Frame::OfSettings || !is_in_one_file) {
@@ -205,7 +223,8 @@ void TokenizerSettings::read_added_tokens() {
 std::string TokenizerSettings::tokenizer_json() const {
   const auto path = [&](const char* name) { return (folder_ / name).string(); };
   if (!has_vocabulary(files_)) {
-    fail<InputError>("{}: the folder has no {}, and no {} with a {}; Ramet reads byte-level BPE from those",
+    if (files_.contains(kSentencePieceFile)) refuse_sentencepiece(folder_ / kSentencePieceFile);
+    fail<InputError>("{}: the folder has no {}, and no {} with a {}; Ramet reads a tokenizer from those",
                      folder_.string(), kTokenizerFile, kVocabFile, kMergesFile);
   }
   if (files_.contains(kTokenizerFile))

@@ -96,7 +96,7 @@ DataDescription describe_preprocessing(const Json& section, const Preprocessing&
     description.facts.emplace_back("Classes", counted_names(classes, kMostClassesShown));
   if (const std::optional<data::Tokenizer> tokenizer = fitted.tokenizer()) {
     description.facts.emplace_back(
-        "Tokenizer", fmt::format("{}, with {} tokens", tokenizer->json().empty() ? "bytes" : "byte-level BPE",
+        "Tokenizer", fmt::format("{}, with {} tokens", tokenizer->json().empty() ? "bytes" : "BPE",
                                  fmt::group_digits(tokenizer->vocab_size())));
   }
   return description;

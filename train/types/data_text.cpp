@@ -130,14 +130,13 @@ PredictionInputs open_ids(const Json& section, const DataContext& context,
 }  // namespace
 
 Option tokenizer_declaration() {
-  return {
-      "tokenizer",
-      std::make_shared<TokenizerType>(),
-      kByteTokenizer,
-      "One token a byte, or byte-level BPE from a `tokenizer.json` or a Hugging Face folder. A `pretrained` "
-      "model makes its own folder the default, and `init.weights` its tokenizer.",
-      "",
-      OnResume::CompareContent};
+  return {"tokenizer",
+          std::make_shared<TokenizerType>(),
+          kByteTokenizer,
+          "One token a byte, or BPE from a `tokenizer.json` or a Hugging Face folder. A `pretrained` "
+          "model makes its own folder the default, and `init.weights` its tokenizer.",
+          "",
+          OnResume::CompareContent};
 }
 
 data::Tokenizer open_tokenizer(const Json& section, const DataContext& context, LoadedData& loaded) {

@@ -5,7 +5,7 @@
 #include <ramet/io/files/input_file.h>
 #include <ramet/train/config/find_option.h>
 #include <ramet/train/hub/model_path.h>
-#include <ramet/train/hugging_face/files.h>
+#include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/run/folder_kind.h>
 #include <ramet/train/run/saved_checkpoints.h>
@@ -107,8 +107,10 @@ std::optional<fs::path> folder_with_tokenizer(const Json& option) {
   const fs::path weights = hub::folder_of(option, hub::Need::Settings);
   std::error_code error;
   const fs::path folder = fs::is_directory(weights, error) ? weights : weights.parent_path();
-  const bool fits =
-      fs::exists(folder / hugging_face::kConfigFile, error) && hugging_face::has_vocabulary_in(folder);
+  // One that cannot be read counts too, so that the run says so instead of training on bytes.
+  const bool fits = fs::exists(folder / hugging_face::kConfigFile, error) &&
+                    (hugging_face::has_vocabulary_in(folder) ||
+                     fs::exists(folder / hugging_face::kSentencePieceFile, error));
   if (!fits) return std::nullopt;
   return hub::is_address(option.string()) ? fs::path(option.string()) : folder;
 }
