@@ -72,6 +72,25 @@ TEST(Subclass, OfAnyPartOfLlamaRuns) {
   expect_called(llama, ids, layer.self_attn->q_proj, 1, 1);
 }
 
+TEST(Subclass, OfALayerNeedsItsIndexWhereLayersDiffer) {
+  LlamaOptions options = kLlama;
+  options.sliding_window = 2;
+  EXPECT_NO_THROW(Counted<LlamaDecoderLayer>{options});
+  options.full_attention_layers.set(0);
+  EXPECT_ERROR(Counted<LlamaDecoderLayer>{options}, "index");
+
+  options.qk_norm = options.zero_centered_norms = options.sandwich_norms = true;
+  Llama llama(options);
+  const Tensor ids = randint(0, 11, {2, 5});
+  const Tensor expected = llama(ids);
+  nn::Child<LlamaDecoderLayer>& layer = (*llama.model->layers)[1];
+  const auto replacement = std::make_shared<Counted<LlamaDecoderLayer>>(options, 1);
+  replacement->load_state_dict(layer->state_dict());
+  layer = replacement;
+  EXPECT_CLOSE(llama(ids), expected, 1e-5);
+  EXPECT_EQ(replacement->calls, 1);
+}
+
 TEST(Subclass, OfAnyPartOfAResNetBlockRuns) {
   const Tensor images = randn({2, 3, 4, 4});
   ResNetBlock block(3, 4, 1, /*bottleneck=*/false);

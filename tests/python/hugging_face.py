@@ -62,7 +62,7 @@ def small_tokenizer():
 
 def save_model(folder: Path, model_type: str, **settings):
     """Every weight is random, so that no norm or bias can be mistaken for another."""
-    sizes = ({"gpt2": GPT2, "llama": LLAMA} | FAMILIES)[model_type]
+    sizes = ({"gpt2": GPT2, "llama": LLAMA} | FAMILIES).get(model_type, {})
     config = transformers.AutoConfig.for_model(model_type, **(sizes | SPECIAL_IDS | settings))
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()

@@ -1,4 +1,4 @@
-"""The families that share Llama's decoder, judged by Transformers. test_pretrained.py has their round trips."""
+"""The families on Llama's decoder, judged by Transformers. test_pretrained.py has their round trips."""
 
 import json
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch.overrides import TorchFunctionMode
 
 import hugging_face as hf
@@ -172,3 +172,93 @@ def test_adapters_train_in_bf16_and_with_checkpointing(ramet, tmp_path, family):
     merged = hf.load_model(tmp_path / "out")
     hf.assert_close(hf.our_outputs(ramet), hf.logits(merged))
     assert hf.loss(merged).item() < before - 0.01
+
+
+@pytest.mark.parametrize("family", hf.FAMILIES)
+def test_absent_keys_have_the_defaults_of_transformers(ramet, tmp_path, family):
+    """A file with only the type, and one with all that Transformers makes of that, are the same model."""
+    defaults = transformers.AutoConfig.for_model(family)
+    defaults.save_pretrained(tmp_path / "base")
+    save_file({}, tmp_path / "base/model.safetensors")
+    hf.write_tuning_config(tmp_path, init={"skip": "*"})
+    spelled_out = ramet.json("check", "net.json")
+    with torch.device("meta"):
+        parameters = transformers.AutoModelForCausalLM.from_config(defaults).num_parameters()
+    assert spelled_out["parameters"] == parameters
+    (tmp_path / "base/config.json").write_text(json.dumps({"model_type": family}))
+    unset = {"head_dim": defaults.hidden_size // defaults.num_attention_heads}
+    assert (
+        unset | ramet.json("check", "net.json")["config"]["model"] == unset | spelled_out["config"]["model"]
+    )
+
+
+# The type, changes to its config.json, and what the message names besides the file.
+REFUSED = [
+    ("mistral", {"layer_types": [FULL]}, "layer_types"),
+    ("mistral", {"layer_types": [FULL, "chunked_attention"]}, "chunked_attention"),
+    ("mistral", {"sliding_window": -1}, "sliding_window"),
+    ("qwen2", {"use_sliding_window": False}, "layer_types"),
+    ("qwen2", {"use_sliding_window": "yes"}, "use_sliding_window"),
+    ("qwen2", {"rope_scaling": {"type": "mrope"}}, "mrope"),
+    ("qwen3", {"rope_scaling": YARN | {"mscale": 0.7}}, "mscale"),
+    ("qwen3", {"rope_scaling": YARN | {"truncate": False}}, "truncate"),
+    ("qwen3", {"rope_parameters": {FULL: LINEAR}}, FULL),
+    ("qwen3", {"hidden_act": "gelu"}, "hidden_act"),
+    ("smollm3", {"no_rope_layers": [1, 0]}, "no_rope_layers"),
+    ("gemma3_text", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+    ("gemma3_text", {"attn_logit_softcapping": 50.0}, "attn_logit_softcapping"),
+    ("gemma3_text", {"use_bidirectional_attention": True}, "use_bidirectional_attention"),
+    ("gemma3_text", {"hidden_activation": "gelu"}, "hidden_activation"),
+    ("gemma3_text", {"sliding_window": None}, "sliding_window"),
+    ("gemma3_text", {"rope_parameters": {SLIDING: LINEAR}}, "linear"),
+    ("gemma3_text", {"rope_parameters": LINEAR}, "rope_parameters"),
+]
+
+
+def test_what_is_not_implemented_is_refused_by_name(ramet, tmp_path):
+    hf.write_tuning_config(tmp_path)
+    for family, changes, name in REFUSED:
+        transformers.AutoConfig.for_model(family, **hf.FAMILIES[family]).save_pretrained(tmp_path / "base")
+        change_config(tmp_path / "base", changes)
+        assert_mentions(ramet("check", "net.json", status=2).stderr, "base/config.json", name)
+
+
+@pytest.mark.parametrize("older_names", [True, False])
+def test_a_multimodal_gemma_gives_its_text_model(ramet, tmp_path, older_names):
+    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    model = hf.save_model(
+        tmp_path / "base",
+        "gemma3",
+        text_config=hf.FAMILIES["gemma3_text"] | hf.SPECIAL_IDS,
+        vision_config=vision | {"image_size": 8, "patch_size": 4},
+        mm_tokens_per_image=4,
+        tie_word_embeddings=older_names,
+    )
+    model.save_pretrained(tmp_path / "base", save_original_format=older_names)
+    names = load_file(tmp_path / "base/model.safetensors")
+    assert any(name.startswith("language_model.") for name in names) == older_names
+    hf.write_tuning_config(tmp_path)
+    assert_mentions(ramet("train", "net.json").stderr, "only the text model")
+    hf.assert_close(hf.our_outputs(ramet), hf.logits(model))
+
+    ramet("export", "run", "--format", "hf", "-o", "out")
+    exported = hf.load_model(tmp_path / "out")
+    assert isinstance(exported, transformers.Gemma3ForCausalLM)
+    hf.assert_close(hf.logits(exported), hf.logits(model))
+    expected = hf.greedy_text(exported, hf.small_tokenizer(), "the title", 9)
+    assert hf.our_greedy_text(ramet, "base", "the title", 9) == expected
+
+    change_config(tmp_path / "base", {"quantization_config": {"bits": 4}})
+    assert_mentions(ramet("check", "net.json", status=2).stderr, "quantization_config")
+
+
+@pytest.mark.parametrize(("family", "is_imposed"), [("qwen2", True), ("qwen3", False)])
+def test_an_export_warns_if_transformers_will_split_its_text_otherwise(ramet, tmp_path, family, is_imposed):
+    text = "cafe\u0301 " * 20
+    (tmp_path / "text.txt").write_text(text)
+    write_scratch_config(tmp_path, family, data={"type": "text", "train": "text.txt", "context": 8})
+    ramet("train", "net.json")
+    assert ("Qwen2Tokenizer" in ramet("export", "run", "--format", "hf", "-o", "out").stderr) == is_imposed
+    ids = list(text.encode())
+    assert (transformers.AutoTokenizer.from_pretrained(tmp_path / "out").encode(text) != ids) == is_imposed
+    assert transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path / "out").encode(text) == ids

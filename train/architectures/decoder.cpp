@@ -56,7 +56,8 @@ models::LayerSet full_attention_layers(const Json& layer_types, const models::Ll
     layer_types.reject(fmt::format("it lists {} layers, and num_hidden_layers is {}", types.size(),
                                    options.num_hidden_layers));
   if (options.sliding_window == 0 && std::ranges::count(types, Json(kSliding)) > 0)
-    layer_types.reject(R"("sliding_attention" needs a sliding_window, and the model uses none)");
+    layer_types.reject(
+        R"("sliding_attention" needs a sliding_window, but there is none or it is switched off)");
   return layers_where(options, [&](int64_t layer) { return types[layer] == kFull; });
 }
 
@@ -130,7 +131,9 @@ void read(const DecoderFamily& family, ConfigReader& file, Json& model) {
   const FileDefaults& absent = family.file_defaults;
   model.set("max_position_embeddings", file.take("max_position_embeddings", absent.max_position_embeddings));
   model.set("vocab_size", file.take("vocab_size", absent.vocab_size));
-  model.set("num_key_value_heads", take_nullable(file, "num_key_value_heads", absent.num_key_value_heads));
+  if (const Json heads = take_nullable(file, "num_key_value_heads", absent.num_key_value_heads);
+      !heads.is_null())
+    model.set("num_key_value_heads", heads);
   // An export keeps this key, which also tells tokenizers how to pad.
   ConfigReader kept = file;
   if (const Json pad = take_nullable(kept, "pad_token_id", absent.pad_token_id);

@@ -67,7 +67,7 @@ void read_gemma(ConfigReader& file, Json& model) {
 }  // namespace
 
 Architecture gemma3_text_architecture() {
-  return decoder_architecture(
+  Architecture gemma = decoder_architecture(
       {.model_type = "gemma3_text",
        .class_name = "Gemma3ForCausalLM",
        .help = "Gemma 3 for text: six norms in a layer, GeGLU, scaled embeddings, and mostly sliding layers.",
@@ -87,6 +87,10 @@ Architecture gemma3_text_architecture() {
                          .pad_token_id = 0},
        .read_rope = read_gemma_rope,
        .read = read_gemma});
+  // The larger sizes are published as the type "gemma3", with these parts for images.
+  std::vector<std::string>& passed_over = gemma.transformers.value().saved_constants;
+  passed_over.insert(passed_over.end(), {"*vision_tower.*", "*multi_modal_projector.*"});
+  return gemma;
 }
 
 }  // namespace ramet::train

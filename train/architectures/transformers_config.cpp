@@ -114,6 +114,28 @@ bool describes(const TransformersForm& form, const Json& contents, const Json& m
   }
 }
 
+/// The config.json of the text model inside a multimodal one, or `contents` for any other. Transformers calls
+/// the type of such a part "TYPE_text".
+Json text_part(const Json& contents) {
+  if (!contents.has("text_config") || !contents.has("model_type") || !contents["model_type"].is_string())
+    return contents;
+  const auto is_known = [](const std::string& type) {
+    return std::ranges::any_of(known_architectures(), [&](const Architecture* known) {
+      return known->transformers->model_type == type;
+    });
+  };
+  const std::string& whole = contents["model_type"].string();
+  if (is_known(whole) || !is_known(whole + "_text")) return contents;
+  Json text = ConfigReader(contents).take("text_config", Json::Object());
+  text.set("model_type", contents["model_type"].replaced_by(whole + "_text"));
+  // The head belongs to the whole model, and so do the files.
+  text.erase("tie_word_embeddings");
+  for (const char* key : {"tie_word_embeddings", "quantization_config", "auto_map", "transformers_weights"}) {
+    if (contents.has(key)) text.set(key, contents[key]);
+  }
+  return text;
+}
+
 /// The last one wins, so a program's own architecture stays in use when Ramet gains one for that type.
 const Architecture& architecture_for(const Json& model_type) {
   const Architecture* found = nullptr;
@@ -147,7 +169,8 @@ const TransformersForm* form_of(const Json& model) {
   return nullptr;
 }
 
-Json read_config(const Json& contents, const Json& dropout) {
+Json read_config(const Json& whole, const Json& dropout) {
+  const Json contents = text_part(whole);
   const Architecture& architecture = architecture_for(contents["model_type"]);
   const TransformersForm& form = *architecture.transformers;
   Json rates = Json::Object();
@@ -156,6 +179,11 @@ Json read_config(const Json& contents, const Json& dropout) {
   }
   ConfigReader file(contents);
   Json model = read_model(form, file, architecture.declaration.name, rates);
+  if (const Json& type = whole["model_type"]; type != form.model_type) {
+    warn_once("text_config", fmt::format("{}: Ramet reads only the text model of a {} folder, so an export "
+                                         "is a {} model and takes no images",
+                                         type.origin().str(), type.string(), form.model_type));
+  }
   for (const std::string& key : form.ignored_flags) {
     if (const Json flag = file.take(key); flag == true)
       warn_once(key, flag.origin().str() + ": this has no effect, here as in Transformers");
@@ -163,7 +191,8 @@ Json read_config(const Json& contents, const Json& dropout) {
   return model;
 }
 
-Json write_config(const TransformersForm& form, const Json& model, const Json& source) {
+Json write_config(const TransformersForm& form, const Json& model, const Json& whole_source) {
+  const Json source = text_part(whole_source);
   const Json own = own_description(form, model);
   const Json classes = own.has("architectures") ? own["architectures"] : Json(Json::Array{form.class_name});
   Json file = source;

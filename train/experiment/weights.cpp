@@ -23,6 +23,9 @@ using Names = std::set<std::string, std::less<>>;
 
 /// What `torch.compile` and `DistributedDataParallel` put before every name.
 constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
+/// Where a multimodal model has its text model, in older and in newer files, and what takes that place.
+constexpr std::pair<std::string_view, std::string_view> kTextModelPrefixes[] = {
+    {"language_model.", ""}, {"model.language_model.", "model."}};
 /// Either all of those that fit a pattern are in a file, or none is.
 constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
 
@@ -45,6 +48,9 @@ std::string name_in_model(const std::string& stored, const Names& known, const F
   std::string name = stored;
   for (const std::string_view prefix : kWrapperPrefixes) {
     if (!known.contains(name) && name.starts_with(prefix)) name.erase(0, prefix.size());
+  }
+  for (const auto& [prefix, replacement] : kTextModelPrefixes) {
+    if (!known.contains(name) && name.starts_with(prefix)) name.replace(0, prefix.size(), replacement);
   }
   if (known.contains(name)) return name;
   for (const std::string& prefix : habits.body_prefixes) {

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/data/tokenizer/byte_spellings.h>
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/io/atomic.h>
@@ -133,6 +134,13 @@ void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const da
   std::erase_if(files, [](const auto& file) { return kind_of_file(file.first) == FileKind::Tokenizer; });
   files[kTokenizerFile] = tokenizer.json().empty() ? byte_tokenizer().pretty() : tokenizer.json();
   files[kTokenizerConfigFile] = config.pretty();
+  if (const Json imposed = TokenizerSettings(files, {}).values()[kClassKey]; imposed != kPlainClass) {
+    warn_once(kClassKey,
+              fmt::format(
+                  "for this type of model, AutoTokenizer and Ramet read any folder's tokenizer by the rules "
+                  "of {}, which may give other ids than the run's; {}.from_pretrained gives the run's",
+                  imposed.string(), kPlainClass));
+  }
 }
 
 }  // namespace
