@@ -12,6 +12,7 @@ ramet_add_layer(train
     experiment/lora.cpp experiment/model_changes.cpp experiment/resume.cpp experiment/run_config.cpp
     experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/virtual_replicas.cpp
     experiment/weights.cpp
+    experiment/adapter.cpp hugging_face/adapter_config.cpp serving/peft_export.cpp
     hub/address.cpp hub/cache.cpp hub/client.cpp hub/download.cpp hub/hub.cpp hub/listing.cpp hub/model_path.cpp
     hub/settings.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp

@@ -61,6 +61,7 @@ std::vector<Format> formats() {
       {"safetensors", "PyTorch", write_tensors<train::export_safetensors>},
       {"onnx", "ONNX Runtime", write_onnx},
       {"hf", "Transformers", write_tensors<train::export_hugging_face>},
+      {"peft", "LoRA adapters in PEFT", write_tensors<train::export_peft>},
   };
 }
 

@@ -53,6 +53,11 @@ Result inspect_file(const fs::path& file) {
   return result;
 }
 
+Result inspect_model(const fs::path& folder) {
+  using namespace train::hugging_face;
+  return list_tensors(read_tensors(is_adapter_folder(folder) ? folder / kAdapterWeightsFile : folder));
+}
+
 class Inspect final : public Command {
  public:
   std::string name() const override { return "inspect"; }
@@ -63,8 +68,7 @@ class Inspect final : public Command {
   }
 
   Result run() override {
-    if (train::hugging_face::is_model_folder(path_))
-      return list_tensors(train::hugging_face::read_tensors(train::hub::local_path(path_)));
+    if (train::hugging_face::is_model_folder(path_)) return inspect_model(train::hub::local_path(path_));
     std::error_code error;
     return fs::is_directory(train::follow_link_file(path_), error) ? inspect_checkpoint(path_)
                                                                    : inspect_file(path_);

@@ -5,7 +5,8 @@
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/config/find_option.h>
 #include <ramet/train/hub/model_path.h>
-#include <ramet/train/hugging_face/files.h>
+#include <ramet/train/hugging_face/adapter_config.h>
+#include <ramet/train/hugging_face/folder.h>
 
 #include <algorithm>
 
@@ -43,6 +44,54 @@ void default_to(const Json& folder, Json& section, std::string_view key) {
   if (section.is_object() && (!section.has(key) || section[key].is_null())) section.set(key, folder);
 }
 
+bool is_adapter(const Json& path) {
+  return hugging_face::is_adapter_folder(hub::folder_of(path, hub::Need::Settings));
+}
+
+/// The model that an adapter names. As for PEFT, a folder of that name comes before the hub.
+Json base_of(const Json& adapter) {
+  const fs::path file = hub::folder_of(adapter, hub::Need::Settings) / hugging_face::kAdapterConfigFile;
+  const hugging_face::AdapterConfig settings(blame(adapter, [&] { return Json::load(file); }));
+  const std::string name = settings.base_model();
+  if (std::error_code error; fs::is_directory(name, error))
+    return adapter.replaced_by(fs::absolute(name).string());
+  const std::string revision = settings.base_revision();
+  const std::string address =
+      fmt::format("{}{}{}{}", hub::kScheme, name, revision.empty() ? "" : "@", revision);
+  try {
+    return adapter.replaced_by(hub::Address::parse(address).str());
+  } catch (const InputError&) {
+    adapter.reject(
+        fmt::format("the base model of this adapter, {:?}, is neither a folder here nor a name on the hub; "
+                    "give the base as the path of a `pretrained` model, and the adapter as init.weights",
+                    name));
+  }
+}
+
+/// Moves an adapter that stands in place of the model or of its weights to `init.adapter`.
+void set_adapter_apart(Json& pretrained, Json& init) {
+  const auto is_stated = [&](const char* key) { return init.has(key) && !init[key].is_null(); };
+  const auto move = [&](const Json& adapter) {
+    if (is_stated("adapter")) adapter.reject("this is an adapter, and a run takes only one");
+    init.set("adapter", adapter);
+  };
+  if (is_adapter(pretrained["path"])) {
+    move(pretrained["path"]);
+    pretrained.set("path", base_of(init["adapter"]));
+  }
+  if (is_stated("weights") && is_adapter(hub::model_path()->resolve(init["weights"]))) {
+    move(init["weights"]);
+    init.erase("weights");
+  }
+}
+
+/// An adapter may come with a tokenizer of its own, such as one with a chat template.
+Json source_of_tokenizer(const Json& folder, const Json& init) {
+  if (!init.has("adapter") || init["adapter"].is_null()) return folder;
+  const Json adapter = hub::model_path()->resolve(init["adapter"]);
+  return hugging_face::has_vocabulary_in(hub::folder_of(adapter, hub::Need::Settings)) ? adapter : folder;
+}
+
 void hand_on_checkpointing(const Json& pretrained, Json& model) {
   constexpr const char* kKey = "activation_checkpointing";
   if (find_option(model_types().declaration(model).options, kKey) != nullptr) {
@@ -71,7 +120,8 @@ void add_pretrained(ModelRegistry& models) {
        fmt::format("Stands for the {} model in a Hugging Face folder, and makes that folder the default "
                    "of `init.weights` and `data.tokenizer`.",
                    alternatives(names)),
-       {{"path", hub::model_path(), kRequired, "The folder."},
+       {{"path", hub::model_path(), kRequired,
+         "The folder. That of a PEFT adapter stands for its base model with the adapter."},
         {"dropout", value::number(kZeroToOne), kUnset, "Replaces the folder's dropout rates."},
         checkpointing_option("each block")}},
       [](const Json& model) { return model_types().make(read_pretrained(model)); });
@@ -102,14 +152,17 @@ void expand_pretrained(Json& config) {
     return stated != nullptr && stated->is_object() && stated->has("type") ? (*stated)["type"] : Json();
   };
   if (type_of("model") != kPretrained) return;
-  const Json pretrained = value::one_of(model_types())->resolve(config["model"]);
+  Json pretrained = value::one_of(model_types())->resolve(config["model"]);
+  if (!config.has("init") || config["init"].is_null())
+    config.set("init", pretrained["path"].replaced_by(Json::Object()));
+  set_adapter_apart(pretrained, config["init"]);
   const Json& folder = pretrained["path"];
   config.set("model", read_pretrained(pretrained));
-  if (!config.has("init") || config["init"].is_null()) config.set("init", folder.replaced_by(Json::Object()));
   default_to(folder, config["init"], "weights");
   if (const Json data = type_of("data"); data.is_string()) {
     const Options& options = data_types().types()[data_types().index_of(data)].options;
-    if (find_option(options, "tokenizer") != nullptr) default_to(folder, config["data"], "tokenizer");
+    if (find_option(options, "tokenizer") != nullptr)
+      default_to(source_of_tokenizer(folder, config["init"]), config["data"], "tokenizer");
   }
 }
 

@@ -96,8 +96,10 @@ Experiment::Experiment(Json config, const Checkpoint& trained)
 Experiment Experiment::resuming(Json config, const Checkpoint& saved) {
   if (saved.config.has("init") || make_task(config)->preprocessing_source())
     restore_data_options(config, saved);
-  // The weights are the checkpoint's, so the record of their commit holds, whatever the config names now.
-  if (hub::addresses_in(saved.config).has("init.weights")) config.set("init", saved.config["init"]);
+  // The weights are the checkpoint's, so the record of their base holds, whatever the config names now.
+  if (const Json* init = saved.config.find("init");
+      init != nullptr && (init->has("adapter") || hub::is_address((*init)["weights"].string())))
+    config.set("init", *init);
   // The checkpoint's preprocessing need not fit other options, which `check_same_run` is about to list.
   if (!has_same_data_options(saved, config)) {
     config.erase("init");

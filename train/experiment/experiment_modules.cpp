@@ -1,11 +1,14 @@
 // The modules that an experiment makes, and their initial weights.
 
 #include <ramet/nn/module.h>
+#include <ramet/train/experiment/adapter.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/run/machine_memory.h>
+
+#include <algorithm>
 
 namespace ramet::train {
 
@@ -32,7 +35,10 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   const Json* init = config_.find("init");
   if (init == nullptr) return;
   const Json& source = (*init)["weights"];
-  const NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
+  NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
+  if (init->has("adapter"))
+    weights = with_adapter(std::move(weights), config_, model,
+                           /*only_checks=*/std::ranges::any_of(model.parameters(), &Tensor::is_meta));
   blame(source, [&] { load_weights(model, weights, (*init)["skip"].strings()); }, source.string() + ": ");
 }
 

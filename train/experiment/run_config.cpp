@@ -26,6 +26,9 @@ Options init_options() {
   return {
       {"weights", hub::model_path(), kRequired,
        "A safetensors file, an index of shards, a Hugging Face folder, a checkpoint folder or a run folder."},
+      {"adapter", hub::model_path(), kUnset,
+       "A LoRA adapter's folder from PEFT. With `lora` it is what the adapters start as, and without it is "
+       "merged into the weights. On a `pretrained` model, `weights` may name it too."},
       {"skip", one_or_list(string()), Json::Array(),
        "Patterns of tensor names to leave out. Any other missing, extra or misshapen tensor is an error."}};
 }

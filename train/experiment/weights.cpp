@@ -107,7 +107,7 @@ NamedTensors read_task_weights(const fs::path& source, const Json& task) {
   return theirs != nullptr && (*theirs)["type"] == task["type"] ? checkpoint.task : NamedTensors();
 }
 
-void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {
+NamedTensors under_names_of(const nn::Module& model, NamedTensors weights) {
   const FileHabits habits;
   Names known;
   for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
@@ -117,6 +117,11 @@ void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::stri
            std::ranges::any_of(habits.constants,
                                [&](const std::string& pattern) { return glob_match(pattern, entry.name); });
   });
+  return weights;
+}
+
+void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {
+  weights = under_names_of(model, std::move(weights));
   for (const char* pattern : kOptional) {
     if (std::ranges::none_of(weights,
                              [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); }))

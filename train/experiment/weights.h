@@ -20,6 +20,9 @@ NamedTensors read_weights(const std::filesystem::path& source);
 /// The task's own modules, if `source` is a run or a checkpoint with that type of `task`; else nothing.
 NamedTensors read_task_weights(const std::filesystem::path& source, const Json& task);
 
+/// `weights` with the prefixes that `model` has, and without constants that other tools save.
+NamedTensors under_names_of(const nn::Module& model, NamedTensors weights);
+
 /// A strict `load_state_dict` that allows for the habits of other tools: a prefix more or less, constants
 /// saved as tensors, batch norms without their counter. Adapters that `weights` lack stay as they are.
 void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip = {});

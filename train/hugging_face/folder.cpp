@@ -50,6 +50,11 @@ fs::path weights_in(const fs::path& folder) {
   for (const char* name : {kWeightsFile, kIndexFile}) {
     if (is_there(folder / name)) return folder / name;
   }
+  if (is_adapter_folder(folder)) {
+    fail<InputError>(
+        "{}: this is only an adapter; give it as init.adapter, and its base model as init.weights",
+        folder.string());
+  }
   for (const char* name : kPickleFiles) {
     if (!is_there(folder / name)) continue;
     fail<InputError>(
@@ -64,8 +69,13 @@ fs::path weights_in(const fs::path& folder) {
 
 bool has_model_files(const fs::path& path) {
   const auto holds = [&](const char* name) { return is_there(path / name); };
-  return holds(kConfigFile) || holds(kWeightsFile) || holds(kIndexFile) ||
+  return holds(kConfigFile) || holds(kWeightsFile) || holds(kIndexFile) || holds(kAdapterConfigFile) ||
          std::ranges::any_of(kPickleFiles, holds);
+}
+
+bool is_adapter_folder(const fs::path& path) {
+  return is_there(path / kAdapterConfigFile) && !is_there(path / kWeightsFile) &&
+         !is_there(path / kIndexFile);
 }
 
 NamedTensors read_tensors(const fs::path& source) {

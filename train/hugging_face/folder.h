@@ -12,8 +12,12 @@ namespace ramet::train::hugging_face {
 inline constexpr const char* kAdapterConfigFile = "adapter_config.json";
 inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 
-/// Whether `path` is a folder with a model's config or weights. A run or a checkpoint has them too.
+/// Whether `path` is a folder with a model's config or weights, or with an adapter. A run or a checkpoint has
+/// them too.
 bool has_model_files(const std::filesystem::path& path);
+
+/// Whether it is one of PEFT, with an adapter and no model.
+bool is_adapter_folder(const std::filesystem::path& path);
 
 /// The tensors in a model folder, a safetensors file, or the shards that a `.json` index lists.
 NamedTensors read_tensors(const std::filesystem::path& source);

@@ -6,6 +6,7 @@
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/serving/export.h>
 #include <ramet/train/serving/hugging_face_export.h>
+#include <ramet/train/serving/peft_export.h>
 
 #include <unordered_map>
 
@@ -25,8 +26,7 @@ Tensor rounded(const NamedTensor& weight, DType dtype) {
 }
 
 /// Tied tensors are rounded once.
-NamedTensors rounded_weights(const Checkpoint& checkpoint, std::optional<DType> dtype) {
-  const NamedTensors sources = plain_weights(checkpoint);
+NamedTensors rounded_weights(const NamedTensors& sources, std::optional<DType> dtype) {
   NamedTensors weights = sources;
   std::unordered_map<const void*, Tensor> results;
   for (NamedTensor& weight : weights) {
@@ -53,7 +53,7 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& fi
   if (is_needed_by_checkpoint(file)) {
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
-  NamedTensors weights = rounded_weights(checkpoint, dtype);
+  NamedTensors weights = rounded_weights(plain_weights(checkpoint), dtype);
   io::write_safetensors(file, weights,
                         safetensors_metadata(checkpoint.config["data"], checkpoint.preprocessing));
   return weights;
@@ -61,8 +61,16 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& fi
 
 NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& folder,
                                  std::optional<DType> dtype) {
-  return hugging_face::write_folder(folder, checkpoint.config["model"], rounded_weights(checkpoint, dtype),
+  return hugging_face::write_folder(folder, checkpoint.config["model"],
+                                    rounded_weights(plain_weights(checkpoint), dtype),
                                     checkpoint.preprocessing);
+}
+
+NamedTensors export_peft(const Checkpoint& checkpoint, const fs::path& folder, std::optional<DType> dtype) {
+  const hugging_face::PeftAdapter adapter = hugging_face::as_peft_adapter(checkpoint);
+  NamedTensors tensors = rounded_weights(adapter.tensors, dtype);
+  hugging_face::write_adapter_folder(folder, adapter.config, tensors, checkpoint.preprocessing);
+  return tensors;
 }
 
 }  // namespace ramet::train

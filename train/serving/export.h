@@ -1,6 +1,7 @@
 #pragma once
 
-// A trained model in the formats of other tools. LoRA adapters are merged, and every write is atomic.
+// A trained model in the formats of other tools. LoRA adapters are merged, except for PEFT, and every write
+// is atomic.
 
 #include <ramet/train/run/checkpoint.h>
 
@@ -18,5 +19,8 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const std::filesys
 /// A folder for Transformers, with the run's tokenizer if it has one.
 NamedTensors export_hugging_face(const Checkpoint& checkpoint, const std::filesystem::path& folder,
                                  std::optional<DType> dtype = {});
+/// A folder for PEFT, with the LoRA adapters apart from the model.
+NamedTensors export_peft(const Checkpoint& checkpoint, const std::filesystem::path& folder,
+                         std::optional<DType> dtype = {});
 
 }  // namespace ramet::train

@@ -7,6 +7,7 @@
 #include <ramet/io/safetensors.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/serving/hugging_face_export.h>
@@ -35,16 +36,18 @@ bool is_file_of_first_release(const fs::path& folder, const std::string& name) {
 
 /// Whether all in `folder` is what an export wrote, so that nobody's work is lost with it.
 bool is_export(const fs::path& folder) {
-  if (!is_there(folder / kConfigFile) || !is_there(folder / kWeightsFile)) return false;
+  const bool is_adapter = is_adapter_folder(folder);
+  const char* weights = is_adapter ? kAdapterWeightsFile : kWeightsFile;
+  if ((!is_adapter && !is_there(folder / kConfigFile)) || !is_there(folder / weights)) return false;
   const io::Metadata metadata =
-      io::view_safetensors(io::InputFile(folder / kWeightsFile, io::Access::Mapped)).metadata;
+      io::view_safetensors(io::InputFile(folder / weights, io::Access::Mapped)).metadata;
   const bool has_checksums = metadata.contains(kChecksumsKey);
   const Json checksums =
-      has_checksums ? Json::parse(metadata.at(kChecksumsKey), {.file = folder / kWeightsFile}) : Json();
+      has_checksums ? Json::parse(metadata.at(kChecksumsKey), {.file = folder / weights}) : Json();
   return std::ranges::all_of(fs::recursive_directory_iterator(folder), [&](const fs::directory_entry& entry) {
     const std::string name = entry.path().lexically_relative(folder).generic_string();
-    if (name == kWeightsFile || fs::is_directory(entry.symlink_status())) return true;
-    if (!has_checksums) return is_file_of_first_release(folder, name);
+    if (name == weights || fs::is_directory(entry.symlink_status())) return true;
+    if (!has_checksums) return !is_adapter && is_file_of_first_release(folder, name);
     return entry.is_regular_file() && checksums.has(name) &&
            checksums[name] == io::file_checksum(entry.path());
   });
@@ -143,6 +146,19 @@ void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const da
   }
 }
 
+void write_files(const fs::path& folder, const Files& files, const char* weights_file,
+                 const NamedTensors& weights) {
+  io::AtomicFolder atomic(folder);
+  Json checksums = Json::Object();
+  for (const auto& [name, content] : files) {
+    io::write_file(atomic.staging() / name, content);
+    checksums.set(name, io::checksum(content));
+  }
+  io::write_safetensors(atomic.staging() / weights_file, weights,
+                        {{"format", "pt"}, {kChecksumsKey, checksums.dump()}});
+  atomic.commit();
+}
+
 }  // namespace
 
 NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensors weights,
@@ -171,16 +187,24 @@ NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensor
   files[kConfigFile] = config.pretty();
   if (tokenizer) settle_tokenizer(files, preprocessing, *tokenizer);
 
-  io::AtomicFolder atomic(folder);
-  Json checksums = Json::Object();
-  for (const auto& [name, content] : files) {
-    io::write_file(atomic.staging() / name, content);
-    checksums.set(name, io::checksum(content));
-  }
-  io::write_safetensors(atomic.staging() / kWeightsFile, weights,
-                        {{"format", "pt"}, {kChecksumsKey, checksums.dump()}});
-  atomic.commit();
+  write_files(folder, files, kWeightsFile, weights);
   return weights;
+}
+
+void write_adapter_folder(const fs::path& folder, const Json& config, const NamedTensors& tensors,
+                          const Preprocessing& preprocessing) {
+  check_replaceable(folder);
+  Files files = preprocessing.source_files;
+  // The rest describes the base model.
+  std::erase_if(files, [](const auto& file) {
+    return kind_of_file(file.first) != FileKind::Tokenizer && kind_of_file(file.first) != FileKind::Template;
+  });
+  if (const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer()) {
+    settle_tokenizer(files, preprocessing, *tokenizer);
+    files[kGenerationFile] = generation_config(preprocessing, tokenizer).pretty();
+  }
+  files[kAdapterConfigFile] = config.pretty();
+  write_files(folder, files, kAdapterWeightsFile, tensors);
 }
 
 }  // namespace ramet::train::hugging_face

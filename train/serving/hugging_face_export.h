@@ -10,4 +10,8 @@ namespace ramet::train::hugging_face {
 NamedTensors write_folder(const std::filesystem::path& folder, const Json& model, NamedTensors weights,
                           const Preprocessing& preprocessing);
 
+/// The same for an adapter of PEFT, with this adapter_config.json.
+void write_adapter_folder(const std::filesystem::path& folder, const Json& config,
+                          const NamedTensors& tensors, const Preprocessing& preprocessing);
+
 }  // namespace ramet::train::hugging_face

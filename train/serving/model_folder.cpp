@@ -1,6 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/experiment/adapter.h>
+#include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/hub/hub.h>
 #include <ramet/train/hugging_face/folder.h>
@@ -12,8 +14,10 @@ namespace ramet::train::hugging_face {
 Checkpoint as_checkpoint(const std::filesystem::path& source) {
   const std::filesystem::path folder = hub::local_path(source, hub::Need::Settings);
   const std::string path = std::filesystem::absolute(folder).string();
-  Json stated = Json::Object{{"model", Json::Object{{"type", kPretrained}, {"path", path}, {"dropout", 0}}},
-                             {"data", Json::Object{{"type", "text"}, {"train", path}}}};
+  const std::string model_path = hub::is_address(source.native()) ? source.string() : path;
+  Json stated =
+      Json::Object{{"model", Json::Object{{"type", kPretrained}, {"path", model_path}, {"dropout", 0}}},
+                   {"data", Json::Object{{"type", "text"}, {"train", path}}}};
   Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = source.string()}))};
   const Json& model = checkpoint.config["model"];
   const std::string& context = form_of(model)->context_option;
@@ -28,8 +32,16 @@ Checkpoint as_checkpoint(const std::filesystem::path& source) {
                                  {"target_shape", shape},
                                  {"vocab_size", model["vocab_size"]},
                                  {"classes", model["vocab_size"]}};
-  keep_tokenizer(folder, /*model_folder=*/folder, checkpoint.preprocessing);
-  checkpoint.model = read_tensors(hub::local_path(source));
+  // For an adapter, these are not the folder itself.
+  const Json& init = checkpoint.config["init"];
+  keep_tokenizer(hub::local_path(checkpoint.config["data"]["tokenizer"].string(), hub::Need::Settings),
+                 hub::local_path(init["weights"].string(), hub::Need::Settings), checkpoint.preprocessing);
+  checkpoint.model = read_tensors(hub::local_path(init["weights"].string()));
+  if (init.has("adapter")) {
+    const Json config = resolve_config(checkpoint.config, {"train.devices=cpu"});
+    const ModulePtr layout = Experiment::without_data(config, checkpoint).make_model(kMeta);
+    checkpoint.model = with_adapter(checkpoint.model, config, *layout, /*only_checks=*/false);
+  }
   return checkpoint;
 }
 

@@ -1,0 +1,144 @@
+#include <ramet/core/check.h>
+#include <ramet/core/glob.h>
+#include <ramet/core/runtime/warning.h>
+#include <ramet/nn/detail/tree.h>
+#include <ramet/nn/lora.h>
+#include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/run_config.h>
+#include <ramet/train/hub/cache.h>
+#include <ramet/train/hugging_face/adapter_config.h>
+#include <ramet/train/hugging_face/files.h>
+#include <ramet/train/run/folder_kind.h>
+#include <ramet/train/serving/peft_export.h>
+
+#include <algorithm>
+#include <set>
+
+namespace ramet::train::hugging_face {
+namespace {
+
+namespace fs = std::filesystem;
+using Modules = std::vector<nn::NamedModule>;
+
+const nn::Linear* as_adapted(const nn::NamedModule& entry) {
+  const auto* layer = dynamic_cast<const nn::Linear*>(entry.module);
+  return layer != nullptr && layer->adapter ? layer : nullptr;
+}
+
+/// PEFT adapts each module whose name ends with a target, so a short one serves only if all those are
+/// adapted.
+std::set<std::string> target_names(const Modules& modules) {
+  std::set<std::string> targets;
+  for (const nn::NamedModule& entry : modules) {
+    if (as_adapted(entry) == nullptr) continue;
+    const std::string last = entry.name.substr(entry.name.rfind('.') + 1);
+    if (targets.contains(last)) continue;
+    const bool serves = std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
+      return as_adapted(other) != nullptr || !('.' + other.name).ends_with('.' + last);
+    });
+    targets.insert(serves ? last : entry.name);
+  }
+  return targets;
+}
+
+/// The ids of the tensors that need not be the base model's: those that train, and those that were not
+/// loaded.
+std::set<const void*> own_tensors(const nn::Module& model, const Json& config) {
+  std::vector<std::string> patterns = config["lora"]["unfreeze"].strings();
+  if (config.has("init")) std::ranges::copy(config["init"]["skip"].strings(), std::back_inserter(patterns));
+  std::set<const void*> ids;
+  for (const nn::MemberTensor& member : nn::tensors_of(model, nn::Listing::EveryName)) {
+    if (std::ranges::any_of(patterns, [&](const std::string& each) { return glob_match(each, member.name); }))
+      ids.insert(member.tensor.id());
+  }
+  return ids;
+}
+
+/// Sets the keys by which PEFT finds the base model.
+void name_base_model(const Json& config, Json& adapter) {
+  const std::string weights = config.has("init") ? config["init"]["weights"].string() : "";
+  // A folder that is gone, or on another machine, is still the best name that there is.
+  const fs::path folder = is_there(weights) ? folder_of_weights(weights) : fs::path(weights);
+  const std::optional<hub::Address> address =
+      hub::is_address(weights) ? hub::Address::parse(weights) : hub::address_of_snapshot(folder);
+  adapter.set("base_model_name_or_path", address          ? Json(address->repository)
+                                         : folder.empty() ? Json()
+                                                          : Json(folder.string()));
+  adapter.set("revision", address ? Json(address->revision) : Json());
+  if (!folder.empty()) return;
+  warn_once(
+      "base model",
+      fmt::format("the adapter names no base model, since the run began with {} and not with a Hugging Face "
+                  "folder; it fits only those weights, which --format hf includes",
+                  weights.empty() ? "random weights" : weights));
+}
+
+}  // namespace
+
+PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
+  const Json config = resolve_config(checkpoint.config, {"train.devices=cpu"});
+  const TransformersForm* form = form_of(config["model"]);
+  if (!config.has("lora"))
+    fail<InputError>(
+        "the format peft holds LoRA adapters, and this run has no `lora`; --format hf writes the whole "
+        "model");
+  if (form == nullptr) {
+    fail<InputError>("the format peft takes a model that Transformers has, and this run has a {} one",
+                     config["model"]["type"].string());
+  }
+  const ModulePtr model = Experiment::without_data(config, checkpoint).make_model(kMeta);
+  const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
+  const std::set<const void*> own = own_tensors(*model, config);
+  std::map<std::string, Tensor> values;
+  for (const auto& [name, tensor] : checkpoint.weights()) values[name] = tensor;
+
+  NamedTensors tensors;
+  Json::Array saved_modules;
+  bool is_transposed = false;
+  bool has_biases = false;
+  for (const nn::NamedModule& entry : modules) {
+    if (dynamic_cast<const nn::LoRA*>(entry.module) != nullptr) continue;
+    const auto add = [&](std::string_view ours, std::string_view theirs) {
+      const auto value = values.find(fmt::format("{}.{}", entry.name, ours));
+      if (value == values.end()) fail<InputError>("the checkpoint lacks {}.{}", entry.name, ours);
+      tensors.push_back({fmt::format("{}{}{}", kAdapterPrefix, entry.name, theirs), value->second});
+    };
+    const std::vector<nn::MemberTensor> members = nn::members_of(*entry.module).tensors;
+    const auto is_own = [&](const nn::MemberTensor& member) {
+      return member.role == nn::Visitor::Role::Parameter && own.contains(member.tensor.id());
+    };
+    if (const nn::Linear* layer = as_adapted(entry)) {
+      add("adapter.lora_A", kLoraA);
+      add("adapter.lora_B", kLoraB);
+      is_transposed |= layer->transposed();
+      // PEFT would not adapt a layer that is among the modules to save.
+      for (const nn::MemberTensor& member : members) {
+        if (!is_own(member)) continue;
+        add(member.name, fmt::format("{}.{}", kBaseLayer, member.name));
+        has_biases |= member.name == "bias";
+      }
+    } else if (std::ranges::any_of(members, is_own)) {
+      saved_modules.emplace_back(entry.name);
+      for (const nn::MemberTensor& member : members) {
+        if (member.role == nn::Visitor::Role::Parameter) add(member.name, '.' + member.name);
+      }
+    }
+  }
+
+  const Json& lora = config["lora"];
+  Json adapter = Json::Object{{"peft_type", "LORA"},
+                              {"task_type", form->context_option.empty() ? Json() : Json("CAUSAL_LM")},
+                              {"r", lora["rank"]},
+                              {"lora_alpha", lora["alpha"]},
+                              {"lora_dropout", lora["dropout"]},
+                              {"target_modules", Json::array_of(target_names(modules))},
+                              {"modules_to_save", saved_modules.empty() ? Json() : Json(saved_modules)},
+                              {"bias", has_biases ? "lora_only" : "none"},
+                              {"fan_in_fan_out", is_transposed},
+                              {"inference_mode", true}};
+  name_base_model(config, adapter);
+  return {adapter, tensors};
+}
+
+}  // namespace ramet::train::hugging_face
