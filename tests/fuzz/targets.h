@@ -16,8 +16,9 @@ struct Target {
 
 extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
     kFitted;
+extern const Target kHubListing, kAdapterConfig;
 inline const std::vector<const Target*> kTargets{
-    &kSafetensors,     &kNpy,    &kIdx,        &kText,  &kCsv, &kTokenizer,
-    &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted};
+    &kSafetensors,     &kNpy,    &kIdx,        &kText,   &kCsv,        &kTokenizer,
+    &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig};
 
 }  // namespace ramet::fuzz

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save
 
 import released
 from conftest import BUILD, ROOT, Program
@@ -32,7 +32,7 @@ def assert_loads_only_from(prefix, program):
     libraries = dict(re.findall(r"(\S+) => (.+) \(0x", listing))
     assert any(name.startswith("libdnnl") for name in libraries)
     for name, path in libraries.items():
-        of_the_system = re.match(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so", name) and re.match(
+        of_the_system = re.match(r"lib(c|m|dl|rt|resolv|pthread|gcc_s|stdc\+\+)\.so", name) and re.match(
             "(/usr)?/lib", path
         )
         assert of_the_system or Path(path).resolve().is_relative_to(prefix), listing
@@ -83,6 +83,16 @@ def test_the_program_has_its_converters(prefix, tmp_path):
     program = Program(prefix / "bin" / "ramet", tmp_path)
     done = program("init", "table", "--data=table.csv", "--encoding=Shift_JIS", env=BARE_ENVIRONMENT)
     assert json.loads(done.stdout)["data"]["target"] == "種類"
+
+
+def test_the_program_downloads_over_https(prefix, tmp_path, hub):
+    assert_loads_only_from(prefix, prefix / "lib" / "libramet_net.so")
+    assert "BEGIN CERTIFICATE" in (prefix / "lib" / "ramet" / "cacert.pem").read_text()
+    hub.publish("org/tiny", tmp_path, more={"model.safetensors": save({"ones": np.ones(3)})})
+    certificate = hub.use_https("hub", "storage")
+    variables = {"HF_ENDPOINT": hub.url, "HF_HOME": hub.home, "SSL_CERT_FILE": certificate}
+    program = Program(prefix / "bin" / "ramet", tmp_path)
+    assert "ones" in program("inspect", "hf://org/tiny", env=BARE_ENVIRONMENT | variables).stdout
 
 
 def test_the_example_builds_and_runs(prefix, tmp_path):

@@ -1,0 +1,68 @@
+// No target makes a request, or touches a cache.
+
+#include <ramet/core/check.h>
+#include <ramet/train/hub/address.h>
+#include <ramet/train/hub/listing.h>
+#include <ramet/train/hugging_face/adapter_config.h>
+
+#include "fuzz/targets.h"
+
+namespace ramet::fuzz {
+namespace {
+
+using train::Json;
+namespace hub = train::hub;
+
+std::vector<std::string> listing_seeds() {
+  const auto entry = [](const char* path, const std::string& more = {}) {
+    return fmt::format(R"({{"type": "file", "path": "{}", "size": 7, "oid": "{:a<40}"{}}})", path, "", more);
+  };
+  const std::string lfs = fmt::format(R"(, "lfs": {{"oid": "{0:b<64}"}}, "xetHash": "{0:c<64}")", "");
+  return {"hf://org/name@refs/pr/1",
+          fmt::format(R"([{{"type": "directory"}}, {}, {}, {}])", entry("config.json"),
+                      entry("1_Pooling/config.json"), entry("model.safetensors", lfs))};
+}
+
+void check_stays_within(const std::string& name) {
+  RAMET_CHECK((std::filesystem::path("/cache") / name).lexically_normal() == "/cache/" + name,
+              "{:?} is no plain path", name);
+}
+
+/// An address, or a page of a listing.
+void read_listing(std::string_view bytes) {
+  if (hub::is_address(bytes)) {
+    const hub::Address address = hub::Address::parse(bytes);
+    check_stays_within(address.repository);
+    return check_stays_within(address.revision);
+  }
+  hub::Listing listing;
+  hub::add_page(Json::parse(bytes), listing);
+  const Json stored = hub::to_cache_form(listing);
+  RAMET_CHECK(hub::to_cache_form(hub::from_cache_form(stored)) == stored, "it does not read back as stored");
+  for (const auto& [name, file] : listing) {
+    check_stays_within(name);
+    check_stays_within(file.blob_name());
+  }
+  hub::files_beside_weights(listing);
+  hub::weight_files(listing);
+}
+
+std::vector<std::string> adapter_seeds() {
+  return {R"({"peft_type": "LORA", "r": 2, "lora_alpha": 16, "use_rslora": true, "use_dora": false,
+"rank_pattern": {"q_proj": 4}, "alpha_pattern": {"^model\\.layers.*v_proj$": 1}, "init_lora_weights": "eva",
+"base_model_name_or_path": "org/name", "revision": null})"};
+}
+
+void read_adapter(std::string_view bytes) {
+  const train::hugging_face::AdapterConfig config(Json::parse(bytes));
+  config.base_model();
+  config.base_revision();
+  config.scale("model.layers.0.self_attn.q_proj", 4);
+}
+
+}  // namespace
+
+const Target kHubListing{"hub_listing", listing_seeds, read_listing};
+const Target kAdapterConfig{"adapter_config", adapter_seeds, read_adapter};
+
+}  // namespace ramet::fuzz
