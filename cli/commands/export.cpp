@@ -4,7 +4,9 @@
 #include <ramet/core/check.h>
 #include <ramet/io/files/unfinished.h>
 #include <ramet/train/config/sources.h>
+#include <ramet/train/run/folder_kind.h>
 #include <ramet/train/serving/export.h>
+#include <ramet/train/serving/model_folder.h>
 #include <ramet/train/serving/onnx_export.h>
 
 #include <algorithm>
@@ -75,6 +77,16 @@ bool is_data_file(const Json& config, const std::filesystem::path& file) {
       paths, [&](const auto& path) { return path.is_absolute() && equivalent(path, file, error); });
 }
 
+/// Whether `output` is a folder that a model without a run is read from, or is a file of weights there.
+bool is_source(const Json& config, const std::filesystem::path& output) {
+  std::error_code error;
+  const bool is_weights = output.extension() == ".safetensors" && exists(output, error);
+  const std::filesystem::path folder = is_weights ? absolute(output).parent_path() : output;
+  std::vector<std::filesystem::path> sources;
+  train::list_paths(config["init"], sources);
+  return std::ranges::any_of(sources, [&](const auto& source) { return equivalent(source, folder, error); });
+}
+
 class Export final : public Command {
  public:
   std::string name() const override { return "export"; }
@@ -108,7 +120,12 @@ class Export final : public Command {
       fail<InputError>("--dtype {}: the format {} takes {}", *dtype_, format.name,
                        fmt::join(format.dtypes, ", "));
     }
-    train::Checkpoint checkpoint = run_.open();
+    train::Checkpoint checkpoint = run_.open_model();
+    if (train::hugging_face::is_model_folder(run_.path())) {
+      if (is_source(checkpoint.config, output_))
+        fail<InputError>("{}: the export would overwrite its source", output_);
+      std::ranges::for_each(train::hugging_face::complete_for_export(checkpoint), warn);
+    }
     if (weights_) train::choose_weights(checkpoint, /*averaged=*/weights_ == "ema");
     if (is_data_file(checkpoint.config, output_))
       fail<InputError>("{}: the export would overwrite the run's data", output_);

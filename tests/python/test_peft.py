@@ -161,6 +161,12 @@ def test_an_adapter_serves_as_a_model_and_a_run_outlives_it(ramet, tmp_path):
     model = save_adapter(tmp_path)
     assert our_greedy_text(ramet, "adapter", "the", 8) == greedy_text(model, small_tokenizer(), "the", 8)
     assert "lora_A" in ramet("inspect", "adapter").stdout
+    (tmp_path / "base/LICENSE").write_text("Free.")
+    ramet("export", "adapter", "--format", "hf", "-o", "merged")
+    assert_close(logits(load_model(tmp_path / "merged")), logits(model))
+    assert (tmp_path / "merged/LICENSE").read_text() == "Free."
+    for options in (["--format=hf", "-o", "merged"], ["-o", "merged/model.safetensors"]):
+        assert_mentions(ramet("export", "merged", *options, status=2).stderr, "overwrite its source")
     write_tuning_config(tmp_path, init={"weights": "adapter"}, lora={"rank": 4}, train=TRAIN)
     ramet("train", "net.json", "-o", "whole")
     ramet("train", "net.json", "--stop-after=1")
@@ -174,6 +180,13 @@ def test_an_adapter_serves_as_a_model_and_a_run_outlives_it(ramet, tmp_path):
 
     shutil.rmtree(tmp_path / "base")
     assert_mentions(ramet("generate", "adapter", "--prompt", "a", status=2).stderr, "neither a folder here")
+
+
+def test_a_folder_exports_under_the_names_of_its_model(ramet, tmp_path):
+    model = save_model(tmp_path / "base", "gpt2")
+    model.transformer.save_pretrained(tmp_path / "base")
+    ramet("export", "base", "-o", "state.safetensors")
+    torch.testing.assert_close(load_file(tmp_path / "state.safetensors"), model.state_dict(), rtol=0, atol=0)
 
 
 def test_adapters_and_their_base_on_the_hub(ramet, hub, tmp_path):
