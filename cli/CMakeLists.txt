@@ -30,6 +30,7 @@ ramet_add_layer(
           run_argument.cpp
           signals.cpp
           templates.cpp
+          templates/chat.cpp
           text.cpp
   HEADERS run.h
   USES train

@@ -88,20 +88,20 @@ Json text_config(const Json& data, int64_t tokens) {
 
 }  // namespace
 
-Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header,
-                    const std::string& encoding) {
+Json table_template(const TemplateRequest& request) {
+  const DataPath& file = request.data;
   if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
-  io::Table table = io::read_csv(*file, {.header = has_header ? std::optional(true) : std::nullopt,
-                                         .known_column = target.value_or(""),
-                                         .encoding = encoding});
+  io::Table table = io::read_csv(*file, {.header = request.has_header ? std::optional(true) : std::nullopt,
+                                         .known_column = request.target.value_or(""),
+                                         .encoding = request.encoding});
   if (!table.source().has_header) {
     report(fmt::format(
         "Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n",
         table.line(0)));
   }
   std::vector<std::string> remarks;
-  const data::TableOptions options = data::suggest_options(table, target, remarks);
-  if (!target)
+  const data::TableOptions options = data::suggest_options(table, request.target, remarks);
+  if (!request.target)
     report(fmt::format("The target is the column {}; --target picks another.\n",
                        data::in_quotes(options.target)));
   for (const std::string& remark : remarks) report(remark + '\n');
@@ -119,8 +119,8 @@ Json table_template(const DataPath& file, const std::optional<std::string>& targ
                      fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", outputs)));
 
   Json data = Json::Object{{"type", "csv"}, {"train", file->string()}, {"target", options.target}};
-  if (!encoding.empty()) data.set("encoding", encoding);
-  if (has_header) data.set("header", true);
+  if (!request.encoding.empty()) data.set("encoding", request.encoding);
+  if (request.has_header) data.set("header", true);
   if (!options.ignore.empty()) data.set("ignore", Json::array_of(options.ignore));
   if (!options.categorical.empty()) data.set("categorical", Json::array_of(options.categorical));
   if (data::needs_missing_indicators(columns, table.size())) data.set("missing_indicators", true);
@@ -129,7 +129,8 @@ Json table_template(const DataPath& file, const std::optional<std::string>& targ
   return table_config(data, table.size(), outputs);
 }
 
-Json image_template(const DataPath& folder) {
+Json image_template(const TemplateRequest& request) {
+  const DataPath& folder = request.data;
   constexpr int64_t kLargestSide = 64;
   if (!folder) return image_config(synthetic_classes({3, 32, 32}, 10), 256, 32, 10);
   std::vector<std::string> corrupt;
@@ -154,7 +155,9 @@ Json image_template(const DataPath& folder) {
   return image_config(data, images.size(), side, std::ssize(images.classes()));
 }
 
-Json text_template(const DataPath& path, const std::string& encoding) {
+Json text_template(const TemplateRequest& request) {
+  const DataPath& path = request.data;
+  const std::string& encoding = request.encoding;
   constexpr int64_t kContext = 64;
   constexpr int64_t kFewestContexts = 20;
   if (!path)

@@ -1,7 +1,6 @@
 #pragma once
 
-// First configs for a user's data. Each says on standard error what it decided. Without a path, the config
-// trains on synthetic data. An empty `encoding` is worked out.
+// First configs for a user's data. Each says on standard error what it decided.
 
 #include <ramet/train/config/json.h>
 
@@ -11,10 +10,22 @@ namespace ramet::cli {
 
 using DataPath = std::optional<std::filesystem::path>;
 
-/// Unless `has_header` says so, whether there is a header is worked out.
-train::Json table_template(const DataPath& file, const std::optional<std::string>& target, bool has_header,
-                           const std::string& encoding);
-train::Json image_template(const DataPath& folder);
-train::Json text_template(const DataPath& path, const std::string& encoding);
+/// The options of `ramet init`. Paths are absolute, so that they hold wherever the config is saved.
+struct TemplateRequest {
+  /// Without it, the config trains on synthetic data.
+  DataPath data;
+  /// A folder, or hf://ORG/NAME.
+  std::optional<std::string> model;
+  std::optional<std::string> target;
+  /// When false, whether a table has a header is worked out.
+  bool has_header = false;
+  /// An empty one is worked out.
+  std::string encoding;
+};
+
+train::Json table_template(const TemplateRequest& request);
+train::Json image_template(const TemplateRequest& request);
+train::Json text_template(const TemplateRequest& request);
+train::Json chat_template(const TemplateRequest& request);
 
 }  // namespace ramet::cli

@@ -1,52 +1,99 @@
+#include <fmt/ranges.h>
 #include <ramet/cli/command.h>
 #include <ramet/cli/templates.h>
 #include <ramet/core/check.h>
 #include <ramet/io/text/converter.h>
+#include <ramet/train/hub/address.h>
+
+#include <algorithm>
 
 namespace ramet::cli {
 namespace {
 
+struct Template {
+  /// The first is the usual one.
+  std::vector<std::string> names;
+  Json (*make)(const TemplateRequest&);
+  /// The options that it takes beside --data, which each of them needs.
+  std::vector<std::string_view> takes = {};
+  std::vector<std::string_view> needs = {};
+};
+
+const std::vector<Template>& templates() {
+  static const std::vector<Template> kAll{
+      {{"table", "csv"}, table_template, {"--target", "--header", "--encoding"}},
+      {{"image", "images", "image_folder"}, image_template},
+      {{"text"}, text_template, {"--encoding"}},
+      {{"chat"}, chat_template, {"--model", "--encoding"}, {"--data", "--model"}},
+  };
+  return kAll;
+}
+
+[[noreturn]] void reject_option(std::string_view option) {
+  std::vector<std::string> takers;
+  for (const Template& each : templates()) {
+    if (std::ranges::count(each.takes, option) > 0) takers.push_back(each.names.front());
+  }
+  fail<InputError>("{} goes with the template {}, and --data", option, fmt::join(takers, " or "));
+}
+
 class Init final : public Command {
  public:
   std::string name() const override { return "init"; }
-  std::string summary() const override {
-    return "Print a config that fits a table, a folder of images or a text";
-  }
+  std::string summary() const override { return "Print a config that fits your data"; }
   std::string example() const override {
     return "table --data penguins.csv --target species > penguins.json";
   }
 
   Arguments arguments() override {
+    std::vector<std::string> names;
+    for (const Template& each : templates()) names.insert(names.end(), each.names.begin(), each.names.end());
     return {
-        {"TEMPLATE",
-         &template_,
-         "table (or csv), image (or images, image_folder), or text",
-         "",
-         {"table", "csv", "image", "images", "image_folder", "text"}},
+        {"TEMPLATE", &template_, "The kind of data; csv means table, and images or image_folder means image",
+         "", names},
         {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
+        {"--model", &model_, "The model to fine-tune: a Hugging Face folder, or hf://ORG/NAME", "MODEL"},
         {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"},
         {"--header", &has_header_, "The table has a header, even if that looks like a row"},
         {"--encoding", &encoding_, "That of the table or the text, such as CP932 or KOI8-R", "NAME"}};
   }
 
   Result run() override {
-    const bool is_table = template_ == "table" || template_ == "csv";
-    if ((target_ || has_header_) && !(is_table && data_))
-      fail<InputError>("{} goes with the template table and --data", target_ ? "--target" : "--header");
-    if (data_ == "") fail<InputError>("--data: the path is empty");
-    if (encoding_ && !((is_table || template_ == "text") && data_))
-      fail<InputError>("--encoding goes with the template table or text, and --data");
-    const std::string encoding = checked_encoding();
-    // An absolute path holds wherever the config is saved.
-    const DataPath path = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt;
-    Json config = is_table              ? table_template(path, target_, has_header_, encoding)
-                  : template_ == "text" ? text_template(path, encoding)
-                                        : image_template(path);
-    if (config["data"].has("validation")) config.set("checkpoint", Json::Object{{"use", "best"}});
+    const Template& chosen = *std::ranges::find_if(
+        templates(), [&](const Template& each) { return std::ranges::count(each.names, template_) > 0; });
+    check_options(chosen);
+    TemplateRequest request{.data = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt,
+                            .model = model_,
+                            .target = target_,
+                            .has_header = has_header_,
+                            .encoding = checked_encoding()};
+    if (model_ && !train::hub::is_address(*model_))
+      request.model = std::filesystem::absolute(*model_).string();
+    Json config = chosen.make(request);
+    if (config["data"].has("validation")) {
+      if (!config.has("checkpoint")) config.set("checkpoint", Json::Object());
+      config["checkpoint"].set("use", "best");
+    }
     return {config, config.pretty()};
   }
 
  private:
+  void check_options(const Template& chosen) const {
+    if (data_ == "" || model_ == "")
+      fail<InputError>("{}: the path is empty", data_ == "" ? "--data" : "--model");
+    const std::pair<std::string_view, bool> options[] = {{"--data", data_.has_value()},
+                                                         {"--model", model_.has_value()},
+                                                         {"--target", target_.has_value()},
+                                                         {"--header", has_header_},
+                                                         {"--encoding", encoding_.has_value()}};
+    for (const auto& [option, is_given] : options) {
+      if (!is_given && std::ranges::count(chosen.needs, option) > 0)
+        fail<InputError>("the template {} needs {}", template_, fmt::join(chosen.needs, " and "));
+      if (is_given && option != "--data" && (!data_ || std::ranges::count(chosen.takes, option) == 0))
+        reject_option(option);
+    }
+  }
+
   std::string checked_encoding() const {
     if (!encoding_) return {};
     try {
@@ -59,6 +106,7 @@ class Init final : public Command {
 
   std::string template_;
   std::optional<std::string> data_;
+  std::optional<std::string> model_;
   std::optional<std::string> target_;
   std::optional<std::string> encoding_;
   bool has_header_ = false;
