@@ -12,7 +12,7 @@ import huggingface_hub
 import pytest
 from huggingface_hub.utils import WeakFileLock
 
-from conftest import TIMEOUT_SECONDS, environment
+from conftest import BUILD, TIMEOUT_SECONDS, environment
 from hugging_face import assert_close, logits, our_outputs, save_model, write_tuning_config
 from mock_hub import entry_of
 from runs import assert_mentions, last
@@ -155,7 +155,7 @@ def test_huggingface_hub_takes_our_cache_for_its_own(ramet, hub, commit, tmp_pat
     def layout():
         files = (path for path in hub.folder(NAME).rglob("*") if path.is_file())
         return {
-            path: os.readlink(path)
+            path: path.readlink()
             if path.is_symlink()
             else json.loads(path.read_text())
             if path.parent.name == "trees"
@@ -190,6 +190,13 @@ def test_the_cache_is_where_the_variables_say(ramet, hub, commit, tmp_path, monk
     fetch(ramet, XDG_CACHE_HOME="", HOME=tmp_path / "c")
     for folder in ("a", "b/huggingface/hub", "c/.cache/huggingface/hub"):
         assert (tmp_path / folder / hub.folder(NAME).name / "refs/main").read_text() == commit
+
+
+def test_a_cache_on_a_file_system_without_links(ramet, hub, commit):
+    fetch(ramet, LD_PRELOAD=BUILD / "tests/lib/libno_symlinks.so", ASAN_OPTIONS="verify_asan_link_order=0")
+    assert not any(path.is_symlink() for path in hub.home.rglob("*"))
+    assert_is_whole(hub, commit)
+    assert fetch(ramet) == ""
 
 
 def test_a_cached_model_works_while_the_hub_is_down(ramet, hub, saved, commit):
@@ -431,3 +438,15 @@ def test_a_proxy_is_used_unless_the_host_is_exempt(ramet, hub, commit):
 def test_libcurl_is_loaded_only_for_a_request(ramet, hub, commit):
     assert "libcurl" in fetch(ramet, LD_DEBUG="files")
     assert "libcurl" not in fetch(ramet, f"{MODEL}@{commit}", LD_DEBUG="files")
+
+
+@pytest.mark.pretrained
+def test_the_real_hub(ramet, tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert (
+        "model.embed_tokens.weight"
+        in ramet("inspect", f"hf://{name}", env=environment(HF_HUB_CACHE=tmp_path)).stdout
+    )
+    checked = huggingface_hub.HfApi().verify_repo_checksums(name, cache_dir=tmp_path)
+    assert checked.checked_count >= 8
+    assert not checked.mismatches

@@ -26,11 +26,11 @@ def run(*command):
     return done.stdout
 
 
-def assert_loads_only_from(prefix, program):
+def assert_loads_only_from(prefix, program, among="libdnnl"):
     listing = run("ldd", program)
     assert "not found" not in listing
     libraries = dict(re.findall(r"(\S+) => (.+) \(0x", listing))
-    assert any(name.startswith("libdnnl") for name in libraries)
+    assert any(name.startswith(among) for name in libraries)
     for name, path in libraries.items():
         of_the_system = re.match(r"lib(c|m|dl|rt|resolv|pthread|gcc_s|stdc\+\+)\.so", name) and re.match(
             "(/usr)?/lib", path
@@ -86,7 +86,7 @@ def test_the_program_has_its_converters(prefix, tmp_path):
 
 
 def test_the_program_downloads_over_https(prefix, tmp_path, hub):
-    assert_loads_only_from(prefix, prefix / "lib" / "libramet_net.so")
+    assert_loads_only_from(prefix, prefix / "lib" / "libramet_net.so", among="libcurl")
     assert "BEGIN CERTIFICATE" in (prefix / "lib" / "ramet" / "cacert.pem").read_text()
     hub.publish("org/tiny", tmp_path, more={"model.safetensors": save({"ones": np.ones(3)})})
     certificate = hub.use_https("hub", "storage")

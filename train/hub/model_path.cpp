@@ -18,7 +18,7 @@ void for_each_address(Config& config, const Visit& visit) {
   for (auto& [section, options] : config.members()) {
     if (!options.is_object()) continue;
     for (auto& [key, value] : options.members()) {
-      if (holds_address(value)) visit(section + '.' + key, value);
+      if (holds_address(value)) visit(fmt::format("{}.{}", section, key), value);
     }
   }
 }
