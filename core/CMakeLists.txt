@@ -21,6 +21,7 @@ ramet_add_layer(core
     ops/functor_op.cpp ops/gather.cpp ops/interpolate.cpp ops/layer_norm.cpp ops/linear.cpp ops/linear_class_scores.cpp
     ops/losses.cpp ops/matmul.cpp ops/pooling.cpp ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp
     ops/unary.cpp ops/views.cpp
+    packed_samples.cpp cpu/gating.cpp cpu/rotation.cpp ops/gating.cpp ops/rotation.cpp
     profile/recorder.cpp profile/work.cpp
     random/random.cpp
     runtime/allocator.cpp runtime/bf16_weight_cache.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp
@@ -28,7 +29,7 @@ ramet_add_layer(core
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
-    communicator.h processes.h ops/feed_forward.h
+    communicator.h packed_samples.h processes.h ops/feed_forward.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
     ops/transformer.h
   LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/rotation.h>
 #include <ramet/nn/rotary.h>
 
 namespace ramet::nn {
@@ -11,19 +12,20 @@ Tensor rotary_frequencies(int64_t head_dim, double theta, const TensorOptions& o
   return reciprocal(pow(theta, arange(0, head_dim, 2, {options.dtype(), options.device()}) / head_dim));
 }
 
-Rotation::Rotation(const Tensor& frequencies, int64_t first, int64_t count) {
-  const Tensor angles = arange(first, first + count, frequencies.options()).unsqueeze(1) * frequencies;
-  const Tensor cosines = cos(angles);
-  const Tensor sines = sin(angles);
-  cos_ = cat({cosines, cosines}, -1);
-  signed_sin_ = cat({-sines, sines}, -1);
+Rotation::Rotation(const Tensor& frequencies, int64_t first, int64_t count)
+    : Rotation(frequencies, arange(first, first + count, frequencies.options())) {}
+
+Rotation::Rotation(const Tensor& frequencies, const Tensor& positions) {
+  RAMET_CHECK(positions.dim() == 1, "Rotation: expected positions of [count], got {}", positions.sizes());
+  const Tensor angles = positions.to(frequencies.dtype()).unsqueeze(1) * frequencies;
+  cos_ = cos(angles);
+  sin_ = sin(angles);
 }
 
 Tensor Rotation::operator()(const Tensor& x) const {
-  RAMET_CHECK(x.dim() >= 2 && x.size(-2) == cos_.size(0) && x.size(-1) == cos_.size(1),
-              "Rotation: expected [..., {}, {}], got {}", cos_.size(0), cos_.size(1), x.sizes());
-  const std::vector<Tensor> halves = x.chunk(2, -1);
-  return (x * cos_ + cat({halves[1], halves[0]}, -1) * signed_sin_).to(x.dtype());
+  RAMET_CHECK(x.dim() >= 2 && x.size(-2) == cos_.size(0) && x.size(-1) == 2 * cos_.size(1),
+              "Rotation: expected [..., {}, {}], got {}", cos_.size(0), 2 * cos_.size(1), x.sizes());
+  return rotate_pairs(x, cos_, sin_);
 }
 
 }  // namespace ramet::nn

@@ -15,13 +15,15 @@ class Rotation {
  public:
   /// For `count` positions from `first` on.
   Rotation(const Tensor& frequencies, int64_t first, int64_t count);
+  /// For the int64 `positions` [count].
+  Rotation(const Tensor& frequencies, const Tensor& positions);
 
   /// `x` is [..., count, head_dim].
   Tensor operator()(const Tensor& x) const;
 
  private:
   Tensor cos_;
-  Tensor signed_sin_;
+  Tensor sin_;
 };
 
 }  // namespace ramet::nn

@@ -4,7 +4,10 @@
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/check.h>
+#include <ramet/core/packed_samples.h>
 #include <ramet/core/random/random_tape.h>
+#include <ramet/core/runtime/allocator.h>
+#include <ramet/core/tensor_making.h>
 
 namespace ramet {
 namespace {
@@ -36,6 +39,7 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
  public:
   Recomputation(Function function, const std::vector<Tensor>& inputs) : function_(std::move(function)) {
     for (const Tensor& input : inputs) inputs_.push_back({{input, "checkpoint"}, input.requires_grad()});
+    if (const PackedSamples* packed = PackedSamples::current()) packed_ = *packed;
   }
 
   Tensor call_first(const std::vector<Tensor>& inputs) {
@@ -56,6 +60,7 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
     const GradModeGuard grad_mode(true);
     const AutocastGuard autocast(autocast_);
     const DeviceGuard placement(device_);
+    const PackedSamples::Guard packing(packed_ ? &*packed_ : nullptr);
     const detail::ScopedValue<bool> flag(recomputing, true);
     refilled_ = 0;
     call(inputs, RandomTapeGuard::Mode::Replay);
@@ -96,6 +101,7 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   std::vector<Input> inputs_;
   bool autocast_ = is_autocast_enabled();
   Device device_ = default_device();
+  std::optional<PackedSamples> packed_;
   std::vector<RandomStream> draws_;
   Stage stage_ = Stage::FirstCall;
   // The nodes own them, so each tensor is freed as backward passes it.
@@ -106,7 +112,19 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
 }  // namespace
 
 std::shared_ptr<autograd::DroppedTensor> autograd::offer_to_drop(const Tensor& tensor) {
-  return innermost == nullptr ? nullptr : innermost->take(tensor);
+  if (innermost != nullptr) return innermost->take(tensor);
+  const detail::Storage* storage = tensor.impl().storage.get();
+  if (storage == nullptr || !storage->remake || tensor.version() != 0) return nullptr;
+  auto dropped = std::make_shared<DroppedTensor>(DroppedTensor{{}, tensor.sizes(), tensor.dtype(), {}});
+  dropped->recompute = [self = dropped.get(), remake = storage->remake, strides = tensor.strides(),
+                        offset = tensor.storage_offset()] {
+    if (!self->tensor.defined()) self->tensor = alias(remake(), self->sizes, strides, offset);
+  };
+  return dropped;
+}
+
+void autograd::remake_instead_of_saving(const Tensor& fresh, std::function<Tensor()> remake) {
+  fresh.impl().storage->remake = std::move(remake);
 }
 
 const Tensor& autograd::recomputed(const DroppedTensor& dropped) {

@@ -6,6 +6,7 @@ set(sources
   random.cu reductions.cu softmax.cu sort.cu update.cu
   attention/attention.cpp attention/attention_staging.cu attention/attention_weights.cu attention/flash_attention.cpp
   attention/flash_limits.cpp attention/flash_parts.cpp attention/tiled_attention.cpp
+  gating.cu rotation.cu
   conv/conv.cpp conv/direct_conv.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
   matmul/activations.cu matmul/matmul.cpp matmul/product.cpp

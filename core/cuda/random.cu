@@ -47,10 +47,14 @@ void random(const Tensor& out, RandomStream stream, const Distribution& distribu
 /// With more than one lane, each group starts a Philox block.
 template <class T, int N>
 __global__ void dropout_kernel(T* out, const T* x, int64_t groups, RandomStream stream, uint64_t threshold,
-                               ComputeType<T> scale) {
+                               ComputeType<T> scale, const int64_t* places, int64_t row_size) {
   using V = Lanes<ComputeType<T>, N>;
   for_each_item(groups, [&](int64_t group) {
-    const uint64_t index = stream.offset + group * N;
+    uint64_t index = stream.offset + group * N;
+    if (places != nullptr) {
+      const int64_t row = group * N / row_size;
+      index += (places[row] - row) * row_size;
+    }
     PhiloxBlock block{};
     const V factors = V::from([&](int k) {
       if (k % 4 == 0) block = philox(stream.current_key(), (index + k) / 4);
@@ -60,12 +64,13 @@ __global__ void dropout_kernel(T* out, const T* x, int64_t groups, RandomStream 
   });
 }
 
-void dropout(const Tensor& out, const Tensor& x, RandomStream stream, double p) {
+void dropout(const Tensor& out, const Tensor& x, RandomStream stream, double p, const Tensor& places) {
   Queue& queue = Queue::of(out.device());
-  visit_lanes(x.dtype(), stream.offset % 4 == 0 ? x.numel() : 1, {out, x}, [&]<class T, int N> {
+  const int64_t row_size = places.defined() ? x.numel() / places.numel() : x.numel();
+  visit_lanes(x.dtype(), stream.offset % 4 == 0 ? row_size : 1, {out, x}, [&]<class T, int N> {
     launch(queue, dropout_kernel<T, N>, {blocks_for(queue, x.numel() / N)}, queue.use<T>(out),
            queue.use<T>(x), x.numel() / N, stream, kernels::drop_threshold(p),
-           static_cast<ComputeType<T>>(p < 1 ? 1 / (1 - p) : 0));
+           static_cast<ComputeType<T>>(p < 1 ? 1 / (1 - p) : 0), queue.use<const int64_t>(places), row_size);
   });
 }
 

@@ -45,6 +45,9 @@ struct AttentionInputs {
   Tensor key_lengths = {};
   Tensor segment_offsets = {};
   int64_t max_segment_length = 0;
+  /// If not 0, the segments cover all positions, and each drops what it would as an entry of a batch that is
+  /// padded to this length.
+  int64_t padded_length = 0;
   /// The settings of <ramet/core/cuda.h> as forward found them, since backward must take the same path.
   bool deterministic = true;
   bool cudnn_dropout = false;

@@ -71,9 +71,11 @@ inline uint64_t drop_threshold(double p) { return static_cast<uint64_t>(p * 0x1p
 inline constinit Kernel<void(const Tensor& out, RandomStream stream, const Distribution& distribution)>
     random{"random"};
 
-/// Also its own backward: the same stream gives the same mask.
-inline constinit Kernel<void(const Tensor& out, const Tensor& x, RandomStream stream, double p)> dropout{
-    "dropout"};
+/// Also its own backward: the same stream gives the same mask. If the int64 `places` are defined, `x` has a
+/// row for each, which draws what that row of a larger tensor would.
+inline constinit Kernel<void(const Tensor& out, const Tensor& x, RandomStream stream, double p,
+                             const Tensor& places)>
+    dropout{"dropout"};
 
 }  // namespace kernels
 }  // namespace ramet

@@ -6,6 +6,7 @@
 #include <ramet/core/ops/attention_mask.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/transformer.h>
+#include <ramet/core/packed_samples.h>
 #include <ramet/core/strides.h>
 
 #include <algorithm>
@@ -127,6 +128,14 @@ double scale_of(const AttentionOptions& options, int64_t dim) {
   return options.scale.value_or(1 / std::sqrt(static_cast<double>(dim)));
 }
 
+/// The width of the padded batch, if the segments are the current `PackedSamples`; else 0.
+int64_t padded_length(const AttentionOptions& options, int64_t queries) {
+  const PackedSamples* packed = PackedSamples::current();
+  const bool are_samples = packed != nullptr && options.segment_offsets.defined() &&
+                           options.segment_offsets.is_same(packed->offsets()) && queries == packed->tokens();
+  return are_samples ? packed->width() : 0;
+}
+
 /// The three have one dtype and one batch.
 kernels::AttentionInputs checked_inputs(const Op& op, const Tensor& query, const Tensor& key,
                                         const Tensor& value, const AttentionOptions& options) {
@@ -155,13 +164,14 @@ kernels::AttentionInputs checked_inputs(const Op& op, const Tensor& query, const
           .key_lengths = own_copy(options.key_lengths),
           .segment_offsets = own_copy(options.segment_offsets),
           .max_segment_length = options.max_segment_length,
+          .padded_length = padded_length(options, queries),
           .deterministic = cuda::is_deterministic(),
           .cudnn_dropout = cuda::allows_cudnn_dropout()};
 }
 
 /// Readies a result for a kernel, which may skip the padding.
 Tensor with_padding_set(Tensor result, const kernels::AttentionInputs& inputs, double value = 0) {
-  if (inputs.have_padding()) kernels::fill(result, value);
+  if (inputs.have_padding() && inputs.padded_length == 0) kernels::fill(result, value);
   return result;
 }
 
@@ -172,7 +182,10 @@ Tensor run_kernel(const Op& op, const Tensor& out, kernels::AttentionInputs& inp
     inputs.bias = with_four_dimensions(with_unit_stride(rows).expand(weights));
   }
   if (inputs.dropout_p > 0) {
-    inputs.stream = RandomStream::next(alias(inputs.query, weights, Dims::filled(weights.size(), 0), 0));
+    const int64_t padded = inputs.padded_length;
+    const Dims drawn =
+        padded == 0 ? weights : Dims{inputs.segment_offsets.numel() - 1, weights[1], padded, padded};
+    inputs.stream = RandomStream::next(alias(inputs.query, drawn, Dims::filled(drawn.size(), 0), 0));
   }
   Tensor log_sum_exp = empty(out.sizes().slice(0, 3), {kernels::compute_dtype(out.dtype()), out.device()});
   kernels::attention(with_padding_set(out, inputs), with_padding_set(log_sum_exp, inputs, kHidden), inputs);

@@ -4,6 +4,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
 #include <ramet/core/ops/value_range.h>
+#include <ramet/core/packed_samples.h>
 #include <ramet/core/random.h>
 
 #include <numeric>
@@ -41,6 +42,23 @@ std::pair<int64_t, int64_t> finite_range(DType dtype) {
   constexpr int64_t kLargestFloat16 = 65504;
   if (dtype == kFloat16) return {-kLargestFloat16, kLargestFloat16};
   return integer_range(is_floating_point(dtype) ? kInt64 : dtype);
+}
+
+/// What one call of dropout draws, as its kernel takes it.
+struct DropoutDraw {
+  RandomStream stream;
+  Tensor places = {};
+};
+
+DropoutDraw next_dropout_draw(const Tensor& x) {
+  const PackedSamples* packed = PackedSamples::current();
+  if (packed == nullptr || x.numel() == 0 || x.dim() < 2 || x.size(0) != 1 || x.size(1) != packed->tokens())
+    return {RandomStream::next(x)};
+  Dims padded = x.sizes();
+  padded[0] = packed->samples();
+  padded[1] = packed->width();
+  return {RandomStream::next(alias(x, padded, Dims::filled(padded.size(), 0), 0)),
+          packed->places().to(x.device())};
 }
 
 constexpr Distribution kUnitUniform{Kind::Uniform, 0.0, 1.0};
@@ -109,9 +127,9 @@ Tensor dropout(const Tensor& x, double p, bool training) {
   op.check(p >= 0 && p <= 1, "the probability must lie between 0 and 1, but is {}", p);
   if (!training || p == 0) return op.done(x);
   op.check_floating(x);
-  const auto mask = [p, stream = RandomStream::next(x)](const Tensor& input) {
+  const auto mask = [p, drawn = next_dropout_draw(x)](const Tensor& input) {
     Tensor out = empty(input.sizes(), input.options());
-    kernels::dropout(out, input.detach().contiguous(), stream, p);
+    kernels::dropout(out, input.detach().contiguous(), drawn.stream, p, drawn.places);
     return out;
   };
   Tensor y = mask(x);

@@ -4,6 +4,7 @@
 // rounding, with fewer passes over memory. An `OpObserver` sees the chain.
 
 #include <ramet/core/ops/attention.h>
+#include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/losses.h>
 
 namespace ramet {
@@ -24,6 +25,13 @@ NormalizedSum add_rms_norm(const Tensor& x, const Tensor& branch, const Dims& no
 /// `scaled_dot_product_attention` of `packed` [batch, time, 3 * heads * dim], whose thirds are the queries,
 /// the keys and the values. The result is [batch, time, heads * dim].
 Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options = {});
+
+/// `silu(gate) * value`. An op that needs the result in its backward computes it again, instead of keeping
+/// it.
+Tensor swiglu(const Tensor& gate, const Tensor& value);
+/// The same with `gelu`.
+Tensor geglu(const Tensor& gate, const Tensor& value,
+             GeluApproximation approximate = GeluApproximation::None);
 
 /// Four single values. Those of the parts of a batch add up.
 struct ClassScores {

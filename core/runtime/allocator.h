@@ -3,6 +3,7 @@
 #include <ramet/core/memory.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,6 +11,8 @@
 #include <vector>
 
 namespace ramet {
+
+class Tensor;
 
 /// One device's memory. Freed blocks wait in lists by size, so a loop that repeats its sizes soon stops
 /// asking the system for anything. The block freed last is reused first, while it is still in cache.
@@ -19,6 +22,7 @@ class Allocator {
 
   struct Block {
     void* data = nullptr;
+    int64_t size = 0;
     uint64_t users =
         0;  // For an asynchronous back end: a bit for each stream that may still be using the block.
   };
@@ -29,8 +33,7 @@ class Allocator {
   Allocator& operator=(const Allocator&) = delete;
 
   Block allocate(int64_t bytes);
-  /// `bytes` is what was asked for.
-  void deallocate(Block block, int64_t bytes);
+  void deallocate(Block block);
 
   MemoryStats stats() const;
   void reset_peak();
@@ -44,6 +47,10 @@ class Allocator {
   virtual std::string capacity() const { return ""; }
 
  private:
+  /// The list of the smallest cached blocks that may stand in for one of `size`; null if there is none.
+  std::vector<Block>* larger_cached(int64_t size);
+  /// Frees the largest cached block, if that is below `size`.
+  void release_outgrown(int64_t size);
   void* allocate_new(int64_t size);
   void release_cached();
 
@@ -63,7 +70,7 @@ class Storage {
   Storage(void* data, int64_t bytes, std::shared_ptr<const void> owner)
       : data_(data), bytes_(bytes), owner_(std::move(owner)) {}
   ~Storage() {
-    if (allocator_ != nullptr) allocator_->deallocate({data_, users_}, bytes_);
+    if (allocator_ != nullptr) allocator_->deallocate({data_, block_size_, users_});
   }
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -73,13 +80,21 @@ class Storage {
   bool is_borrowed() const { return allocator_ == nullptr; }
   std::atomic<uint64_t>& users() { return users_; }
 
+  /// If set, it computes the first content again. See `autograd::remake_instead_of_saving`.
+  std::function<Tensor()> remake;
+
  private:
   Storage(Allocator& allocator, Allocator::Block block, int64_t bytes)
-      : data_(block.data), users_(block.users), bytes_(bytes), allocator_(&allocator) {}
+      : data_(block.data),
+        users_(block.users),
+        bytes_(bytes),
+        block_size_(block.size),
+        allocator_(&allocator) {}
 
   void* data_;
   std::atomic<uint64_t> users_ = 0;
   int64_t bytes_;
+  int64_t block_size_ = 0;
   Allocator* allocator_ = nullptr;
   std::shared_ptr<const void> owner_;
 };

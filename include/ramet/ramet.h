@@ -12,6 +12,7 @@
 #include <ramet/core/observer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
+#include <ramet/core/packed_samples.h>
 #include <ramet/core/processes.h>
 #include <ramet/core/random.h>
 #include <ramet/core/threads.h>

@@ -1,6 +1,7 @@
 // The fused ops of transformers. Sizes straddle what a GPU's block holds of a row.
 
 #include <ramet/core/guards.h>
+#include <ramet/core/ops/rotation.h>
 #include <ramet/core/ops/transformer.h>
 
 #include "core/op_table.h"
@@ -19,6 +20,13 @@ Inputs head_inputs(int64_t rows, int64_t features, int64_t classes) {
           integers({rows}, -1, classes), constant({classes})};
 }
 
+Inputs rotation_inputs(int64_t time, int64_t pairs) {
+  return {real({2, time, 3, 2 * pairs}), constant({time, pairs}, -1, 1), constant({time, pairs}, -1, 1)};
+}
+
+/// Cosines and sines are never narrower than float32.
+Tensor as_table(const Tensor& table, const Tensor& x) { return table.to(promote_types(x.dtype(), kFloat32)); }
+
 Tensor both(const NormalizedSum& result) { return result.sum + result.normalized; }
 
 /// As in a model under autocast, whose branches come from products.
@@ -31,6 +39,10 @@ Tensor mean_loss(const ClassScores& scores) { return scores.loss_sum / scores.lo
 std::vector<OpRow> transformer_rows() {
   const std::vector<Inputs> norms = {norm_inputs({3, 5, 19}, {3, 5, 19}), norm_inputs({67, 264}, {67, 264}),
                                      norm_inputs({2, 5, 8}, {5, 8}), norm_inputs({0, 7}, {0, 7})};
+  const std::vector<Inputs> gates = {{real({3, 5, 19}, -4, 4), real({3, 5, 19})},
+                                     {real({9, 136}), real({9, 136})},
+                                     {real({4, 3}), real({3})},
+                                     {real({0, 7}), real({0, 7})}};
   return {
       {OP(both(add_layer_norm(a, as_product(b), c.sizes(), c, d))),
        "a + b + F.layer_norm(a + b, c.shape, c, d)", norms},
@@ -49,6 +61,17 @@ std::vector<OpRow> transformer_rows() {
       {OP(packed_attention(a, 1, {.attn_mask = b, .scale = 0.3})),
        "F.scaled_dot_product_attention(*a.chunk(3, 2), b, scale=0.3)",
        {{real({2, 5, 12}), mask({5, 5})}, {real({2, 5, 12}), real({5, 5})}}},
+
+      {OP(swiglu(a, b)), "F.silu(a) * b", gates},
+      {OP(geglu(a, b)), "F.gelu(a) * b", gates},
+      {OP(geglu(a, b, GeluApproximation::Tanh)), "F.gelu(a, approximate='tanh') * b", gates},
+      // The product computes its input again.
+      {OP(linear(swiglu(a, b).slice(0, 1), c)),
+       "F.linear((F.silu(a) * b)[1:], c)",
+       {{real({3, 5, 8}), real({3, 5, 8}), real({4, 8}, -1, 1)}}},
+      {OP(rotate_pairs(a.transpose(1, 2), as_table(b, a), as_table(c, a))),
+       "(lambda x, y: torch.cat([x * b - y * c, y * b + x * c], -1))(*a.transpose(1, 2).chunk(2, -1))",
+       {rotation_inputs(5, 3), rotation_inputs(7, 16), rotation_inputs(1, 20)}},
 
       {OP(mean_loss(class_scores(a, b))),
        "F.cross_entropy(a.flatten(0, 1), b.flatten())",

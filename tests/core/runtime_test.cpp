@@ -3,6 +3,7 @@
 #include <ramet/core/cpu/runtime/parallel.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/random.h>
+#include <ramet/core/runtime/varying_sizes.h>
 #include <ramet/core/threads.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,6 +32,28 @@ TEST(Allocator, ASteadyLoopAsksTheSystemForNothing) {
   EXPECT_EQ(memory_stats(device).allocated_bytes, warm.allocated_bytes);
   empty_cache(device);
   EXPECT_EQ(memory_stats(device).reserved_bytes, warm.allocated_bytes);
+}
+
+TEST(Allocator, RoundsOfVaryingSizesTakeLittleMoreThanTheLargest) {
+  const Device device("cpu:6");
+  Generator generator(1);
+  int64_t largest = 0;
+  const VaryingSizesGuard guard(largest);
+  const auto round = [&](int64_t rows) {
+    VaryingSizesGuard::start_round(device, rows);
+    std::vector<Tensor> kept;
+    for (int layer = 0; layer < 10; ++layer) {
+      for (const int64_t columns : {16, 192, 576, 1536}) kept.push_back(empty({rows, columns}, device));
+    }
+    kept.push_back(empty({1 + static_cast<int64_t>(generator.below(rows)), 8000}, device));
+  };
+  for (int step = 0; step < 300; ++step) round(100 + static_cast<int64_t>(generator.below(900)));
+  EXPECT_LT(memory_stats(device).reserved_bytes, 1000 * (23'200 + 8000) * 4 * 5 / 4);
+  const int64_t allocations = memory_stats(device).system_allocations;
+  for (int step = 0; step < 100; ++step) round(100 + static_cast<int64_t>(generator.below(700)));
+  // Of these 4,100 tensors, only a few that are far smaller than any before may need a block.
+  EXPECT_LT(memory_stats(device).system_allocations, allocations + 10);
+  empty_cache(device);
 }
 
 TEST(Allocator, AlignsAndCountsEachDeviceApart) {

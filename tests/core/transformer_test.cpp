@@ -1,7 +1,9 @@
 // What the op table cannot show of the fused ops of transformers.
 
+#include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/ops/transformer.h>
+#include <ramet/core/packed_samples.h>
 #include <ramet/core/random.h>
 
 #include "support/assertions.h"
@@ -62,7 +64,52 @@ TEST(Transformer, ANormKeepsAGradientThatOthersCanSee) {
   EXPECT_CLOSE(seen, full({4, 8}, 3.0));
 }
 
+TEST(Transformer, AGatedLayerKeepsOnlyItsTwoInputs) {
+  const Tensor gate = empty({1024, 1024}, kMeta).set_requires_grad();
+  const Tensor value = empty({1024, 1024}, kMeta).set_requires_grad();
+  const Tensor weight = empty({1, 1024}, kMeta).set_requires_grad();
+  const int64_t before = memory_stats(kMeta).allocated_bytes;
+  const Tensor y = linear(swiglu(gate, value), weight);
+  EXPECT_EQ(memory_stats(kMeta).allocated_bytes - before, y.nbytes());
+}
+
+TEST(Transformer, AGatedResultThatWasChangedIsKept) {
+  const Tensor gate = randn({3, 4}, device(0)).set_requires_grad();
+  const Tensor weight = ones({1, 4}, device(0)).set_requires_grad();
+  linear(swiglu(gate, gate).add_(1), weight).sum().backward();
+  EXPECT_CLOSE(weight.grad()[0], (silu(gate) * gate + 1).sum({0}), 1e-5);
+}
+
+/// The samples are the second to the fifth of a batch, and one of them is empty.
+TEST(Transformer, PackedSamplesDrawWhatThePaddedBatchDraws) {
+  manual_seed(1);
+  const PackedSamples packed({70, 0, 3, 21}, 71, device(0));
+  const auto rows = [&](const Tensor& x) { return x.flatten(0, 1).index_select(0, packed.places()); };
+  const auto run = [](const Tensor& x, const PackedSamples* samples) {
+    const KeyedRandomGuard keyed({.seed = 2, .first_sample = 1, .samples = 4});
+    const PackedSamples::Guard packing(samples);
+    const auto layer = [](const Tensor& input) {
+      AttentionOptions options{.dropout_p = 0.3, .is_causal = true, .window = 40};
+      if (const PackedSamples* own = PackedSamples::current()) options = own->kept_apart(options);
+      return packed_attention(dropout(input, 0.2), 2, options);
+    };
+    return checkpoint(layer, x);
+  };
+  for (const int64_t features : {18, 24}) {
+    const Tensor padded = randn({4, 71, features}, device(0)).set_requires_grad();
+    const Tensor expected = rows(run(padded, nullptr));
+    square(expected).sum().backward();
+    const Tensor tokens = rows(padded.detach()).set_requires_grad();
+    const Tensor found = run(tokens.unsqueeze(0), &packed)[0];
+    square(found).sum().backward();
+    EXPECT_CLOSE(found, expected, 1e-4);
+    EXPECT_CLOSE(tokens.grad(), rows(padded.grad()), 1e-4);
+  }
+}
+
 TEST(Transformer, RefusesWhatDoesNotFit) {
+  EXPECT_ERROR(PackedSamples({2, 5}, 4, kCPU), "sample 1", "length 5");
+  EXPECT_ERROR(PackedSamples({0}, 4, kCPU), "no sample has a token");
   const Tensor x = ones({2, 4, 8});
   const Tensor labels = zeros({2, 4}, kInt64);
   EXPECT_ERROR(packed_attention(x, 2), "packed_attention", "2 heads", "[2, 4, 8]");

@@ -98,7 +98,7 @@ inline void check_attention(const kernels::AttentionInputs& inputs) {
     scores = scores.masked_fill(arange(keys) > arange(sizes[2]).unsqueeze(1) + inputs.causal_offset, kNever);
   const Tensor totals = scores.exp().sum({3}, /*keepdim=*/true);
   const Tensor kept = empty(scores.sizes(), kFloat64);
-  kernels::dropout(kept, ones_like(kept), inputs.stream, inputs.dropout_p);
+  kernels::dropout(kept, ones_like(kept), inputs.stream, inputs.dropout_p, {});
   const Tensor expected = matmul(scores.exp() / totals.clamp(1e-100) * kept, value.index_select(1, key_head));
 
   const DType dtype = inputs.query.dtype();

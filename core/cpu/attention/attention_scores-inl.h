@@ -50,7 +50,6 @@ class AttentionShape {
                [](const Tensor& list) { return list.defined() ? list.data_ptr<int64_t>() : nullptr; }),
         heads(inputs.query.size(1)),
         key_heads(inputs.key.size(1)),
-        keys(inputs.key.size(2)),
         dim(inputs.query.size(3)),
         value_dim(inputs.value.size(3)) {
     for (int64_t index = 0; index < layout.count; ++index) {
@@ -91,7 +90,7 @@ class AttentionShape {
   }
 
   const kernels::AttentionLayout layout;
-  const int64_t heads, key_heads, keys, dim, value_dim;
+  const int64_t heads, key_heads, dim, value_dim;
 
  private:
   static int64_t blocks_per_head(const kernels::Sequence& sequence) {
@@ -264,8 +263,9 @@ class AttentionScores {
     const std::array<Real, 2> factors = {0, static_cast<Real>(p < 1 ? 1 / (1 - p) : 0)};
     by_query_.fill(0);
     for (int64_t query = 0; query < block_.count; ++query) {
-      const uint64_t start =
-          inputs_.stream.offset + (shape.row_number(block_) + query) * shape.keys + key_head_.first + first;
+      const uint64_t start = inputs_.stream.offset +
+                             shape.layout.first_draw(block_.sequence, block_.head, block_.first + query) +
+                             key_head_.first + first;
       for (int64_t key = 0, count = keys_seen(query + 1); key < count;) {
         const PhiloxBlock words = philox(inputs_.stream.key, (start + key) / 4);
         for (uint64_t word = (start + key) % 4; word < 4 && key < count; ++word, ++key)

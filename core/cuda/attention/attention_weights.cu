@@ -18,6 +18,7 @@ template <class Real>
 struct Row {
   int64_t start;     // In the tile's matrices.
   int64_t position;  // In `log_sum_exp`.
+  int64_t first_draw;
   kernels::KeyRange visible;
   const Real* bias;
 };
@@ -26,7 +27,6 @@ template <class Real>
 struct Rows {
   AttentionTile tile;
   int64_t count, distance;
-  int64_t heads, all_keys;
   kernels::AttentionLayout layout;
   const Real* bias;
   int64_t bias_batch_stride, bias_head_stride, bias_query_stride;
@@ -38,10 +38,13 @@ struct Rows {
   __device__ Row<Real> at(int64_t index) const {
     const int64_t query = tile.first_query + index % tile.queries;
     const int64_t matrix = index / tile.queries;
+    const int64_t batch = matrix / layout.heads;
+    const int64_t head = matrix % layout.heads;
+    const kernels::Sequence own = layout.sequence_of(batch, query);
     const int64_t bias_offset =
-        matrix / heads * bias_batch_stride + matrix % heads * bias_head_stride + query * bias_query_stride;
-    return {index * distance, matrix * layout.all_queries + query, layout.keys_of(matrix / heads, query),
-            bias != nullptr ? bias + bias_offset : nullptr};
+        batch * bias_batch_stride + head * bias_head_stride + query * bias_query_stride;
+    return {index * distance, matrix * layout.all_queries + query, layout.first_draw(own, head, query),
+            layout.keys_of(own, query), bias != nullptr ? bias + bias_offset : nullptr};
   }
 
   __device__ Real score(const Row<Real>& row, int64_t key, Real product) const {
@@ -51,7 +54,7 @@ struct Rows {
 
   __device__ Real dropout_factor(const Row<Real>& row, int64_t key) const {
     if (drop_threshold == 0) return kept_factor;
-    const uint64_t element = stream.offset + row.position * all_keys + key;
+    const uint64_t element = stream.offset + row.first_draw + key;
     return philox(stream.current_key(), element / 4).words[element % 4] >= drop_threshold ? kept_factor
                                                                                           : Real(0);
   }
@@ -134,8 +137,6 @@ Rows<Real> rows_of(Queue& queue, const Tensor& scores, const kernels::AttentionI
   return {.tile = tile,
           .count = scores.numel() / tile.keys,
           .distance = scores.stride(-2),
-          .heads = inputs.query.size(1),
-          .all_keys = inputs.key.size(2),
           .layout = {inputs, [&](const Tensor& list) { return queue.use<const int64_t>(list); }},
           .bias = queue.use<Real>(inputs.bias),
           .bias_batch_stride = bias_stride(0),

@@ -1,0 +1,57 @@
+// SwiGLU and GeGLU. Backward keeps their two inputs, and neither the activation nor the result.
+
+#include <ramet/core/autograd/dropped.h>
+#include <ramet/core/fused_op.h>
+#include <ramet/core/kernels/gating.h>
+#include <ramet/core/ops/factories.h>
+#include <ramet/core/ops/transformer.h>
+
+namespace ramet {
+namespace {
+
+using kernels::Gate;
+
+Tensor decompose(const Tensor& gate, const Tensor& value, Gate activation) {
+  if (activation == Gate::Silu) return silu(gate) * value;
+  return gelu(gate, activation == Gate::Gelu ? GeluApproximation::None : GeluApproximation::Tanh) * value;
+}
+
+bool fits(const Tensor& gate, const Tensor& value, Gate /*activation*/) {
+  return gate.is_floating_point() && gate.dtype() == value.dtype() && gate.sizes() == value.sizes();
+}
+
+Tensor fused(const Tensor& gate, const Tensor& value, Gate activation) {
+  Op op(activation == Gate::Silu ? "swiglu" : "geglu", {gate, value});
+  const Tensor gates = gate.detach().contiguous();
+  const Tensor values = value.detach().contiguous();
+  const auto compute = [gates, values, activation] {
+    Tensor result = empty(gates.sizes(), gates.options());
+    kernels::gating(result, gates, values, activation);
+    return result;
+  };
+  Tensor out = compute();
+  if (!needs_grad(gate, value)) return out;
+
+  op.record(
+      out, {gate, value},
+      [activation, saved = std::array{op.save(gates), op.save(values)}](const Tensor& grad, const Node&) {
+        Gradients grads{empty(grad.sizes(), grad.options()), empty(grad.sizes(), grad.options())};
+        kernels::gating_backward(grads[0], grads[1], grad.contiguous(), saved[0].get(), saved[1].get(),
+                                 activation);
+        return grads;
+      });
+  autograd::remake_instead_of_saving(out, compute);
+  return out;
+}
+
+constexpr FusedOp kGating{decompose, fused, fits};
+
+}  // namespace
+
+Tensor swiglu(const Tensor& gate, const Tensor& value) { return kGating(gate, value, Gate::Silu); }
+
+Tensor geglu(const Tensor& gate, const Tensor& value, GeluApproximation approximate) {
+  return kGating(gate, value, approximate == GeluApproximation::Tanh ? Gate::GeluTanh : Gate::Gelu);
+}
+
+}  // namespace ramet
