@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/models/batch_generation.h>
 #include <ramet/models/generation.h>
 
 #include <algorithm>
@@ -14,6 +15,12 @@ Device device_of(const nn::Module& model) {
 
 }  // namespace
 
+void check_generation(const std::vector<int64_t>& prompt, const GenerationOptions& options) {
+  if (prompt.empty()) throw Error("Generation: the prompt needs at least one token");
+  if (options.context.value_or(1) < 1 || options.vocab_size.value_or(1) < 1)
+    throw Error("Generation: context and vocab_size must be positive");
+}
+
 Generation::Generation(nn::Module& model, std::vector<int64_t> prompt, const GenerationOptions& options)
     : model_(model),
       eval_mode_(model),
@@ -21,9 +28,7 @@ Generation::Generation(nn::Module& model, std::vector<int64_t> prompt, const Gen
       tokens_(std::move(prompt)),
       options_(options),
       sampler_(options.sampling) {
-  if (tokens_.empty()) throw Error("Generation: the prompt needs at least one token");
-  if (options.context.value_or(1) < 1 || options.vocab_size.value_or(1) < 1)
-    throw Error("Generation: context and vocab_size must be positive");
+  check_generation(tokens_, options);
 }
 
 int64_t Generation::next_token() {

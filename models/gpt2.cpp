@@ -2,10 +2,12 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/models/gpt2.h>
+#include <ramet/models/joined_samples.h>
 #include <ramet/models/part_calls.h>
 #include <ramet/nn/checkpointed.h>
 #include <ramet/nn/feed_forward.h>
 #include <ramet/nn/init.h>
+#include <ramet/nn/lora.h>
 
 #include <cmath>
 
@@ -50,8 +52,9 @@ nn::LayerNorm norm(const GPT2Options& options) {
   return nn::LayerNorm(options.n_embd, {.eps = options.layer_norm_epsilon});
 }
 
-/// [T, n_embd] for `ids` [N, T]. A plain table needs no lookup, since the positions are a range.
+/// [T, n_embd] for `ids` [N, T]. A plain table needs no lookup where the positions are a range.
 Tensor embed_positions(const nn::Child<nn::Embedding>& wpe, int64_t first, const Tensor& ids) {
+  if (const Tensor positions = joined_positions(); positions.defined()) return wpe(positions);
   if (nn::has_forward_of<nn::Embedding>(*wpe)) return wpe->weight.narrow(0, first, ids.size(1));
   return wpe(arange(first, first + ids.size(1), {kInt64, ids.device()}));
 }
@@ -65,14 +68,14 @@ GPT2Attention::GPT2Attention(const GPT2Options& options)
       dropout_(options.dropout) {}
 
 Tensor GPT2Attention::forward(const Tensor& x, nn::KeyValueCache* cache) const {
-  const double dropout_p = is_training() ? dropout_ : 0;
+  const AttentionOptions options{.dropout_p = is_training() ? dropout_ : 0};
   Tensor attended;
-  if (cache == nullptr) {
-    attended = packed_attention(c_attn(x), heads_, {.dropout_p = dropout_p, .is_causal = true});
+  if (cache == nullptr && !are_samples_continued()) {
+    attended = packed_attention(c_attn(x), heads_, causal_options(options));
   } else {
     std::vector<Tensor> parts = c_attn(x).chunk(3, -1);
     for (Tensor& part : parts) part = nn::split_heads(part, heads_);
-    attended = nn::merge_heads(nn::causal_attention(parts[0], parts[1], parts[2], dropout_p, cache));
+    attended = nn::merge_heads(attend_causally(parts[0], parts[1], parts[2], options, cache));
   }
   return dropout(c_proj(attended), dropout_, is_training());
 }
@@ -130,7 +133,7 @@ Tensor GPT2Transformer::forward(const Tensor& ids, LanguageModel::Cache* cache) 
     throw Error(fmt::format("GPT2: expected ids of [N, T] with T above 0, got {}", ids.sizes().str()));
   if (cache != nullptr) cache->resize(h->size());
   const int64_t first = cache != nullptr ? cache->front().length() : 0;
-  if (first + ids.size(1) > options_.n_positions) {
+  if (first + ids.size(1) > options_.n_positions && !joined_positions().defined()) {
     throw Error(fmt::format("GPT2: a sequence of {} tokens is longer than n_positions ({})",
                             first + ids.size(1), options_.n_positions));
   }
@@ -177,6 +180,12 @@ std::optional<LanguageModel::HeadInput> GPT2::forward_to_head(const Tensor& ids)
 void GPT2::fields(nn::Visitor& v) {
   v("transformer", transformer);
   v("lm_head", lm_head);
+}
+
+bool is_stock_gpt2(nn::Module& model) {
+  return typeid(model) == typeid(GPT2) &&
+         consists_of<GPT2, GPT2Transformer, nn::ModuleList<GPT2Block>, GPT2Block, GPT2Attention, GPT2MLP,
+                     nn::Embedding, nn::Linear, nn::LoRA, nn::LayerNorm>(model);
 }
 
 }  // namespace ramet::models

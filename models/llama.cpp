@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/transformer.h>
+#include <ramet/models/joined_samples.h>
 #include <ramet/models/llama.h>
 #include <ramet/models/part_calls.h>
 #include <ramet/models/rope_scaling.h>
 #include <ramet/nn/init.h>
+#include <ramet/nn/lora.h>
 
 #include <cmath>
 
@@ -118,21 +121,12 @@ Tensor normalized_heads(const Tensor& x, int64_t heads, const nn::Child<nn::RMSN
   return norm(x.reshape({x.size(0), x.size(1), heads, x.size(2) / heads})).transpose(1, 2);
 }
 
-/// `nn::causal_attention` with a window and a scale.
-Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, AttentionOptions options,
-              nn::KeyValueCache* cache) {
-  options.is_causal = true;
-  if (cache == nullptr) return scaled_dot_product_attention(query, key, value, options);
-  options.causal_offset = cache->length();
-  cache->append(key, value);
-  return scaled_dot_product_attention(query, cache->keys(), cache->values(), options);
-}
-
 /// The rotation that each layer gets. The frequencies are computed at each forward: as a member, they would
 /// be rounded along with the weights.
 class Rotations {
  public:
-  /// For the tokens whose `features` are [N, T, hidden_size], from position `first` on.
+  /// For the tokens whose `features` are [N, T, hidden_size], from position `first` on unless samples are
+  /// joined.
   Rotations(const LlamaOptions& options, const Tensor& features, int64_t first)
       : options_(options), global_(rotation(options.rope_theta, options.rope_scaling, features, first)) {
     if (options.rope_local_base_freq) local_ = rotation(*options.rope_local_base_freq, {}, features, first);
@@ -146,7 +140,9 @@ class Rotations {
   nn::Rotation rotation(double theta, const RopeScaling& scaling, const Tensor& features,
                         int64_t first) const {
     const TensorOptions real(features.dtype() == kFloat64 ? kFloat64 : kFloat32, features.device());
-    return {scaled_frequencies(head_dim(options_), theta, scaling, real), first, features.size(1)};
+    const Tensor frequencies = scaled_frequencies(head_dim(options_), theta, scaling, real);
+    if (const Tensor positions = joined_positions(); positions.defined()) return {frequencies, positions};
+    return {frequencies, first, features.size(1)};
   }
 
   const LlamaOptions& options_;
@@ -187,7 +183,7 @@ Tensor LlamaAttention::forward(const Tensor& x, const nn::Rotation& rotate, nn::
   const Tensor value = nn::split_heads(v_proj(x), key_heads_);
   const AttentionOptions options{
       .dropout_p = is_training() ? dropout_ : 0, .scale = scale_, .window = window_};
-  return o_proj(nn::merge_heads(attend(query, key, value, options, cache)));
+  return o_proj(nn::merge_heads(attend_causally(query, key, value, options, cache)));
 }
 
 void LlamaAttention::fields(nn::Visitor& v) {
@@ -206,9 +202,10 @@ LlamaMLP::LlamaMLP(const LlamaOptions& options)
       activation_(options.hidden_act) {}
 
 Tensor LlamaMLP::forward(const Tensor& x) const {
-  const Tensor gate =
-      activation_ == GateActivation::Silu ? silu(gate_proj(x)) : gelu(gate_proj(x), GeluApproximation::Tanh);
-  return down_proj(gate * up_proj(x));
+  const Tensor gate = gate_proj(x);
+  const Tensor up = up_proj(x);
+  return down_proj(activation_ == GateActivation::Silu ? swiglu(gate, up)
+                                                       : geglu(gate, up, GeluApproximation::Tanh));
 }
 
 void LlamaMLP::fields(nn::Visitor& v) {
@@ -309,6 +306,13 @@ std::optional<LanguageModel::HeadInput> Llama::forward_to_head(const Tensor& ids
 void Llama::fields(nn::Visitor& v) {
   v("model", model);
   v("lm_head", lm_head);
+}
+
+bool is_stock_llama(nn::Module& model) {
+  return typeid(model) == typeid(Llama) &&
+         consists_of<Llama, LlamaTransformer, nn::ModuleList<LlamaDecoderLayer>, LlamaDecoderLayer,
+                     LlamaAttention, LlamaMLP, nn::Embedding, nn::Linear, nn::LoRA, nn::RMSNorm,
+                     ZeroCenteredRMSNorm>(model);
 }
 
 }  // namespace ramet::models

@@ -1,5 +1,6 @@
-#include <ramet/models/generation.h>
+#include <ramet/models/batch_generation.h>
 #include <ramet/models/gpt2.h>
+#include <ramet/models/llama.h>
 #include <ramet/nn/init.h>
 
 #include <algorithm>
@@ -65,6 +66,46 @@ TEST_F(Generating, TheCacheChangesNothingAlsoOnceTheWindowSlides) {
   EXPECT_EQ(continued(*model, {.context = 2}), continued(without_cache, {.context = 2}));
   EXPECT_NE(continued(*model, {.sampling = {.seed = 1}}), expected);
   EXPECT_TRUE(model->is_training());
+}
+
+TEST_F(Generating, InBatchesGivesEachPromptWhatItGetsAlone) {
+  Llama windowed({.vocab_size = 23,
+                  .max_position_embeddings = 400,
+                  .hidden_size = 8,
+                  .intermediate_size = 8,
+                  .num_hidden_layers = 2,
+                  .num_attention_heads = 2,
+                  .num_key_value_heads = 1,
+                  .sliding_window = 4,
+                  .full_attention_layers = 0b10});
+  windowed.to(kFloat64);
+  for (const Tensor& parameter : windowed.parameters()) nn::init::normal_(parameter, 0, 0.7);
+  nn::Sequential foreign(model);
+
+  // The long prompts do not fit in one pass together, and the contexts of some slide.
+  constexpr std::array kLengths = {1, 6, 390, 395, 410, 2, 9};
+  for (nn::Module* module : std::array<nn::Module*, 3>{model.get(), &windowed, &foreign}) {
+    std::vector<GenerationRequest> requests;
+    std::vector<std::vector<int64_t>> found(kLengths.size());
+    std::vector<std::vector<int64_t>> expected(kLengths.size());
+    for (size_t i = 0; i < kLengths.size(); ++i) {
+      const std::vector<int64_t> prompt = randint(0, 23, {kLengths[i]}).to_vector<int64_t>();
+      const GenerationOptions options{.sampling = {.temperature = i % 2 == 0 ? 0.0 : 1.0, .seed = i},
+                                      .context = i == 6 || module == &foreign ? 12 : 1000,
+                                      .vocab_size = 22};
+      const size_t count = 1 + 5 * i % 11;
+      Generation alone(*module, prompt, options);
+      while (expected[i].size() < count) expected[i].push_back(alone.next_token());
+      requests.push_back({prompt, options, [&own = found[i], count](int64_t token) {
+                            own.push_back(token);
+                            return own.size() < count;
+                          }});
+    }
+    generate_in_batches(*module, requests, 5);
+    EXPECT_EQ(found, expected) << module->name();
+    EXPECT_TRUE(module->is_training());
+  }
+  EXPECT_ERROR(generate_in_batches(windowed, std::vector<GenerationRequest>(1), 2), "at least one token");
 }
 
 TEST_F(Generating, NeverDrawsFromThePaddingOfAVocabulary) {

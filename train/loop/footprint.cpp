@@ -3,6 +3,7 @@
 #include <ramet/core/runtime/meta.h>
 #include <ramet/nn/gradient_packing.h>
 #include <ramet/train/loop/footprint.h>
+#include <ramet/train/loop/heaviest_batch.h>
 #include <ramet/train/loop/replica.h>
 #include <algorithm>
 
@@ -33,7 +34,7 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   reset_peak_memory_stats(kMeta);
   const BatchPartition& partition = replica.partition();
   if (!parameters.empty()) {
-    const data::Batch batch = experiment.example_batch();
+    const data::Batch batch = heaviest_batch(experiment, replica.packed_targets());
     const int64_t last_size = experiment.train_sampler().batch_size(experiment.steps_per_epoch() - 1);
     // The optimizer's state exists from the second step on, and an epoch's last batch has other sizes.
     for (const int64_t step : {0, 1, 2}) {

@@ -1,6 +1,7 @@
 #include <ramet/core/tensor_making.h>
 #include <ramet/train/experiment/capture.h>
 #include <ramet/train/loop/replica.h>
+#include <ramet/train/tasks/packed_batch.h>
 
 #include <algorithm>
 
@@ -59,6 +60,8 @@ Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modul
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
       autocast_(experiment.precision() == "bf16") {
   training_parts_.total_steps = experiment.total_steps();
+  if (const auto* packing = dynamic_cast<const PackingTask*>(&experiment.task()))
+    packed_targets_ = packing->packed_targets(training_parts_);
   // The model's modules keep the keys that their own paths give them.
   if (!task_modules_.empty()) random_sites_.merge(nn::random_sites(*modules_));
   for (const auto& [name, parameter] : modules_->named_parameters())
@@ -130,14 +133,20 @@ void Replica::load_optimizer_state(const NamedTensors& state) {
   for (size_t i = 0; i < states.size(); ++i) update_groups_[i].load_state(states[i]);
 }
 
+bool Replica::is_packed(const data::Batch& share) const {
+  return std::ranges::any_of(packed_targets_,
+                             [&](const std::string& name) { return has_ignored_targets(share.at(name)); });
+}
+
 std::vector<Replica::Part> Replica::cut(const data::Batch& share, int64_t batch_size) const {
   const std::vector<int64_t> numbers = partition_.own_parts(batch_size);
+  const Device device = !device_.is_cpu() && is_packed(share) ? Device(kCPU) : device_;
   std::vector<Part> parts;
   for (int64_t taken = 0; const data::Range& place : partition_(batch_size)) {
     NamedTensors tensors = share.slice({std::exchange(taken, taken + place.count), place.count}).tensors();
     // Where a part lies in the share depends on the replicas, and its alignment may decide on a kernel.
     for (auto& [name, tensor] : tensors)
-      tensor = partition_.is_virtual() ? tensor.to(device_, /*copy=*/true) : borrow_on(tensor, device_);
+      tensor = partition_.is_virtual() ? tensor.to(device, /*copy=*/true) : borrow_on(tensor, device);
     parts.push_back({numbers[parts.size()], place, data::Batch(std::move(tensors))});
   }
   return parts;

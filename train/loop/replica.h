@@ -52,6 +52,8 @@ class Replica {
   bool has_several_optimizers() const { return update_groups_.size() > 1; }
   /// Of the gradients that it holds together.
   int64_t gradient_bytes() const;
+  /// Those of a `PackingTask`.
+  const std::vector<std::string>& packed_targets() const { return packed_targets_; }
   /// How many steps have run as a CUDA graph.
   int64_t graph_replays() const { return graph_ ? graph_->replays() : 0; }
 
@@ -79,7 +81,9 @@ class Replica {
   Communicator* group() const { return communicator_.size() > 1 ? &communicator_ : nullptr; }
   const MetricList& metrics() const { return experiment_.scoring().metrics; }
   TaskParts parts_with(nn::Module& model, bool training) const;
-  /// This replica's parts of a batch, on its device.
+  /// Whether the task will leave out the padding of `share`, which it must then get on the CPU.
+  bool is_packed(const data::Batch& share) const;
+  /// This replica's parts of a batch, on its device unless it `is_packed`.
   std::vector<Part> cut(const data::Batch& share, int64_t batch_size) const;
   // These two run all micro-batches, and return the batch's weight. The second is for virtual replicas.
   Tensor compute_gradients(const Pass& pass, const data::Batch& share);
@@ -101,6 +105,8 @@ class Replica {
   RandomSites random_sites_;
   std::unique_ptr<Loss> loss_;
   TaskParts training_parts_;
+  std::vector<std::string> packed_targets_;
+  int64_t most_packed_tokens_ = 0;          // In a part, since the last validation.
   std::vector<UpdateGroup> update_groups_;  // The first has the model.
   optim::Schedule schedule_;
   Meter meter_;

@@ -2,6 +2,7 @@
 
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/varying_sizes.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/train/loop/ema.h>
 #include <ramet/train/loop/part_sums.h>
@@ -73,17 +74,20 @@ class Replica::Step final : public TrainingStep {
     const WriteWatch buffers(replica_.plain_buffers_);
     set_gradients_of_others(group, false);
     const bool is_virtual = replica_.partition_.is_virtual();
+    const bool is_gpu = replica_.device_.is_cuda();
+    const bool stays_on_cpu = is_gpu && replica_.is_packed(share_);
     const auto work = [&](const data::Batch& batch) {
+      const VaryingSizesGuard varying_sizes(replica_.most_packed_tokens_);
       const Tensor weight = is_virtual ? replica_.compute_gradients_in_order(pass, batch)
                                        : replica_.compute_gradients(pass, batch);
       group.name().empty() ? replica_.meter_.add_loss({}, weight)
                            : replica_.meter_.add_mean({group.name() + "_loss", {}, weight});
     };
     if (replica_.graph_ && is_first && group.name().empty()) {
-      replica_.graph_->run(share_, number_, work);
+      replica_.graph_->run(share_, number_, work, stays_on_cpu);
     } else {
       // Micro-batches are views of it with or without a graph, since their alignment may decide on a kernel.
-      work(replica_.device_.is_cuda() ? share_.to(replica_.device_) : share_);
+      work(is_gpu && !stays_on_cpu ? share_.to(replica_.device_) : share_);
     }
     set_gradients_of_others(group, true);
     if (const std::optional<std::string> name = buffers.first_written()) {

@@ -1,5 +1,6 @@
 // A replica's share of a validation.
 
+#include <ramet/core/runtime/varying_sizes.h>
 #include <ramet/train/loop/replica.h>
 
 namespace ramet::train {
@@ -24,6 +25,10 @@ std::unique_ptr<ValidationTally> Replica::score(nn::Module& scored, const NextSh
   const nn::EvalGuard model_in_eval_mode(scored);
   const nn::EvalGuard others_in_eval_mode(others);
   const NoGradGuard no_grad;
+  // Validation leaves other blocks in the cache than training does.
+  most_packed_tokens_ = 0;
+  int64_t most_tokens = 0;
+  const VaryingSizesGuard varying_sizes(most_tokens);
   const Task& task = experiment_.task();
   const TaskParts parts = parts_with(scored, /*training=*/false);
   const data::Sampler sampler = experiment_.validation_sampler();
@@ -36,7 +41,7 @@ std::unique_ptr<ValidationTally> Replica::score(nn::Module& scored, const NextSh
       {
         const KeyedRandomGuard random(random_keys(seed_, step, place));
         const AutocastGuard autocast(autocast_);
-        tally->add(task.forward(parts, samples), samples, samples_before + place.first);
+        tally->add(task.forward(parts, samples), samples.to(device_), samples_before + place.first);
       }
       if (partition_.is_virtual())
         tally->end_part(task.weight(parts, samples).to(device_), place.count, samples_before + place.first);

@@ -45,18 +45,19 @@ StepGraph::StepGraph(std::vector<Tensor> parameters, const Options& options)
       obstacle_(known_obstacle(options)),
       streak_needed_(kWarmUpSteps) {}
 
-void StepGraph::run(const data::Batch& batch, int64_t step, const Work& work) {
+void StepGraph::run(const data::Batch& batch, int64_t step, const Work& work, bool is_packed) {
   if (!obstacle_) {
-    if (!holds_in_all_replicas(keeps_form(batch) && !profile::is_on())) release();
+    if (!holds_in_all_replicas(keeps_form(batch) && !is_packed && !profile::is_on())) release();
     if (!captured_ && streak_ >= streak_needed_) try_to_capture(batch, work);
     ++streak_;
-    // A profile does without graphs on purpose.
-    if (!profile::is_on()) ++steps_;
+    // A profile and a packed batch do without graphs on purpose.
+    if (!profile::is_on() && !is_packed) ++steps_;
     if (steps_ == kStepsBeforeVerdict && 2 * replays_ < steps_) {
       warn_of_lost_graph("most steps run", "too few pass between validations and batches of another shape");
     }
   }
   if (captured_) return replay(batch, step);
+  if (is_packed) return work(batch);
   work(batch.to(options_.device));
   // Not earlier, since a step that is itself at fault has just thrown its error again.
   if (obstacle_ && !std::exchange(has_warned_, true)) warn_of_lost_graph("steps run", *obstacle_);

@@ -29,7 +29,9 @@ class StepGraph {
   StepGraph(std::vector<Tensor> parameters, const Options& options);
 
   /// Has the effect of `work(batch.to(device))`, on parameters that have no gradients.
-  void run(const data::Batch& batch, int64_t step, const Work& work);
+  /// A batch that `is_packed` stays where it is, and no graph serves it, since its values decide on the
+  /// shapes.
+  void run(const data::Batch& batch, int64_t step, const Work& work, bool is_packed);
   /// Gives the graph's memory back, ahead of other work. Every replica calls it at the same point.
   void release();
   /// How many steps have run as a graph.

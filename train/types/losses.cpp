@@ -3,6 +3,7 @@
 #include <ramet/core/ops/transformer.h>
 #include <ramet/nn/linear.h>
 #include <ramet/train/types.h>
+#include <ramet/train/types/losses.h>
 
 namespace ramet::train {
 namespace {
@@ -242,6 +243,10 @@ Loss::Score Loss::score(const Tensor& outputs, const Tensor& targets) const {
 
 Loss::Score Loss::score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const {
   return score(nn::call_forward(head, features), targets);
+}
+
+bool scores_each_position_alone(const Loss& loss) {
+  return dynamic_cast<const CrossEntropy*>(&loss) != nullptr;
 }
 
 LossRegistry& loss_types() {
