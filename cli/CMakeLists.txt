@@ -28,6 +28,7 @@ ramet_add_layer(
           report/page.cpp report/plots.cpp
           run.cpp
           run_argument.cpp
+          sample_text.cpp
           signals.cpp
           templates.cpp
           templates/chat.cpp

@@ -1,10 +1,17 @@
+set(jinja
+  jinja/budget.cpp jinja/expression_parser.cpp jinja/filters.cpp jinja/lexer.cpp jinja/methods.cpp jinja/operators.cpp
+  jinja/printing.cpp jinja/statement_parser.cpp jinja/template.cpp jinja/text.cpp jinja/value.cpp)
+
 ramet_add_layer(data
   SOURCES
     batch.cpp byte_inputs.cpp checks.cpp dataset.cpp key_counts.cpp loader.cpp overlap.cpp sampler.cpp split.cpp
     synthetic.cpp workers.cpp
     arrays/array_dataset.cpp arrays/arrays.cpp arrays/column.cpp
+    chat/chat_template.cpp chat/chat_text.cpp chat/conversation.cpp chat/json_lines.cpp chat/line_forms.cpp
+    chat/sample_encoder.cpp chat/samples.cpp chat/scored_turns.cpp chat/sequences.cpp
     images/augment.cpp images/image_folder.cpp images/listing.cpp images/suggest.cpp images/transform.cpp
     images/verify.cpp
+    ${jinja}
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
@@ -15,3 +22,7 @@ ramet_add_layer(data
     tokenizer.h
   USES core io
   LIBRARIES nlohmann_json::nlohmann_json ramet_oniguruma Threads::Threads)
+
+# Tokenising takes most of a chat's time, and optimising these harder only lengthens the build.
+file(GLOB chat chat/*.cpp)
+set_source_files_properties(${chat} ${jinja} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -48,7 +48,6 @@ class Subset final : public Dataset {
 
   const DatasetPtr& whole() const { return whole_; }
 
- private:
   std::vector<int64_t> in_whole(std::span<const int64_t> indices) const {
     check_indices(indices, size());
     std::vector<int64_t> mapped(indices.size());
@@ -56,6 +55,7 @@ class Subset final : public Dataset {
     return mapped;
   }
 
+ private:
   template <class Result>
   Result pass_on(Result (Dataset::*get)(const BatchRequest&) const, BatchRequest request) const {
     const std::vector<int64_t> indices = in_whole(request.indices);
@@ -106,6 +106,12 @@ DatasetPtr whole_of(const Split& split) {
                              train->whole() == validation->whole() &&
                              train->size() + validation->size() == train->whole()->size();
   return complementary ? train->whole() : nullptr;
+}
+
+std::pair<const Dataset*, int64_t> place_in_whole(const Dataset& dataset, int64_t index) {
+  const auto* part = dynamic_cast<const Subset*>(&dataset);
+  if (part == nullptr) return {&dataset, index};
+  return place_in_whole(*part->whole(), part->in_whole({&index, 1}).front());
 }
 
 Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {

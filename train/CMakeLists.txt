@@ -15,6 +15,7 @@ ramet_add_layer(train
     experiment/adapter.cpp hugging_face/adapter_config.cpp serving/peft_export.cpp
     hub/address.cpp hub/cache.cpp hub/client.cpp hub/download.cpp hub/hub.cpp hub/listing.cpp hub/model_path.cpp
     hub/settings.cpp
+    hugging_face/chat.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
     loop/ema.cpp loop/fitting.cpp loop/footprint.cpp loop/moving_average.cpp loop/part_sums.cpp loop/replica.cpp
     loop/replica_step.cpp loop/replica_validation.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp

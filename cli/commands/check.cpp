@@ -1,5 +1,6 @@
 #include <ramet/cli/arguments.h>
 #include <ramet/cli/data_text.h>
+#include <ramet/cli/sample_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_config.h>
@@ -86,7 +87,16 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
                       {"config", experiment.config()}};
 }
 
-std::string summary_text(const train::Experiment& experiment, const train::Footprint& footprint) {
+std::string padding_text(const train::Experiment& experiment, const Padding& padding) {
+  return fmt::format(
+      "Tokens:     {} in an epoch, of which {} are scored\n"
+      "Padding:    {:.0f}% of the positions, with every sample as long as the longest, {}\n",
+      with_commas(padding.real), with_commas(padding.scored), 100 * padding.share(),
+      with_commas(experiment.data_info().input_shape.back()));
+}
+
+std::string summary_text(const train::Experiment& experiment, const train::Footprint& footprint,
+                         const std::optional<Padding>& padding) {
   std::vector<std::vector<std::string>> rows{{"Layer", "Type", "Output", "Parameters"}};
   for (const data::Field& field : experiment.inputs())
     rows.push_back(
@@ -105,6 +115,7 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
   text += fmt::format("Samples:    {} to train on, {} to validate on\n",
                       with_commas(size_of(experiment.data().train)),
                       with_commas(size_of(experiment.data().validation)));
+  if (padding) text += padding_text(experiment, *padding);
   text += fmt::format("Task:       {}\n", config["task"]["type"].string());
   text += fmt::format("Training:   {} steps ({} per epoch) of {} on {}, in {}\n",
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),
@@ -133,6 +144,7 @@ class Check final : public Command {
   Arguments arguments() override {
     return overrides_.after(
         {config_argument(config_),
+         {"--samples", &samples_, "Show the first N training samples as the model gets them", "N"},
          {"--device-memory", &device_memory_,
           "Plan for devices with this much memory each, and not with what is free", "GB"}});
   }
@@ -149,12 +161,17 @@ class Check final : public Command {
         train::dry_run(experiment, /*with_init=*/has_weights_at_hand(experiment.config()));
     Fit fit{room, footprint.reserved_bytes <= room};
     if (!fit.fits) fit.ways = train::ways_to_fit(experiment, room);
-    return {summary_json(experiment, footprint, fit),
-            summary_text(experiment, footprint) + memory_text(experiment, footprint, fit)};
+    const std::optional<Padding> padding = padding_of(experiment);
+    Result result{summary_json(experiment, footprint, fit),
+                  summary_text(experiment, footprint, padding) + memory_text(experiment, footprint, fit)};
+    if (padding) result.json.set("padding_share", padding->share());
+    if (samples_) add_samples(experiment, *samples_, result);
+    return result;
   }
 
  private:
   std::string config_;
+  std::optional<int64_t> samples_;
   std::optional<int64_t> device_memory_;
   Overrides overrides_;
 };

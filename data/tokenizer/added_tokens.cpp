@@ -25,10 +25,11 @@ const AddedToken* AddedTokens::longest_at(std::string_view text) const {
 }
 
 void AddedTokens::split(std::string_view text, std::vector<int32_t>& ids,
-                        const std::function<void(std::string_view)>& between) const {
+                        const std::function<void(std::string_view)>& between,
+                        const TokenFilter& counts) const {
   for (size_t at = 0; at < text.size();) {
     const AddedToken* longest = longest_at(text.substr(at));
-    if (longest == nullptr || longest->is_split) {
+    if (longest == nullptr || longest->is_split || (counts && !counts(longest->id))) {
       at += longest == nullptr ? 1 : longest->text.size();
       continue;
     }

@@ -14,14 +14,18 @@ class Encoder {
   Encoder(const TokenizerParts& parts, Follows follows, TokenIds& ids)
       : parts_(parts), follows_(follows), ids_(ids) {}
 
-  void encode(std::string_view text) {
-    parts_.verbatim_tokens.split(text, ids_, [&](std::string_view raw) {
-      const bool is_first = raw.begin() == text.begin();
-      std::string normal;
-      if (!parts_.normalizers.empty()) raw = normal = parts_.normalize(raw, is_first && follows_ == Follows::Text);
-      start_ = is_first && follows_ == Follows::Nothing ? std::to_address(raw.begin()) : nullptr;
-      parts_.normalized_tokens.split(raw, ids_, [&](std::string_view plain) { split(plain, 0); });
-    });
+  void encode(std::string_view text, const TokenFilter& counts) {
+    parts_.verbatim_tokens.split(
+        text, ids_,
+        [&](std::string_view raw) {
+          const bool is_first = raw.begin() == text.begin();
+          std::string normal;
+          if (!parts_.normalizers.empty())
+            raw = normal = parts_.normalize(raw, is_first && follows_ == Follows::Text);
+          start_ = is_first && follows_ == Follows::Nothing ? std::to_address(raw.begin()) : nullptr;
+          parts_.normalized_tokens.split(raw, ids_, [&](std::string_view plain) { split(plain, 0); }, counts);
+        },
+        counts);
   }
 
  private:
@@ -99,7 +103,8 @@ std::span<const int32_t> trimmed(std::span<const int32_t> text, const TokenizerP
 void check_growth(size_t before, size_t after) {
   constexpr size_t kMostGrowth = 32;
   if (after > kMostGrowth * before)
-    fail<InputError>("the normalizer makes a text more than {} times as long, which is the limit", kMostGrowth);
+    fail<InputError>("the normalizer makes a text more than {} times as long, which is the limit",
+                     kMostGrowth);
 }
 
 std::string replaced(std::string_view text, const Replace& step, size_t first_size) {
@@ -121,7 +126,8 @@ std::string TokenizerParts::normalize(std::string_view text, bool continues) con
     if (result.empty()) break;
     if (const auto* form = std::get_if<io::NormalForm>(&step)) result = io::normalize(result, *form);
     if (const auto* replace = std::get_if<Replace>(&step)) result = replaced(result, *replace, text.size());
-    if (const auto* prepend = std::get_if<Prepend>(&step); prepend && !continues) result.insert(0, prepend->text);
+    if (const auto* prepend = std::get_if<Prepend>(&step); prepend && !continues)
+      result.insert(0, prepend->text);
     check_growth(text.size(), result.size());
   }
   return result;
@@ -132,7 +138,7 @@ TokenIds TokenizerParts::encode_after(const TokenIds& before, std::string_view t
   return encode(text, added_ids.contains(before.back()) ? Follows::AddedToken : Follows::Text);
 }
 
-TokenIds TokenizerParts::encode(std::string_view text, Follows follows) const {
+TokenIds TokenizerParts::encode(std::string_view text, Follows follows, const TokenFilter& counts) const {
   if (!bpe) {
     const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
     return {bytes, bytes + text.size()};
@@ -142,7 +148,7 @@ TokenIds TokenizerParts::encode(std::string_view text, Follows follows) const {
   }
   TokenIds ids;
   ids.reserve(text.size());  // Pages that stay unused cost nothing, while growing would copy.
-  Encoder(*this, revision > 1 ? follows : Follows::Nothing, ids).encode(text);
+  Encoder(*this, revision > 1 ? follows : Follows::Nothing, ids).encode(text, counts);
   return ids;
 }
 

@@ -63,6 +63,8 @@ struct TokenizerParts {
   /// Each id as the file writes it.
   std::vector<std::string> spellings;
   std::unordered_set<int32_t> added_ids;
+  /// Those of them that the file calls special.
+  std::unordered_set<int32_t> special_ids;
   std::optional<int32_t> end_of_text;
   std::string json;
   int revision = Tokenizer::kRevision;
@@ -71,7 +73,7 @@ struct TokenizerParts {
 
   std::string normalize(std::string_view text, bool continues = false) const;
   /// The ids without `prefix` and `suffix`.
-  TokenIds encode(std::string_view text, Follows follows) const;
+  TokenIds encode(std::string_view text, Follows follows, const TokenFilter& counts = {}) const;
   /// A text that `continues` another gets no space before it.
   TokenIds encode(std::string_view text, bool continues = false) const {
     return encode(text, continues ? Follows::Text : Follows::Nothing);

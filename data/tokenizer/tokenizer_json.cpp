@@ -89,6 +89,7 @@ void read_added_token(const Json& entry, TokenizerParts& parts) {
   if (text.empty()) fail<InputError>("the normalizer leaves nothing of the added token {:?}", content);
   set_token(parts, id, content, parts.decoder ? parts.decoder->bytes_of(content) : content);
   parts.added_ids.insert(id);
+  if (member(entry, "special") == true) parts.special_ids.insert(id);
   if (parts.decoder && text != content) parts.decoder->normalized[content] = text;
   (normalized ? parts.normalized_tokens : parts.verbatim_tokens)
       .add({std::move(text), id, entry.value("lstrip", false), entry.value("rstrip", false),

@@ -5,3 +5,5 @@ ramet_add_tests(data
 
 # For tests/python/test_tokenizer.py.
 ramet_add_test_program(tokenize SOURCES tokenize.cpp LIBRARIES ramet::data)
+# For tests/python/test_jinja.py.
+ramet_add_test_program(render SOURCES render.cpp LIBRARIES ramet::data)
