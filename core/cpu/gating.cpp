@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/gating.cpp"
 #include <hwy/foreach_target.h>
 
+#include <ramet/core/cpu/rounding-inl.h>
 #include <ramet/core/cpu/simd_math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -32,7 +33,8 @@ void gating(const Tensor& out, const Tensor& gate, const Tensor& value, kernels:
     kernels::visit_gate(activation, [&]<class F> {
       for_each_pack_of<T>(out, [&](int64_t i, auto lanes) {
         const functors::Constants<V> none{V(0), V(0)};
-        lanes.store(results + i, F::value(lanes.load(gates + i), none) * lanes.load(values + i));
+        lanes.store(results + i,
+                    rounded_to<T>(F::value(lanes.load(gates + i), none)) * lanes.load(values + i));
       });
     });
   });
@@ -52,8 +54,8 @@ void gating_backward(const Tensor& grad_gate, const Tensor& grad_value, const Te
         const functors::Constants<V> none{V(0), V(0)};
         const V given = lanes.load(grads + i);
         const V x = lanes.load(gates + i);
-        lanes.store(to_gates + i, F::gradient(given * lanes.load(values + i), x, none));
-        lanes.store(to_values + i, given * F::value(x, none));
+        lanes.store(to_gates + i, F::gradient(rounded_to<T>(given * lanes.load(values + i)), x, none));
+        lanes.store(to_values + i, given * rounded_to<T>(F::value(x, none)));
       });
     });
   });

@@ -5,22 +5,27 @@
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/rotation.cpp"
 #include <hwy/foreach_target.h>
 
-#include <ramet/core/cpu/simd-inl.h>
+#include <ramet/core/cpu/rounding-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T, class Real>
-void rotate_row(T* out, const T* x, const Real* cos, const Real* sin, Real direction, int64_t half) {
+void rotate_row(T* out, const T* x, const Real* cos, const Real* sin, bool backwards, int64_t half) {
   using V = PackOf<T>;
   for_each_pack<T>(half, [&](int64_t i, auto lanes) {
     const V first = lanes.load(x + i);
     const V second = lanes.load(x + half + i);
     const V cosine = lanes.load(cos + i);
-    const V sine = lanes.load(sin + i) * V(direction);
-    lanes.store(out + i, first * cosine - second * sine);
-    lanes.store(out + half + i, second * cosine + first * sine);
+    const V sine = lanes.load(sin + i);
+    if (backwards) {
+      lanes.store(out + i, rounded_to<T>(first * cosine) + rounded_to<T>(second * sine));
+      lanes.store(out + half + i, rounded_to<T>(second * cosine) - rounded_to<T>(first * sine));
+    } else {
+      lanes.store(out + i, first * cosine - second * sine);
+      lanes.store(out + half + i, second * cosine + first * sine);
+    }
   });
 }
 
@@ -39,8 +44,7 @@ void rotation(const Tensor& out, const Tensor& x, const Tensor& cos, const Tenso
           const auto at = [&](size_t operand) {
             return offsets[operand] + row * rows.strides[operand].back();
           };
-          rotate_row(results + at(0), features + at(1), cosines + at(2), sines + at(2),
-                     Real(backwards ? -1 : 1), half);
+          rotate_row(results + at(0), features + at(1), cosines + at(2), sines + at(2), backwards, half);
         }
       });
     });

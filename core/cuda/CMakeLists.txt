@@ -47,6 +47,8 @@ target_compile_options(ramet_cuda PRIVATE --expt-relaxed-constexpr $<$<BOOL:${RA
 # nvcc may fuse other multiplications for a group of lanes than for a single element, and an update must not depend on
 # where a tensor is cut. These kernels wait for memory anyway.
 set_source_files_properties(update.cu PROPERTIES COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+# A rotation gives the bits of its separate ops.
+set_source_files_properties(rotation.cu PROPERTIES COMPILE_OPTIONS $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
 target_link_libraries(ramet_cuda PRIVATE ramet_cuda_host ${nvidia_libraries})
 target_link_options(ramet_cuda PRIVATE LINKER:--no-undefined LINKER:--as-needed)
 set_target_properties(ramet_cuda PROPERTIES

@@ -1,5 +1,5 @@
 #include <ramet/core/kernels/gating.h>
-#include <ramet/core/cuda/lanes.cuh>
+#include <ramet/core/cuda/rounding.cuh>
 
 namespace ramet::cuda {
 namespace {
@@ -9,7 +9,8 @@ __global__ void gating_kernel(T* out, const T* gate, const T* value, int64_t gro
   using V = Lanes<ComputeType<T>, N>;
   for_each_item(groups, [&](int64_t group) {
     const V x = load<N>(gate + group * N);
-    store(out + group * N, V::from([&](int k) { return F::value(x[k], {}); }) * load<N>(value + group * N));
+    store(out + group * N,
+          rounded_to<T>(V::from([&](int k) { return F::value(x[k], {}); })) * load<N>(value + group * N));
   });
 }
 
@@ -20,9 +21,9 @@ __global__ void gating_backward_kernel(T* grad_gate, T* grad_value, const T* gra
   for_each_item(groups, [&](int64_t group) {
     const V given = load<N>(grad + group * N);
     const V x = load<N>(gate + group * N);
-    const V of_activation = given * load<N>(value + group * N);
+    const V of_activation = rounded_to<T>(given * load<N>(value + group * N));
     store(grad_gate + group * N, V::from([&](int k) { return F::gradient(of_activation[k], x[k], {}); }));
-    store(grad_value + group * N, given * V::from([&](int k) { return F::value(x[k], {}); }));
+    store(grad_value + group * N, given * rounded_to<T>(V::from([&](int k) { return F::value(x[k], {}); })));
   });
 }
 

@@ -1,4 +1,5 @@
 #include <ramet/core/kernels/rotation.h>
+#include <ramet/core/cuda/rounding.cuh>
 #include <ramet/core/cuda/strided_index.cuh>
 
 #include <numeric>
@@ -8,7 +9,7 @@ namespace {
 
 template <class T, int N, class Real = ComputeType<T>>
 __global__ void rotation_kernel(const __grid_constant__ StridedIndex<3> rows, T* out, const T* x,
-                                const Real* cos, const Real* sin, Real direction, int64_t half) {
+                                const Real* cos, const Real* sin, bool backwards, int64_t half) {
   using V = Lanes<Real, N>;
   const int64_t groups = half / N;
   for_each_item(rows.items() * groups, [&](int64_t item) {
@@ -17,9 +18,15 @@ __global__ void rotation_kernel(const __grid_constant__ StridedIndex<3> rows, T*
     const V first = load<N>(x + offsets[1] + i);
     const V second = load<N>(x + offsets[1] + half + i);
     const V cosine = load<N>(cos + offsets[2] + i);
-    const V sine = load<N>(sin + offsets[2] + i) * V(direction);
-    store(out + offsets[0] + i, first * cosine - second * sine);
-    store(out + offsets[0] + half + i, second * cosine + first * sine);
+    const V sine = load<N>(sin + offsets[2] + i);
+    T* to = out + offsets[0] + i;
+    if (backwards) {
+      store(to, rounded_to<T>(first * cosine) + rounded_to<T>(second * sine));
+      store(to + half, rounded_to<T>(second * cosine) - rounded_to<T>(first * sine));
+    } else {
+      store(to, first * cosine - second * sine);
+      store(to + half, second * cosine + first * sine);
+    }
   });
 }
 
@@ -33,8 +40,7 @@ void rotation(const Tensor& out, const Tensor& x, const Tensor& cos, const Tenso
   visit_lanes(x.dtype(), run, {out, x, cos, sin}, [&]<class T, int N> {
     using Real = ComputeType<T>;
     launch(queue, rotation_kernel<T, N>, {blocks_for(queue, rows.items() * half / N)}, rows,
-           queue.use<T>(out), queue.use<T>(x), queue.use<Real>(cos), queue.use<Real>(sin),
-           Real(backwards ? -1 : 1), half);
+           queue.use<T>(out), queue.use<T>(x), queue.use<Real>(cos), queue.use<Real>(sin), backwards, half);
   });
 }
 

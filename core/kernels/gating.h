@@ -1,7 +1,7 @@
 #pragma once
 
 // activation(gate) * value, as in a gated MLP. All tensors are contiguous, and have the same sizes and one
-// floating dtype.
+// floating dtype, to which each step is rounded as it is between the separate ops.
 
 #include <ramet/core/kernels/dispatch.h>
 #include <ramet/core/kernels/unary_functors.h>

@@ -7,6 +7,7 @@ namespace ramet::kernels {
 
 /// Turns each pair of features i and i + dim / 2 by its angle, or `backwards`. `out` and `x` are [..., time,
 /// dim] with a last stride of 1. `cos` and `sin` are contiguous [time, dim / 2], in their compute dtype.
+/// It gives the bits of the separate ops, whose backward rounds each term to the dtype of `x`.
 inline constinit Kernel<void(const Tensor& out, const Tensor& x, const Tensor& cos, const Tensor& sin,
                              bool backwards)>
     rotation{"rotation"};

@@ -2,6 +2,7 @@
 
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/memory.h>
+#include <ramet/core/ops/rotation.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/core/packed_samples.h>
 #include <ramet/core/random.h>
@@ -62,6 +63,31 @@ TEST(Transformer, ANormKeepsAGradientThatOthersCanSee) {
   });
   sum(stream * 3 + normalized * x.detach()).backward();
   EXPECT_CLOSE(seen, full({4, 8}, 3.0));
+}
+
+TEST(Transformer, GatesAndRotationsGiveTheBitsOfTheSeparateOps) {
+  manual_seed(1);
+  const Tensor angles = randn({7, 24}, device(0));
+  for (const DType dtype : {kFloat32, kBFloat16}) {
+    const Tensor inputs = randn({2, 3, 7, 48}, device(0)).to(dtype);
+    const auto with_gradients = [&](const auto& compute) {
+      const Tensor x = inputs.clone().set_requires_grad();
+      const Tensor y = compute(x[0], x[1]);
+      y.backward(inputs[1]);
+      return cat({y.detach().flatten(), x.grad().flatten()});
+    };
+    const auto fused = [&](const Tensor& gate, const Tensor& value) {
+      return rotate_pairs(swiglu(gate, value), cos(angles), sin(angles));
+    };
+    const auto separate = [&](const Tensor& gate, const Tensor& value) {
+      const std::vector<Tensor> halves = (silu(gate) * value).chunk(2, -1);
+      return cat({halves[0] * cos(angles) - halves[1] * sin(angles),
+                  halves[1] * cos(angles) + halves[0] * sin(angles)},
+                 -1)
+          .to(dtype);
+    };
+    EXPECT_CLOSE(with_gradients(fused), with_gradients(separate), 0) << dtype;
+  }
 }
 
 TEST(Transformer, AGatedLayerKeepsOnlyItsTwoInputs) {

@@ -69,6 +69,23 @@ def test_a_run_fits_where_its_step_does(ramet, tmp_path, widths):
         assert peak_mb(ramet, *command, cap_mb=once + 50) < once, command
 
 
+def test_batches_of_changing_lengths_take_what_check_says(ramet, tmp_path):
+    random = np.random.default_rng(0)
+    ids = random.integers(2000, size=(160, 513))
+    lengths = random.lognormal(4, 1, size=(160, 1))
+    config = write_config(
+        tmp_path,
+        inputs=ids[:, :-1],
+        targets=np.where(np.arange(512) < lengths, ids[:, 1:], -100),
+        data={"validation": 0.2, "shuffle": True},
+        train={"batch_size": 8, "steps": 24, "devices": "cpu"},
+    )
+    sizes = {"hidden_size": 4, "intermediate_size": 600, "num_hidden_layers": 32, "num_attention_heads": 1}
+    (tmp_path / "net.json").write_text(json.dumps(config | {"model": layer("llama", **sizes)}))
+    peak = peak_mb(ramet, "train", "net.json", "--threads", 1) - peak_mb(ramet, "check", "net.json")
+    assert ramet.json("check", "net.json")["memory_mb"] == pytest.approx(peak, rel=0.15)
+
+
 def test_a_large_vocabulary_is_validated_in_the_memory_of_a_step(ramet, tmp_path):
     """All of a batch's logits would take 780 MB. The largest id is no target, as may happen by chance."""
     ids = np.random.default_rng(0).integers(49_999, size=(64, 129))

@@ -6,6 +6,7 @@
 #include <ramet/core/runtime/allocator.h>
 #include <ramet/core/tensor_making.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -28,7 +29,15 @@ class HostAllocator final : public Allocator {
   }
 
   void system_free(void* block, int64_t bytes) override {
-    bytes < kHugePage ? std::free(block) : static_cast<void>(munmap(block, bytes));
+    if (bytes >= kHugePage) return static_cast<void>(munmap(block, bytes));
+    drop_whole_pages(block, bytes);
+    std::free(block);
+  }
+
+  /// The C library would keep them resident, though the tensors that follow may be too large to reuse them.
+  static void drop_whole_pages(void* block, size_t bytes) {
+    const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    if (std::align(page, page, block, bytes) != nullptr) madvise(block, bytes / page * page, MADV_DONTNEED);
   }
 
   /// Large tensors are streamed through, and small pages would cost a TLB miss every 4 KiB. The C library
