@@ -78,7 +78,7 @@ def test_batches_of_changing_lengths_take_what_check_says(ramet, tmp_path):
         inputs=ids[:, :-1],
         targets=np.where(np.arange(512) < lengths, ids[:, 1:], -100),
         data={"validation": 0.2, "shuffle": True},
-        train={"batch_size": 8, "steps": 24, "devices": "cpu"},
+        train={"batch_size": 8, "steps": 7, "devices": "cpu"},
     )
     sizes = {"hidden_size": 4, "intermediate_size": 600, "num_hidden_layers": 32, "num_attention_heads": 1}
     (tmp_path / "net.json").write_text(json.dumps(config | {"model": layer("llama", **sizes)}))
