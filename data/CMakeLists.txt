@@ -15,7 +15,7 @@ ramet_add_layer(data
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
-    tokenizer/decoder.cpp tokenizer/stages_json.cpp
+    tokenizer/decoder.cpp tokenizer/gguf_vocabulary.cpp tokenizer/stages_json.cpp
     tokenizer/pattern.cpp tokenizer/splitter.cpp tokenizer/tokenizer.cpp tokenizer/tokenizer_json.cpp
   HEADERS
     arrays.h augment.h batch.h completions.h dataset.h image_folder.h loader.h sampler.h split.h synthetic.h table.h text.h

@@ -4,6 +4,7 @@ ramet_add_layer(io
     arrays/safetensors_header.cpp arrays/stored_array.cpp arrays/tensor_pieces.cpp
     files/atomic.cpp files/buffered_folder.cpp files/cache.cpp files/checksum.cpp files/folder_lock.cpp files/gzip.cpp
     files/input_file.cpp files/mapped_file.cpp files/posix.cpp files/unfinished.cpp files/walk.cpp
+    gguf/blocks.cpp gguf/writer.cpp
     images/image.cpp images/jpeg.cpp images/png.cpp
     net/load.cpp
     proto/event_log.cpp proto/onnx.cpp
@@ -17,3 +18,4 @@ ramet_add_layer(io
     utf8proc::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(ramet_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(proto/onnx.cpp PROPERTIES COMPILE_DEFINITIONS RAMET_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(gguf/blocks.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

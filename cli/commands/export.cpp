@@ -6,6 +6,7 @@
 #include <ramet/train/config/sources.h>
 #include <ramet/train/run/folder_kind.h>
 #include <ramet/train/serving/export.h>
+#include <ramet/train/serving/gguf_export.h>
 #include <ramet/train/serving/model_folder.h>
 #include <ramet/train/serving/onnx_export.h>
 
@@ -57,6 +58,27 @@ Result write_onnx(const Request& request) {
                                    fmt::join(summary.outputs, "\n  "))};
 }
 
+Result write_gguf(const Request& request) {
+  const train::GgufSummary summary = train::export_gguf(
+      request.checkpoint, request.output, request.dtype_name.value_or(train::gguf_dtypes().front()));
+  std::ranges::for_each(summary.warnings, warn);
+  int64_t tensors = 0;
+  Json types = Json::Object();
+  std::vector<std::string> counts;
+  for (const auto& [type, count] : summary.types) {
+    tensors += count;
+    types.set(type, count);
+    counts.push_back(fmt::format("{} in {}", count, type));
+  }
+  return {
+      Json::Object{{"path", request.output},
+                   {"tensors", tensors},
+                   {"types", types},
+                   {"chat_template", summary.has_chat_template}},
+      fmt::format("Wrote {} tensors ({}) to {}\n  {}; {} chat template\n", tensors, size_text(summary.bytes),
+                  request.output, fmt::join(counts, ", "), summary.has_chat_template ? "with the" : "no")};
+}
+
 /// The first is the default.
 std::vector<Format> formats() {
   return {
@@ -64,6 +86,7 @@ std::vector<Format> formats() {
       {"onnx", "ONNX Runtime", write_onnx},
       {"hf", "Transformers", write_tensors<train::export_hugging_face>},
       {"peft", "LoRA adapters in PEFT", write_tensors<train::export_peft>},
+      {"gguf", "llama.cpp", write_gguf, train::gguf_dtypes()},
   };
 }
 
@@ -106,7 +129,7 @@ class Export final : public Command {
     return run_.before(
         {{"--format", &format_, fmt::format("By default {}", fmt::join(uses, "; ")), "FORMAT", names},
          {"-o,--output", &output_, "The file or folder to write", "PATH"},
-         {"--dtype", &dtype_, "By default as trained", "DTYPE", dtypes},
+         {"--dtype", &dtype_, "By default as trained, and f16 for gguf", "DTYPE", dtypes},
          {"--weights",
           &weights_,
           "The moving average, or the last step's; by default those that were validated",

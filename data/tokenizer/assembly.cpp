@@ -97,7 +97,11 @@ class Editor {
     }
 
     size_t limit = std::max<size_t>(changes.embeddings.value_or(kMostTokens), vocab_.size());
-    for (const Json& token : own) limit = std::max(limit, token["id"].get<size_t>() + 1);
+    // The small Gemma 3 models come with a token for images, and have no embedding for it.
+    const bool is_gemma =
+        changes.stages && changes.stages->spaces == TokenizerChanges::Stages::Spaces::Replaced;
+    for (const Json& token : is_gemma ? Json::array() : own)
+      limit = std::max(limit, token["id"].get<size_t>() + 1);
     Json kept = Json::array();
     for (Json& token : numbered_tokens(tokens, vocab_)) {
       if (changes.split_special_tokens && special.contains(token["content"].get<std::string>()))
@@ -154,13 +158,17 @@ class Editor {
     if (stages.spaces == TokenizerChanges::Stages::Spaces::Replaced) {
       set(file_, "normalizer", replace(" ", kMark));
       set(file_, "pre_tokenizer",
-          {{"type", "Split"}, {"pattern", {{"String", " "}}}, {"behavior", "MergedWithPrevious"}, {"invert", false}});
+          {{"type", "Split"},
+           {"pattern", {{"String", " "}}},
+           {"behavior", "MergedWithPrevious"},
+           {"invert", false}});
     } else {
       const char* scheme = !stages.add_prefix_space ? "never" : stages.legacy ? "always" : "first";
       set(file_, "normalizer", nullptr);
       set(file_, "pre_tokenizer",
           {{"type", "Metaspace"}, {"replacement", kMark}, {"prepend_scheme", scheme}, {"split", false}});
-      if (stages.add_prefix_space) decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
+      if (stages.add_prefix_space)
+        decoders.push_back({{"type", "Strip"}, {"content", " "}, {"start", 1}, {"stop", 0}});
     }
     set(file_, "decoder", {{"type", "Sequence"}, {"decoders", decoders}});
     for (const char* key : {"byte_fallback", "fuse_unk"}) set(file_["model"], key, true);

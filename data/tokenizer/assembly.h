@@ -11,6 +11,11 @@
 
 namespace ramet::data {
 
+/// The pattern of words that Qwen's tokenizers split by.
+inline constexpr std::string_view kQwenWords =
+    R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
+    R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
+
 /// A byte-level BPE with GPT-2's pre-tokenizer, from the text of a vocab.json and the bytes of a merges.txt.
 std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
                                        std::string_view merges, std::string_view merges_name);

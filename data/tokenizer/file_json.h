@@ -50,6 +50,14 @@ inline Json numbered_tokens(const Json& tokens, const Json& vocab) {
   return numbered;
 }
 
+/// A merge is ["a", "b"], or in older files "a b".
+inline std::pair<std::string, std::string> merged_pair(const Json& merge) {
+  if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
+  const auto& text = merge.get_ref<const std::string&>();
+  const size_t space = text.find(' ');
+  return {text.substr(0, space), space == std::string::npos ? "" : text.substr(space + 1)};
+}
+
 /// Runs `read`, and puts `name` before any error. `kind` is what the file should have been.
 template <class Read>
 auto naming_file(std::string_view name, std::string_view kind, const Read& read) {

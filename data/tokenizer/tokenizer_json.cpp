@@ -40,14 +40,6 @@ void check_model(const Json& file) {
   if (!member(model, "unk_token").is_null()) require_off(model, "model", "fuse_unk");
 }
 
-/// A merge is ["a", "b"], or in older files "a b".
-std::pair<std::string, std::string> merged_pair(const Json& merge) {
-  if (!merge.is_string()) return {merge.at(0).get<std::string>(), merge.at(1).get<std::string>()};
-  const auto& text = merge.get_ref<const std::string&>();
-  const size_t space = text.find(' ');
-  return {text.substr(0, space), space == std::string::npos ? "" : text.substr(space + 1)};
-}
-
 void read_model(const Json& model, TokenizerParts& parts) {
   const auto& spelled = model.at("vocab").get_ref<const Json::object_t&>();
   if (spelled.empty()) fail<InputError>("model.vocab is empty");

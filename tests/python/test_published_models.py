@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import hugging_face as hf
+import llama_cpp
 from runs import ROOT, normal, write_config
 
 pytestmark = pytest.mark.pretrained
@@ -82,3 +83,15 @@ def test_the_resnet_of_timm_gives_its_logits(ramet, tmp_path):
     model = torchvision.models.resnet18().eval()  # The same network as timm's, under the same names.
     model.load_state_dict(load_file(folder / "model.safetensors"))
     hf.assert_close(hf.our_outputs(ramet), model(torch.from_numpy(images)))
+
+
+@pytest.mark.parametrize("name", ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_llama_cpp_gives_our_ids_and_our_text(ramet, tmp_path, name):
+    folder, file = download(name), tmp_path / "model.gguf"
+    assert not ramet("export", folder, "--format", "gguf", "-o", file).stderr
+    text = STORY + CHAT + (ROOT / "docs" / "text.md").read_text()
+    assert llama_cpp.ids(file, text) == AutoTokenizer.from_pretrained(folder).encode(text)
+    for prompt in {STORY, PROMPTS[name]}:
+        ours = ramet.json("generate", folder, "--prompt", prompt, "--max-tokens", 30, "--temperature", 0)
+        end = "<|im_end|> [end of text]\n" if prompt == CHAT else ""
+        assert llama_cpp.completion(file, prompt, 30).decode() == ours["completion"] + end

@@ -1,4 +1,5 @@
 #include <ramet/train/architectures/decoder.h>
+#include <ramet/train/architectures/decoder_gguf.h>
 
 #include <cmath>
 
@@ -64,6 +65,19 @@ void read_gemma(ConfigReader& file, Json& model) {
   file.require("use_bidirectional_attention", {false});
 }
 
+/// llama.cpp knows which layers slide only as a `sliding_window_pattern`.
+int64_t sliding_period(const GgufSource& source, const models::LlamaOptions& options) {
+  const auto fits = [&](int64_t period) {
+    return options.full_attention_layers ==
+           layers_where(options, [&](int64_t layer) { return (layer + 1) % period == 0; });
+  };
+  if (const int64_t stated = source.model["sliding_window_pattern"].integer(); fits(stated)) return stated;
+  for (int64_t period = 1; period <= options.num_hidden_layers + 1; ++period) {
+    if (fits(period)) return period;
+  }
+  refuse_for_gguf(source, "layer_types", "has full attention only in the last of each so many layers");
+}
+
 }  // namespace
 
 Architecture gemma3_text_architecture() {
@@ -91,6 +105,21 @@ Architecture gemma3_text_architecture() {
   std::vector<std::string>& passed_over = gemma.transformers.value().saved_constants;
   passed_over.insert(passed_over.end(), {"*vision_tower.*", "*multi_modal_projector.*"});
   return gemma;
+}
+
+GgufModel gemma3_text_gguf(const GgufSource& source) {
+  const models::LlamaOptions options = decoder_options(source);
+  GgufDecoder decoder{.architecture = "gemma3", .scalings = {models::RopeType::Linear}, .has_window = true};
+  // llama.cpp takes a model of this depth for the published 27B, and gives it that one's scale.
+  if (options.num_hidden_layers == 62)
+    decoder.attention_scale = 1 / std::sqrt(options.hidden_size / options.num_attention_heads);
+  GgufModel result = decoder_gguf(source, decoder);
+  const int64_t period = sliding_period(source, options);
+  if (period == 1) return result;
+  result.set_count("attention.sliding_window", options.sliding_window);
+  result.set_count("attention.sliding_window_pattern", period);
+  result.set_real("rope.freq_base_swa", *options.rope_local_base_freq);
+  return result;
 }
 
 }  // namespace ramet::train

@@ -1,5 +1,7 @@
+#include <fmt/format.h>
 #include <ramet/models/gpt2.h>
 #include <ramet/train/architectures/built_in.h>
+#include <ramet/train/architectures/gguf.h>
 #include <ramet/train/architectures/token_sizes.h>
 #include <ramet/train/types/layer_support.h>
 
@@ -82,6 +84,34 @@ Architecture gpt2_architecture() {
           .inputs = data::Meaning::Indices,
           .build = build_gpt2,
           .transformers = form};
+}
+
+GgufModel gpt2_gguf(const GgufSource& source) {
+  constexpr std::pair<const char*, const char*> kParts[] = {
+      {"ln_1", "attn_norm"}, {"attn.c_attn", "attn_qkv"}, {"attn.c_proj", "attn_output"},
+      {"ln_2", "ffn_norm"},  {"mlp.c_fc", "ffn_up"},      {"mlp.c_proj", "ffn_down"}};
+  const models::GPT2Options& options = dynamic_cast<const models::GPT2&>(source.layout).options();
+  GgufModel result{"gpt2"};
+  result.set_count("block_count", options.n_layer);
+  result.set_count("context_length", options.n_positions);
+  result.set_count("embedding_length", options.n_embd);
+  result.set_count("feed_forward_length", options.n_inner.value_or(4 * options.n_embd));
+  result.set_count("attention.head_count", options.n_head);
+  result.set_real("attention.layer_norm_epsilon", options.layer_norm_epsilon);
+
+  const auto weight = [&](const std::string& name) { return source.weights.at("transformer." + name); };
+  const auto add_layer = [&](const std::string& ours, const std::string& theirs) {
+    const Tensor values = weight(ours + ".weight");  // GPT-2's matrices are [in, out].
+    result.tensors.push_back({theirs + ".weight", values.dim() == 2 ? values.t() : values});
+    result.tensors.push_back({theirs + ".bias", weight(ours + ".bias")});
+  };
+  result.tensors = {{kGgufEmbedding, weight("wte.weight")}, {kGgufPositions, weight("wpe.weight")}};
+  for (int64_t layer = 0; layer < options.n_layer; ++layer) {
+    for (const auto& [ours, theirs] : kParts)
+      add_layer(fmt::format("h.{}.{}", layer, ours), fmt::format("blk.{}.{}", layer, theirs));
+  }
+  add_layer("ln_f", "output_norm");
+  return result;
 }
 
 }  // namespace ramet::train

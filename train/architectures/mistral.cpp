@@ -1,4 +1,5 @@
 #include <ramet/train/architectures/decoder.h>
+#include <ramet/train/architectures/decoder_gguf.h>
 
 namespace ramet::train {
 namespace {
@@ -28,5 +29,7 @@ Architecture mistral_architecture() {
                                .read = read_mistral,
                                .write = write_mistral});
 }
+
+GgufModel mistral_gguf(const GgufSource& source) { return decoder_gguf(source, llama_decoder()); }
 
 }  // namespace ramet::train

@@ -1,3 +1,4 @@
+#include <ramet/train/architectures/decoder_gguf.h>
 #include <ramet/train/architectures/qwen.h>
 
 namespace ramet::train {
@@ -11,6 +12,13 @@ Architecture qwen2_architecture() {
     options.qkv_bias = true;
   };
   return decoder_architecture(family);
+}
+
+GgufModel qwen2_gguf(const GgufSource& source) {
+  const models::LlamaOptions options = decoder_options(source);
+  if (*options.head_dim * options.num_attention_heads != options.hidden_size)
+    refuse_for_gguf(source, "head_dim", "takes it to be hidden_size / num_attention_heads");
+  return decoder_gguf(source, {.architecture = "qwen2"});
 }
 
 }  // namespace ramet::train

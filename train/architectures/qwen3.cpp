@@ -1,3 +1,4 @@
+#include <ramet/train/architectures/decoder_gguf.h>
 #include <ramet/train/architectures/qwen.h>
 
 namespace ramet::train {
@@ -12,5 +13,7 @@ Architecture qwen3_architecture() {
   };
   return decoder_architecture(family);
 }
+
+GgufModel qwen3_gguf(const GgufSource& source) { return decoder_gguf(source, {.architecture = "qwen3"}); }
 
 }  // namespace ramet::train

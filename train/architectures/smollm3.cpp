@@ -1,4 +1,5 @@
 #include <ramet/train/architectures/decoder.h>
+#include <ramet/train/architectures/decoder_gguf.h>
 
 namespace ramet::train {
 namespace {
@@ -45,6 +46,15 @@ Architecture smollm3_architecture() {
                                                  .pad_token_id = 128004},
                                .read = read_smollm3,
                                .write = write_switched_window});
+}
+
+GgufModel smollm3_gguf(const GgufSource& source) {
+  const models::LlamaOptions options = decoder_options(source);
+  if (options.unrotated_layers != layers_where(options, [](int64_t layer) { return (layer + 1) % 4 == 0; })) {
+    refuse_for_gguf(source, source.model.has("no_rope_layers") ? "no_rope_layers" : "no_rope_layer_interval",
+                    "leaves the rotation out in each fourth layer");
+  }
+  return decoder_gguf(source, {.architecture = "smollm3", .rotates_neighbours = true});
 }
 
 }  // namespace ramet::train

@@ -45,10 +45,7 @@ const TokenizerClass kClasses[] = {
     {"Qwen2Tokenizer",
      " qwen2 qwen2_moe qwen3 qwen3_moe ",
      {nullptr, kEnd, kEnd, nullptr, kEnd},
-     {.nfc = true,
-      .words = R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*)"
-               R"(|\s*[\r\n]+|\s+(?!\S)|\s+)",
-      .plain_special_tokens = true}},
+     {.nfc = true, .words = data::kQwenWords, .plain_special_tokens = true}},
     {"RobertaTokenizer",
      " roberta bart longformer ",
      {"<s>", "</s>", "<unk>", "</s>", "<pad>", "<s>", "<mask>"},
@@ -110,7 +107,8 @@ const std::string& content_of(const Json& token) {
 void refuse_sentencepiece(const std::filesystem::path& file) {
   fail<InputError>(
       "{}: Ramet does not read SentencePiece's files, but the {} that Transformers makes of them: "
-      "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER), with sentencepiece and protobuf installed",
+      "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER), with sentencepiece and protobuf "
+      "installed",
       file.string(), kTokenizerFile);
 }
 
