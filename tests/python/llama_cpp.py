@@ -10,6 +10,7 @@ import numpy as np
 
 # By default, attention rounds its keys and values to 16 bits.
 EXACT = ["-t", 1, "-ctk", "f32", "-ctv", "f32", "-fa", "off", "--no-warmup", "-fit", "off"]
+STOPPED = b" [end of text]\n"
 
 
 def run(program: str, *arguments, **options) -> bytes:
@@ -25,7 +26,7 @@ def ids(file: Path, text: str) -> list[int]:
 
 
 def completion(file: Path, prompt: str, tokens: int, *more) -> bytes:
-    """The greedy continuation. If an end token stops it, that follows, and " [end of text]"."""
+    """The greedy continuation. If an end token stops it, that follows, and `STOPPED`."""
     arguments = ["-m", file, "-p", prompt, "-n", tokens, "--temp", 0, "--special", "--no-escape", *EXACT]
     text = run("llama-completion", *arguments, "--no-display-prompt", *(more or ["-no-cnv"]))
     return text.removesuffix(b"\n\n")

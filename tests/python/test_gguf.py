@@ -61,10 +61,19 @@ def bytes_of(tokens: list[str], is_byte_level: bool) -> bytes:
     return b"".join(pieces.get(token, token.replace(byte_fallback.MARK, " ").encode()) for token in tokens)
 
 
+def shown(ids: list[int], tokenizer, is_byte_level=True) -> bytes:
+    """What llama.cpp prints. It also stops at <|endoftext|>, whatever the file says."""
+    tokens = tokenizer.convert_ids_to_tokens(ids)
+    ends = [index for index, token in enumerate(tokens) if token in [hf.END, tokenizer.eos_token]]
+    if not ends:
+        return bytes_of(tokens, is_byte_level)
+    return bytes_of(tokens[: ends[0] + 1], is_byte_level) + llama_cpp.STOPPED
+
+
 def assert_same_text(ramet, source, tokenizer, is_byte_level=True) -> None:
     ours = ramet.json("generate", source, "--prompt", PROMPT, "--max-tokens", 12, "--temperature", 0)
-    expected = bytes_of(tokenizer.convert_ids_to_tokens(ours["tokens"]), is_byte_level)
-    assert llama_cpp.completion(ramet.folder / "out.gguf", PROMPT, 12) == expected
+    ids = ours["tokens"] + [tokenizer.eos_token_id] * (ours["stop_reason"] == "end_of_text")
+    assert llama_cpp.completion(ramet.folder / "out.gguf", PROMPT, 12) == shown(ids, tokenizer, is_byte_level)
 
 
 @pytest.mark.parametrize("name", MODELS)

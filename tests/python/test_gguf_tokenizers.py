@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
@@ -13,7 +14,7 @@ import hugging_face as hf
 import llama_cpp
 from byte_fallback import MARK
 from runs import assert_mentions
-from test_gguf import PROMPT, bytes_of, export, save
+from test_gguf import PROMPT, export, save, shown
 from test_tokenizer import LLAMA_3_WORDS, PLAIN_BYTES, PROSE, TEXTS
 
 TEXT = PROSE[:3000] + "".join(TEXTS[1:6]) + "a  b   c    d      e\n\n<new> of<new>the</s>of</s> the"
@@ -84,8 +85,16 @@ def test_a_run_of_spaces_that_is_an_added_token_prints_as_spaces(export_with, tm
     assert b"259 -> '  '" in shown
 
 
+def test_without_its_space_llama_cpp_gives_the_ids_of_a_chat(export_with, tmp_path):
+    tokenizer, chat = byte_fallback.train("first"), "<s>the title</s> of</s>the"
+    setting = export_with(tokenizer).split()[-1]
+    arguments = ["-m", tmp_path / "out.gguf", "-p", chat, "--override-kv", setting, *llama_cpp.EXACT]
+    llama_cpp.run("llama-debug", *arguments, "--save-logits", "--logits-output-dir", tmp_path)
+    theirs = np.fromfile(tmp_path / "llamacpp-out-tokens.bin", np.int32)
+    assert theirs.tolist() == tokenizer.encode(chat).ids
+
+
 def test_a_tokenizer_that_llama_cpp_follows_on_most_texts_gets_a_warning(export_with):
-    assert_mentions(export_with(byte_fallback.train("first")), "warning", "add_space_prefix")
     assert_mentions(export_with(byte_fallback.train("always")), "warning", "even where there is one")
     fewer = [pair for pair in byte_fallback.vocabulary(700)[1] if pair != (MARK, MARK * 3)]
     assert_mentions(export_with(byte_fallback.train("gemma", merges=fewer)), "warning", f'"{MARK * 3}"')
@@ -117,11 +126,11 @@ def test_llama_cpp_stops_at_each_end_token(ramet, tmp_path):
     tokens = ramet.json("generate", "base", "--prompt", PROMPT, "--max-tokens", 4, "--temperature", 0)[
         "tokens"
     ]
-    expected = bytes_of(hf.small_tokenizer().convert_ids_to_tokens(tokens), is_byte_level=True)
+    expected = shown(tokens, hf.small_tokenizer())
     for ends in [[tokens[-1], 0, 298, 299], [0, 299, tokens[-1]]]:
         hf.edit_json(tmp_path / "base" / "generation_config.json", eos_token_id=ends)
         assert ("will not stop" in export(ramet).stderr) == (len(ends) == 4)
-        assert llama_cpp.completion(tmp_path / "out.gguf", PROMPT, 12) == expected + b" [end of text]\n"
+        assert llama_cpp.completion(tmp_path / "out.gguf", PROMPT, 12) == expected + llama_cpp.STOPPED
 
 
 @torch.no_grad()
@@ -137,7 +146,7 @@ def test_llama_cpp_chats_by_the_folders_template(ramet, tmp_path):
     inputs = tokenizer.apply_chat_template([{"role": "user", "content": "the title"}], return_tensors="pt")
     reply = model.generate(**inputs, max_new_tokens=8, do_sample=False)[0, inputs.input_ids.shape[1] :]
     theirs = llama_cpp.completion(tmp_path / "out.gguf", "the title", 8, "--jinja", "--single-turn")
-    assert theirs == bytes_of(tokenizer.convert_ids_to_tokens(reply), is_byte_level=True)
+    assert theirs == shown(reply, tokenizer)
 
 
 def test_gemmas_token_for_images_needs_no_embedding(ramet, tmp_path):

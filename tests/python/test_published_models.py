@@ -93,5 +93,5 @@ def test_llama_cpp_gives_our_ids_and_our_text(ramet, tmp_path, name):
     assert llama_cpp.ids(file, text) == AutoTokenizer.from_pretrained(folder).encode(text)
     for prompt in {STORY, PROMPTS[name]}:
         ours = ramet.json("generate", folder, "--prompt", prompt, "--max-tokens", 30, "--temperature", 0)
-        end = "<|im_end|> [end of text]\n" if prompt == CHAT else ""
+        end = "<|im_end|> [end of text]\n" if ours["stop_reason"] == "end_of_text" else ""
         assert llama_cpp.completion(file, prompt, 30).decode() == ours["completion"] + end

@@ -28,7 +28,7 @@ struct GgufSource {
   /// What `model` builds, on `meta`.
   const nn::Module& layout;
   /// Under every name of `layout`.
-  std::map<std::string, Tensor> weights;
+  std::map<std::string, Tensor> weights = {};
 };
 
 struct GgufModel {

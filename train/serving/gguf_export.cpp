@@ -41,22 +41,6 @@ void check_replaceable(const Checkpoint& checkpoint, const fs::path& file) {
     fail<InputError>("{}: the export would overwrite a file of the model's folder", file.string());
 }
 
-/// Checks the weights against `layout`. A folder may hold a tied tensor under either of its names.
-std::map<std::string, Tensor> weights_by_name(nn::Module& layout, const Checkpoint& checkpoint) {
-  const NamedTensors stored = under_names_of(layout, plain_weights(checkpoint));
-  load_weights(layout, stored);
-  std::map<std::string, Tensor> weights;
-  for (const auto& [name, tensor] : stored) weights.emplace(name, tensor);
-  const NamedTensors members = layout.state_dict();
-  for (const NamedTensor& member : members) {
-    for (auto twin = members.begin(); twin != members.end() && !weights.contains(member.name); ++twin) {
-      if (twin->tensor.is_same(member.tensor) && weights.contains(twin->name))
-        weights.emplace(member.name, weights[twin->name]);
-    }
-  }
-  return weights;
-}
-
 /// As in llama.cpp's tools: its kernels take vectors and positions only in float32, the head suffers most
 /// from four bits, and rows that are no whole number of blocks stay in float16.
 void choose_types(GgufModel& model, const io::GgufType& wanted) {
@@ -93,7 +77,9 @@ GgufSummary export_gguf(const Checkpoint& checkpoint, const fs::path& file, std:
   const Experiment experiment =
       Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
   const ModulePtr layout = experiment.make_model(kMeta);
-  GgufModel model = form({experiment.config()["model"], *layout, weights_by_name(*layout, checkpoint)});
+  GgufSource source{experiment.config()["model"], *layout};
+  for (const auto& [name, tensor] : plain_weights(checkpoint)) source.weights.emplace(name, tensor);
+  GgufModel model = form(source);
   choose_types(model, *named->second);
 
   io::GgufMetadata metadata =
