@@ -1,8 +1,8 @@
 """llama.cpp gives a tokenizer's ids from a GGUF export, and stops and chats as the folder says."""
 
 import json
+import re
 
-import numpy as np
 import pytest
 import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
@@ -88,10 +88,10 @@ def test_a_run_of_spaces_that_is_an_added_token_prints_as_spaces(export_with, tm
 def test_without_its_space_llama_cpp_gives_the_ids_of_a_chat(export_with, tmp_path):
     tokenizer, chat = byte_fallback.train("first"), "<s>the title</s> of</s>the"
     setting = export_with(tokenizer).split()[-1]
-    arguments = ["-m", tmp_path / "out.gguf", "-p", chat, "--override-kv", setting, *llama_cpp.EXACT]
-    llama_cpp.run("llama-debug", *arguments, "--save-logits", "--logits-output-dir", tmp_path)
-    theirs = np.fromfile(tmp_path / "llamacpp-out-tokens.bin", np.int32)
-    assert theirs.tolist() == tokenizer.encode(chat).ids
+    options = ["-no-cnv", "--override-kv", setting, "--verbose-prompt", "--log-file", tmp_path / "log"]
+    llama_cpp.completion(tmp_path / "out.gguf", chat, 1, *options)
+    theirs = re.findall(rb"(\d+) -> '", (tmp_path / "log").read_bytes())
+    assert list(map(int, theirs)) == tokenizer.encode(chat).ids
 
 
 def test_a_tokenizer_that_llama_cpp_follows_on_most_texts_gets_a_warning(export_with):
@@ -131,6 +131,16 @@ def test_llama_cpp_stops_at_each_end_token(ramet, tmp_path):
         hf.edit_json(tmp_path / "base" / "generation_config.json", eos_token_id=ends)
         assert ("will not stop" in export(ramet).stderr) == (len(ends) == 4)
         assert llama_cpp.completion(tmp_path / "out.gguf", PROMPT, 12) == expected + llama_cpp.STOPPED
+
+
+def test_the_token_that_ends_a_turn_is_an_end_token(ramet, tmp_path):
+    save(tmp_path / "base", "llama")
+    template = "{% for m in messages %}{{ m.role }}: {{ m.content + bos_token }}{% endfor %}"
+    (tmp_path / "base" / "chat_template.jinja").write_text(template)
+    export(ramet)
+    keys = llama_cpp.keys(tmp_path / "out.gguf")
+    ids = [keys[f"tokenizer.ggml.{role}_token_id"] for role in ["eos", "eot"]]
+    assert hf.small_tokenizer().convert_ids_to_tokens(ids) == [hf.STOP, hf.BEGIN]
 
 
 @torch.no_grad()

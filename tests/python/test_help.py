@@ -30,7 +30,7 @@ def test_each_command_has_an_example_that_it_parses(ramet):
     [
         ("ramet e", ["eval", "export"]),
         ("ramet train net.json --s", ["--stop-after", "--set"]),
-        ("ramet export run --dtype f", ["float32", "float16"]),
+        ("ramet export run --dtype f", ["float32", "float16", "f16", "f32"]),
         ("ramet completion z", ["zsh"]),
         ("ramet train n", []),
     ],

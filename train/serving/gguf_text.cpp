@@ -1,11 +1,10 @@
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/gguf_vocabulary.h>
 #include <ramet/data/tokenizer/parts.h>
+#include <ramet/train/hugging_face/chat.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/serving/gguf_text.h>
-
-#include <filesystem>
 
 namespace ramet::train {
 namespace {
@@ -49,14 +48,8 @@ void add_ends(const std::vector<int64_t>& ends, const data::TokenizerParts& part
   }
 }
 
-void add_special_tokens(const Preprocessing& preprocessing, const data::Tokenizer& tokenizer,
-                        io::GgufMetadata& keys, std::vector<std::string>& warnings) {
-  const data::TokenizerParts& parts = data::TokenizerParts::of(tokenizer);
-  std::vector<int64_t> ends = hugging_face::end_tokens(preprocessing, tokenizer);
-  if (ends.empty()) ends.push_back(stand_in_end(parts));
-  add_ends(ends, parts, keys, warnings);
-
-  set_id(keys, "bos", ends.front());
+void add_other_tokens(const Preprocessing& preprocessing, const data::TokenizerParts& parts,
+                      io::GgufMetadata& keys) {
   for (const auto& [setting, role] :
        {std::pair{"bos_token", "bos"}, {"pad_token", "padding"}, {"unk_token", "unknown"}}) {
     const Json token = tokenizer_setting(preprocessing, setting);
@@ -75,17 +68,7 @@ void add_special_tokens(const Preprocessing& preprocessing, const data::Tokenize
 }
 
 /// A folder may have several, by name. llama.cpp takes "tool_use" for a chat with tools.
-void add_chat_templates(const Preprocessing& preprocessing, io::GgufMetadata& keys) {
-  std::map<std::string, std::string> named;
-  for (const Json& entry : tokenizer_setting(preprocessing, "chat_template").as_list()) {
-    if (entry.is_string()) named["default"] = entry.string();
-    if (entry.is_object()) named[entry["name"].string()] = entry["template"].string();
-  }
-  for (const auto& [name, content] : preprocessing.source_files) {
-    const std::filesystem::path file = name;
-    if (hugging_face::kind_of_file(name) == hugging_face::FileKind::Template && file.has_parent_path())
-      named[file.stem().string()] = content;
-  }
+void add_chat_templates(const std::map<std::string, std::string>& named, io::GgufMetadata& keys) {
   std::vector<std::string> others;
   for (const auto& [name, source] : named) {
     if (name != "default") others.push_back(name);
@@ -101,8 +84,18 @@ io::GgufMetadata gguf_text_keys(const Preprocessing& preprocessing, int64_t embe
   const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer();
   if (!tokenizer) fail<InputError>("the format gguf needs a tokenizer, and this run has none");
   io::GgufMetadata keys = data::gguf_vocabulary(*tokenizer, embeddings, warnings);
-  add_special_tokens(preprocessing, *tokenizer, keys, warnings);
-  add_chat_templates(preprocessing, keys);
+  const data::TokenizerParts& parts = data::TokenizerParts::of(*tokenizer);
+  std::vector<int64_t> ends = hugging_face::end_tokens(preprocessing, *tokenizer);
+  if (const std::optional<data::ChatTemplate> chat = hugging_face::chat_template(preprocessing, *tokenizer)) {
+    add_chat_templates(chat->sources(), keys);
+    const std::optional<int64_t> end = chat->end_of_turn();
+    // It comes early, so that it is among those that llama.cpp takes.
+    if (end && std::ranges::count(ends, *end) == 0) ends.insert(ends.begin() + (ends.empty() ? 0 : 1), *end);
+  }
+  if (ends.empty()) ends.push_back(stand_in_end(parts));
+  add_ends(ends, parts, keys, warnings);
+  set_id(keys, "bos", ends.front());  // Unless the tokenizer names one.
+  add_other_tokens(preprocessing, parts, keys);
   return keys;
 }
 
