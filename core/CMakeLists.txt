@@ -2,6 +2,7 @@ ramet_add_layer(core
   SOURCES
     check.cpp device.cpp dims.cpp dtype.cpp message_text.cpp op.cpp print.cpp strides.cpp tensor.cpp tensor_making.cpp
     tensor_methods.cpp
+    compressed.cpp cpu/matmul/compressed_factor.cpp cpu/quantize.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
     cpu/batch_norm.cpp cpu/convert.cpp cpu/cross_entropy.cpp cpu/elementwise.cpp cpu/extremes.cpp cpu/indexing.cpp
     cpu/layer_norm.cpp cpu/pooling.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/transpose.cpp cpu/update.cpp

@@ -1,5 +1,6 @@
 // A tensor's properties, and access to its elements.
 
+#include <ramet/core/compressed.h>
 #include <ramet/core/op.h>
 #include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
@@ -55,6 +56,10 @@ bool Tensor::is_alias_of(const Tensor& other) const {
 void* Tensor::data_ptr() const {
   RAMET_CHECK(!is_sparse(), "data_ptr: a sparse tensor has no block of elements; use values() or to_dense()");
   RAMET_CHECK(!is_meta() || !is_observed(), "data_ptr: a tensor that is traced on meta has no elements");
+  RAMET_CHECK(!impl().storage->compressed,
+              "this op needs plain elements, but the frozen weight {} is held as {}; give it a clone() of the "
+              "weight, or set train.frozen_dtype to float32",
+              sizes(), compression_name(impl().storage->compressed->format));
   auto* data = static_cast<std::byte*>(impl().storage->data());
   return data == nullptr ? nullptr : data + storage_offset() * element_size(dtype());
 }
@@ -71,7 +76,7 @@ Tensor Tensor::on_host(DType dtype) const {
 
 Scalar Tensor::item() const {
   RAMET_CHECK(numel() == 1, "item: the tensor must have one element, but its sizes are {}", sizes());
-  const Tensor host = is_cpu() && !is_sparse() ? *this : on_host(dtype());
+  const Tensor host = is_cpu() && !is_sparse() ? decompressed(*this) : on_host(dtype());
   Scalar value;
   visit_dtype(dtype(), [&]<class T> {
     using Plain = std::conditional_t<std::is_arithmetic_v<T>, T, float>;

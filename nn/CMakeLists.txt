@@ -5,6 +5,7 @@ ramet_add_layer(nn
     moving_average.cpp normalization.cpp parameter.cpp pooling.cpp residual_stream.cpp rotary.cpp upsampling.cpp
     detail/clone.cpp detail/field_audit.cpp detail/forward_table.cpp detail/overlapping_views.cpp detail/print.cpp
     detail/state_dict.cpp detail/tree.cpp
+    detail/deferred_weights.cpp
   HEADERS activations.h child.h containers.h conv.h dropout.h embedding.h feed_forward.h flatten.h init.h linear.h losses.h
           module.h nn.h normalization.h parameter.h pooling.h visitor.h
           attention.h checkpointed.h lora.h residual_stream.h rotary.h upsampling.h data_parallel.h moving_average.h

@@ -1,11 +1,28 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/distributed/batch_span.h>
+#include <ramet/core/ops/factories.h>
 #include <ramet/nn/data_parallel.h>
 
 namespace ramet::nn {
 namespace {
 
+/// Its parts may be shared with a clone, so what arrives goes into new ones.
+void broadcast_compressed(const Tensor& tensor, Communicator& communicator, const std::string& purpose) {
+  CompressedMatrix matrix = *compressed_matrix(tensor);
+  for (Tensor* part : {&matrix.blocks, &matrix.left, &matrix.right}) {
+    if (!part->defined()) continue;
+    if (communicator.rank() != 0) *part = empty_like(*part);
+    communicator.broadcast(*part, 0, purpose);
+  }
+  tensor.copy_(with_matrix(tensor, std::move(matrix), tensor.options()));
+}
+
 void broadcast_each(const NamedTensors& tensors, Communicator& communicator) {
-  for (const auto& [name, tensor] : tensors) communicator.broadcast(tensor, 0, "the broadcast of " + name);
+  for (const auto& [name, tensor] : tensors) {
+    const std::string purpose = "the broadcast of " + name;
+    is_compressed(tensor) ? broadcast_compressed(tensor, communicator, purpose)
+                          : communicator.broadcast(tensor, 0, purpose);
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/nn/detail/deferred_weights.h>
 #include <ramet/nn/embedding.h>
 
 namespace ramet::nn {
@@ -9,7 +10,7 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
   RAMET_CHECK(num_embeddings > 0 && embedding_dim > 0,
               "Embedding: num_embeddings and embedding_dim must be positive, got {} and {}", num_embeddings,
               embedding_dim);
-  const Tensor table = randn({num_embeddings, embedding_dim});
+  const Tensor table = empty({num_embeddings, embedding_dim}, DeferredWeights::device_of_next()).normal_();
   if (options.padding_idx) {
     const int64_t row = *options.padding_idx;
     RAMET_CHECK(row >= -num_embeddings && row < num_embeddings,
@@ -18,6 +19,7 @@ Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const Embedd
     table[row].zero_();
   }
   weight = table;
+  DeferredWeights::note(weight);
 }
 
 std::string Embedding::extra_repr() const {

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/nn/detail/affine.h>
+#include <ramet/nn/detail/deferred_weights.h>
 #include <ramet/nn/detail/print.h>
 #include <ramet/nn/linear.h>
 
@@ -11,11 +12,12 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
   RAMET_CHECK(in_features >= 0 && out_features >= 0,
               "Linear: in_features and out_features must not be negative, got {} and {}", in_features,
               out_features);
-  weight = empty({out_features, in_features});
+  weight = empty({out_features, in_features}, DeferredWeights::device_of_next());
   if (options.bias) bias = empty({out_features});
   initialize_affine(weight, bias);
   // The memory order stays that in which `linear` computes the gradient.
   if (transposed_) weight = weight.detach().t().clone();
+  DeferredWeights::note(weight);
 }
 
 Tensor Linear::forward(const Tensor& input) const {

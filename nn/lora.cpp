@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/ops.h>
 #include <ramet/nn/detail/affine.h>
@@ -55,8 +56,15 @@ bool ignores_adapter(const Linear& layer) {
 }
 
 void merge_adapter(Linear& layer) {
-  const Tensor update = dynamic_cast<LoRA&>(*layer.adapter).update();
-  layer.weight.add_(layer.transposed() ? update.t() : update);
+  const auto& adapter = dynamic_cast<LoRA&>(*layer.adapter);
+  if (is_compressed(layer.weight)) {
+    const Tensor up = adapter.lora_B * (adapter.options().alpha / static_cast<double>(adapter.options().rank));
+    layer.weight.set_data(with_update(layer.weight, layer.transposed() ? LowRank{adapter.lora_A.t(), up.t()}
+                                                                       : LowRank{up, adapter.lora_A}));
+  } else {
+    const Tensor update = adapter.update();
+    layer.weight.add_(layer.transposed() ? update.t() : update);
+  }
   layer.adapter = nullptr;
 }
 

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/nn/moving_average.h>
 
 namespace ramet::nn {
@@ -13,7 +14,7 @@ void move_towards(const NamedTensors& averages, const NamedTensors& targets, dou
     RAMET_CHECK(name == targets[i].name && average.sizes() == target.sizes(),
                 "update_moving_average: the average has {} {} where the model has {} {}", name,
                 average.sizes(), targets[i].name, target.sizes());
-    if (average.is_floating_point() && decay > 0) {
+    if (average.is_floating_point() && decay > 0 && !is_compressed(average)) {
       average.lerp_(target.to(average.options()), 1 - decay);
     } else {
       average.copy_(target);

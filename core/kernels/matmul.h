@@ -5,6 +5,8 @@
 //
 // - The factors have one floating dtype. Each of their matrices is row-major or column-major, maybe with gaps
 //   between its lines.
+// - Beside a float32 or bfloat16 `a`, `b` may be a whole compressed matrix (core/compressed.h) without an
+//   update. Its values are rounded to the dtype of `a`.
 // - `out` is contiguous, and has the factors' dtype or float32.
 // - The optional `bias` [N] is contiguous, and has the factors' compute dtype.
 

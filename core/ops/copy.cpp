@@ -1,3 +1,4 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops/copy.h>
@@ -10,6 +11,8 @@ namespace {
 
 void copy_elements(const Op& op, const Tensor& out, const Tensor& source) {
   op.check(out.is_meta() || !source.is_meta(), "a tensor on meta has no values to copy to {}", out.device());
+  if (is_compressed(out)) return write_compressed(out, source);
+  if (is_compressed(source)) return read_compressed(out, source);
   // Only an accelerator's back end can reach both its own memory and the host's.
   kernels::copy(out.is_cpu() && !source.is_cpu() ? source.device() : out.device(), out, source);
 }
@@ -65,7 +68,7 @@ Tensor Tensor::to(const TensorOptions& options, bool copy) const {
 }
 
 Tensor Tensor::contiguous(MemoryFormat format) const {
-  if (is_contiguous(format)) return *this;
+  if (is_contiguous(format) && !is_compressed(*this)) return *this;
   const Op op("contiguous", {*this});
   return copy_into_new(op, *this, dense_strides(sizes(), format), options());
 }

@@ -1,12 +1,29 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/runtime/bf16_weight_cache.h>
+#include <ramet/core/runtime/meta.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
+namespace {
+
+Tensor as_compressed_factor(const Tensor& weight, DType dtype) {
+  const CompressedMatrix& matrix = *compressed_matrix(weight);
+  if (!is_whole_matrix(weight) || matrix.left.defined() || matrix.format == Compression::None ||
+      (dtype != kFloat32 && dtype != kBFloat16))
+    return as_factor(weight, dtype);
+  if (matrix.format == Compression::BFloat16 && dtype == kBFloat16)
+    return is_transposed_matrix(weight) ? matrix.blocks.t() : matrix.blocks;
+  // A GPU's kernel takes memory for a panel, which then waits in the cache.
+  if (weight.is_meta() && planned_device(kMeta).is_cuda()) widen_panel(weight, 0, dtype);
+  return weight.detach();
+}
+
+}  // namespace
 
 Tensor as_factor(const Tensor& x, DType dtype) {
-  Tensor factor = Bf16WeightCache::convert(x, dtype);
+  Tensor factor = decompressed(Bf16WeightCache::convert(x, dtype));
   const auto lines_along = [&](int64_t inner, int64_t outer) {
     return (factor.stride(inner) == 1 || factor.size(inner) == 1) &&
            (factor.stride(outer) >= factor.size(inner) || factor.size(outer) == 1);
@@ -16,6 +33,7 @@ Tensor as_factor(const Tensor& x, DType dtype) {
 }
 
 Tensor as_weight_factor(const Tensor& weight, DType dtype) {
+  if (is_compressed(weight)) return as_compressed_factor(weight, dtype);
   const bool stays_wide =
       dtype == kBFloat16 && weight.dtype() == kFloat32 && kernels::rounds_while_multiplying(weight.device());
   return as_factor(weight, stays_wide ? kFloat32 : dtype);

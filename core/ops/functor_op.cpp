@@ -1,3 +1,4 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops/copy.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/ops/functor_op.h>
@@ -135,6 +136,13 @@ Tensor empty_result(const Op& op, std::span<const Operand> inputs, DType dtype) 
 
 Tensor apply_functor(Op& op, const FunctorInfo& functor, std::span<const Operand> inputs,
                      const FunctorConstants& constants) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].tensor() == nullptr || !is_compressed(*inputs[i].tensor())) continue;
+    const Tensor plain = decompressed(*inputs[i].tensor());
+    std::vector<Operand> replaced(inputs.begin(), inputs.end());
+    replaced[i] = plain;
+    return apply_functor(op, functor, replaced, constants);
+  }
   const DType dtype = dtype_for(functor, inputs);
   Tensor out = empty_result(op, inputs, dtype);
   launch(out, functor, inputs, constants, dtype);
@@ -166,7 +174,7 @@ const Tensor& apply_functor_in_place(Op& op, const FunctorInfo& functor, const T
   return op.in_place(
       self, second.requires_grad(),
       [&] {
-        if (second.defined()) both[1] = separate = safe_to_read(second, self);
+        if (second.defined()) both[1] = separate = safe_to_read(decompressed(second), self);
         launch(self, functor, inputs, constants, dtype);
       },
       [&](const Tensor& old) {

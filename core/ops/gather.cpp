@@ -1,17 +1,19 @@
 // Ops that read or add at given indices.
 
 #include <ramet/core/autograd/waiting.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/index_support.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/sparse.h>
+#include <ramet/core/strides.h>
 
 namespace ramet {
 namespace {
 
 Tensor gathered(const Tensor& x, int64_t dim, const Tensor& index) {
   Tensor out = empty(index.sizes(), x.options());
-  kernels::gather(out, x, index, dim);
+  kernels::gather(out, decompressed(x), index, dim);
   return out;
 }
 
@@ -155,8 +157,11 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions
   const Tensor flat_ids = checked_indices(op, ids, {op.name(), "id", rows}).flatten();
   Dims sizes = ids.sizes();
   sizes.push_back(features);
+  if (is_compressed(weight) && !needs_grad(weight) && is_whole_matrix(weight) && !is_transposed_matrix(weight))
+    return op.done(alias(widen_rows(weight, flat_ids), sizes, dense_strides(sizes), 0));
   Tensor out = empty(sizes, weight.options());
-  kernels::gather(out.view({ids.numel(), features}), weight, expanded_along(flat_ids, 0, weight.sizes()), 0);
+  kernels::gather(out.view({ids.numel(), features}), decompressed(weight),
+                  expanded_along(flat_ids, 0, weight.sizes()), 0);
 
   if (needs_grad(weight)) {
     op.record(out, {weight},

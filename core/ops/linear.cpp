@@ -3,6 +3,7 @@
 // Each layer has a backward node of its own. Nobody else sees the tensor between two layers, so the later
 // one's product can apply the earlier one's derivative, and hand on the gradient from before the activation.
 
+#include <ramet/core/compressed.h>
 #include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/ops.h>
@@ -128,7 +129,9 @@ Tensor decompose(const Tensor& x, std::span<const FeedForwardLayer> layers) {
 }
 
 bool fits(const Tensor& x, std::span<const FeedForwardLayer> layers) {
-  return has_elements(x) && std::ranges::all_of(layers, has_elements, &FeedForwardLayer::weight);
+  return has_elements(x) && std::ranges::all_of(layers, [](const FeedForwardLayer& layer) {
+           return has_elements(layer.weight) && !update_of(layer.weight);
+         });
 }
 
 Tensor fused(const Tensor& x, std::span<const FeedForwardLayer> layers) {
@@ -147,6 +150,11 @@ Tensor bias_gradient(const Tensor& grad, int64_t columns) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  // An observer knows the weight only as a whole.
+  if (const std::optional<LowRank> update = is_observed() ? std::nullopt : update_of(weight)) {
+    const Tensor y = linear(x, without_update(weight), bias);
+    return y + linear(linear(x, update->right.to(weight.dtype())), update->left.to(weight.dtype()));
+  }
   Pending nothing;
   return apply_layer(x, {weight, bias}, nothing, /*is_last=*/true);
 }

@@ -13,6 +13,7 @@
 namespace ramet {
 
 class Tensor;
+struct CompressedMatrix;
 
 /// One device's memory. Freed blocks wait in lists by size, so a loop that repeats its sizes soon stops
 /// asking the system for anything. The block freed last is reused first, while it is still in cache.
@@ -82,6 +83,8 @@ class Storage {
 
   /// If set, it computes the first content again. See `autograd::remake_instead_of_saving`.
   std::function<Tensor()> remake;
+  /// If set, it holds the values, and there is no `data`: see core/compressed.h.
+  std::shared_ptr<const CompressedMatrix> compressed;
 
  private:
   Storage(Allocator& allocator, Allocator::Block block, int64_t bytes)

@@ -1,3 +1,4 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/arrays/stored_array.h>
 #include <ramet/io/arrays/tensor_pieces.h>
@@ -108,7 +109,7 @@ void stream_elements(const ByteSink& sink, const Tensor& tensor) {
   for (const Tensor& piece : pieces_of(tensor.is_sparse() ? tensor.to_dense() : tensor)) {
     const Tensor host = (piece.is_cpu() ? piece : piece.cpu()).contiguous();
     sink({static_cast<const char*>(host.data_ptr()), static_cast<size_t>(host.nbytes())});
-    release_pages(host);
+    release_pages(is_compressed(piece) ? piece : host);
   }
 }
 

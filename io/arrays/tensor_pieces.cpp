@@ -1,3 +1,4 @@
+#include <ramet/core/compressed.h>
 #include <ramet/io/arrays/tensor_pieces.h>
 #include <ramet/io/files/mapped_file.h>
 
@@ -28,6 +29,7 @@ std::vector<Tensor> pieces_of(const Tensor& tensor) {
 
 void release_pages(const Tensor& tensor) {
   if (!tensor.is_cpu() || tensor.numel() == 0) return;
+  if (is_compressed(tensor)) return release_pages(compressed_matrix(tensor)->blocks);
   int64_t span = 1;
   for (int64_t dim = 0; dim < tensor.dim(); ++dim) span += (tensor.size(dim) - 1) * tensor.strides()[dim];
   release_pages({static_cast<const char*>(tensor.data_ptr()),
@@ -35,6 +37,8 @@ void release_pages(const Tensor& tensor) {
 }
 
 void copy_in_pieces(const Tensor& target, const Tensor& source) {
+  if (is_compressed(target))
+    return write_compressed(target, source, [](const Tensor& piece) { release_pages(piece); });
   const std::vector<Tensor> targets = pieces_of(target);
   const std::vector<Tensor> sources = pieces_of(source);
   for (size_t i = 0; i < targets.size(); ++i) {

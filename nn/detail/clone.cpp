@@ -3,6 +3,7 @@
 // handles that `fields` names must be the same set, or the clone would share something with its source.
 
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/nn/child.h>
 #include <ramet/nn/detail/overlapping_views.h>
 
@@ -43,7 +44,7 @@ class Cloner {
 
  private:
   Tensor copy_elements(const Tensor& source) const {
-    return source.detach().to(device_.value_or(source.device()), /*copy=*/true);
+    return copy_as_held(source, device_.value_or(source.device()));
   }
 
   /// Rebinds the members of one copied module.

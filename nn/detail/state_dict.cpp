@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/message_text.h>
 #include <ramet/core/ops/elementwise.h>
@@ -15,6 +16,7 @@ namespace {
 
 bool same_values(const Tensor& a, const Tensor& b) {
   if (a.is_same(b) || a.is_meta() || b.is_meta()) return true;
+  if (is_compressed(a) || is_compressed(b)) return same_values(decompressed(a), decompressed(b));
   const Tensor other = b.to(a.device());
   return logical_or(a == other, logical_and(isnan(a), isnan(other))).all().item<bool>();
 }

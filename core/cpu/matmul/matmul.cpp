@@ -1,6 +1,7 @@
 // The kernels of kernels/matmul.h, and the rule for whose code multiplies.
 
 #include <hwy/base.h>
+#include <ramet/core/cpu/matmul/compressed_factor.h>
 #include <ramet/core/cpu/matmul/matmul.h>
 #include <ramet/core/cpu/matmul/plain_products.h>
 #include <ramet/core/cpu/runtime/onednn.h>
@@ -34,6 +35,9 @@ void multiply(const Product& product, const Epilogue& epilogue) {
     const DType dtype = a.dtype() == kFloat16 ? kFloat32 : a.dtype();
     multiply({sums, a.to(dtype), b.to(dtype), bias, accumulates}, Epilogue(sums));
     if (!sums.is_same(out)) out.copy_(sums);
+  } else if (is_compressed(b)) {
+    const bool is_one_row = a.size(-2) == 1 && is_transposed_matrix(b) && !accumulates;
+    return is_one_row ? multiply_row_by_compressed(product, epilogue) : packed_matmul(product, epilogue);
   } else if (!onednn_is_faster(product) || !onednn_matmul(product)) {
     return packed_matmul(product, epilogue);
   }

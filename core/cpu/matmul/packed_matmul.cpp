@@ -3,6 +3,7 @@
 // it fetches what it will pack next, so that weights stream in from memory behind the arithmetic.
 
 #include <ramet/core/check.h>
+#include <ramet/core/cpu/matmul/compressed_factor.h>
 #include <ramet/core/cpu/matmul/matmul.h>
 #include <ramet/core/cpu/matmul/packed_matmul.h>
 #include <ramet/core/cpu/runtime/onednn.h>
@@ -10,6 +11,7 @@
 
 #include <cstdlib>
 #include <numeric>
+#include <variant>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/matmul/packed_matmul.cpp"
@@ -30,10 +32,13 @@ constexpr int64_t kMaxRows = 768;
 /// Keeps panels off each other's cache sets, and takes what packing writes past their ends.
 constexpr int64_t kPanelGap = kCacheLine / sizeof(float);
 
-// The workspace holds a band of `a`, a block of `b`, and then the sums of a 16-bit result.
+// The workspace holds a band of `a`, a block of `b`, the sums of a 16-bit result, and then the lines of a
+// compressed `b` on their way into the block.
 constexpr int64_t kRoomForA = kBandRows * (kMaxDepth + kPanelGap);
 constexpr int64_t kRoomForB = kMaxBlockOfB + kMaxColumns * kPanelGap;
-static_assert((kRoomForA + kRoomForB + kMaxRows * kMaxColumns) * sizeof(float) <= kWorkspaceBytes);
+constexpr int64_t kRoomForSums = kMaxRows * kMaxColumns;
+constexpr int64_t kRoomForLines = kBlockColumns * CompressedFactor::room_for(std::max(kMaxColumns, 2 * kMaxDepth));
+static_assert((kRoomForA + kRoomForB + kRoomForSums + kRoomForLines) * sizeof(float) <= kWorkspaceBytes);
 
 /// The size of the fewest equal pieces that cover `total`, as a multiple of `unit`, which divides `most`.
 int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
@@ -43,6 +48,12 @@ int64_t even_piece(int64_t total, int64_t most, int64_t unit) {
 template <class T>
 Lines<T> lines_of(const Patch& patch) {
   return {reinterpret_cast<const T*>(patch.data), patch.stride, patch.count, patch.length};
+}
+
+using RightFactor = std::variant<Factor, CompressedFactor>;
+
+RightFactor right_factor(const Tensor& b, int64_t matrix) {
+  return is_compressed(b) ? RightFactor(CompressedFactor(b)) : RightFactor(Factor(b, matrix));
 }
 
 struct Block {
@@ -57,7 +68,7 @@ class Share {
  public:
   Share(const Product& product, const Epilogue& epilogue, int64_t matrix, Range rows, Range columns)
       : a_(product.a, matrix),
-        b_(product.b, matrix),
+        b_(right_factor(product.b, matrix)),
         epilogue_(epilogue),
         accumulates_(product.accumulates),
         bias_(product.bias.defined() ? product.bias.data_ptr<float>() : nullptr),
@@ -103,23 +114,50 @@ class Share {
   }
 
   template <bool kRounds, class T>
-  void pack_b(Panels panels, const Patch& patch) const {
-    if (b_.is_row_major()) return pack_across<kBlockColumns, kRounds>(panels, lines_of<T>(patch));
+  static void pack_values(Panels panels, const Patch& patch, bool is_row_major) {
+    if (is_row_major) return pack_across<kBlockColumns, kRounds>(panels, lines_of<T>(patch));
     pack_transposed<kRounds>(panels, lines_of<T>(patch));
+  }
+
+  void pack_patch(Panels panels, const Patch& patch, bool is_row_major) const {
+    if constexpr (kPairs) {
+      const Lines<BFloat16> lines = lines_of<BFloat16>(patch);
+      // The room for `a` is free between two blocks.
+      is_row_major ? pack_pairs_across<kBlockColumns>(panels, lines)
+                   : pack_pairs_transposed(panels, lines, {workspace_, depth_words_ + kPanelGap});
+    } else if (patch.element_size == sizeof(BFloat16)) {
+      pack_values<false, BFloat16>(panels, patch, is_row_major);
+    } else {
+      a_.is_narrow() ? pack_values<true, float>(panels, patch, is_row_major)
+                     : pack_values<false, float>(panels, patch, is_row_major);
+    }
+  }
+
+  /// Lines along the depth are widened a panel at a time, and those across it a few steps at a time.
+  void pack_compressed(Panels panels, const CompressedFactor& b, const Block& block) const {
+    const bool across = b.is_row_major();
+    const Range lines = across ? block.depth : block.columns;
+    const int64_t step = across ? std::min<int64_t>(kBlockColumns, 8) : kBlockColumns;
+    for (Range some = lines.first(step); !some.empty(); some = lines.after(some, step)) {
+      const Patch wide = b.widen(workspace_ + kRoomForA + kRoomForB + kRoomForSums,
+                                 a_.is_narrow() ? kBFloat16 : kFloat32, some,
+                                 across ? block.columns : block.depth);
+      const int64_t done = some.begin - lines.begin;
+      float* const to = across ? panels.data + words_for(done) * kBlockColumns : panels[done / kBlockColumns];
+      pack_patch({to, panels.stride}, wide, across);
+    }
+  }
+
+  Patch patch_of_b(const Block& block) const {
+    return std::visit([&](const auto& b) { return b.patch(block.depth, block.columns); }, b_);
   }
 
   Panels pack_b(const Block& block) const {
     const Panels panels{workspace_ + kRoomForA, depth_words_ * kBlockColumns + kPanelGap};
-    const Patch patch = b_.patch(block.depth, block.columns);
-    if constexpr (kPairs) {
-      const Lines<BFloat16> lines = lines_of<BFloat16>(patch);
-      // The room for `a` is free between two blocks.
-      b_.is_row_major() ? pack_pairs_across<kBlockColumns>(panels, lines)
-                        : pack_pairs_transposed(panels, lines, {workspace_, depth_words_ + kPanelGap});
-    } else if (b_.is_narrow()) {
-      pack_b<false, BFloat16>(panels, patch);
+    if (const auto* compressed = std::get_if<CompressedFactor>(&b_)) {
+      pack_compressed(panels, *compressed, block);
     } else {
-      a_.is_narrow() ? pack_b<true, float>(panels, patch) : pack_b<false, float>(panels, patch);
+      pack_patch(panels, patch_of_b(block), std::get<Factor>(b_).is_row_major());
     }
     return panels;
   }
@@ -161,7 +199,7 @@ class Share {
     const Panels panels = pack_b(block);
     const int64_t panel_count = ceil_div(block.columns.size(), kBlockColumns);
     const auto steps = [&](Range rows) { return ceil_div(rows.size(), kBlockRows) * panel_count; };
-    Upcoming upcoming{{{}, 1}, {b_.patch(next.depth, next.columns), steps(block.rows)}};
+    Upcoming upcoming{{{}, 1}, {patch_of_b(next), steps(block.rows)}};
     for (Range band = block.rows.first(kBandRows); !band.empty();) {
       const Range following = block.rows.after(band, kBandRows);
       upcoming.a = {following.empty() ? a_.patch(next.rows.first(kBandRows), next.depth)
@@ -211,7 +249,7 @@ class Share {
   }
 
   Factor a_;
-  Factor b_;
+  RightFactor b_;
   const Epilogue& epilogue_;
   bool accumulates_;
   const float* bias_;
@@ -267,7 +305,7 @@ void multiply_packed(const Product& product, const Epilogue& epilogue) {
   const int64_t across = grid.second;
   const int64_t shares = matrices * down * across;
   const int64_t tasks = std::min(threads, shares);
-  [[maybe_unused]] const bool in_pairs = product.b.dtype() == kBFloat16 && has_native_bfloat16();
+  [[maybe_unused]] const bool in_pairs = (is_compressed(product.b) ? product.a : product.b).dtype() == kBFloat16 && has_native_bfloat16();
   const auto task = [&](int index) {
     for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
       const int64_t matrix = share / (down * across);

@@ -1,6 +1,7 @@
 // Matrix products, through cuBLASLt.
 
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/cuda/matmul/activations.h>
 #include <ramet/core/cuda/matmul/matmul.h>
 #include <ramet/core/cuda/matmul/product.h>
@@ -86,8 +87,20 @@ bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing e
 
 bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > kMaxBatch; }
 
+/// Calls `body(first_column, panel)` with each widened panel of the compressed `b`, one after the other.
+template <class Body>
+void for_each_panel(const Tensor& b, DType dtype, const Body& body) {
+  for (int64_t first = 0; first < b.size(1); first += panel_columns(b)) body(first, widen_panel(b, first, dtype));
+}
+
 /// `activation` is no GELU.
 void affine(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
+  if (is_compressed(b)) {
+    return for_each_panel(b, a.dtype(), [&](int64_t first, const Tensor& panel) {
+      const auto own = [&](const Tensor& whole) { return whole.narrow(-1, first, panel.size(1)); };
+      affine(own(out), a, panel, bias.defined() ? own(bias) : bias, activation);
+    });
+  }
   if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
   const Tensor row = bias.defined() ? Bf16WeightCache::convert(bias, out.dtype()) : bias;
   if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
@@ -126,6 +139,11 @@ RAMET_REGISTER_KERNEL(matmul_activation_backward, CUDA, matmul_activation_backwa
 }  // namespace
 
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing) {
+  if (is_compressed(b)) {
+    return for_each_panel(b, a.dtype(), [&](int64_t first, const Tensor& panel) {
+      multiply(out.narrow(-1, first, panel.size(1)), a, panel, existing);
+    });
+  }
   if (is_long_batch(out)) {
     for (int64_t first = 0; first < out.size(0); first += kMaxBatch) {
       const int64_t last = first + kMaxBatch;
