@@ -6,6 +6,8 @@
 #include <ramet/core/runtime/allocator.h>
 #include <ramet/core/strides.h>
 
+#include <algorithm>
+
 namespace ramet {
 namespace {
 
@@ -124,6 +126,11 @@ Tensor compress(const Tensor& matrix, Compression format) {
   return result;
 }
 
+Tensor as_compressed(const Tensor& matrix) {
+  return make_compressed({Compression::None, matrix.size(0), matrix.size(1), matrix.detach()}, false,
+                         matrix.options());
+}
+
 Tensor decompressed(const Tensor& tensor) { return is_compressed(tensor) ? tensor.clone() : tensor; }
 
 Tensor with_matrix(const Tensor& tensor, CompressedMatrix matrix, const TensorOptions& options) {
@@ -142,12 +149,7 @@ Tensor copy_as_held(const Tensor& tensor, const TensorOptions& options) {
                      {options.has_dtype() ? options.dtype() : tensor.dtype(), device});
 }
 
-Tensor with_update(const Tensor& matrix, const LowRank& update) {
-  const Tensor base =
-      is_compressed(matrix)
-          ? matrix
-          : make_compressed({Compression::None, matrix.size(0), matrix.size(1), matrix.detach()}, false,
-                            matrix.options());
+Tensor with_update(const Tensor& base, const LowRank& update) {
   RAMET_CHECK(is_whole_matrix(base) && update.left.dim() == 2 && update.right.dim() == 2 &&
                   update.left.size(1) == update.right.size(0) &&
                   base.sizes() == (Dims{update.left.size(0), update.right.size(1)}),
@@ -217,7 +219,8 @@ void write_compressed(const Tensor& target, const Tensor& source,
     written.right = own_copy(update->right);
     rows = without_update(rows);
   }
-  const bool is_same_form = is_compressed(rows) && shows_rows(rows) && filled_matrix(rows).format == own.format;
+  const bool is_same_form =
+      is_compressed(rows) && shows_rows(rows) && filled_matrix(rows).format == own.format;
   if (is_same_form) rows = Tensor(filled_matrix(rows).blocks);
   if (is_same_form && can_share(rows, device)) {
     written.blocks = rows;

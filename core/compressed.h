@@ -50,6 +50,8 @@ int64_t held_bytes(const Tensor& tensor);
 Tensor make_compressed(CompressedMatrix matrix, bool transposed, const TensorOptions& options);
 /// `matrix` rounded to `format`, with blocks along its rows.
 Tensor compress(const Tensor& matrix, Compression format);
+/// The plain `matrix` in the format `None`, without a copy.
+Tensor as_compressed(const Tensor& matrix);
 /// A plain tensor as it is, and a plain copy of a compressed one.
 Tensor decompressed(const Tensor& tensor);
 
@@ -63,9 +65,8 @@ struct LowRank {
   Tensor left;
   Tensor right;
 };
-/// A compressed tensor that shows `matrix + update` and rounds neither. `matrix` may be plain, and is not
-/// copied.
-Tensor with_update(const Tensor& matrix, const LowRank& update);
+/// A compressed tensor that shows `base + update` and rounds neither. `base` is a whole compressed matrix.
+Tensor with_update(const Tensor& base, const LowRank& update);
 /// Nothing unless `tensor` is a whole compressed matrix that has one.
 std::optional<LowRank> update_of(const Tensor& tensor);
 Tensor without_update(const Tensor& tensor);

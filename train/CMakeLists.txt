@@ -27,6 +27,7 @@ ramet_add_layer(train
     run/checkpoint.cpp run/export_metadata.cpp run/folder_kind.cpp run/loading.cpp run/machine_memory.cpp
     run/metrics_log.cpp run/preprocessing.cpp run/run_claim.cpp run/run_folder.cpp run/run_log.cpp run/sample_record.cpp
     run/frozen_files.cpp
+    experiment/frozen_base.cpp run/compressed_weights.cpp
     run/saved_checkpoints.cpp run/scores.cpp
     serving/export.cpp serving/hugging_face_export.cpp serving/inputs.cpp serving/model_folder.cpp
     serving/onnx_export.cpp serving/prediction.cpp serving/prediction_table.cpp serving/run.cpp

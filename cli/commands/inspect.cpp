@@ -1,6 +1,7 @@
 #include <ramet/cli/command.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/io/arrays/array_views.h>
 #include <ramet/train/hub/hub.h>
 #include <ramet/train/hugging_face/folder.h>
@@ -17,11 +18,13 @@ Result list_tensors(const NamedTensors& tensors) {
   std::vector<std::vector<std::string>> rows{{"Tensor", "Type", "Shape", "Elements"}};
   int64_t bytes = 0;
   for (const auto& [name, tensor] : tensors) {
-    const std::string dtype(dtype_name(tensor.dtype()));
+    const CompressedMatrix* compressed = compressed_matrix(tensor);
+    const std::string dtype(compressed != nullptr ? compression_name(compressed->format)
+                                                  : dtype_name(tensor.dtype()));
     list.emplace_back(
         Json::Object{{"name", name}, {"dtype", dtype}, {"shape", Json::array_of(tensor.sizes())}});
     rows.push_back({name, dtype, tensor.sizes().str(), with_commas(tensor.numel())});
-    bytes += tensor.nbytes();
+    bytes += held_bytes(tensor);
   }
   return {Json::Object{{"tensors", list}},
           fmt::format("{}\n{} tensors, {}\n", table_text(rows), tensors.size(), size_text(bytes))};

@@ -9,12 +9,13 @@ ramet_add_tests(core
   SOURCES autograd_test.cpp copy_test.cpp dispatch_test.cpp function_test.cpp numerics_test.cpp
           observer_test.cpp op_table_test.cpp print_test.cpp random_test.cpp runtime_test.cpp sparse_test.cpp
           attention_sequences_test.cpp attention_test.cpp chain_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
+          compressed_test.cpp
           thread_independence_test.cpp transformer_test.cpp
   LIBRARIES op_table)
 
 # The kernels of lesser processors. Under AVX2, bfloat16 products take the path that widens to float32.
 foreach(isa AVX2 SSE41)
-  add_test(NAME core.kernels_for_${isa} COMMAND core_tests --gtest_filter=OpTable.*Float*Matches*:Numerics.*:Conv.*:Matmul.*:Linear.*:FeedForward.*:*ThreadIndependence.*Large*)
+  add_test(NAME core.kernels_for_${isa} COMMAND core_tests --gtest_filter=OpTable.*Float*Matches*:Numerics.*:Compressed.*:Conv.*:Matmul.*:Linear.*:FeedForward.*:*ThreadIndependence.*Large*)
   set_tests_properties(core.kernels_for_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
 

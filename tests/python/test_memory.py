@@ -104,3 +104,41 @@ def test_a_large_vocabulary_is_validated_in_the_memory_of_a_step(ramet, tmp_path
     assert peak < 1.05 * alone
     assert peak_mb(ramet, "eval", "run") < alone
     assert ramet.json("check", "net.json")["memory_mb"] == pytest.approx(peak, rel=0.15)
+
+
+def test_a_frozen_base_never_takes_its_size_in_float32(ramet, tmp_path):
+    """24 million parameters, drawn, loaded from float32, resumed, served and exported."""
+    layers = [*map(linear, [800] * 38), linear(3)]
+    train = {"steps": 2, "devices": "cpu", "frozen_dtype": "int4"}
+    write_config(tmp_path, layers, normal(40, 6), lora={"rank": 1}, train=train, data={"validation": 0.2})
+    checked = ramet.json("check", "net.json")
+    assert checked["memory_mb"] == pytest.approx(5 / 8 * checked["parameters"] / MIB, rel=0.25)
+    most = peak_mb(ramet, "check", "net.json") + 2 * checked["parameters"] / MIB
+    for command in (
+        ["train", "net.json", "--stop-after", 1, "--threads", 1],
+        ["train", "net.json", "--resume", "--threads", 1],
+        ["eval", "run", "--threads", 1],
+        ["predict", "run", "x.npy", "-o", "out.npy", "--threads", 1],
+        ["export", "run", "-o", "out.safetensors"],
+        ["train", "net.json", "--set", "init.weights=out.safetensors", "--output", "next", "--threads", 1],
+    ):
+        assert peak_mb(ramet, *command) < most, command
+
+
+@pytest.mark.parametrize("targets", ["*_proj", "*"])
+def test_lora_on_llama_8b_in_int4_takes_under_10_gb(ramet, tmp_path, targets):
+    model = {
+        "type": "llama",
+        "intermediate_size": 14336,
+        "num_key_value_heads": 8,
+        "vocab_size": 128256,
+        "activation_checkpointing": True,
+    }
+    ids = np.zeros((1, 2048), np.int64)
+    train = {"batch_size": 1, "frozen_dtype": "int4"}
+    config = write_config(tmp_path, [], ids, ids, train=train, lora={"rank": 16, "targets": targets})
+    (tmp_path / "net.json").write_text(json.dumps(config | {"model": model}))
+    checked = ramet.json("check", "net.json", "--device-memory", 16)
+    assert checked["parameters"] - checked["trainable_parameters"] == 8_030_261_248
+    assert 5 / 8 * 8.03e9 < checked["memory_mb"] * MIB < 10e9
+    assert peak_mb(ramet, "check", "net.json", "--device-memory", 16) < 200

@@ -7,6 +7,7 @@
 #include <ramet/train/experiment/devices.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
+#include <ramet/train/experiment/frozen_base.h>
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/sample_layout.h>
@@ -161,6 +162,10 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   }
   find_needs_of_task_modules();
   if (trains_) warn_of_virtual_replicas(*this, warnings);
+  if (trains_ && frozen_format(config_)) {
+    if (const auto problem = unused_frozen_dtype_warning(config_, *make_model(kMeta)))
+      warnings.push_back(*problem);
+  }
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();

@@ -65,8 +65,8 @@ class Experiment {
   /// Empty without data.
   const Scoring& scoring() const { return scoring_; }
 
-  /// The model as the seed initialises it, with `freeze` applied.
-  ModulePtr make_model(Device device) const;
+  /// The model as the seed initialises it, with `freeze` applied, and then changed by `load`.
+  ModulePtr make_model(Device device, const std::function<void(nn::Module&)>& load = {}) const;
   /// Applies `init`, if the config has it.
   void load_initial_weights(nn::Module& model) const;
   /// `model`, which is on `device`, with the task's own modules as the seed initialises them.

@@ -4,6 +4,7 @@
 #include <ramet/train/experiment/adapter.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
+#include <ramet/train/experiment/frozen_base.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/run/machine_memory.h>
@@ -20,14 +21,23 @@ ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
   return model;
 }
 
-ModulePtr Experiment::make_model(Device device) const {
+ModulePtr Experiment::make_model(Device device, const std::function<void(nn::Module&)>& load) const {
   if (!device.is_meta()) require_room_for_weights(config_["model"], *make_model(kMeta));
+  const auto build = [&](Device place) {
+    manual_seed(seed());
+    return build_model(place, nullptr);
+  };
+  const auto adapt = [&](nn::Module& model, Device place) {
+    if (const Json* lora = config_.find("lora")) apply_lora(*lora, model);
+    model.to(place, dtype());
+    apply_freeze(config_["freeze"], model);
+  };
+  if (const std::optional<Compression> format = frozen_format(config_))
+    return make_compressed_model({build, adapt, load}, *format, device);
   // Always drawn on the CPU in float32, so that every device and precision starts from the same weights.
-  manual_seed(seed());
-  ModulePtr model = build_model(device.is_meta() ? kMeta : kCPU, nullptr);
-  if (const Json* lora = config_.find("lora")) apply_lora(*lora, *model);
-  model->to(device, dtype());
-  apply_freeze(config_["freeze"], *model);
+  ModulePtr model = build(device.is_meta() ? kMeta : kCPU);
+  adapt(*model, device);
+  if (load) load(*model);
   return model;
 }
 
@@ -35,7 +45,7 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   const Json* init = config_.find("init");
   if (init == nullptr) return;
   const Json& source = (*init)["weights"];
-  NamedTensors weights = blame(source, [&] { return read_weights(source.string()); });
+  NamedTensors weights = blame(source, [&] { return read_weights(source.string(), frozen_format(config_).has_value()); });
   if (init->has("adapter"))
     weights = with_adapter(std::move(weights), config_, model,
                            /*only_checks=*/std::ranges::any_of(model.parameters(), &Tensor::is_meta));

@@ -51,6 +51,9 @@ Options train_options() {
       {"precision", choice({"fp32", "bf16", "auto", "fp64", "tf32"}), "fp32",
        "`bf16` is mixed precision with float32 weights, `auto` is `bf16` where the hardware has it, and "
        "`fp64` is slow, for checking. `tf32` is `fp32` whose products use a GPU's tensor cores."},
+      with(Refuse,
+           {"frozen_dtype", choice({"float32", "bfloat16", "int8", "int4"}), "float32",
+            "How the frozen weights of linear layers and embeddings are held. Each product widens them."}),
       {"clip_grad_norm", number(kAboveZero), kUnset, "Scales the gradients down to this total norm."},
       with(Accept,
            {"devices", one_or_list(string(), {.min = 1}), "auto", "As for `--devices`, which overrides it."}),

@@ -3,6 +3,7 @@
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/experiment/frozen_base.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hub/hub.h>
@@ -71,6 +72,33 @@ ModulePtr model_to_load(const Experiment& experiment) {
   return model;
 }
 
+Experiment experiment_on_cpu(const Checkpoint& checkpoint) {
+  return Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
+}
+
+/// The checkpoint's own tensors, where each adapter has become the update of a compressed one.
+NamedTensors weights_with_updates(const Checkpoint& checkpoint) {
+  const Experiment experiment = experiment_on_cpu(checkpoint);
+  const ModulePtr model = experiment.make_model(kMeta);
+  const NamedTensors& weights = checkpoint.weights();
+  blame(experiment.config()["model"], [&] { model->load_state_dict(weights); }, "with this config, ");
+  for (const nn::MemberTensor& member : nn::tensors_of(*model, nn::Listing::EveryName)) {
+    const auto stored = std::ranges::find(weights, member.name, &NamedTensor::name);
+    if (stored != weights.end()) member.tensor.set_data(stored->tensor);
+  }
+  for (const nn::NamedModule& entry : model->named_modules()) {
+    const auto* layer = dynamic_cast<const nn::Linear*>(entry.module);
+    if (layer == nullptr || !layer->adapter || is_compressed(layer->weight)) continue;
+    // Merging into a plain weight writes to it, which a mapped file does not allow.
+    const Tensor weight = layer->weight.detach();
+    layer->weight.set_data(weight.numel() > 0 && nn::has_forward_of<nn::Linear>(*layer)
+                               ? as_compressed(weight)
+                               : weight.clone());
+  }
+  nn::merge_lora(*model);
+  return model->state_dict();
+}
+
 bool is_run_or_checkpoint(const fs::path& source) {
   std::error_code error;
   return fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source);
@@ -80,8 +108,13 @@ bool is_run_or_checkpoint(const fs::path& source) {
 
 ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint) {
   const Json& config = experiment.config();
-  ModulePtr model = model_to_load(experiment);
-  blame(config["model"], [&] { load_weights(*model, checkpoint.weights(config)); }, "with this config, ");
+  const auto load = [&](nn::Module& model) {
+    blame(config["model"], [&] { load_weights(model, checkpoint.weights(config)); }, "with this config, ");
+  };
+  const bool is_compressed = frozen_format(config).has_value();
+  ModulePtr model =
+      is_compressed ? experiment.make_model(experiment.device(), load) : model_to_load(experiment);
+  if (!is_compressed) load(*model);
   nn::merge_lora(*model);
   model->eval();
   return model;
@@ -89,13 +122,16 @@ ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& che
 
 NamedTensors plain_weights(const Checkpoint& checkpoint) {
   if (!checkpoint.config.has("lora")) return checkpoint.weights();
-  const Experiment experiment =
-      Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
-  return load_trained_model(experiment, checkpoint)->state_dict();
+  if (frozen_format(checkpoint.config)) return weights_with_updates(checkpoint);
+  return load_trained_model(experiment_on_cpu(checkpoint), checkpoint)->state_dict();
 }
 
-NamedTensors read_weights(const fs::path& source) {
-  if (is_run_or_checkpoint(source)) return plain_weights(open_checkpoint(source));
+NamedTensors read_weights(const fs::path& source, bool to_be_rounded) {
+  if (is_run_or_checkpoint(source)) {
+    const Checkpoint checkpoint = open_checkpoint(source);
+    return to_be_rounded && checkpoint.config.has("lora") ? weights_with_updates(checkpoint)
+                                                          : plain_weights(checkpoint);
+  }
   if (is_checkpoint_file(source) && source.extension() == ".safetensors") return read_weights_file(source);
   return hugging_face::read_tensors(hub::local_path(source));
 }

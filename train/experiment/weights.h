@@ -11,11 +11,13 @@ namespace ramet::train {
 /// adapters merged.
 ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint);
 
-/// The weights that the checkpoint's config selects, with LoRA adapters merged.
+/// The weights that the checkpoint's config selects, with LoRA adapters merged. Some may be compressed
+/// (core/compressed.h), and take their full size only in the pieces that are read.
 NamedTensors plain_weights(const Checkpoint& checkpoint);
 
 /// Reads a safetensors file, an index of shards, a model folder, a checkpoint folder or a run folder.
-NamedTensors read_weights(const std::filesystem::path& source);
+/// If the weights are `to_be_rounded`, a run's adapters come as updates that rounding leaves alone.
+NamedTensors read_weights(const std::filesystem::path& source, bool to_be_rounded = false);
 
 /// The task's own modules, if `source` is a run or a checkpoint with that type of `task`; else nothing.
 NamedTensors read_task_weights(const std::filesystem::path& source, const Json& task);

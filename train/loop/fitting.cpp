@@ -123,10 +123,13 @@ std::string advice_text(const Experiment& experiment, const std::vector<std::vec
   if (ways.empty()) {
     return fmt::format(
         "No setting of accumulation, activation checkpointing and sharding makes it fit. Try to shard it "
-        "among more GPUs or machines, or take {}`lora` or a smaller model.",
+        "among more GPUs or machines, or take {}{} or a smaller model.",
         experiment.partition().virtual_replicas > 2 * experiment.fewest_replicas()
             ? "fewer train.virtual_replicas, "
-            : "");
+            : "",
+        experiment.config().has("lora") && experiment.config()["train"]["frozen_dtype"] != "int4"
+            ? "a narrower train.frozen_dtype"
+            : "`lora`");
   }
   std::string text = ways.size() == 1 ? "It would fit with:" : "It would fit with any one of:";
   for (const std::vector<std::string>& way : ways)

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/io/arrays/tensor_pieces.h>
@@ -15,8 +16,14 @@ namespace {
 
 class WholeAverage final : public MovingAverage {
  public:
-  WholeAverage(const nn::Module& model, const NamedTensors& saved) : model_(model), average_(model.clone()) {
-    if (!saved.empty()) load_in_pieces(*average_, saved);
+  WholeAverage(const nn::Module& model, NamedTensors saved) : model_(model), average_(model.clone()) {
+    if (saved.empty()) return;
+    // A compressed matrix is its own average, and the clone goes on sharing it with the model.
+    for (const auto& [name, tensor] : model.state_dict()) {
+      const auto entry = std::ranges::find(saved, name, &NamedTensor::name);
+      if (is_compressed(tensor) && entry != saved.end()) entry->tensor = tensor;
+    }
+    load_in_pieces(*average_, std::move(saved));
   }
 
   void update(double decay) override { nn::update_moving_average(*average_, model_, decay); }
@@ -31,7 +38,7 @@ class WholeAverage final : public MovingAverage {
 /// Shards pass over frozen parameters, but a task may write to those.
 NamedTensors as_trainable(NamedTensors parameters) {
   for (auto& [name, tensor] : parameters)
-    tensor = tensor.detach().set_requires_grad(tensor.is_floating_point());
+    tensor = tensor.detach().set_requires_grad(tensor.is_floating_point() && !is_compressed(tensor));
   return parameters;
 }
 
@@ -68,8 +75,11 @@ class ShardedAverage final : public MovingAverage {
     // Tied names get the same handle.
     std::vector<Tensor> handles;
     handles.reserve(entries_.size());
-    for (const auto& [whole, own, average] : entries_)
-      handles.push_back(is_sharded(handles.size()) ? empty(whole.sizes(), {whole.dtype(), kMeta}) : average);
+    for (const auto& [whole, own, average] : entries_) {
+      handles.push_back(is_sharded(handles.size()) ? empty(whole.sizes(), {whole.dtype(), kMeta})
+                        : is_compressed(whole)     ? whole.detach()
+                                                   : average);
+    }
     NamedTensors tensors = model_.state_dict();
     const std::vector<size_t> entries = entries_of(tensors);
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i].tensor = handles[entries[i]];
@@ -92,6 +102,7 @@ class ShardedAverage final : public MovingAverage {
   }
 
   Tensor share_of(size_t entry, const Tensor& whole) const {
+    if (is_compressed(whole)) return {};  // It is its own average.
     if (!is_sharded(entry)) return whole.detach();
     return shards_.own_slice(entry) != nullptr ? shards_.own_view(entry, whole) : Tensor();
   }

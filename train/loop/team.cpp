@@ -89,11 +89,8 @@ void Team::run(const Experiment& experiment, const TeamSetup& setup,
   apply_gpu_settings(train);
   const ThreadIndependence independence(experiment.partition().is_virtual());
   processes::run([&] {
-    std::shared_ptr<RunModules> source = [&] {
-      const ModulePtr model = experiment.make_model(kCPU);
-      if (setup.load_weights) setup.load_weights(*model);
-      return experiment.add_task_modules(model, kCPU);
-    }();
+    std::shared_ptr<RunModules> source =
+        experiment.add_task_modules(experiment.make_model(kCPU, setup.load_weights), kCPU);
     if (setup.load_task_modules) setup.load_task_modules(*source);
     const ThreadSplit threads(experiment.devices());
     const auto take_part = [&](Communicator& communicator) {

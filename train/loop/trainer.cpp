@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/distributed/packing.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/processes.h>
@@ -301,7 +302,7 @@ class Trainer {
   /// A step can ruin the weights while its own loss is still finite.
   void require_finite(const NamedTensors& tensors) const {
     for (const auto& [name, tensor] : tensors) {
-      if (!tensor.is_floating_point() || tensor.is_meta()) continue;
+      if (!tensor.is_floating_point() || tensor.is_meta() || is_compressed(tensor)) continue;
       // A sum is the quickest test, but finite numbers can make it overflow.
       const auto sum = tensor.sum().item<double>();
       if (std::isfinite(sum) || isfinite(tensor).all().item<bool>()) continue;

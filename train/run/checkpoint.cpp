@@ -5,6 +5,7 @@
 #include <ramet/io/files/mapped_file.h>
 #include <ramet/train/hugging_face/files.h>
 #include <ramet/train/run/checkpoint.h>
+#include <ramet/train/run/compressed_weights.h>
 #include <ramet/train/run/frozen_files.h>
 #include <ramet/train/run/sample_record.h>
 
@@ -26,6 +27,7 @@ constexpr const char* kSourceFile = "source.safetensors";
 constexpr const char* kSamplesFile = "samples.safetensors";
 constexpr const char* kStateFile = "state.json";
 constexpr const char* kFrozenKey = "frozen";
+constexpr const char* kCompressedKey = "compressed";
 constexpr const char* kOrderKey = "tensor_order";
 
 Json validation_json(const Validation& validation) {
@@ -59,12 +61,20 @@ void restore_aliases(const Json& aliases, NamedTensors& tensors) {
   }
 }
 
-/// Joins the tensors of a checkpoint's files with the frozen ones, in the model's order.
+/// Joins the tensors of a checkpoint's files with the frozen ones, in the model's order, and makes compressed
+/// matrices of their parts.
 class FrozenJoiner {
  public:
   FrozenJoiner(fs::path folder, const Json& state) : folder_(std::move(folder)), state_(state) {}
 
   NamedTensors operator()(const std::string& file, NamedTensors tensors) {
+    tensors = joined(file, std::move(tensors));
+    if (!state_.has(kCompressedKey) || !state_[kCompressedKey].has(file)) return tensors;
+    return from_stored(std::move(tensors), state_[kCompressedKey][file]);
+  }
+
+ private:
+  NamedTensors joined(const std::string& file, NamedTensors tensors) {
     if (!state_.has(kFrozenKey) || !state_[kFrozenKey].has(file)) return tensors;
     const std::string& name = state_[kFrozenKey][file].string();
     if (!read_.contains(name)) read_.emplace(name, read_frozen(folder_, name));
@@ -75,7 +85,6 @@ class FrozenJoiner {
     return tensors;
   }
 
- private:
   fs::path folder_;
   const Json& state_;
   std::map<std::string, NamedTensors> read_;
@@ -140,7 +149,7 @@ Checkpoint read_contents(const fs::path& folder, const Json& state, bool with_te
     checkpoint.ema = with_frozen(kEmaFile, tensors_in(kEmaFile));
     restore_aliases(state["aliases"], checkpoint.ema);
   }
-  if (files.contains(kTaskFile)) checkpoint.task = tensors_in(kTaskFile);
+  if (files.contains(kTaskFile)) checkpoint.task = with_frozen(kTaskFile, tensors_in(kTaskFile));
   if (state.has("preprocessing")) checkpoint.preprocessing.values = state["preprocessing"];
   if (files.contains(kTokenizerFile))
     checkpoint.preprocessing.tokenizer_json = files.at(kTokenizerFile).bytes();
@@ -229,20 +238,28 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
   };
   const std::set<std::string> frozen_names(checkpoint.frozen.begin(), checkpoint.frozen.end());
   Json frozen_files = Json::Object();
+  Json compressed = Json::Object();
+  const auto stored_form = [&](const char* name, const NamedTensors& tensors) {
+    Json descriptions = compressed.has(name) ? compressed[name] : Json(Json::Object());
+    NamedTensors stored = as_stored(tensors, descriptions);
+    if (!descriptions.members().empty()) compressed.set(name, descriptions);
+    return stored;
+  };
   const auto write_weights = [&](const char* name, NamedTensors weights) {
     extract_aliases(weights);
     const auto rest = std::ranges::stable_partition(
         weights, [&](const NamedTensor& entry) { return frozen_names.contains(entry.name); });
     if (rest.begin() != weights.begin()) {
-      frozen_files.set(name, store_frozen(io::folder_of(folder.path()), {weights.begin(), rest.begin()},
-                                          checkpoint.fetch));
+      frozen_files.set(
+          name, store_frozen(io::folder_of(folder.path()), stored_form(name, {weights.begin(), rest.begin()}),
+                             checkpoint.fetch));
     }
-    write_tensors(name, {rest.begin(), rest.end()});
+    write_tensors(name, stored_form(name, {rest.begin(), rest.end()}));
   };
   write_weights(kModelFile, checkpoint.model);
   write_tensors(kOptimizerFile, checkpoint.optimizer);
   if (!checkpoint.ema.empty()) write_weights(kEmaFile, checkpoint.ema);
-  if (!checkpoint.task.empty()) write_tensors(kTaskFile, checkpoint.task);
+  if (!checkpoint.task.empty()) write_tensors(kTaskFile, stored_form(kTaskFile, checkpoint.task));
   if (checkpoint.samples) write_tensors(kSamplesFile, checkpoint.samples->to_tensors());
   if (const std::string& tokenizer = checkpoint.preprocessing.tokenizer_json; !tokenizer.empty())
     checksums.set(kTokenizerFile, write_text(kTokenizerFile, tokenizer));
@@ -251,7 +268,9 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
 
   Json state = checkpoint.state.to_json();
   const bool shares_weights = !frozen_files.members().empty();
-  state.members().insert(state.members().begin(), {"format_version", shares_weights ? 2 : 1});
+  const bool is_compressed = !compressed.members().empty();
+  state.members().insert(state.members().begin(),
+                         {"format_version", shares_weights || is_compressed ? 2 : 1});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
   state.set("preprocessing", checkpoint.preprocessing.values);
@@ -263,6 +282,7 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
     for (const NamedTensor& entry : distinct) order.emplace_back(entry.name);
     state.set(kOrderKey, order);
   }
+  if (is_compressed) state.set(kCompressedKey, compressed);
   state.set("checksums", checksums);
   state["checksums"].set(kStateFile, state_checksum(state));
   write_text(kStateFile, state.pretty());

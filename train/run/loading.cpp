@@ -1,3 +1,4 @@
+#include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/arrays/tensor_pieces.h>
@@ -15,6 +16,15 @@ std::unordered_map<std::string, Tensor> by_name(const NamedTensors& tensors) {
   return table;
 }
 
+bool are_equal(const Tensor& a, const Tensor& b) {
+  return std::ranges::equal(io::pieces_of(a), io::pieces_of(b), [](const Tensor& one, const Tensor& other) {
+    const bool is_equal = decompressed(one).to(kFloat32).equal(decompressed(other).to(kFloat32));
+    io::release_pages(one);
+    io::release_pages(other);
+    return is_equal;
+  });
+}
+
 }  // namespace
 
 void load_in_pieces(nn::Module& model, NamedTensors state, const nn::LoadOptions& options) {
@@ -29,7 +39,10 @@ void load_in_pieces(nn::Module& model, NamedTensors state, const nn::LoadOptions
     if (target.is_meta() || target.sizes() != entry.tensor.sizes()) continue;
     const auto [source, is_first] = sources.try_emplace(target.id(), entry.tensor);
     if (is_first) io::copy_in_pieces(target, entry.tensor);
-    if (source->second.is_same(entry.tensor)) entry.tensor = target;
+    // A second copy of a tied tensor can no longer be compared with a target that has been rounded.
+    if (source->second.is_same(entry.tensor) ||
+        (is_compressed(target) && are_equal(source->second, entry.tensor)))
+      entry.tensor = target;
   }
   // This is left with the checks, and with copies of each tensor onto itself.
   model.load_state_dict(state, options);

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/memory.h>
 #include <ramet/train/run/machine_memory.h>
 #include <sys/resource.h>
@@ -61,7 +62,7 @@ void require_room(const Json& model, double bytes, std::string_view what, std::s
 void require_room_for_weights(const Json& model, const nn::Module& sized) {
   double bytes = 0;
   for (const std::vector<Tensor>& tensors : {sized.parameters(), sized.buffers()}) {
-    for (const Tensor& tensor : tensors) bytes += static_cast<double>(tensor.nbytes());
+    for (const Tensor& tensor : tensors) bytes += static_cast<double>(held_bytes(tensor));
   }
   require_room(model, bytes, "the weights alone take", "`ramet check` shows the size of each layer");
 }

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/io/files/buffered_folder.h>
 #include <ramet/train/run/machine_memory.h>
 #include <ramet/train/run/run_folder.h>
@@ -31,7 +32,7 @@ bool is_worth_copying(const Checkpoint& checkpoint) {
     for (const NamedTensor& entry : *tensors) {
       // Sharded state is gathered one tensor at a time, as the file takes it.
       if (entry.tensor.is_meta()) return false;
-      bytes += entry.tensor.nbytes();
+      bytes += held_bytes(entry.tensor);
     }
   }
   return !checkpoint.model.empty() && !checkpoint.model.front().tensor.is_cpu() && host_can_spare(bytes);
@@ -43,7 +44,7 @@ void replace_with_host_copies(NamedTensors& tensors) {
   std::unordered_map<const void*, Tensor> copies;
   for (auto& [name, tensor] : tensors) {
     Tensor& copy = copies[tensor.id()];
-    if (!copy.defined()) copy = tensor.to(kCPU, /*copy=*/true);
+    if (!copy.defined()) copy = copy_as_held(tensor, kCPU);
     tensor = copy;
   }
 }

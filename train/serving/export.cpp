@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops.h>
 #include <ramet/io/arrays/tensor_pieces.h>
 #include <ramet/io/safetensors.h>
@@ -16,12 +17,16 @@ namespace {
 namespace fs = std::filesystem;
 
 Tensor rounded(const NamedTensor& weight, DType dtype) {
-  Tensor result = empty(weight.tensor.sizes(), {dtype, kCPU});
-  io::copy_in_pieces(result, weight.tensor);
+  // A compressed matrix is rounded each time that a piece of it is read.
+  const bool stays_compressed = is_compressed(weight.tensor);
+  Tensor result =
+      stays_compressed ? copy_as_held(weight.tensor, dtype) : empty(weight.tensor.sizes(), {dtype, kCPU});
+  if (!stays_compressed) io::copy_in_pieces(result, weight.tensor);
   for (const Tensor& piece : io::pieces_of(result)) {
-    if (!isfinite(piece).all().item<bool>())
+    if (!isfinite(decompressed(piece)).all().item<bool>())
       fail<InputError>("{} has values too large for {}; export with a wider --dtype", weight.name, dtype);
   }
+  io::release_pages(result);
   return result;
 }
 
