@@ -111,8 +111,6 @@ TEST(Compressed, PanelsAreItsColumns) {
 TEST(Compressed, TheErrorIsSmallAtAnyScale) {
   manual_seed(2);
   const Tensor normal = randn({64, 256}, kCPU);
-  // No quantiser of 16 levels leaves less than 0.0095 of a normal variance with one scale for all (Max,
-  // 1960).
   for (const auto& [format, share] :
        {std::pair(Compression::Int8, 4e-5), std::pair(Compression::Int4, 0.005)}) {
     for (const double scale : {1e-30, 0.02, 1e30}) {

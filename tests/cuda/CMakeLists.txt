@@ -62,7 +62,7 @@ endif()
 # The CPU's own suites, with their tensors on GPUs. kernels_test.cpp has shorter sums, and late index errors.
 ramet_run_on_gpus(op_table core_tests --on-gpu --gtest_filter=OpTable.*Float*)
 ramet_run_on_gpus(core core_tests --on-gpu
-  --gtest_filter=Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
+  --gtest_filter=Compressed.*:Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
 ramet_run_on_gpus(optim optim_tests --on-gpu --gtest_filter=Slices.*:NoWeightCopies.Gives*)
 
