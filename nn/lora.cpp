@@ -4,6 +4,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/nn/detail/affine.h>
 #include <ramet/nn/detail/field_audit.h>
+#include <ramet/nn/detail/lora_factors.h>
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
 
@@ -55,10 +56,19 @@ bool ignores_adapter(const Linear& layer) {
   return on_rows ? *on_rows : ignores_adapter(layer, 3).value_or(false);
 }
 
+double scale_of(const LoRA& adapter) {
+  return adapter.options().alpha / static_cast<double>(adapter.options().rank);
+}
+
+Tensor reduced(const LoRA& adapter, const Tensor& input) {
+  return linear(dropout(input, adapter.options().dropout, adapter.is_training()), adapter.lora_A) *
+         scale_of(adapter);
+}
+
 void merge_adapter(Linear& layer) {
   const auto& adapter = dynamic_cast<LoRA&>(*layer.adapter);
   if (is_compressed(layer.weight)) {
-    const Tensor up = adapter.lora_B * (adapter.options().alpha / static_cast<double>(adapter.options().rank));
+    const Tensor up = adapter.lora_B * scale_of(adapter);
     layer.weight.set_data(with_update(layer.weight, layer.transposed() ? LowRank{adapter.lora_A.t(), up.t()}
                                                                        : LowRank{up, adapter.lora_A}));
   } else {
@@ -104,13 +114,16 @@ LoRA::LoRA(const Linear& layer, const LoRAOptions& options) : options_(options) 
   train(layer.is_training());
 }
 
-Tensor LoRA::forward(const Tensor& input) const {
-  return linear(linear(dropout(input, options_.dropout, is_training()), lora_A) * scale(), lora_B);
+Tensor LoRA::forward(const Tensor& input) const { return linear(reduced(*this, input), lora_B); }
+
+LowRank output_factors(const LoRA& adapter, const Tensor& input) {
+  const detail::ModuleCall call(&adapter);
+  return {reduced(adapter, input), adapter.lora_B.t()};
 }
 
 Tensor LoRA::update() const {
   const AutocastGuard full_precision(false);
-  return matmul(lora_B * scale(), lora_A);
+  return matmul(lora_B * scale_of(*this), lora_A);
 }
 
 void LoRA::fields(Visitor& v) {

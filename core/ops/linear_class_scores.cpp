@@ -3,6 +3,7 @@
 
 #include <ramet/core/fused_op.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/adapted_head.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/precision.h>
@@ -35,6 +36,12 @@ Tensor with_more_rows(const Tensor& tensor, int64_t size, DType dtype) {
   return longer;
 }
 
+/// out = a @ b for the first chunk, and out += a @ b for the others.
+void sum_over_chunks(const Tensor& out, const Tensor& a, const Tensor& b, bool is_first) {
+  if (!out.defined()) return;
+  is_first ? kernels::matmul(out, a, b, {}, Activation::None) : kernels::add_matmul(out, a, b);
+}
+
 /// The operands as kernels take them, and the gradients that are needed.
 struct Head {
   Tensor rows;
@@ -43,22 +50,34 @@ struct Head {
   Tensor grad_rows;
   Tensor grad_weight;
   Tensor grad_bias;
+  // An adapter is a second, thin layer with rows of its own.
+  Tensor thin_rows = {};
+  Tensor thin_weight = {};
+  Tensor grad_thin_rows = {};
+  Tensor grad_thin_weight = {};
 
   void score(const ClassRows& scored, const kernels::ClassTargets& targets, int64_t first,
              int64_t count) const {
     const auto chunk = [&](const Tensor& whole) { return whole.narrow(0, first, count); };
     const Tensor logits = empty({count, weight.size(0)}, rows.options());
     kernels::matmul(logits, chunk(rows), weight.t(), bias, Activation::None);
+    if (thin_rows.defined() && logits.dtype() == kFloat32) {
+      kernels::add_matmul(logits, chunk(thin_rows), thin_weight.t());
+    } else if (thin_rows.defined()) {
+      logits.add_(multiply_factors(logits.sizes(), logits.dtype(), chunk(thin_rows), thin_weight.t()));
+    }
     kernels::ClassTargets own = targets;
     own.labels = chunk(targets.labels);
-    const bool differentiates = grad_rows.defined() || grad_weight.defined() || grad_bias.defined();
+    const bool differentiates = grad_rows.defined() || grad_weight.defined() || grad_bias.defined() ||
+                                grad_thin_rows.defined() || grad_thin_weight.defined();
     kernels::cross_entropy(chunk(scored.losses), chunk(scored.details), logits, own,
                            differentiates ? kernels::Logits::ReplaceWithGradient : kernels::Logits::Keep);
 
     if (grad_rows.defined()) kernels::matmul(chunk(grad_rows), logits, weight, {}, Activation::None);
-    if (grad_weight.defined() && first == 0)
-      kernels::matmul(grad_weight, logits.t(), chunk(rows), {}, Activation::None);
-    if (grad_weight.defined() && first > 0) kernels::add_matmul(grad_weight, logits.t(), chunk(rows));
+    sum_over_chunks(grad_weight, logits.t(), chunk(rows), first == 0);
+    if (thin_rows.defined()) sum_over_chunks(grad_thin_weight, logits.t(), chunk(thin_rows), first == 0);
+    if (grad_thin_rows.defined())
+      kernels::matmul(chunk(grad_thin_rows), logits, thin_weight, {}, Activation::None);
     if (grad_bias.defined()) grad_bias.add_(bias_gradient(logits, logits.size(1)));
   }
 };
@@ -78,13 +97,17 @@ Chunks plan_chunks(const Tensor& x, const Tensor& weight, std::optional<int64_t>
   return {count, weight.size(0), width, chunk_rows.value_or(default_chunk_rows(count, width, device))};
 }
 
-ClassScores decompose(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& target,
-                      const CrossEntropyOptions& options, std::optional<int64_t> /*chunk_rows*/) {
-  return class_scores(linear(x, weight, bias), target, options);
+ClassScores decompose(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
+                      const Tensor& target, const CrossEntropyOptions& options,
+                      std::optional<int64_t> /*chunk_rows*/) {
+  Tensor logits = linear(x, weight, bias);
+  if (term.left.defined()) logits = logits + linear(term.left, term.right.t());
+  return class_scores(logits, target, options);
 }
 
-bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& /*target*/,
-          const CrossEntropyOptions& /*options*/, std::optional<int64_t> chunk_rows) {
+bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& /*term*/,
+          const Tensor& /*target*/, const CrossEntropyOptions& /*options*/,
+          std::optional<int64_t> chunk_rows) {
   // `linear` reports sizes that do not fit each other.
   if (weight.dim() != 2 || x.dim() == 0 || x.size(-1) != weight.size(1)) return false;
   if ((bias.defined() && bias.sizes() != Dims{weight.size(0)}) || x.numel() == 0 || weight.numel() == 0)
@@ -94,52 +117,79 @@ bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tenso
   return chunks.step < chunks.count || chunks.width != chunks.classes;
 }
 
-ClassScores fused(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& target,
-                  const CrossEntropyOptions& options, std::optional<int64_t> chunk_rows) {
+ClassScores fused(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
+                  const Tensor& target, const CrossEntropyOptions& options,
+                  std::optional<int64_t> chunk_rows) {
   const auto [count, classes, width, step] = plan_chunks(x, weight, chunk_rows);
-  Op op("cross_entropy", {x, weight, bias, target, options.weight});
+  Op op("cross_entropy", {x, weight, bias, term.left, term.right, target, options.weight});
   const DType dtype = product_dtype(op, x, weight);
   Dims logits = x.sizes();
   logits.back() = classes;
   const kernels::ClassTargets targets = checked_targets(op, logits, dtype, target, options);
   const TensorOptions real(kernels::compute_dtype(dtype), x.device());
   const bool pads = width > classes;
-  const Head head{
-      .rows = as_factor(as_matrix(x.detach()), dtype),
-      .weight = pads ? with_more_rows(weight, width, dtype) : as_weight_factor(weight, dtype),
-      .bias =
-          pads && bias.defined() ? with_more_rows(bias, width, real.dtype()) : as_kernel_vector(bias, dtype),
-      .grad_rows = needs_grad(x) ? empty({count, x.size(-1)},
-                                         x.dtype() == real.dtype() ? real : TensorOptions(dtype, x.device()))
-                                 : Tensor(),
-      .grad_weight = needs_grad(weight) ? empty({width, x.size(-1)}, real) : Tensor(),
-      .grad_bias = needs_grad(bias) ? zeros({width}, real) : Tensor()};
+  Head head{.rows = as_factor(as_matrix(x.detach()), dtype),
+            .weight = pads ? with_more_rows(weight, width, dtype) : as_weight_factor(weight, dtype),
+            .bias = pads && bias.defined() ? with_more_rows(bias, width, real.dtype())
+                                           : as_kernel_vector(bias, dtype),
+            .grad_rows = needs_grad(x)
+                             ? empty({count, x.size(-1)},
+                                     x.dtype() == real.dtype() ? real : TensorOptions(dtype, x.device()))
+                             : Tensor(),
+            .grad_weight = needs_grad(weight) ? empty({width, x.size(-1)}, real) : Tensor(),
+            .grad_bias = needs_grad(bias) ? zeros({width}, real) : Tensor()};
+  const Tensor thin_weight = term.right.defined() ? term.right.t() : Tensor();
+  if (thin_weight.defined()) {
+    head.thin_rows = as_factor(as_matrix(term.left.detach()), dtype);
+    head.thin_weight = with_more_rows(thin_weight, width, dtype);
+    if (needs_grad(term.left)) head.grad_thin_rows = empty(head.thin_rows.sizes(), real);
+    if (needs_grad(thin_weight)) head.grad_thin_weight = empty(head.thin_weight.sizes(), real);
+  }
   const ClassRows scored(targets.labels, dtype);
   for (int64_t first = 0; first < count; first += step)
     head.score(scored, targets, first, std::min(step, count - first));
 
   ClassScores scores = scored.totals();
-  if (needs_grad(x, weight, bias)) {
-    op.record(
-        scores.loss_sum, {x, weight, bias},
-        [rows = classes, saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight),
-                                            op.save(head.grad_bias)}](const Tensor& grad, const Node& node) {
-          const auto scaled = [&](size_t input) { return saved[input].get().narrow(0, 0, rows) * grad; };
-          return Gradients{node.needs(0) ? saved[0].get().view(node.edges()[0].sizes) * grad : Tensor(),
-                           node.needs(1) ? scaled(1) : Tensor(), node.needs(2) ? scaled(2) : Tensor()};
-        });
+  if (needs_grad(x, weight, bias, term.left, thin_weight)) {
+    op.record(scores.loss_sum, {x, weight, bias, term.left, thin_weight},
+              [rows = classes,
+               saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight), op.save(head.grad_bias),
+                                  op.save(head.grad_thin_rows), op.save(head.grad_thin_weight)}](
+                  const Tensor& grad, const Node& node) {
+                const auto of_rows = [&](size_t input) {
+                  return node.needs(input) ? saved[input].get().view(node.edges()[input].sizes) * grad
+                                           : Tensor();
+                };
+                const auto of_classes = [&](size_t input) {
+                  return node.needs(input) ? saved[input].get().narrow(0, 0, rows) * grad : Tensor();
+                };
+                return Gradients{of_rows(0), of_classes(1), of_classes(2), of_rows(3), of_classes(4)};
+              });
   }
   return scores;
 }
 
 }  // namespace
 
+ClassScores adapted_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias, LowRank term,
+                                 const Tensor& target, const CrossEntropyOptions& options,
+                                 std::optional<int64_t> chunk_rows) {
+  const std::optional<LowRank> update = is_observed() ? std::nullopt : update_of(weight);
+  if (update) {
+    const LowRank own{linear(x, update->right.to(weight.dtype())), update->left.t().to(weight.dtype())};
+    term =
+        term.left.defined() ? LowRank{cat({own.left, term.left}, -1), cat({own.right, term.right}, 0)} : own;
+  }
+  return FusedOp{decompose, fused, fits}(x, update ? without_update(weight) : weight, bias, term, target,
+                                         options, chunk_rows);
+}
+
 ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias,
                                 const Tensor& target, const CrossEntropyOptions& options,
                                 std::optional<int64_t> chunk_rows) {
   RAMET_CHECK(chunk_rows.value_or(1) > 0, "linear_class_scores: chunk_rows must be positive, but is {}",
               chunk_rows.value_or(1));
-  return FusedOp{decompose, fused, fits}(x, weight, bias, target, options, chunk_rows);
+  return adapted_class_scores(x, weight, bias, {}, target, options, chunk_rows);
 }
 
 }  // namespace ramet

@@ -4,6 +4,7 @@
 #include <ramet/core/compressed.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/memory.h>
+#include <ramet/core/ops/adapted_head.h>
 #include <ramet/core/ops/feed_forward.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/core/random.h>
@@ -90,6 +91,13 @@ TEST(Compressed, FusedOpsTakeItWithAndWithoutAnUpdate) {
       });
       check([&](const Tensor& x, const Tensor& w) {
         return linear_class_scores(x, w, {}, targets.to(x.device()), {}, 4).loss_sum;
+      });
+      // Both factors of the adapter's term come from the input, so its gradient checks theirs.
+      check([&](const Tensor& x, const Tensor& w) {
+        const LowRank term{x.narrow(1, 0, 2), x.narrow(0, 3, 2)};
+        const Tensor labels = targets.to(x.device());
+        return is_compressed(w) ? adapted_class_scores(x, w, {}, term, labels, {}, 4).loss_sum
+                                : class_scores(linear(x, w) + matmul(term.left, term.right), labels).loss_sum;
       });
       check([](const Tensor& x, const Tensor& w) { return linear(x, w.narrow(0, 5, 20)); });
       check([](const Tensor& x, const Tensor& w) { return matmul(x, w) * w.narrow(0, 2, 9); });

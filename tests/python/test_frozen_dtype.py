@@ -130,6 +130,18 @@ def test_a_warm_start_keeps_the_update_whole(ramet, tmp_path, source):
     hf.assert_close(hf.our_outputs(ramet), hf.logits(hf.load_model(tmp_path / "out")).detach())
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_adapter_goes_out_with_a_warning_and_comes_in_unrounded(ramet, tmp_path):
+    write_tuning(tmp_path, "llama", "int4")
+    ramet("train", "net.json")
+    assert_mentions(ramet("export", "run", "--format", "peft", "-o", "adapter").stderr, "a base in int4")
+    expected = hf.our_outputs(ramet)
+    train = {"steps": 0, "frozen_dtype": "int4"}
+    hf.write_tuning_config(tmp_path, init={"weights": "base", "adapter": "adapter"}, freeze="*", train=train)
+    ramet("train", "net.json", "--output", "merged")
+    hf.assert_close(hf.our_outputs(ramet, "merged"), expected, 1e-5)
+
+
 def write_mlp(folder, **sections):
     layers = [linear(50), layer("relu"), layer("dropout", p=0.1), linear(33), layer("gelu"), linear(3)]
     write_config(folder, layers, normal(50, 6), **sections)

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
@@ -123,7 +124,7 @@ class Application {
   }
 
   static bool is_same_value(const Tensor& a, const Tensor& b) {
-    return a.sizes() == b.sizes() && (a.to(kFloat32) == b.to(kFloat32)).all().item<bool>();
+    return a.sizes() == b.sizes() && (decompressed(a).to(kFloat32) == b.to(kFloat32)).all().item<bool>();
   }
 
   /// PEFT saves the embedding and the head whenever one of them is adapted, though they did not train.
@@ -157,6 +158,13 @@ class Application {
     // Loading reports a weight that is missing or misshapen.
     if (only_checks_ || weight == nullptr || weight->sizes() != state_.at(name + ".weight").sizes()) return;
     const DType dtype = weight->dtype() == kFloat64 ? kFloat64 : kFloat32;
+    if (is_compressed(layer.weight)) {
+      // Rounding the sum would lose the update.
+      const Tensor base = copy_as_held(is_compressed(*weight) ? *weight : as_compressed(*weight), dtype);
+      const Tensor up = update.b.to(dtype) * scale;
+      *weight = with_update(base, layer.transposed() ? LowRank{update.a.t(), up.t()} : LowRank{up, update.a});
+      return;
+    }
     const Tensor change = matmul(update.b.to(dtype) * scale, update.a.to(dtype));
     *weight = weight->to(dtype) + (layer.transposed() ? change.t() : change);
   }

@@ -5,6 +5,7 @@
 #include <ramet/nn/lora.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/frozen_base.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/hub/cache.h>
 #include <ramet/train/hugging_face/adapter_config.h>
@@ -86,6 +87,12 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   if (form == nullptr) {
     fail<InputError>("the format peft takes a model that Transformers has, and this run has a {} one",
                      config["model"]["type"].string());
+  }
+  if (kernels::has_blocks(frozen_format(config).value_or(Compression::None))) {
+    warn_once("rounded base",
+              fmt::format("the adapter was trained beside a base in {}, and gives somewhat other outputs "
+                          "on the original; --format hf and gguf write the model as it was trained",
+                          config["train"]["frozen_dtype"].string()));
   }
   const ModulePtr model = Experiment::without_data(config, checkpoint).make_model(kMeta);
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);

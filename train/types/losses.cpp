@@ -1,6 +1,9 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/adapted_head.h>
 #include <ramet/core/ops/transformer.h>
+#include <ramet/nn/detail/exactly.h>
+#include <ramet/nn/detail/lora_factors.h>
 #include <ramet/nn/linear.h>
 #include <ramet/train/types.h>
 #include <ramet/train/types/losses.h>
@@ -100,12 +103,15 @@ class CrossEntropy final : public Loss {
   }
 
   Score score_head(const nn::Linear& head, const Tensor& features, const Tensor& targets) const override {
-    if (probabilities_ || class_dim_ != features.dim() - 1 || head.adapter ||
+    // Beside a float32 weight the adapter stays apart, since joining it would change a run's bits.
+    const auto* lora = is_compressed(head.weight) ? nn::exactly<nn::LoRA>(head.adapter.get()) : nullptr;
+    if (probabilities_ || class_dim_ != features.dim() - 1 || (head.adapter && lora == nullptr) ||
         !nn::has_forward_of<nn::Linear>(head))
       return Loss::score_head(head, features, targets);
-    return score_of(linear_class_scores(features, head.transposed() ? head.weight.t() : Tensor(head.weight),
-                                        head.bias, targets.reshape(features.sizes().slice(0, class_dim_)),
-                                        options_));
+    return score_of(adapted_class_scores(features, head.transposed() ? head.weight.t() : Tensor(head.weight),
+                                         head.bias,
+                                         lora != nullptr ? nn::output_factors(*lora, features) : LowRank(),
+                                         targets.reshape(features.sizes().slice(0, class_dim_)), options_));
   }
 
   data::Limits limits() const override {
