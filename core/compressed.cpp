@@ -12,7 +12,6 @@ namespace ramet {
 namespace {
 
 using kernels::has_blocks;
-using kernels::kBlockValues;
 
 constexpr std::pair<Compression, std::string_view> kNames[] = {
     {Compression::BFloat16, "bfloat16"}, {Compression::Int8, "int8"}, {Compression::Int4, "int4"}};
@@ -241,27 +240,18 @@ Tensor widen_rows(const Tensor& matrix, const Tensor& indices) {
   return make_compressed(std::move(chosen), false, matrix.options()).clone();
 }
 
-int64_t panel_columns(const Tensor& factor) {
-  constexpr int64_t kStep = 4 * kBlockValues;
-  const int64_t panels = (factor.numel() + kPanelElements - 1) / kPanelElements;
-  return (factor.size(1) + panels * kStep - 1) / (panels * kStep) * kStep;
+int64_t panel_rows(const CompressedMatrix& matrix) {
+  constexpr int64_t kStep = 128;
+  const int64_t panels = (matrix.rows * matrix.columns + kPanelElements - 1) / kPanelElements;
+  return (matrix.rows + panels * kStep - 1) / (panels * kStep) * kStep;
 }
 
 Tensor widen_panel(const Tensor& factor, int64_t first, DType dtype) {
   const CompressedMatrix& matrix = filled_matrix(factor);
-  const int64_t count = std::min(panel_columns(factor), factor.size(1) - first);
-  if (is_transposed_matrix(factor)) {
-    const Tensor panel = empty({count, matrix.columns}, {dtype, factor.device()});
-    widen_into(panel, matrix.blocks.narrow(0, first, count), matrix.format);
-    return panel.t();
-  }
-  Tensor panel = empty({matrix.rows, count}, {dtype, factor.device()});
-  widen_into(panel,
-             has_blocks(matrix.format)
-                 ? matrix.blocks.slice(1, first / kBlockValues * kernels::block_bytes(matrix.format))
-                 : matrix.blocks.narrow(1, first, count),
-             matrix.format);
-  return panel;
+  const Tensor blocks = matrix.blocks.slice(0, first, first + panel_rows(matrix));
+  const Tensor panel = empty({blocks.size(0), matrix.columns}, {dtype, factor.device()});
+  widen_into(panel, blocks, matrix.format);
+  return is_transposed_matrix(factor) ? panel.t() : panel;
 }
 
 }  // namespace ramet

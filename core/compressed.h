@@ -80,11 +80,11 @@ void write_compressed(const Tensor& target, const Tensor& source,
 /// The plain rows at `indices`, of a compressed matrix that is whole and not transposed.
 Tensor widen_rows(const Tensor& matrix, const Tensor& indices);
 
-// A device that cannot widen as it multiplies takes a compressed right factor in panels of columns.
+// A device that cannot widen as it multiplies takes a compressed factor, which is whole and has no update, in
+// panels of its stored rows.
 
-int64_t panel_columns(const Tensor& factor);
-/// The plain columns from `first` on, which is a multiple of `panel_columns`, of a whole matrix without an
-/// update.
+int64_t panel_rows(const CompressedMatrix& matrix);
+/// The plain panel that starts at the stored row `first`, in the orientation of `factor`.
 Tensor widen_panel(const Tensor& factor, int64_t first, DType dtype);
 
 }  // namespace ramet

@@ -123,7 +123,7 @@ LowRank output_factors(const LoRA& adapter, const Tensor& input) {
 
 Tensor LoRA::update() const {
   const AutocastGuard full_precision(false);
-  return matmul(lora_B * scale_of(*this), lora_A);
+  return matmul(lora_B * scale(), lora_A);
 }
 
 void LoRA::fields(Visitor& v) {

@@ -32,6 +32,8 @@ class LoRA : public Cloneable<LoRA> {
   Parameter lora_B;  ///< [out_features, rank]
 
  private:
+  double scale() const { return options_.alpha / static_cast<double>(options_.rank); }
+
   LoRAOptions options_;
 };
 

@@ -61,8 +61,8 @@ RAMET_INLINE float block_value(Compression format, const uint8_t* block, int ind
          static_cast<float>(int4_level(codes[index % kHalfBlock] >> (4 * half) & 15));
 }
 
-/// `out` [rows, count] is contiguous, and float32 or bfloat16. It gets the first values of each row of
-/// `blocks` [rows, bytes], which is uint8 and may have gaps between its rows.
+/// `out` [rows, count] is contiguous, and float32 or bfloat16. It gets the values of the uint8 `blocks`
+/// [rows, bytes], without the zeros that fill them up.
 inline constinit Kernel<void(const Tensor& out, const Tensor& blocks, Compression format)> widen_blocks{
     "widen_blocks"};
 

@@ -18,10 +18,10 @@ int64_t padded_classes(int64_t classes, Device device) {
 }
 
 /// Each chunk is one more pass over the weight and its gradient, and its products must fill the device.
-int64_t default_chunk_rows(int64_t rows, int64_t classes, Device device) {
+int64_t default_chunk_rows(int64_t rows, int64_t classes, bool spares_memory) {
   constexpr int64_t kFewLogits = int64_t{8} << 20;
   constexpr int64_t kRowStep = 256;
-  const int64_t most = std::max<int64_t>(device.is_cpu() ? 1024 : 8192, kFewLogits / classes);
+  const int64_t most = std::max<int64_t>(spares_memory ? 1024 : 8192, kFewLogits / classes);
   const int64_t chunks = std::max<int64_t>((rows + most - 1) / most, 1);
   return (rows + chunks * kRowStep - 1) / (chunks * kRowStep) * kRowStep;
 }
@@ -94,7 +94,8 @@ Chunks plan_chunks(const Tensor& x, const Tensor& weight, std::optional<int64_t>
   const int64_t count = x.numel() / x.size(-1);
   const Device device = planned_device(x.device());
   const int64_t width = padded_classes(weight.size(0), device);
-  return {count, weight.size(0), width, chunk_rows.value_or(default_chunk_rows(count, width, device))};
+  return {count, weight.size(0), width,
+          chunk_rows.value_or(default_chunk_rows(count, width, device.is_cpu() || is_compressed(weight)))};
 }
 
 ClassScores decompose(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,

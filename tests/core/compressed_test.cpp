@@ -108,10 +108,10 @@ TEST(Compressed, FusedOpsTakeItWithAndWithoutAnUpdate) {
   }
 }
 
-TEST(Compressed, PanelsAreItsColumns) {
+TEST(Compressed, PanelsAreItsStoredRows) {
   for (const Compression format : kFormats) {
     const Tensor weight = compress(randn({150, 141}), format);
-    EXPECT_CLOSE(widen_panel(weight, 128, kFloat32), value_by_value(weight).slice(1, 128), 0);
+    EXPECT_CLOSE(widen_panel(weight, 128, kFloat32), value_by_value(weight).slice(0, 128), 0);
     EXPECT_CLOSE(widen_panel(weight.t(), 128, kFloat32), value_by_value(weight).t().slice(1, 128), 0);
   }
 }

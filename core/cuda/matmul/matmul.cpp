@@ -87,23 +87,32 @@ bool try_product(const Tensor& out, const Tensor& a, const Tensor& b, Existing e
 
 bool is_long_batch(const Tensor& out) { return out.dim() == 3 && out.size(0) > kMaxBatch; }
 
-/// Calls `body(first_column, panel)` with each widened panel of the compressed `b`, one after the other.
-template <class Body>
-void for_each_panel(const Tensor& b, DType dtype, const Body& body) {
-  for (int64_t first = 0; first < b.size(1); first += panel_columns(b)) body(first, widen_panel(b, first, dtype));
+/// The panels of a column-major `b` give columns of the result, and those of a row-major one terms of its
+/// sums.
+void multiply_in_panels(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing) {
+  const CompressedMatrix& matrix = *compressed_matrix(b);
+  const int64_t step = panel_rows(matrix);
+  const bool cuts_sums = !is_transposed_matrix(b) && step < matrix.rows;
+  const Tensor sums = cuts_sums ? out.to(kFloat32) : out;
+  for (int64_t first = 0; first < matrix.rows; first += step) {
+    const Tensor panel = widen_panel(b, first, a.dtype());
+    if (is_transposed_matrix(b)) {
+      multiply(out.slice(1, first, first + step), a, panel, existing);
+    } else {
+      multiply(sums, a.slice(1, first, first + step), panel, first == 0 ? existing : Existing::Add);
+    }
+  }
+  if (!sums.is_same(out)) out.copy_(sums);
 }
 
 /// `activation` is no GELU.
 void affine(const Tensor& out, const Tensor& a, const Tensor& b, const Tensor& bias, Activation activation) {
-  if (is_compressed(b)) {
-    return for_each_panel(b, a.dtype(), [&](int64_t first, const Tensor& panel) {
-      const auto own = [&](const Tensor& whole) { return whole.narrow(-1, first, panel.size(1)); };
-      affine(own(out), a, panel, bias.defined() ? own(bias) : bias, activation);
-    });
-  }
+  if (is_compressed(b) && panel_rows(*compressed_matrix(b)) >= compressed_matrix(b)->rows)
+    return affine(out, a, widen_panel(b, 0, a.dtype()), bias, activation);
   if (!bias.defined() && activation == Activation::None) return multiply(out, a, b);
   const Tensor row = bias.defined() ? Bf16WeightCache::convert(bias, out.dtype()) : bias;
-  if (!is_long_batch(out) && try_product(out, a, b, Existing::Replace, row, activation)) return;
+  if (!is_long_batch(out) && !is_compressed(b) && try_product(out, a, b, Existing::Replace, row, activation))
+    return;
   if (row.defined()) out.copy_(row);
   multiply(out, a, b, row.defined() ? Existing::Add : Existing::Replace);
   if (activation == Activation::Relu) out.relu_();
@@ -139,11 +148,7 @@ RAMET_REGISTER_KERNEL(matmul_activation_backward, CUDA, matmul_activation_backwa
 }  // namespace
 
 void multiply(const Tensor& out, const Tensor& a, const Tensor& b, Existing existing) {
-  if (is_compressed(b)) {
-    return for_each_panel(b, a.dtype(), [&](int64_t first, const Tensor& panel) {
-      multiply(out.narrow(-1, first, panel.size(1)), a, panel, existing);
-    });
-  }
+  if (is_compressed(b)) return multiply_in_panels(out, a, b, existing);
   if (is_long_batch(out)) {
     for (int64_t first = 0; first < out.size(0); first += kMaxBatch) {
       const int64_t last = first + kMaxBatch;
