@@ -93,10 +93,10 @@ def test_each_family_gives_the_same_ids_logits_and_text(ramet, tmp_path, name):
     assert_same_text(ramet, "base", tokenizer, is_byte_level=not form)
 
 
-@pytest.mark.parametrize("frozen", ["float32"])
+@pytest.mark.parametrize("frozen", ["float32", "int4"])
 def test_a_run_is_exported_with_its_adapters_merged(ramet, tmp_path, frozen):
     save(tmp_path / "base", "llama")
-    train = {"batch_size": 6, "steps": 3} | ({} if frozen == "float32" else {"frozen_dtype": frozen})
+    train = {"batch_size": 6, "steps": 3, "frozen_dtype": frozen}
     hf.write_tuning_config(tmp_path, lora={"rank": 2}, train=train)
     ramet("train", "net.json")
     (tmp_path / "base").rename(tmp_path / "gone")
