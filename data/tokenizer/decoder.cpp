@@ -50,7 +50,7 @@ std::string Decoder::bytes_of(std::string_view token) const {
 }
 
 std::string Decoder::push(std::string_view token, std::string& state) const {
-  if (state.empty()) state += AtStart;
+  if (state.empty()) state.push_back(AtStart);
   if (const auto changed = normalized.find(token); changed != normalized.end()) token = changed->second;
   if (const std::optional<char> byte = byte_of_token(token); byte && byte_fallback) {
     state += *byte;

@@ -79,6 +79,12 @@ class Translator {
     keys_[fmt::format("tokenizer.ggml.{}", key)] = std::move(value);
   }
 
+  int32_t known_id(const std::string& token) const {
+    const auto found = ids_.find(token);
+    if (found == ids_.end()) fail<InputError>("the token {:?} shares its id with another", token);
+    return found->second;
+  }
+
   void list_tokens(int64_t embeddings) {
     tokens_ = parts_.spellings;
     tokens_.resize(embeddings);
@@ -182,7 +188,7 @@ class Translator {
   /// llama.cpp joins the two neighbours that make the token of the highest score, as SentencePiece does. That
   /// is the order of the merges if a token scores by its first one.
   std::vector<float> scores_from_merges() {
-    const Json& merges = model_["merges"];
+    const auto& merges = model_["merges"].get_ref<const Json::array_t&>();
     const float unmerged = -static_cast<float>(merges.size());
     const bool splits_at_marks = parts_.metaspace && !parts_.spelled_splitters.empty();
     std::vector<float> scores(tokens_.size(), unmerged);
@@ -191,7 +197,7 @@ class Translator {
       const auto [left, right] = merged_pair(merges[rank]);
       if (splits_at_marks && right.starts_with(kMark))
         refuse_stage("pre_tokenizer", file_["pre_tokenizer"], "merges across spaces");
-      const int32_t id = ids_.at(left + right);
+      const int32_t id = known_id(left + right);
       scores[id] = std::max(scores[id], -static_cast<float>(rank));
       listed.insert(uint64_t{left.size()} << 32 | id);
     }
@@ -222,7 +228,7 @@ class Translator {
                          byte_token(byte));
     }
     if (const Json& unknown = member(model_, "unk_token"); !unknown.is_null()) {
-      const int32_t id = ids_.at(unknown.get_ref<const std::string&>());
+      const int32_t id = known_id(unknown.get_ref<const std::string&>());
       set("unknown_token_id", static_cast<uint32_t>(id));
       if (types_[id] == Control) types_[id] = Unknown;
     }
@@ -248,7 +254,8 @@ class Translator {
 
 io::GgufMetadata gguf_vocabulary(const Tokenizer& tokenizer, int64_t embeddings,
                                  std::vector<std::string>& warnings) {
-  return Translator(tokenizer, warnings).translate(embeddings);
+  return naming_file("tokenizer.json", "tokenizer.json",
+                     [&] { return Translator(tokenizer, warnings).translate(embeddings); });
 }
 
 }  // namespace ramet::data

@@ -121,9 +121,10 @@ Decoder read_decoder(const Json& stage) {
       if (step->at("start") != 1) refuse("decoder.start", step->at("start"));
       decoder.stripped = character_at(*step, "decoder", "content");
     } else {
-      fail<InputError>(R"(decoder.type is {}, which is not supported there; without the pre-tokenizer )"
-                       R"("ByteLevel", Ramet reads Replace, Metaspace and ByteFallback, then Fuse, then Strip)",
-                       type.dump());
+      fail<InputError>(
+          R"(decoder.type is {}, which is not supported there; without the pre-tokenizer )"
+          R"("ByteLevel", Ramet reads Replace, Metaspace and ByteFallback, then Fuse, then Strip)",
+          type.dump());
     }
   }
   return decoder;
@@ -132,8 +133,9 @@ Decoder read_decoder(const Json& stage) {
 }  // namespace
 
 void refuse(std::string_view setting, const Json& value) {
-  fail<InputError>("{} is {}, which is not supported; Ramet reads byte-level and byte-fallback BPE tokenizers",
-                   setting, value.is_primitive() ? value.dump() : value.type_name());
+  fail<InputError>(
+      "{} is {}, which is not supported; Ramet reads byte-level and byte-fallback BPE tokenizers", setting,
+      value.is_primitive() ? value.dump() : value.type_name());
 }
 
 std::vector<const Json*> steps_of(const Json& stage, const char* key) {

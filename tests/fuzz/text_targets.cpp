@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
 #include <ramet/data/tokenizer.h>
+#include <ramet/data/tokenizer/gguf_vocabulary.h>
 #include <ramet/io/text/text.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
@@ -105,6 +106,12 @@ void read_tokenizer(std::string_view bytes) {
   streamed += stream.finish();
   RAMET_CHECK(streamed == tokenizer.decode(ids) && io::valid_utf8_size(streamed) == streamed.size(),
               "decoding piece by piece gives {:?}", streamed);
+  try {
+    std::vector<std::string> warnings;
+    data::gguf_vocabulary(tokenizer, tokenizer.vocab_size(), warnings);
+  } catch (const InputError&) {
+    return;  // llama.cpp lacks most kinds of tokenizer.
+  }
 }
 
 std::vector<std::string> tokenizer_folder_seeds() {

@@ -35,7 +35,9 @@ def train(form: str, size: int = 700, **model) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE(**(options | model)))
     steps = [decoders.Replace(MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
     if form == "old llama":
-        tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend(MARK), normalizers.Replace(" ", MARK)])
+        tokenizer.normalizer = normalizers.Sequence(
+            [normalizers.Prepend(MARK), normalizers.Replace(" ", MARK)]
+        )
     elif form == "gemma":
         tokenizer.normalizer = normalizers.Replace(" ", MARK)
         tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")

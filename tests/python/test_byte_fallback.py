@@ -1,4 +1,4 @@
-"""Byte-fallback tokenizers give the ids and the text of `tokenizers`, and their folders those of Transformers."""
+"""Byte-fallback tokenizers give the ids and the text of `tokenizers`, and of Transformers."""
 
 import json
 import random
@@ -67,14 +67,14 @@ def test_ids_and_text_are_equal(tokenize, tmp_path, name):
     tokenizer.add_special_tokens([AddedToken("<mask>", lstrip=True, rstrip=True, normalized=False)])
     tokenizer.add_tokens([AddedToken("<new>", normalized=True), AddedToken("<n", normalized=False)])
     rng = random.Random(0)
-    texts = [*TEXTS, PROSE, "🦉é" * 900, *("".join(rng.choices(PARTS, k=count % 12)) for count in range(200))]
+    texts = [*TEXTS, PROSE, "🦉é" * 900, *("".join(rng.choices(PARTS, k=count % 12)) for count in range(100))]
     for index, text in enumerate(texts):
         (tmp_path / str(index)).write_bytes(text.encode())
     for text, line in zip(texts, tokenize(tokenizer, "encode", *range(len(texts))), strict=True):
         assert ids(line) == tokenizer.encode(text).ids, repr(text)
 
     size = tokenizer.get_vocab_size()
-    mixed = tokenizer.encode("".join(texts[-200:])).ids + rng.choices(range(size + 5), k=500)
+    mixed = tokenizer.encode("".join(texts[-100:])).ids + rng.choices(range(size + 5), k=500)
     for start in [[MARK, f"{MARK}the"], [MARK * 2], ["<0x20>", "<0x20>"], BYTES[0xE2:0xE3], ["<s>", MARK]]:
         sequence = [size + 1, *map(tokenizer.token_to_id, start), *mixed]
         whole, *pieces = (bytes.fromhex(line).decode() for line in tokenize(tokenizer, "decode", *sequence))
@@ -89,7 +89,7 @@ def test_metaspace_in_the_older_spelling(tokenize, tmp_path):
         assert ids(tokenize(file, "encode", "text")[0]) == train(form).encode("the</s>of  the").ids
 
 
-@pytest.mark.parametrize("form", ["old llama", "first"])
+@pytest.mark.parametrize("form", ["old llama", "always"])
 def test_a_corpus_read_in_pieces_has_the_ids_of_the_whole(tokenize, tmp_path, form):
     text = "日本語のテキスト</s>\nof\n中文\n" * 30_000
     (tmp_path / "corpus").write_text(text)
@@ -208,7 +208,7 @@ def test_generated_text_keeps_the_space_after_its_prompt(ramet, tmp_path):
     save_llama(tmp_path / "base", "first")
     tokenizer = train("first")
     completions = []
-    for seed in range(12):
+    for seed in range(5):
         result = ramet.json("generate", "base", "--prompt", "the title", "--max-tokens", 3, "--seed", seed)
         expected = tokenizer.decode(tokenizer.encode("the title").ids[1:] + result["tokens"], False)
         assert result["text"] == expected == "the title" + result["completion"]

@@ -89,6 +89,8 @@ def test_each_family_gives_the_same_ids_logits_and_text(ramet, tmp_path, name):
     # llama.cpp reads GELU from a table in float16.
     tolerance = 1e-2 if model_type in ["gpt2", "gemma3_text"] else 1e-4
     hf.assert_close(torch.from_numpy(llama_cpp.logits(tmp_path / "out.gguf", PROMPT)), expected, tolerance)
+    if name in ["other gemma", "deep gemma"]:
+        return  # These try settings, and "gemma 3" has tried the rest.
     export(ramet)
     assert_same_text(ramet, "base", tokenizer, is_byte_level=not form)
 

@@ -7,6 +7,7 @@
 #include <ramet/train/serving/gguf_text.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace ramet::train {
 namespace {
@@ -25,10 +26,8 @@ constexpr std::pair<std::string_view, const io::GgufType*> kTypes[] = {
 GgufForm& form_of(const Json& model) {
   const std::string& type = model["type"].string();
   if (const auto found = kForms.find(type); found != kForms.end()) return *found->second;
-  std::vector<std::string_view> names;
-  for (const auto& [name, form] : kForms) names.push_back(name);
   fail<InputError>("the format gguf takes a model of the type {}, and this one is a {}",
-                   fmt::join(names, ", "), type);
+                   fmt::join(std::views::keys(kForms), ", "), type);
 }
 
 void check_replaceable(const Checkpoint& checkpoint, const fs::path& file) {
