@@ -6,6 +6,7 @@ import resource
 
 import gguf
 import numpy as np
+import peft
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -117,6 +118,26 @@ def test_a_run_is_exported_with_its_adapters_merged(ramet, tmp_path, frozen):
         for name in ["merged", "gone"]
     )
     assert np.array_equal(ours, merged) and not np.array_equal(ours, base)
+
+
+@pytest.mark.parametrize(("model_type", "dtype"), [("llama", torch.bfloat16), ("gpt2", torch.float16)])
+@torch.no_grad()
+def test_an_adapter_on_a_base_of_16_bits_is_merged_in_float32(ramet, tmp_path, model_type, dtype):
+    model = save(tmp_path / "base", model_type).to(dtype)
+    model.save_pretrained(tmp_path / "base")
+    options = {
+        "target_modules": "all-linear",
+        "init_lora_weights": False,
+        "fan_in_fan_out": model_type == "gpt2",
+    }
+    adapted = peft.get_peft_model(model.float(), peft.LoraConfig(**options))
+    adapted.save_pretrained(tmp_path / "adapter")
+    hf.edit_json(tmp_path / "adapter" / "adapter_config.json", base_model_name_or_path=str(tmp_path / "base"))
+    export(ramet, "adapter", "--dtype", "f32")
+    merged = adapted.merge_and_unload().base_model
+    expected = merged.h[1].mlp.c_fc.weight.T if model_type == "gpt2" else merged.layers[1].mlp.up_proj.weight
+    ours = llama_cpp.tensors(tmp_path / "out.gguf")["blk.1.ffn_up.weight"].data
+    hf.assert_close(torch.tensor(ours), expected, 1e-6)
 
 
 def test_a_model_of_bytes_runs_too(ramet, tmp_path):

@@ -76,29 +76,6 @@ Experiment experiment_on_cpu(const Checkpoint& checkpoint) {
   return Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
 }
 
-/// The checkpoint's own tensors, where each adapter has become the update of a compressed one.
-NamedTensors weights_with_updates(const Checkpoint& checkpoint) {
-  const Experiment experiment = experiment_on_cpu(checkpoint);
-  const ModulePtr model = experiment.make_model(kMeta);
-  const NamedTensors& weights = checkpoint.weights();
-  blame(experiment.config()["model"], [&] { model->load_state_dict(weights); }, "with this config, ");
-  for (const nn::MemberTensor& member : nn::tensors_of(*model, nn::Listing::EveryName)) {
-    const auto stored = std::ranges::find(weights, member.name, &NamedTensor::name);
-    if (stored != weights.end()) member.tensor.set_data(stored->tensor);
-  }
-  for (const nn::NamedModule& entry : model->named_modules()) {
-    const auto* layer = dynamic_cast<const nn::Linear*>(entry.module);
-    if (layer == nullptr || !layer->adapter || is_compressed(layer->weight)) continue;
-    // Merging into a plain weight writes to it, which a mapped file does not allow.
-    const Tensor weight = layer->weight.detach();
-    layer->weight.set_data(weight.numel() > 0 && nn::has_forward_of<nn::Linear>(*layer)
-                               ? as_compressed(weight)
-                               : weight.clone());
-  }
-  nn::merge_lora(*model);
-  return model->state_dict();
-}
-
 bool is_run_or_checkpoint(const fs::path& source) {
   std::error_code error;
   return fs::is_directory(follow_link_file(source), error) && !hugging_face::is_model_folder(source);
@@ -118,6 +95,31 @@ ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& che
   nn::merge_lora(*model);
   model->eval();
   return model;
+}
+
+NamedTensors weights_with_updates(const Checkpoint& checkpoint) {
+  const Experiment experiment = experiment_on_cpu(checkpoint);
+  const ModulePtr model = experiment.make_model(kMeta);
+  const NamedTensors& weights = checkpoint.weights();
+  blame(experiment.config()["model"], [&] { model->load_state_dict(weights); }, "with this config, ");
+  for (const nn::MemberTensor& member : nn::tensors_of(*model, nn::Listing::EveryName)) {
+    const auto stored = std::ranges::find(weights, member.name, &NamedTensor::name);
+    if (stored != weights.end()) member.tensor.set_data(stored->tensor);
+  }
+  for (const nn::NamedModule& entry : model->named_modules()) {
+    const auto* layer = dynamic_cast<const nn::Linear*>(entry.module);
+    if (layer == nullptr || !layer->adapter || is_compressed(layer->weight)) continue;
+    // Merging into a plain weight writes to it, which a mapped file does not allow.
+    const Tensor weight = layer->weight.detach();
+    // A model folder may have 16 bits, in which most of an update would be lost.
+    const DType wide = promote_types(weight.dtype(), kFloat32);
+    for (const Tensor& factor : layer->adapter->parameters()) factor.set_data(factor.detach().to(wide));
+    layer->weight.set_data(weight.numel() > 0 && nn::has_forward_of<nn::Linear>(*layer)
+                               ? copy_as_held(as_compressed(weight), wide)
+                               : copy_as_held(weight, wide));
+  }
+  nn::merge_lora(*model);
+  return model->state_dict();
 }
 
 NamedTensors plain_weights(const Checkpoint& checkpoint) {

@@ -15,6 +15,10 @@ ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& che
 /// (core/compressed.h), and take their full size only in the pieces that are read.
 NamedTensors plain_weights(const Checkpoint& checkpoint);
 
+/// The same without loading the model, whatever its `frozen_dtype`: the checkpoint's own tensors, where each
+/// adapter has become the update of a compressed one.
+NamedTensors weights_with_updates(const Checkpoint& checkpoint);
+
 /// Reads a safetensors file, an index of shards, a model folder, a checkpoint folder or a run folder.
 /// If the weights are `to_be_rounded`, a run's adapters come as updates that rounding leaves alone.
 NamedTensors read_weights(const std::filesystem::path& source, bool to_be_rounded = false);

@@ -77,7 +77,7 @@ GgufSummary export_gguf(const Checkpoint& checkpoint, const fs::path& file, std:
       Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
   const ModulePtr layout = experiment.make_model(kMeta);
   GgufSource source{experiment.config()["model"], *layout};
-  for (const auto& [name, tensor] : plain_weights(checkpoint)) source.weights.emplace(name, tensor);
+  for (const auto& [name, tensor] : weights_with_updates(checkpoint)) source.weights.emplace(name, tensor);
   GgufModel model = form(source);
   choose_types(model, *named->second);
 
