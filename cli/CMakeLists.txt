@@ -2,6 +2,7 @@ ramet_add_layer(
   cli
   SOURCES arguments.cpp
           commands/bench.cpp
+          commands/chat.cpp
           commands/check.cpp
           commands/completion.cpp
           commands/devices.cpp
@@ -16,6 +17,7 @@ ramet_add_layer(
           commands/train.cpp
           data_text.cpp
           downloads.cpp
+          generating.cpp
           profile_report.cpp
           progress.cpp
           progress_bar.cpp

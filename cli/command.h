@@ -61,6 +61,7 @@ std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> predict_command();
 std::unique_ptr<Command> generate_command();
+std::unique_ptr<Command> chat_command();
 std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> inspect_command();
 std::unique_ptr<Command> bench_command();

@@ -38,6 +38,16 @@ int64_t Generation::next_token() {
       sampler_.draw(logits.slice(0, 0, options_.vocab_size.value_or(logits.size(0)))));
 }
 
+void Generation::restart(std::vector<int64_t> prompt) {
+  check_generation(prompt, options_);
+  const int64_t shared = std::ranges::mismatch(tokens_, prompt).in1 - tokens_.begin();
+  if (shared < cached_tokens_ || std::ssize(prompt) == cached_tokens_) {
+    cache_.clear();
+    cached_tokens_ = 0;
+  }
+  tokens_ = std::move(prompt);
+}
+
 Tensor Generation::next_logits() {
   const int64_t length = std::ssize(tokens_);
   int64_t seen = std::min(length, options_.context.value_or(length));

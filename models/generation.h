@@ -28,6 +28,9 @@ class Generation {
   }
 
   int64_t next_token();
+  /// Goes on from `prompt` in place of `tokens()`. The cache stays if the prompt starts with all that is in
+  /// it.
+  void restart(std::vector<int64_t> prompt);
   /// The prompt, and all that was drawn.
   const std::vector<int64_t>& tokens() const { return tokens_; }
 

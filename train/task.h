@@ -145,6 +145,9 @@ struct TaskTraits {
   /// Whether a config without a `task` gets this one, which must use the loss and need no option. Of several
   /// that say so, the last to be added wins.
   std::function<bool(const TaskContext&)> is_default = {};
+  /// Whether the config's `data` alone decides that, before the model is sized. Such a task need not use the
+  /// loss.
+  std::function<bool(const Json& section, const data::DatasetInfo&)> is_default_for_data = {};
 };
 using TaskRegistry = Registry<std::unique_ptr<Task>>;
 TaskRegistry& task_types();

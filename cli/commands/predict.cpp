@@ -1,12 +1,20 @@
 #include <fmt/ranges.h>
 #include <ramet/cli/arguments.h>
+#include <ramet/cli/generating.h>
+#include <ramet/cli/progress_bar.h>
 #include <ramet/cli/run_argument.h>
 #include <ramet/cli/text.h>
+#include <ramet/core/check.h>
 #include <ramet/io/files/unfinished.h>
+#include <ramet/train/serving/completions.h>
 #include <ramet/train/serving/prediction.h>
+
+#include <utility>
 
 namespace ramet::cli {
 namespace {
+
+constexpr int64_t kBatchSize = 16;
 
 class Predict final : public Command {
  public:
@@ -15,17 +23,22 @@ class Predict final : public Command {
   std::string example() const override { return "runs/penguins new.csv -o species.csv"; }
 
   Arguments arguments() override {
-    return overrides_.after(run_.before(
-        {{"INPUT", &input_, "Like the training data: a table, an image, a folder of images, or an array"},
-         {"-o,--output", &output_, "OUT.csv: labels and probabilities, or values; OUT.npy: raw outputs",
-          "OUT"}}));
+    return overrides_.after(run_.before(sampling_.after(
+        {{"INPUT", &input_,
+          "Like the training data: a table, an image, a folder of images, an array, or prompts in a .jsonl "
+          "file"},
+         {"-o,--output", &output_,
+          "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs; OUT.jsonl: "
+          "completions",
+          "OUT"},
+         {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
+         {"--batch-size", &batch_size_,
+          fmt::format("How many prompts to go on with at once; by default {}", kBatchSize), "N"}})));
   }
 
   Result run() override {
     const std::vector<std::string> assignments = overrides_.apply();
-    train::TrainedModel trained(run_.open_model(assignments), assignments);
-    io::remove_abandoned_writes(output_);
-    const auto [samples, paths] = train::predict(trained, input_, output_, warn);
+    const auto [samples, paths] = predict(assignments);
     const std::vector<std::string> files(paths.begin(), paths.end());
     Json json = Json::Object{{"path", files.front()}, {"samples", samples}};
     if (files.size() > 1) json.set("paths", Json::array_of(files));
@@ -35,9 +48,43 @@ class Predict final : public Command {
   }
 
  private:
+  train::WrittenPredictions predict(const std::vector<std::string>& assignments) {
+    std::optional<train::Checkpoint> checkpoint = run_.open_model(assignments);
+    io::remove_abandoned_writes(output_);
+    if (train::takes_prompts(*checkpoint, input_)) {
+      train::TextModel model(*std::exchange(checkpoint, {}), assignments, run_.path());
+      return complete(model);
+    }
+    if (as_chat_ || batch_size_ || !sampling_.are_defaults())
+      fail<InputError>("the options of generating go with a language model, and prompts in a .jsonl file");
+    train::TrainedModel trained(*std::exchange(checkpoint, {}), assignments);
+    return train::predict(trained, input_, output_, warn);
+  }
+
+  train::WrittenPredictions complete(train::TextModel& model) const {
+    if (batch_size_ == 0) fail<InputError>("--batch-size: expected at least 1, found 0");
+    const auto show_progress = [](int64_t done, int64_t all) {
+      if (!can_redraw()) return;
+      const std::string count = fmt::format("{} of {} prompts", with_commas(done), with_commas(all));
+      report(done == all ? "" : bar_line(static_cast<double>(done) / static_cast<double>(all), count),
+             kClearLine);
+    };
+    return {train::write_completions(model, input_, output_,
+                                     {.sampling = sampling_.options(),
+                                      .max_tokens = sampling_.max_tokens(),
+                                      .batch_size = batch_size_.value_or(kBatchSize),
+                                      .as_chat = as_chat_,
+                                      .warn = warn,
+                                      .on_progress = show_progress}),
+            {output_}};
+  }
+
   RunArgument run_;
   std::string input_;
   std::string output_;
+  bool as_chat_ = false;
+  std::optional<int64_t> batch_size_;
+  SamplingArguments sampling_{/*default_max_tokens=*/512, /*default_temperature=*/0};
   Overrides overrides_;
 };
 

@@ -43,6 +43,29 @@ void set_schedule(Json& config, int64_t samples, bool has_pairs) {
   if (per_epoch > kMostStepsUnsaved) train.set("eval_every", kMostStepsUnsaved);
 }
 
+/// Takes the first way of holding the base with which a step fits this machine. Each costs speed or
+/// precision.
+void fit_to_memory(Json& config, train::Experiment& experiment) {
+  constexpr std::pair<const char*, bool> kWays[] = {
+      {"bfloat16", false}, {"bfloat16", true}, {"int8", true}, {"int4", true}};
+  const int64_t room = train::room_of_replica(experiment);
+  for (const auto& [dtype, checkpoints] : kWays) {
+    if (checkpoints && !experiment.config()["model"].has("activation_checkpointing")) continue;
+    config["train"].set("frozen_dtype", dtype);
+    experiment.adjust("train", "frozen_dtype", dtype);
+    if (checkpoints) {
+      config["model"].set("activation_checkpointing", true);
+      experiment.adjust("model", "activation_checkpointing", true);
+    }
+    if (!train::try_to_fit_accumulation(experiment, room)) continue;
+    report(fmt::format("LoRA on a frozen base in {}{}, which fits the {} that a device has free.\n", dtype,
+                       checkpoints ? ", with activation checkpointing" : "", size_text(room)));
+    return;
+  }
+  warn(fmt::format("a step does not fit the {} that a device has free here; `ramet check` gives its size",
+                   size_text(room)));
+}
+
 }  // namespace
 
 Json chat_template(const TemplateRequest& request) {
@@ -60,7 +83,7 @@ Json chat_template(const TemplateRequest& request) {
   if (!context.empty()) config["data"].set("context", std::min(kLongestContext, model[context].integer()));
   if (!request.encoding.empty()) config["data"].set("encoding", request.encoding);
 
-  const train::Experiment experiment(resolved(config));
+  train::Experiment experiment(resolved(config));
   std::ranges::for_each(experiment.warnings(), warn);
   const bool has_pairs = experiment.config()["task"]["type"] == "dpo";
   const int64_t samples = experiment.data().train->size();
@@ -74,6 +97,7 @@ Json chat_template(const TemplateRequest& request) {
   set_schedule(config, samples, has_pairs);
   config["optimizer"].set(
       "lr", learning_rate(train::dry_run(experiment, /*with_init=*/false).parameters, has_pairs));
+  fit_to_memory(config, experiment);
   return config;
 }
 

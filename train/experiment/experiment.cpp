@@ -136,6 +136,10 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   } else {
     load_data(context, checkpoint);
   }
+  if (!config_.has("task"))
+    take_default_task([&](const TaskTraits& task) {
+      return task.is_default_for_data && task.is_default_for_data(config_["data"], info_);
+    });
   size_model();
   if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) && task_->uses_loss() &&
       facts_.output_shape.slice(1) != info_.target_shape) {
@@ -211,18 +215,22 @@ void Experiment::choose_loss(std::vector<std::string>& warnings) {
   }
 }
 
+void Experiment::take_default_task(const std::function<bool(const TaskTraits&)>& is_default) {
+  Json task;
+  for (const TypeDeclaration& type : task_types().types()) {
+    const Json candidate = Json::Object{{"type", type.name}};
+    if (is_default(task_types().traits<TaskTraits>(candidate))) task = candidate;
+  }
+  if (task.is_null()) return;
+  config_.set("task", value::one_of(task_types())->resolve(task.relocate(config_.origin().member("task"))));
+  task_ = make_task(config_);
+}
+
 void Experiment::set_up_task() {
   loss_on_meta_ = make_loss(kMeta);
-  if (!config_.has("task")) {
-    Json task;
-    for (const TypeDeclaration& type : task_types().types()) {
-      const Json candidate = Json::Object{{"type", type.name}};
-      const auto is_default = task_types().traits<TaskTraits>(candidate).is_default;
-      if (is_default && is_default(task_context())) task = candidate;
-    }
-    config_.set("task", value::one_of(task_types())->resolve(task.relocate(config_.origin().member("task"))));
-    task_ = make_task(config_);
-  }
+  if (!config_.has("task"))
+    take_default_task(
+        [&](const TaskTraits& task) { return task.is_default && task.is_default(task_context()); });
   blame(config_["task"], [&] {
     task_->setup(task_context());
     outputs_ = task_->outputs();

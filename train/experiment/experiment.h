@@ -94,6 +94,7 @@ class Experiment {
   void load_data(const DataContext& context, const Checkpoint* checkpoint);
   void size_model();
   void choose_loss(std::vector<std::string>& warnings);
+  void take_default_task(const std::function<bool(const TaskTraits&)>& is_default);
   void set_up_task();
   void find_output_shapes();
   void find_needs_of_task_modules();

@@ -6,7 +6,8 @@
 #define RAMET_BUILT_IN_TASKS(X) \
   X(supervised)                 \
   X(causal_lm)                  \
-  X(distill)
+  X(distill)                    \
+  X(dpo)
 
 namespace ramet::train {
 

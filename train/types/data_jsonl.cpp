@@ -76,6 +76,8 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
   if (has_completions && options.end_token)
     hugging_face::note_end_token(*options.end_token, loaded.preprocessing);
   if (has_chats) hugging_face::note_end_of_turn(*options.chat_template, loaded.preprocessing);
+  values.erase(kHasChatsKey);
+  if (has_chats) values.set(kHasChatsKey, true);
   if (takes_today && !(has_chats && prints_date(*options.chat_template))) values.erase(kChatDateKey);
   if (takes_today && is_new_run && values.has(kChatDateKey)) {
     loaded.warnings.push_back(fmt::format(
