@@ -6,7 +6,9 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-300}
 targets=("${@:2}")
-if ((${#targets[@]} == 0)); then targets=(config safetensors npy idx text csv tokenizer tokenizer_folder checkpoint fitted); fi
+if ((${#targets[@]} == 0)); then
+  targets=(config safetensors npy idx text csv tokenizer tokenizer_folder template jsonl hub_listing adapter_config checkpoint fitted)
+fi
 export ASAN_SYMBOLIZER_PATH=$PWD/.env/fuzz/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1
 
 status=0

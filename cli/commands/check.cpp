@@ -87,12 +87,14 @@ Json summary_json(const train::Experiment& experiment, const train::Footprint& f
                       {"config", experiment.config()}};
 }
 
-std::string padding_text(const train::Experiment& experiment, const Padding& padding) {
+std::string padding_text(const train::Experiment& experiment, const Padding& padding, bool is_skipped) {
   return fmt::format(
       "Tokens:     {} in an epoch, of which {} are scored\n"
-      "Padding:    {:.0f}% of the positions, with every sample as long as the longest, {}\n",
+      "Padding:    {:.0f}% of the {} positions that the longest sample needs; {}\n",
       with_commas(padding.real), with_commas(padding.scored), 100 * padding.share(),
-      with_commas(experiment.data_info().input_shape.back()));
+      with_commas(experiment.data_info().input_shape.back()),
+      is_skipped ? "a step does no work on it"
+                 : "this run computes on it, and a lower data.context makes it less");
 }
 
 std::string summary_text(const train::Experiment& experiment, const train::Footprint& footprint,
@@ -115,7 +117,7 @@ std::string summary_text(const train::Experiment& experiment, const train::Footp
   text += fmt::format("Samples:    {} to train on, {} to validate on\n",
                       with_commas(size_of(experiment.data().train)),
                       with_commas(size_of(experiment.data().validation)));
-  if (padding) text += padding_text(experiment, *padding);
+  if (padding) text += padding_text(experiment, *padding, footprint.skips_padding);
   text += fmt::format("Task:       {}\n", config["task"]["type"].string());
   text += fmt::format("Training:   {} steps ({} per epoch) of {} on {}, in {}\n",
                       with_commas(experiment.total_steps()), with_commas(experiment.steps_per_epoch()),

@@ -70,9 +70,13 @@ void remark_on_omissions(const Conversation& chat, const jinja::Text& text, std:
   if (chat.tools.is_true() && !is_shown[kOfTools.label()]) remarks.insert(Remark::ToolsNotShown);
   for (size_t number = 1; const Message& message : chat.messages) {
     const jinja::Value& content = *message.fields.find_name("content");
-    if (content.is_string() && !io::trim(content.string()).empty() &&
-        !is_shown[Source{number, Content}.label()])
-      remarks.insert(Remark::TextNotShown);
+    if (content.is_string() && !is_shown[Source{number, Content}.label()]) {
+      // A system turn may be only a switch, such as "/no_think", which the template writes in its own words.
+      const std::string_view words = io::trim(content.string());
+      if (!words.empty() &&
+          (!message.is_system() || jinja::find(text.view(), words) == std::string_view::npos))
+        remarks.insert(Remark::TextNotShown);
+    }
     if (message.fields.find_name("tool_calls") != nullptr && !is_shown[Source{number, Calls}.label()])
       remarks.insert(Remark::CallsNotShown);
     if (!message.has_known_role()) remarks.insert(Remark::UnknownRole);

@@ -8,7 +8,7 @@ TEST(Seeds, PassThroughTheirWholeTarget) {
   for (const Target* target : kTargets) {
     ASSERT_FALSE(target->seeds().empty()) << target->name;
     for (const std::string& seed : target->seeds()) EXPECT_NO_THROW(target->read(seed)) << seed;
-    EXPECT_THROW(target->read("{"), InputError) << target->name;
+    EXPECT_THROW(target->read("{{"), InputError) << target->name;
   }
 }
 

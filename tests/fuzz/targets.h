@@ -17,8 +17,9 @@ struct Target {
 extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
     kFitted;
 extern const Target kHubListing, kAdapterConfig;
+extern const Target kTemplate, kJsonLine;
 inline const std::vector<const Target*> kTargets{
-    &kSafetensors,     &kNpy,    &kIdx,        &kText,   &kCsv,        &kTokenizer,
-    &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig};
+    &kSafetensors, &kNpy,        &kIdx,    &kText,       &kCsv,           &kTokenizer, &kTokenizerFolder,
+    &kConfig,      &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate,  &kJsonLine};
 
 }  // namespace ramet::fuzz

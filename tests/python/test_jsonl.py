@@ -4,10 +4,11 @@ import json
 
 import pytest
 import torch
+from safetensors.numpy import load_file
 from transformers import AutoTokenizer
 
 import hugging_face as hf
-from runs import assert_mentions, layer, linear, metrics
+from runs import assert_mentions, last, layer, linear, metrics
 from user_data import write_net
 
 PAIRS = [
@@ -158,3 +159,14 @@ def test_one_wrong_token_spoils_a_match(ramet, tmp_path):
     )
     score = ramet.json("train", "net.json")["metrics"]["validation"]
     assert (score["accuracy"], score["exact_match"]) == (0.875, 0.75)
+
+
+def test_pairs_of_strings_keep_the_hashes_that_earlier_checkpoints_have(ramet, tmp_path):
+    (tmp_path / "t.jsonl").write_text(lines([("ab", "cd"), ("", "é and more"), ("x", "y")]))
+    layers = [layer("embedding", embedding_dim=2), linear(256)]
+    write_net(tmp_path, {"type": "jsonl", "train": "t.jsonl", "context": 6}, layers, train={"steps": 1})
+    ramet("train", "net.json")
+    state = json.loads(last(tmp_path / "run", "state.json").read_text())
+    assert state["data"]["train"]["fingerprint"] == "4eea44e26dae0cdd"
+    keys = load_file(last(tmp_path / "run", "samples.safetensors"))["trained.keys"]
+    assert keys.tolist() == [856090014302246082, 2521344877184390338, -1378823907032394558]

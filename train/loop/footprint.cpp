@@ -29,6 +29,7 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   Footprint footprint{.parameters = count_elements(parameters)};
   std::erase_if(parameters, [](const Tensor& parameter) { return !parameter.requires_grad(); });
   footprint.trainable_parameters = count_elements(parameters);
+  footprint.skips_padding = !replica.packed_targets().empty();
 
   empty_cache(kMeta);
   reset_peak_memory_stats(kMeta);

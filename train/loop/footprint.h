@@ -18,6 +18,8 @@ struct Footprint {
   int64_t reserved_bytes = 0;
   /// Of that, the weights, gradients, optimizer state and moving average.
   int64_t state_bytes = 0;
+  /// Whether a step does no work on padding.
+  bool skips_padding = false;
 };
 
 /// Trains on `meta`, which finds what is wrong with `init`, `freeze`, the metrics and the optimizer, and

@@ -130,7 +130,8 @@ void add_jsonl_data(DataRegistry& types) {
           {kChatDateKey, string(), kUnset,
            "The date that the chat template prints, such as `2025-06-30`. By default, the day on which the "
            "run "
-           "starts."},
+           "starts.",
+           "", OnResume::CompareContent},
           encoding_declaration(),
           tokenizer_declaration()};
   types.add(

@@ -10,6 +10,10 @@ set(sources
   io/arrays/float8 io/arrays/idx io/arrays/npy io/arrays/npy_header io/arrays/safetensors io/arrays/safetensors_header
   io/arrays/stored_array io/files/gzip io/files/input_file io/text/converter io/text/csv io/text/csv_layout
   io/text/csv_records io/text/json_limits io/text/number_text io/text/text io/text/unicode
+  io/text/characters data/jinja/budget data/jinja/expression_parser data/jinja/filters data/jinja/lexer data/jinja/methods
+  data/jinja/operators data/jinja/printing data/jinja/statement_parser data/jinja/template data/jinja/text data/jinja/value
+  data/chat/chat_template data/chat/chat_text data/chat/conversation data/chat/json_lines data/chat/line_forms
+  data/chat/sample_encoder data/chat/samples data/chat/scored_turns tests/fuzz/chat_targets
   data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer/added_tokens
   data/tokenizer/assembly data/tokenizer/bpe data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer data/tokenizer/tokenizer_json
