@@ -270,7 +270,8 @@ constexpr Filter kFilters[] = {
      }}};
 
 bool is_sequence(const Value& value) {
-  return value.is_string() || value.is_list() || value.is_dict() || !value.is_defined();
+  return value.is_string() || value.is_list() || value.kind() == Kind::Range || value.is_dict() ||
+         !value.is_defined();
 }
 
 struct Test {

@@ -182,7 +182,7 @@ Value make_range(const Arguments& arguments) {
     numbers.emplace_back(i);
     if (__builtin_add_overflow(i, step, &i)) break;
   }
-  return Value::list(std::move(numbers), Kind::View);
+  return Value::list(std::move(numbers), Kind::Range);
 }
 
 Value make_dict(const Arguments& arguments) {

@@ -105,7 +105,7 @@ std::optional<Value> loop_attribute(Loop& loop, std::string_view name) {
 }
 
 bool is_indexed(const Value& value) {
-  return value.is_string() || value.is_list() || value.kind() == Kind::View;
+  return value.is_string() || value.is_list() || value.kind() == Kind::Range;
 }
 
 }  // namespace

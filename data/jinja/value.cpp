@@ -170,20 +170,10 @@ int64_t Value::length() const {
 }
 
 std::string Value::description() const {
-  constexpr const char* kNames[] = {"an undefined value",
-                                    "none",
-                                    "a boolean",
-                                    "an integer",
-                                    "a number",
-                                    "a string",
-                                    "a list",
-                                    "a tuple",
-                                    "a view",
-                                    "a generator",
-                                    "a dict",
-                                    "a namespace",
-                                    "a loop",
-                                    "a function"};
+  constexpr const char* kNames[] = {
+      "an undefined value", "none",   "a boolean",   "an integer", "a number",
+      "a string",           "a list", "a tuple",     "a range",    "a view",
+      "a generator",        "a dict", "a namespace", "a loop",     "a function"};
   if (is_defined() || !data_) return kNames[static_cast<size_t>(kind_)];
   return fmt::format("{:?}, which is undefined", *static_cast<const std::string*>(data_.get()));
 }
@@ -199,7 +189,7 @@ bool operator==(const Value& a, const Value& b) {
   if (a.kind_ != b.kind_) return false;
   if (a.kind_ <= Kind::None || a.data_ == b.data_) return true;
   if (a.is_string()) return are_equal(a.string(), b.string());
-  if (a.is_list() || a.kind_ == Kind::View) return a.elements() == b.elements();
+  if (a.has_elements() && a.kind_ != Kind::Generator) return a.elements() == b.elements();
   if (!a.is_dict() || a.length() != b.length()) return false;
   return std::ranges::all_of(a.members(), [&](const auto& member) {
     const Value* other = b.find(member.first);

@@ -19,7 +19,8 @@ enum class ValueKind : uint8_t {
   String,
   List,
   Tuple,
-  View,       ///< A range, or the keys, values or items of a dict.
+  Range,
+  View,       ///< The keys, values or items of a dict.
   Generator,  ///< What a filter such as `map` gives. It has no length, and can be read once.
   Dict,
   // No other value may hold these, so there are no cycles, and none outlives its scope.

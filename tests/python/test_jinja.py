@@ -43,7 +43,7 @@ messages[3].content.split('</think>')[0].rstrip('\n').split('<think>')[-1] ¦ te
 text | replace(' ', 1) ¦ 'éaba'.find('a') ¦ 'éaba'.rfind('a') ¦ text.find('z') ¦ text.count('e') ¦ '-'.join(['a', 'b'])
 '-'.join([1]) ¦ 'aba'.removeprefix('a') ¦ 'aba'.removesuffix('ba') ¦ table.get('z') ¦ table.get('A', 1) ¦ table.get('z', 1)
 table.items() | list ¦ table.keys() | join(',') ¦ table.values() | first ¦ table | items | list ¦ missing | items | list
-numbers.index(2.5) ¦ numbers.count(1) ¦ range(3) | list ¦ range(5, -1, -2) | list ¦ range(4)[1] ¦ dict(a=1) ¦ dict(table, b=0)
+table.keys()[0] ¦ numbers.index(2.5) ¦ numbers.count(1) ¦ range(3) | list ¦ range(5, -1, -2) | list ¦ range(4)[1] ¦ dict(a=1) ¦ dict(table, b=0)
 messages | tojson ¦ numbers | tojson ¦ table | tojson(indent=4) ¦ table | tojson(indent=0) ¦ {1: 2, none: 3} | tojson
 table | tojson(sort_keys=true, separators=(',', ':')) ¦ messages | tojson(ensure_ascii=true) ¦ missing | tojson ¦ '\b<&' | tojson
 messages | selectattr('role', 'equalto', 'user') | list | length ¦ messages | rejectattr('content') | map(attribute='role') | list
@@ -129,7 +129,9 @@ def assert_as_jinja2(render, templates: list[str]) -> None:
 @pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_expressions(render):
     expressions = [each for line in EXPRESSIONS.strip().splitlines() for each in line.split(" ¦ ")]
-    values = "[missing, nothing, text, table, messages, 1, 1.0, true, false, 0, numbers[-1]]"
+    values = (
+        "[missing, nothing, text, table, messages, 1, 1.0, true, false, 0, numbers[-1], range(1), {}.keys()]"
+    )
     tests = [f"{{% for v in {values} %}}{{{{ v is {test} }}}}{{% endfor %}}" for test in TESTS.split()]
     assert_as_jinja2(render, [*(f"{{{{ {each} }}}}" for each in expressions), *tests])
 
