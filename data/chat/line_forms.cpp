@@ -113,9 +113,9 @@ Example read_text(const Line& line) {
 }
 
 [[noreturn]] void reject_without_prompt(const Line& line) {
-  fail<InputError>(
-      R"("chosen" and "rejected" start differently, and the key {:?} is missing; prompt_key can name another of {})",
-      line.options.prompt_key, line.keys_text());
+  fail<InputError>(R"("chosen" and "rejected" start differently, and the key {:?} is missing; )"
+                   "prompt_key can name another of {}",
+                   line.options.prompt_key, line.keys_text());
 }
 
 Example read_plain_pair(const Line& line) {

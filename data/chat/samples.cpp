@@ -84,9 +84,9 @@ LineSamples read_samples(const std::filesystem::path& file, const LineOptions& o
   for (size_t index = 0; index < read.size(); ++index) {
     Line& line = read[index];
     if (line.is_pair != result.are_pairs) {
-      fail<InputError>(
-          R"({}:{}: this line has {}"chosen" and "rejected", unlike line {}; a file holds either pairs or single samples)",
-          file.string(), lines.number(index), line.is_pair ? "" : "no ", lines.number(0));
+      fail<InputError>(R"({}:{}: this line has {}"chosen" and "rejected", unlike line {}; )"
+                       "a file holds either pairs or single samples",
+                       file.string(), lines.number(index), line.is_pair ? "" : "no ", lines.number(0));
     }
     for (const Remark remark : line.sample.remarks) remarked[remark].push_back(lines.number(index));
     (line.is_chat ? result.has_chats : result.has_completions) = true;

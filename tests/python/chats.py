@@ -17,8 +17,8 @@ OPEN, CLOSE, RESULT, CALL = "<|open|>", "<|close|>", "<|user|>", "<call>"
 
 PLAIN = (
     "{{ bos_token }}{% for m in messages %}<|open|>{{ m.role + '\\n' }}"
-    "{% if m.role == 'assistant' %}«{{ m.content }}<|close|>»{% else %}{{ m.content }}<|close|>{% endif %}{{ '\\n' }}"
-    "{% endfor %}{% if add_generation_prompt %}<|open|>{{ 'assistant\\n' }}{% endif %}"
+    "{% if m.role == 'assistant' %}«{{ m.content }}<|close|>»{% else %}{{ m.content }}<|close|>{% endif %}"
+    "{{ '\\n' }}{% endfor %}{% if add_generation_prompt %}<|open|>{{ 'assistant\\n' }}{% endif %}"
 )
 # It has tools, and keeps a thought only in the last turn.
 REWRITING = """\

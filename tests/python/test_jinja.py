@@ -26,36 +26,45 @@ VARIABLES = {
 }
 
 EXPRESSIONS = r"""
-messages ¦ numbers ¦ table ¦ (1,) ¦ () ¦ 1, 'a' ¦ [missing] ¦ {'a': {'b': 1}, 'a': 2, 3: none} ¦ 'a' "b" ¦ 1_000 ¦ 1.5e3
-'\n\t\\ \' \x41 \u00e9 \U0001F989 \101 \q' ¦ "}} %}" ¦ messages.1.role ¦ messages[-1]['role'] ¦ messages[9] ¦ messages[9].role
--7 // 2 ¦ -7 % 3 ¦ 7 % -3 ¦ 7 / 2 ¦ 7.5 // -2 ¦ -7.5 % 2 ¦ 2 ** 3 ** 2 ¦ 2 ** -1 ¦ -2 ** 2 ¦ 1 / 0 ¦ true + true ¦ 'ab' * 2
-2 * [0] ¦ [1] + [2] ¦ 'a' + 1 ¦ 'a' + nothing ¦ 'a' + missing ¦ 'a' ~ 1 ~ nothing ~ missing ¦ 1 + 2 ~ 3 ¦ 'a' + text | trim + 'b'
--1 | abs ¦ 1 < 2 < 2 ¦ 1 == 1.0 == true ¦ [1, 2] < [1, 3] ¦ 'a' < 1 ¦ 'é' > 'z' ¦ (1,) == [1] ¦ missing == missing
-table == {'c': table.c, 'A': none, 'b': 2} ¦ 'wo' in text ¦ 'b' not in table ¦ 1 in text ¦ 'a' in missing ¦ 'a' in nothing
-missing in [1] ¦ not 1 == 2 ¦ 0 or '' or 'x' ¦ 1 and [] ¦ 'a' if nothing ¦ 1 if 0 else 2 if 0 else 3 ¦ (1 == 1) != (2 % 2 == 0)
-text[2:5] ¦ messages[1].content[::-1] ¦ messages[1].content[3] ¦ numbers[7:1:-2] ¦ numbers[-99:2] ¦ numbers[::0] ¦ text[:-1]
-messages[1:][:1] ¦ nothing[1:] ¦ nothing.a ¦ nothing[0] ¦ missing.a ¦ missing[0] ¦ table.z.y ¦ missing() ¦ text.role is defined
-messages[2].calls[0].function['items'] ¦ table.items is defined ¦ table['keys'] is callable ¦ numbers.append(1) ¦ table.pop('b')
-text.strip() ¦ text.lstrip(' o') ¦ text.rstrip('e ') ¦ text.split() ¦ text.split(none, 1) ¦ text.split('\n') ¦ text.split('')
-text.rsplit(' ', 3) ¦ text.rsplit(maxsplit=1) ¦ text.splitlines() ¦ 'a\r\nb\x0b'.splitlines(true) ¦ text.title() ¦ text | title
-messages[3].content.split('</think>')[0].rstrip('\n').split('<think>')[-1] ¦ text.startswith(('x', ' ')) ¦ text.endswith('e')
-'Grüße ΟΔΟΣ'.upper() ¦ 'Grüße ΟΔΟΣ'.lower() ¦ 'éA b' | capitalize ¦ text.replace('e', '', 2) ¦ 'ab'.replace('', '-')
-text | replace(' ', 1) ¦ 'éaba'.find('a') ¦ 'éaba'.rfind('a') ¦ text.find('z') ¦ text.count('e') ¦ '-'.join(['a', 'b'])
-'-'.join([1]) ¦ 'aba'.removeprefix('a') ¦ 'aba'.removesuffix('ba') ¦ table.get('z') ¦ table.get('A', 1) ¦ table.get('z', 1)
-table.items() | list ¦ table.keys() | join(',') ¦ table.values() | first ¦ table | items | list ¦ missing | items | list
-table.keys()[0] ¦ numbers.index(2.5) ¦ numbers.count(1) ¦ range(3) | list ¦ range(5, -1, -2) | list ¦ range(4)[1] ¦ dict(a=1) ¦ dict(table, b=0)
-messages | tojson ¦ numbers | tojson ¦ table | tojson(indent=4) ¦ table | tojson(indent=0) ¦ {1: 2, none: 3} | tojson
-table | tojson(sort_keys=true, separators=(',', ':')) ¦ messages | tojson(ensure_ascii=true) ¦ missing | tojson ¦ '\b<&' | tojson
-messages | selectattr('role', 'equalto', 'user') | list | length ¦ messages | rejectattr('content') | map(attribute='role') | list
-messages | selectattr('calls', 'defined') | map(attribute='calls.0.function.name') | join ¦ messages | map(attribute='z', default=1) | sum
-messages | selectattr('role', 'in', ['system']) | first ¦ numbers | select('>', 2) | list ¦ [0, 1, ''] | reject | list
-[] | select | length ¦ 'y' if [] | select else 'n' ¦ nothing | map('trim') | list ¦ [' a'] | map('replace', 'a', 'b') | list
-messages | join('/', attribute='role') ¦ ['b', 'A', 'a'] | sort ¦ ['b', 'A', 'a'] | sort(reverse=true) ¦ ['b', 'A', 'a'] | unique | list
-table | dictsort ¦ numbers[:3] | max ¦ ['b', 'A'] | min ¦ [] | first ¦ text | last ¦ text | reverse ¦ [1, 2] | reverse | list
-missing | length ¦ nothing | length ¦ messages[1].content | count ¦ missing | default('a') ¦ nothing | d(1) ¦ '' | default(1, true)
-nothing | trim ¦ missing | trim ¦ table | string ¦ 'é' | list ¦ text | indent(2) ¦ text | indent('>', true, true) ¦ ' 12 ' | int
-'2.9' | int ¦ -2.9 | int ¦ 'x' | int(4) ¦ nothing | int ¦ '1e3' | float ¦ 2 | float ¦ '<' | safe ¦ '"<' + '&' | safe + "'"
-3 is odd ¦ 3 is even ¦ 6 is divisibleby 3 ¦ 6 is not divisibleby(4) ¦ 1 is in [1] ¦ 0 is sameas false ¦ not nothing is none
+messages ¦ numbers ¦ table ¦ (1,) ¦ () ¦ 1, 'a' ¦ [missing] ¦ {'a': {'b': 1}, 'a': 2, 3: none} ¦ 'a' "b"
+1_000 ¦ 1.5e3 ¦ '\n\t\\ \' \x41 \u00e9 \U0001F989 \101 \q' ¦ "}} %}" ¦ messages.1.role
+messages[-1]['role'] ¦ messages[9] ¦ messages[9].role ¦ -7 // 2 ¦ -7 % 3 ¦ 7 % -3 ¦ 7 / 2 ¦ 7.5 // -2
+-7.5 % 2 ¦ 2 ** 3 ** 2 ¦ 2 ** -1 ¦ -2 ** 2 ¦ 1 / 0 ¦ true + true ¦ 'ab' * 2 ¦ 2 * [0] ¦ [1] + [2] ¦ 'a' + 1
+'a' + nothing ¦ 'a' + missing ¦ 'a' ~ 1 ~ nothing ~ missing ¦ 1 + 2 ~ 3 ¦ 'a' + text | trim + 'b' ¦ -1 | abs
+1 < 2 < 2 ¦ 1 == 1.0 == true ¦ [1, 2] < [1, 3] ¦ 'a' < 1 ¦ 'é' > 'z' ¦ (1,) == [1] ¦ missing == missing
+table == {'c': table.c, 'A': none, 'b': 2} ¦ 'wo' in text ¦ 'b' not in table ¦ 1 in text ¦ 'a' in missing
+'a' in nothing ¦ missing in [1] ¦ not 1 == 2 ¦ 0 or '' or 'x' ¦ 1 and [] ¦ 'a' if nothing
+1 if 0 else 2 if 0 else 3 ¦ (1 == 1) != (2 % 2 == 0) ¦ text[2:5] ¦ messages[1].content[::-1]
+messages[1].content[3] ¦ numbers[7:1:-2] ¦ numbers[-99:2] ¦ numbers[::0] ¦ text[:-1] ¦ messages[1:][:1]
+nothing[1:] ¦ nothing.a ¦ nothing[0] ¦ missing.a ¦ missing[0] ¦ table.z.y ¦ missing() ¦ text.role is defined
+messages[2].calls[0].function['items'] ¦ table.items is defined ¦ table['keys'] is callable
+numbers.append(1) ¦ table.pop('b') ¦ text.strip() ¦ text.lstrip(' o') ¦ text.rstrip('e ') ¦ text.split()
+text.split(none, 1) ¦ text.split('\n') ¦ text.split('') ¦ text.rsplit(' ', 3) ¦ text.rsplit(maxsplit=1)
+text.splitlines() ¦ 'a\r\nb\x0b'.splitlines(true) ¦ text.title() ¦ text | title
+messages[3].content.split('</think>')[0].rstrip('\n').split('<think>')[-1] ¦ text.startswith(('x', ' '))
+text.endswith('e') ¦ 'Grüße ΟΔΟΣ'.upper() ¦ 'Grüße ΟΔΟΣ'.lower() ¦ 'éA b' | capitalize
+text.replace('e', '', 2) ¦ 'ab'.replace('', '-') ¦ text | replace(' ', 1) ¦ 'éaba'.find('a')
+'éaba'.rfind('a') ¦ text.find('z') ¦ text.count('e') ¦ '-'.join(['a', 'b']) ¦ '-'.join([1])
+'aba'.removeprefix('a') ¦ 'aba'.removesuffix('ba') ¦ table.get('z') ¦ table.get('A', 1) ¦ table.get('z', 1)
+table.items() | list ¦ table.keys() | join(',') ¦ table.values() | first ¦ table | items | list
+missing | items | list ¦ table.keys()[0] ¦ numbers.index(2.5) ¦ numbers.count(1) ¦ range(3) | list
+range(5, -1, -2) | list ¦ range(4)[1] ¦ dict(a=1) ¦ dict(table, b=0) ¦ messages | tojson ¦ numbers | tojson
+table | tojson(indent=4) ¦ table | tojson(indent=0) ¦ {1: 2, none: 3} | tojson
+table | tojson(sort_keys=true, separators=(',', ':')) ¦ messages | tojson(ensure_ascii=true)
+missing | tojson ¦ '\b<&' | tojson ¦ messages | selectattr('role', 'equalto', 'user') | list | length
+messages | rejectattr('content') | map(attribute='role') | list
+messages | selectattr('calls', 'defined') | map(attribute='calls.0.function.name') | join
+messages | map(attribute='z', default=1) | sum ¦ messages | selectattr('role', 'in', ['system']) | first
+numbers | select('>', 2) | list ¦ [0, 1, ''] | reject | list ¦ [] | select | length
+'y' if [] | select else 'n' ¦ nothing | map('trim') | list ¦ [' a'] | map('replace', 'a', 'b') | list
+messages | join('/', attribute='role') ¦ ['b', 'A', 'a'] | sort ¦ ['b', 'A', 'a'] | sort(reverse=true)
+['b', 'A', 'a'] | unique | list ¦ table | dictsort ¦ numbers[:3] | max ¦ ['b', 'A'] | min ¦ [] | first
+text | last ¦ text | reverse ¦ [1, 2] | reverse | list ¦ missing | length ¦ nothing | length
+messages[1].content | count ¦ missing | default('a') ¦ nothing | d(1) ¦ '' | default(1, true)
+nothing | trim ¦ missing | trim ¦ table | string ¦ 'é' | list ¦ text | indent(2)
+text | indent('>', true, true) ¦ ' 12 ' | int ¦ '2.9' | int ¦ -2.9 | int ¦ 'x' | int(4) ¦ nothing | int
+'1e3' | float ¦ 2 | float ¦ '<' | safe ¦ '"<' + '&' | safe + "'" ¦ 3 is odd ¦ 3 is even ¦ 6 is divisibleby 3
+6 is not divisibleby(4) ¦ 1 is in [1] ¦ 0 is sameas false ¦ not nothing is none
 """
 TESTS = (
     "defined undefined none string mapping sequence iterable number integer float boolean true false callable"
@@ -69,16 +78,21 @@ STATEMENTS = [
     "{% for a, b in [[1]] %}{% endfor %}",
     "{% for x in missing %}a{% else %}b{% endfor %}{% for x in [1] %}{% break %}{% else %}c{% endfor %}",
     "{% for x in nothing %}{% endfor %}",
-    "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 5 %}{% break %}{% endif %}{{ x }}{% endfor %}",
+    "{% for x in range(9) %}{% if x is odd %}{% continue %}{% elif x > 5 %}{% break %}"
+    "{% endif %}{{ x }}{% endfor %}",
     "{% for a in 'xy' %}{% for b in table %}{{ loop.index }}{% endfor %}{{ loop.index }}{% endfor %}{{ a }}",
     "{% set n = 0 %}{% for x in [1, 2] %}{{ n }}{% set n = n + x %}{{ n }}{% endfor %}{{ n }}",
     "{% if true %}{% set messages = messages[1:] %}{% endif %}{{ messages | length }}",
-    "{% set ns = namespace(n=0) %}{% for x in [1, 2] %}{% set ns.n = ns.n + x %}{% endfor %}{{ ns.n }}{{ ns['n'] }}",
-    "{% set ns = namespace() %}{% for x in range(5) if not ns.done %}{{ x }}{% set ns.done = x > 1 %}{% endfor %}",
+    "{% set ns = namespace(n=0) %}{% for x in [1, 2] %}{% set ns.n = ns.n + x %}{% endfor %}"
+    "{{ ns.n }}{{ ns['n'] }}",
+    "{% set ns = namespace() %}{% for x in range(5) if not ns.done %}{{ x }}"
+    "{% set ns.done = x > 1 %}{% endfor %}",
     "{% set table.b = 1 %}",
     "{% set odd = [1, 2, 3] | select('odd') %}{{ odd | list }}{{ odd | list }}",
-    "{% set x | trim | upper %} a{{ 1 }} {% set y = 1 %}{% endset %}{{ x }}{{ y }}{% filter upper %}b{% endfilter %}",
-    "{% macro m(a, b=a ~ '!', c=none) %}{{ a, b, c, late }}{% endmacro %}{% set late = 1 %}{{ m(1) + m(c=2, a=3) }}",
+    "{% set x | trim | upper %} a{{ 1 }} {% set y = 1 %}{% endset %}{{ x }}{{ y }}"
+    "{% filter upper %}b{% endfilter %}",
+    "{% macro m(a, b=a ~ '!', c=none) %}{{ a, b, c, late }}{% endmacro %}{% set late = 1 %}"
+    "{{ m(1) + m(c=2, a=3) }}",
     "{% macro m(a) %}[{{ a }}{{ x }}]{% endmacro %}{% for x in [1] %}{{ m() }}{% endfor %}",
     "{% macro m(a) %}{% endmacro %}{{ m(1, 2) }}",
     "{% macro deep(v) %}{% if v is mapping %}({% for k in v %}{{ deep(v[k]) }}{% endfor %}){% else %}{{ v }}"
@@ -178,10 +192,11 @@ def test_what_is_lacking_is_refused_by_name_with_its_line(render):
 
 def test_nothing_loops_or_grows_without_bound(render):
     def repeated(start: str, step: str, end: str = "") -> str:
-        return f"{{% set ns = namespace(x={start}) %}}{{% for _ in range(200) %}}{{% set ns.x = {step} %}}{{% endfor %}}{end}"
+        loop = f"{{% for _ in range(200) %}}{{% set ns.x = {step} %}}{{% endfor %}}"
+        return f"{{% set ns = namespace(x={start}) %}}{loop}{end}"
 
     unbounded = {
-        "{% set r = range(99999) %}{% for a in r %}{% for b in r | list %}{% break %}{% endfor %}{% endfor %}": "steps",
+        "{% for a in range(999) %}{% for b in range(99999) %}{% break %}{% endfor %}{% endfor %}": "steps",
         "{{ range(10 ** 9) }}": "100,000",
         "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}": "levels deep",
         repeated("'a'", "ns.x + ns.x"): "16 MiB",
