@@ -94,6 +94,7 @@ struct ChatTemplate::State {
     auto found = templates.find(has_tools && templates.contains(kForTools) ? kForTools : kDefault);
     if (found != templates.end()) return found->first;
     std::vector<std::string> names;
+    names.reserve(templates.size());
     for (const auto& entry : templates) names.push_back(entry.first);
     fail<InputError>("the chat templates are {}, and none is named {:?}; data.chat_template can name a file",
                      names, kDefault);

@@ -198,17 +198,17 @@ std::vector<std::string> line_form_names() {
   return names;
 }
 
-Example read_example(const Value& object, const FormOptions& options) {
-  const Line line{object, options};
+Example read_example(const Value& line, const FormOptions& options) {
+  const Line stated{line, options};
   for (const LineForm& form : kForms) {
-    if (options.form == kAnyForm ? form.fits(line) : form.name == options.form) return form.read(line);
+    if (options.form == kAnyForm ? form.fits(stated) : form.name == options.form) return form.read(stated);
   }
-  if (object.find_name(options.prompt_key) != nullptr || object.find_name(options.completion_key) != nullptr)
-    return read_completion(line);
+  if (line.find_name(options.prompt_key) != nullptr || line.find_name(options.completion_key) != nullptr)
+    return read_completion(stated);
   fail<InputError>(
       R"(the line has the keys {}; it needs "messages", "conversations", "instruction", "text", "chosen" and )"
       R"("rejected", or {:?} and {:?}, which prompt_key and completion_key can rename)",
-      line.keys_text(), options.prompt_key, options.completion_key);
+      stated.keys_text(), options.prompt_key, options.completion_key);
 }
 
 }  // namespace ramet::data

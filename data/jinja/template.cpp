@@ -21,10 +21,10 @@ struct Scope {
   Variables variables = {};
 
   const Value* find(std::string_view name) const {
-    for (auto entry = variables.rbegin(); entry != variables.rend(); ++entry) {
-      if (entry->first == name) return &entry->second;
-    }
     spend_on_bytes(variables.size());
+    const auto found =
+        std::ranges::find(variables.rbegin(), variables.rend(), name, &Variables::value_type::first);
+    if (found != variables.rend()) return &found->second;
     return outer != nullptr ? outer->find(name) : nullptr;
   }
 };
