@@ -29,6 +29,8 @@ install(EXPORT ramet NAMESPACE ramet:: FILE ramet-targets.cmake DESTINATION "${p
 if(RAMET_RUNTIME_FOLDER)
   # The environment may be gone when the installed tree is used, so take along what comes from it.
   string(REGEX REPLACE "[][+.*()^$?|\\\\]" "\\\\\\0" folder_pattern "${RAMET_RUNTIME_FOLDER}")
+  # Some of libcurl's libraries give their search path with a doubled slash.
+  install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()")
   install(RUNTIME_DEPENDENCY_SET needed DESTINATION "${bundle_folder}"
           POST_INCLUDE_REGEXES "^${folder_pattern}/" POST_EXCLUDE_REGEXES ".")
   file(REAL_PATH "${RAMET_RUNTIME_FOLDER}/libstdc++.so" runtime)

@@ -1,5 +1,6 @@
 // LoRA on a chat model.
 
+#include <ramet/train/hugging_face/chat.h>
 #include <fmt/format.h>
 #include <ramet/cli/templates.h>
 #include <ramet/cli/text.h>
@@ -84,7 +85,9 @@ Json chat_template(const TemplateRequest& request) {
   if (!request.encoding.empty()) config["data"].set("encoding", request.encoding);
 
   train::Experiment experiment(resolved(config));
-  std::ranges::for_each(experiment.warnings(), warn);
+  // A template that prints the date then gives the same run on any day.
+  if (const Json* date = experiment.preprocessing().values.find(train::hugging_face::kChatDateKey))
+    config["data"].set(train::hugging_face::kChatDateKey, *date);
   const bool has_pairs = experiment.config()["task"]["type"] == "dpo";
   const int64_t samples = experiment.data().train->size();
   report(fmt::format("{} {}, the longest of {} tokens.\n", with_commas(samples),
