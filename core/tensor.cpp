@@ -56,10 +56,11 @@ bool Tensor::is_alias_of(const Tensor& other) const {
 void* Tensor::data_ptr() const {
   RAMET_CHECK(!is_sparse(), "data_ptr: a sparse tensor has no block of elements; use values() or to_dense()");
   RAMET_CHECK(!is_meta() || !is_observed(), "data_ptr: a tensor that is traced on meta has no elements");
-  RAMET_CHECK(!impl().storage->compressed,
-              "this op needs plain elements, but the frozen weight {} is held as {}; give it a clone() of the "
-              "weight, or set train.frozen_dtype to float32",
-              sizes(), compression_name(impl().storage->compressed->format));
+  RAMET_CHECK(
+      !impl().storage->compressed,
+      "this op needs plain elements, but the frozen weight {} is held as {}; give it a clone() of the "
+      "weight, or set train.frozen_dtype to float32",
+      sizes(), compression_name(impl().storage->compressed->format));
   auto* data = static_cast<std::byte*>(impl().storage->data());
   return data == nullptr ? nullptr : data + storage_offset() * element_size(dtype());
 }

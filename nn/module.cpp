@@ -35,7 +35,8 @@ std::vector<Tensor> with_role(const Module& root, Role wanted) {
 Tensor moved(const Tensor& tensor, const TensorOptions& options) {
   const Device device = options.has_device() ? options.device() : tensor.device();
   const DType dtype = options.has_dtype() && tensor.is_floating_point() ? options.dtype() : tensor.dtype();
-  return device == tensor.device() && dtype == tensor.dtype() ? tensor : copy_as_held(tensor, {dtype, device});
+  return device == tensor.device() && dtype == tensor.dtype() ? tensor
+                                                              : copy_as_held(tensor, {dtype, device});
 }
 
 void move_in_place(const Tensor& tensor, const Tensor& data) {

@@ -59,7 +59,8 @@ class Int4Encoder {
     }
     for (int value = -kLargestByte; value <= kLargestByte; ++value) {
       for (size_t trial = 0; trial < kTrials.size(); ++trial) {
-        const int level = kernels::int4_level(code_of(static_cast<float>(value * kTrials[trial]) / kLargestByte));
+        const int level =
+            kernels::int4_level(code_of(static_cast<float>(value * kTrials[trial]) / kLargestByte));
         terms_[value + kLargestByte].products[trial] = level * value;
         terms_[value + kLargestByte].squares[trial] = level * level;
       }

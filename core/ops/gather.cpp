@@ -157,7 +157,8 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions
   const Tensor flat_ids = checked_indices(op, ids, {op.name(), "id", rows}).flatten();
   Dims sizes = ids.sizes();
   sizes.push_back(features);
-  if (is_compressed(weight) && !needs_grad(weight) && is_whole_matrix(weight) && !is_transposed_matrix(weight))
+  if (is_compressed(weight) && !needs_grad(weight) && is_whole_matrix(weight) &&
+      !is_transposed_matrix(weight))
     return op.done(alias(widen_rows(weight, flat_ids), sizes, dense_strides(sizes), 0));
   Tensor out = empty(sizes, weight.options());
   kernels::gather(out.view({ids.numel(), features}), decompressed(weight),

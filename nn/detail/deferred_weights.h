@@ -7,8 +7,8 @@
 namespace ramet::nn {
 
 /// Builds a model without some of its matrices. In its scope, the `Linear` and `Embedding` layers that this
-/// thread makes are numbered from 0, and those that are deferred put their weight on `meta`. Initialising such
-/// a weight still uses up its random numbers, so every other tensor gets the values that it always has.
+/// thread makes are numbered from 0, and those that are deferred put their weight on `meta`. Initialising
+/// such a weight still uses up its random numbers, so every other tensor gets the values that it always has.
 class DeferredWeights final : OpObserver {
  public:
   explicit DeferredWeights(std::function<bool(size_t)> is_deferred);

@@ -1,6 +1,7 @@
 // No target opens a path that its input names: there is no `extends`, no `pretrained` and no data.
 
 #include <ramet/core/check.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/files.h>
@@ -60,7 +61,9 @@ const testing::TempFolder& scratch() {
 std::string saved_state(const char* config, const char* data) {
   const Tensor tied = ones({2});
   const train::Validation score{4, {.loss = 0.5, .samples = 4, .others = {{"accuracy", 0.75}}}};
-  const NamedTensors model{{"a", tied}, {"b", tied}};
+  const Tensor frozen =
+      with_update(compress(ones({2, 40}), Compression::Int4), {ones({2, 1}), ones({1, 40})});
+  const NamedTensors model{{"a", tied}, {"b", tied}, {"c", frozen.t()}};
   train::Checkpoint checkpoint{
       .state = {.step = 5,
                 .unlogged = {.means = {{"accuracy", {3, 4}}}, .terms = {{"mae", {1, 4}}}},
@@ -103,7 +106,7 @@ void read_checkpoint(std::string_view bytes) {
   checkpoint.preprocessing.classes();
   checkpoint.preprocessing.tokenizer();
   Json config = resolved(checkpoint.config);
-  checkpoint.weights(config);
+  for (const NamedTensor& entry : checkpoint.weights(config)) decompressed(entry.tensor);
   config["train"].set("devices", "cpu");
   if (config["model"]["type"] != "pretrained") train::Experiment::without_data(config, checkpoint);
 }

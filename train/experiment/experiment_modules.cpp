@@ -45,7 +45,8 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   const Json* init = config_.find("init");
   if (init == nullptr) return;
   const Json& source = (*init)["weights"];
-  NamedTensors weights = blame(source, [&] { return read_weights(source.string(), frozen_format(config_).has_value()); });
+  NamedTensors weights =
+      blame(source, [&] { return read_weights(source.string(), frozen_format(config_).has_value()); });
   if (init->has("adapter"))
     weights = with_adapter(std::move(weights), config_, model,
                            /*only_checks=*/std::ranges::any_of(model.parameters(), &Tensor::is_meta));

@@ -147,7 +147,8 @@ CompressedFactor::CompressedFactor(const Tensor& factor) : is_row_major_(!is_tra
 
 int64_t CompressedFactor::offset_of(int64_t index) const {
   return index / kBlockValues *
-         (kernels::has_blocks(format_) ? kernels::block_bytes(format_) : kBlockValues * element_size(kBFloat16));
+         (kernels::has_blocks(format_) ? kernels::block_bytes(format_)
+                                       : kBlockValues * element_size(kBFloat16));
 }
 
 Patch CompressedFactor::patch(Range rows, Range columns) const {

@@ -37,7 +37,8 @@ constexpr int64_t kPanelGap = kCacheLine / sizeof(float);
 constexpr int64_t kRoomForA = kBandRows * (kMaxDepth + kPanelGap);
 constexpr int64_t kRoomForB = kMaxBlockOfB + kMaxColumns * kPanelGap;
 constexpr int64_t kRoomForSums = kMaxRows * kMaxColumns;
-constexpr int64_t kRoomForLines = kBlockColumns * CompressedFactor::room_for(std::max(kMaxColumns, 2 * kMaxDepth));
+constexpr int64_t kRoomForLines =
+    kBlockColumns * CompressedFactor::room_for(std::max(kMaxColumns, 2 * kMaxDepth));
 static_assert((kRoomForA + kRoomForB + kRoomForSums + kRoomForLines) * sizeof(float) <= kWorkspaceBytes);
 
 /// The size of the fewest equal pieces that cover `total`, as a multiple of `unit`, which divides `most`.
@@ -139,9 +140,9 @@ class Share {
     const Range lines = across ? block.depth : block.columns;
     const int64_t step = across ? std::min<int64_t>(kBlockColumns, 8) : kBlockColumns;
     for (Range some = lines.first(step); !some.empty(); some = lines.after(some, step)) {
-      const Patch wide = b.widen(workspace_ + kRoomForA + kRoomForB + kRoomForSums,
-                                 a_.is_narrow() ? kBFloat16 : kFloat32, some,
-                                 across ? block.columns : block.depth);
+      const Patch wide =
+          b.widen(workspace_ + kRoomForA + kRoomForB + kRoomForSums, a_.is_narrow() ? kBFloat16 : kFloat32,
+                  some, across ? block.columns : block.depth);
       const int64_t done = some.begin - lines.begin;
       float* const to = across ? panels.data + words_for(done) * kBlockColumns : panels[done / kBlockColumns];
       pack_patch({to, panels.stride}, wide, across);
@@ -305,7 +306,8 @@ void multiply_packed(const Product& product, const Epilogue& epilogue) {
   const int64_t across = grid.second;
   const int64_t shares = matrices * down * across;
   const int64_t tasks = std::min(threads, shares);
-  [[maybe_unused]] const bool in_pairs = (is_compressed(product.b) ? product.a : product.b).dtype() == kBFloat16 && has_native_bfloat16();
+  [[maybe_unused]] const bool in_pairs =
+      (is_compressed(product.b) ? product.a : product.b).dtype() == kBFloat16 && has_native_bfloat16();
   const auto task = [&](int index) {
     for (int64_t share = shares * index / tasks; share < shares * (index + 1) / tasks; ++share) {
       const int64_t matrix = share / (down * across);
