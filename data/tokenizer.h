@@ -22,8 +22,8 @@ class Tokenizer {
 
   /// Each byte is its own id.
   static Tokenizer bytes();
-  /// Byte-level BPE from a Hugging Face `tokenizer.json`. A setting that is not implemented is an
-  /// `InputError` that names it.
+  /// Byte-level or byte-fallback BPE from a Hugging Face `tokenizer.json`. A setting that is not implemented
+  /// is an `InputError` that names it.
   static Tokenizer load(const std::filesystem::path& file);
   /// The same from the content of such a file, which messages call `name`.
   static Tokenizer parse(std::string json, std::string_view name = "tokenizer.json");
@@ -68,7 +68,7 @@ class DecodeStream {
 
   /// The characters that `id` completes; there may be none.
   std::string push(int64_t id);
-  /// U+FFFD if the last character is incomplete, else nothing.
+  /// What is still held back, with U+FFFD for an incomplete character. Later ids continue the same text.
   std::string finish();
 
  private:

@@ -204,8 +204,8 @@ LlamaMLP::LlamaMLP(const LlamaOptions& options)
 Tensor LlamaMLP::forward(const Tensor& x) const {
   const Tensor gate = gate_proj(x);
   const Tensor up = up_proj(x);
-  return down_proj(activation_ == GateActivation::Silu ? swiglu(gate, up)
-                                                       : geglu(gate, up, GeluApproximation::Tanh));
+  return down_proj(activation_ == GateActivation::Silu ? detail::swiglu(gate, up)
+                                                       : detail::geglu(gate, up, GeluApproximation::Tanh));
 }
 
 void LlamaMLP::fields(nn::Visitor& v) {

@@ -48,9 +48,9 @@ constexpr FusedOp kGating{decompose, fused, fits};
 
 }  // namespace
 
-Tensor swiglu(const Tensor& gate, const Tensor& value) { return kGating(gate, value, Gate::Silu); }
+Tensor detail::swiglu(const Tensor& gate, const Tensor& value) { return kGating(gate, value, Gate::Silu); }
 
-Tensor geglu(const Tensor& gate, const Tensor& value, GeluApproximation approximate) {
+Tensor detail::geglu(const Tensor& gate, const Tensor& value, GeluApproximation approximate) {
   return kGating(gate, value, approximate == GeluApproximation::Tanh ? Gate::GeluTanh : Gate::Gelu);
 }
 

@@ -26,13 +26,6 @@ NormalizedSum add_rms_norm(const Tensor& x, const Tensor& branch, const Dims& no
 /// the keys and the values. The result is [batch, time, heads * dim].
 Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options = {});
 
-/// `silu(gate) * value`. An op that needs the result in its backward computes it again, instead of keeping
-/// it.
-Tensor swiglu(const Tensor& gate, const Tensor& value);
-/// The same with `gelu`.
-Tensor geglu(const Tensor& gate, const Tensor& value,
-             GeluApproximation approximate = GeluApproximation::None);
-
 /// Four single values. Those of the parts of a batch add up.
 struct ClassScores {
   Tensor loss_sum;     ///< Differentiable.
@@ -51,3 +44,15 @@ ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Ten
                                 std::optional<int64_t> chunk_rows = {});
 
 }  // namespace ramet
+
+// Many programs have functions of these names, which must stay unambiguous under `using namespace ramet`.
+namespace ramet::detail {
+
+/// `silu(gate) * value`. An op that needs the result in its backward computes it again, instead of keeping
+/// it.
+Tensor swiglu(const Tensor& gate, const Tensor& value);
+/// The same with `gelu`.
+Tensor geglu(const Tensor& gate, const Tensor& value,
+             GeluApproximation approximate = GeluApproximation::None);
+
+}  // namespace ramet::detail

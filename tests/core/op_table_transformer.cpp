@@ -9,6 +9,9 @@
 namespace ramet::testing {
 namespace {
 
+using detail::geglu;
+using detail::swiglu;
+
 using Inputs = std::vector<OpInput>;
 
 Inputs norm_inputs(const Dims& x, const Dims& branch) {

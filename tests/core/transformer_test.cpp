@@ -77,7 +77,7 @@ TEST(Transformer, GatesAndRotationsGiveTheBitsOfTheSeparateOps) {
       return cat({y.detach().flatten(), x.grad().flatten()});
     };
     const auto fused = [&](const Tensor& gate, const Tensor& value) {
-      return rotate_pairs(swiglu(gate, value), cos(angles), sin(angles));
+      return rotate_pairs(detail::swiglu(gate, value), cos(angles), sin(angles));
     };
     const auto separate = [&](const Tensor& gate, const Tensor& value) {
       const std::vector<Tensor> halves = (silu(gate) * value).chunk(2, -1);
@@ -95,14 +95,14 @@ TEST(Transformer, AGatedLayerKeepsOnlyItsTwoInputs) {
   const Tensor value = empty({1024, 1024}, kMeta).set_requires_grad();
   const Tensor weight = empty({1, 1024}, kMeta).set_requires_grad();
   const int64_t before = memory_stats(kMeta).allocated_bytes;
-  const Tensor y = linear(swiglu(gate, value), weight);
+  const Tensor y = linear(detail::swiglu(gate, value), weight);
   EXPECT_EQ(memory_stats(kMeta).allocated_bytes - before, y.nbytes());
 }
 
 TEST(Transformer, AGatedResultThatWasChangedIsKept) {
   const Tensor gate = randn({3, 4}, device(0)).set_requires_grad();
   const Tensor weight = ones({1, 4}, device(0)).set_requires_grad();
-  linear(swiglu(gate, gate).add_(1), weight).sum().backward();
+  linear(detail::swiglu(gate, gate).add_(1), weight).sum().backward();
   EXPECT_CLOSE(weight.grad()[0], (silu(gate) * gate + 1).sum({0}), 1e-5);
 }
 
