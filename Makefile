@@ -40,7 +40,7 @@ bench-ops: all ## Time each op of the op table (ARGS=--benchmark_filter=conv2d f
 test: configure env-judges ## Run every test
 	$(BUILD) release
 	$(CTEST) --preset release --parallel $(JOBS)
-	.env/judges/bin/python -m pytest
+	.env/judges/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
 test-pretrained: all env-judges ## Compare with published models, which it downloads (1.2 GB)
 	.env/judges/bin/python -m pytest -m pretrained -s

@@ -15,6 +15,18 @@ function(ramet_configure_target target)
   endif()
 endfunction()
 
+# ramet_precompile_headers(<target> [more headers...]) parses the standard library once for a target of many sources.
+# Our own headers stay out, since a change to one would rebuild all of the target.
+function(ramet_precompile_headers target)
+  get_target_property(sources ${target} SOURCES)
+  list(LENGTH sources count)
+  if(count GREATER_EQUAL 8)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <any> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+      <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+  endif()
+endfunction()
+
 # ramet_add_layer(<name> SOURCES ... [HEADERS installed...] [USES layers...] [LIBRARIES private...])
 #
 # Makes the library ramet::<name> from the current folder. Its include folder links ramet/<name> to that folder
@@ -29,6 +41,7 @@ function(ramet_add_layer name)
   add_library(${target} SHARED ${layer_SOURCES})
   add_library(ramet::${name} ALIAS ${target})
   ramet_configure_target(${target})
+  ramet_precompile_headers(${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)

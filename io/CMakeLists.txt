@@ -18,4 +18,4 @@ ramet_add_layer(io
     utf8proc::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(ramet_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(proto/onnx.cpp PROPERTIES COMPILE_DEFINITIONS RAMET_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(gguf/blocks.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(gguf/blocks.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)

@@ -20,6 +20,8 @@ from pathlib import Path
 OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
+PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
+
 
 @functools.cache
 def included_names(file: Path) -> list[str]:
@@ -64,6 +66,12 @@ class Tidy:
         database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
         # Kernels are read as the simulator compiles them. clang-tidy would try nvcc's command as well.
         database = [entry for entry in database if " -x cu " not in entry["command"]]
+        # clang cannot read GCC's precompiled headers, and without them a missing include shows.
+        database = [
+            entry | {"command": PRECOMPILED.sub("", entry["command"])}
+            for entry in database
+            if "cmake_pch" not in entry["file"]
+        ]
         self.database_folder = root / "build" / "tidy"
         self.database_folder.mkdir(exist_ok=True)
         (self.database_folder / "compile_commands.json").write_text(json.dumps(database), encoding="utf-8")
