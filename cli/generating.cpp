@@ -1,6 +1,10 @@
 #include <ramet/cli/generating.h>
 #include <ramet/core/check.h>
 #include <ramet/core/message_text.h>
+#include <ramet/data/chat/json_lines.h>
+#include <ramet/io/files.h>
+#include <ramet/io/text/text.h>
+#include <ramet/train/hugging_face/chat.h>
 #include <unistd.h>
 
 #include <cmath>
@@ -59,6 +63,40 @@ std::string draw(models::Generation& generation, train::Completion& completion, 
   }
   add(decoder.finish());
   return text;
+}
+
+Arguments ChatArguments::after(Arguments own, bool makes_conversation) {
+  if (makes_conversation) {
+    own.push_back({"--system", &system_, "The system turn", "TEXT"});
+    own.push_back({"--chat-template-kwargs", &variables_,
+                   R"(Variables for the chat template, such as '{"enable_thinking": false}')", "JSON"});
+  }
+  own.push_back({"--chat-template-file", &template_file_,
+                 "A Jinja file to take in place of the model's chat template", "FILE"});
+  return own;
+}
+
+train::Checkpoint ChatArguments::applied_to(train::Checkpoint checkpoint) const {
+  if (template_file_) {
+    train::hugging_face::keep_chat_template(
+        io::TextDecoder(io::read_file(*template_file_), *template_file_).read_all(),
+        checkpoint.preprocessing);
+  }
+  return checkpoint;
+}
+
+data::Conversation ChatArguments::opening() const {
+  data::Conversation conversation;
+  if (variables_) {
+    try {
+      const data::jinja::Members line{{"chat_template_kwargs", data::parse_json(*variables_)}};
+      conversation = data::conversation_of(data::jinja::Value::dict(line), {});
+    } catch (const InputError& error) {
+      fail<InputError>("--chat-template-kwargs: {}", error.what());
+    }
+  }
+  if (system_) conversation.messages.push_back(message_from("--system", "system", *system_));
+  return conversation;
 }
 
 data::Message message_from(std::string_view option, std::string_view role, std::string_view text) {

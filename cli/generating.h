@@ -39,6 +39,26 @@ void show(std::string text);
 std::string draw(models::Generation& generation, train::Completion& completion, data::DecodeStream decoder,
                  bool is_quiet);
 
+/// `--chat-template-file`, and for a command that makes its own conversation `--system` and
+/// `--chat-template-kwargs`.
+class ChatArguments {
+ public:
+  /// These after a command's own.
+  Arguments after(Arguments own, bool makes_conversation);
+  bool are_defaults() const { return !template_file_ && !system_ && !variables_; }
+  const std::optional<std::string>& system() const { return system_; }
+
+  /// `checkpoint`, with the given template in place of its own.
+  train::Checkpoint applied_to(train::Checkpoint checkpoint) const;
+  /// All that comes before the user's first turn.
+  data::Conversation opening() const;
+
+ private:
+  std::optional<std::string> template_file_;
+  std::optional<std::string> system_;
+  std::optional<std::string> variables_;
+};
+
 /// A message whose text is that of `option`, which an error names.
 data::Message message_from(std::string_view option, std::string_view role, std::string_view text);
 

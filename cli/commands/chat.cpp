@@ -46,12 +46,13 @@ class TurnReader {
 /// A conversation, and the cache of the model that holds it.
 class Dialogue {
  public:
-  Dialogue(train::TextModel& model, const std::optional<std::string>& system,
-           const SamplingArguments& sampling)
-      : model_(model), sampling_(sampling.options()), max_tokens_(sampling.max_tokens()) {
+  Dialogue(train::TextModel& model, data::Conversation start, const SamplingArguments& sampling)
+      : model_(model),
+        sampling_(sampling.options()),
+        max_tokens_(sampling.max_tokens()),
+        start_(std::move(start)),
+        seen_(start_) {
     model.chat_template().check();
-    if (system) start_.messages.push_back(message_from("--system", "system", *system));
-    reset();
   }
 
   uint64_t seed() const { return sampling_.seed; }
@@ -108,23 +109,22 @@ class Chat final : public Command {
   std::string example() const override { return R"(runs/chat --system "Answer in one sentence.")"; }
 
   Arguments arguments() override {
-    return overrides_.after(
-        run_.before(sampling_.after({{"--system", &system_, "The system turn", "TEXT"}})));
+    return overrides_.after(run_.before(sampling_.after(chat_.after({}, /*makes_conversation=*/true))));
   }
 
   Result run() override {
     sampling_.options();  // A bad value shows before the model is loaded.
     const std::vector<std::string> assignments = overrides_.apply();
-    train::TextModel model(run_.open_model(assignments), assignments, run_.path());
+    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path());
     const AutocastGuard autocast(model.autocasts());
-    Dialogue dialogue(model, system_, sampling_);
+    Dialogue dialogue(model, chat_.opening(), sampling_);
     TurnReader reader;
     if (!as_json) report(run_.step_line());
     if (reader.is_terminal())
       report("End a line with \\ to go on in the next. /reset starts afresh, and /exit or Ctrl-D leaves.\n");
 
     Json::Array messages;
-    if (system_) messages.push_back(message_json("system", *system_));
+    if (chat_.system()) messages.push_back(message_json("system", *chat_.system()));
     for (std::optional<std::string> turn; (turn = reader.next()) && turn != "/exit";) {
       if (turn == "/reset") dialogue.reset();
       if (turn == "/reset" || turn->find_first_not_of(" \t\n") == std::string::npos) continue;
@@ -145,7 +145,7 @@ class Chat final : public Command {
   }
 
   RunArgument run_;
-  std::optional<std::string> system_;
+  ChatArguments chat_;
   SamplingArguments sampling_{/*default_max_tokens=*/1024, /*default_temperature=*/0.7};
   Overrides overrides_;
 };

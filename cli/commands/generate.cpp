@@ -14,17 +14,17 @@ class Generate final : public Command {
   std::string example() const override { return R"(runs/gpt --prompt "Once upon" --max-tokens 100)"; }
 
   Arguments arguments() override {
-    return overrides_.after(run_.before(
-        sampling_.after({{"--prompt", &prompt_, "The text to continue", "TEXT"},
-                         {"--chat", &is_chat_, "Give the prompt as a user's turn, and print only the answer"},
-                         {"--system", &system_, "With --chat, the system turn", "TEXT"}})));
+    const Arguments own{{"--prompt", &prompt_, "The text to continue", "TEXT"},
+                        {"--chat", &is_chat_, "Give the prompt as a user's turn, and print only the answer"}};
+    return overrides_.after(run_.before(sampling_.after(chat_.after(own, /*makes_conversation=*/true))));
   }
 
   Result run() override {
     const models::SamplingOptions sampling = sampling_.options();
-    if (system_ && !is_chat_) fail<InputError>("--system goes with --chat");
+    if (!is_chat_ && !chat_.are_defaults())
+      fail<InputError>("--system and the options of the chat template go with --chat");
     const std::vector<std::string> assignments = overrides_.apply();
-    train::TextModel model(run_.open_model(assignments), assignments, run_.path());
+    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path());
     const AutocastGuard autocast(model.autocasts());
     if (!as_json) report(run_.step_line());
 
@@ -64,8 +64,7 @@ class Generate final : public Command {
   }
 
   std::vector<int64_t> chat_prompt(const train::TextModel& model) const {
-    data::Conversation conversation;
-    if (system_) conversation.messages.push_back(message_from("--system", "system", *system_));
+    data::Conversation conversation = chat_.opening();
     conversation.messages.push_back(message_from("--prompt", "user", prompt_));
     return model.chat_template().prompt_ids(conversation);
   }
@@ -73,7 +72,7 @@ class Generate final : public Command {
   RunArgument run_;
   std::string prompt_;
   bool is_chat_ = false;
-  std::optional<std::string> system_;
+  ChatArguments chat_;
   SamplingArguments sampling_{/*default_max_tokens=*/200, /*default_temperature=*/1};
   Overrides overrides_;
 };

@@ -23,17 +23,18 @@ class Predict final : public Command {
   std::string example() const override { return "runs/penguins new.csv -o species.csv"; }
 
   Arguments arguments() override {
-    return overrides_.after(run_.before(sampling_.after(
-        {{"INPUT", &input_,
-          "Like the training data: a table, an image, a folder of images, an array, or prompts in a .jsonl "
-          "file"},
-         {"-o,--output", &output_,
-          "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs; OUT.jsonl: "
-          "completions",
-          "OUT"},
-         {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
-         {"--batch-size", &batch_size_,
-          fmt::format("How many prompts to go on with at once; by default {}", kBatchSize), "N"}})));
+    const Arguments own{
+        {"INPUT", &input_,
+         "Like the training data: a table, an image, a folder of images, an array, or prompts in a .jsonl "
+         "file"},
+        {"-o,--output", &output_,
+         "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs; OUT.jsonl: "
+         "completions",
+         "OUT"},
+        {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
+        {"--batch-size", &batch_size_,
+         fmt::format("How many prompts to go on with at once; by default {}", kBatchSize), "N"}};
+    return overrides_.after(run_.before(sampling_.after(chat_.after(own, /*makes_conversation=*/false))));
   }
 
   Result run() override {
@@ -52,10 +53,10 @@ class Predict final : public Command {
     std::optional<train::Checkpoint> checkpoint = run_.open_model(assignments);
     io::remove_abandoned_writes(output_);
     if (train::takes_prompts(*checkpoint, input_)) {
-      train::TextModel model(*std::exchange(checkpoint, {}), assignments, run_.path());
+      train::TextModel model(chat_.applied_to(*std::exchange(checkpoint, {})), assignments, run_.path());
       return complete(model);
     }
-    if (as_chat_ || batch_size_ || !sampling_.are_defaults())
+    if (as_chat_ || batch_size_ || !sampling_.are_defaults() || !chat_.are_defaults())
       fail<InputError>("the options of generating go with a language model, and prompts in a .jsonl file");
     train::TrainedModel trained(*std::exchange(checkpoint, {}), assignments);
     return train::predict(trained, input_, output_, warn);
@@ -83,6 +84,7 @@ class Predict final : public Command {
   std::string input_;
   std::string output_;
   bool as_chat_ = false;
+  ChatArguments chat_;
   std::optional<int64_t> batch_size_;
   SamplingArguments sampling_{/*default_max_tokens=*/512, /*default_temperature=*/0};
   Overrides overrides_;

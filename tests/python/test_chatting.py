@@ -65,6 +65,26 @@ def test_a_model_without_a_template_says_so(ramet, judge, tmp_path):
         assert_mentions(ramet(*command, status=2, input="").stderr, "no chat template", "data.chat_template")
 
 
+def test_a_template_and_its_variables_can_be_given(ramet, judge, tmp_path):
+    other = "{{ opening }}" + TEMPLATE.replace("a:", "the answer:")
+    (tmp_path / "other.jinja").write_text(other)
+    (tmp_path / "in.json").write_text('{"instruction": "the", "chat_template_kwargs": {"opening": "of 5"}}')
+    plain = judge.answer([user("the")])
+    judge.tokenizer.chat_template = other.replace("opening", "'of 5'")
+    expected = judge.answer([user("the")])
+    assert expected != plain
+
+    options = ("--chat-template-file", "other.jinja", "--chat-template-kwargs", '{"opening": "of 5"}')
+    assert chat(ramet, "the", *options)[-1] == expected
+    found = ramet.json("generate", "base", *GREEDY, "--chat", "--prompt", "the", *options)
+    assert found["completion"] == expected["content"]
+    ramet("predict", "base", "in.json", "-o", "out.jsonl", *GREEDY, *options[:2])
+    assert json.loads((tmp_path / "out.jsonl").read_text())["completion"] == expected["content"]
+    assert_mentions(
+        ramet("chat", "base", "--chat-template-kwargs", "[1]", input="", status=2).stderr, "an object"
+    )
+
+
 def test_a_chat_remembers_its_turns_until_it_is_reset(ramet, judge):
     expected = []
     for text in ["the count", "of\nthe split", "12"]:
@@ -156,3 +176,7 @@ def test_the_config_of_init_trains_and_the_run_needs_no_source(ramet, judge, tmp
     assert judge.answer([user("the count of 77")])["content"] != "the title"
     assert ramet("chat", "runs/chat", "--temperature", 0, input="the count of 77").stdout == "the title\n"
     assert "--chat" in ramet("generate", "runs/chat", "--prompt", "the").stderr
+    done = ramet(
+        "chat", "runs/chat", "--set", "data.chat_template=gone/chat_template.jinja", input="", status=2
+    )
+    assert_mentions(done.stderr, "--chat-template-file")

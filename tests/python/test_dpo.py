@@ -110,5 +110,6 @@ def test_whatever_would_move_the_reference_is_refused(ramet, tmp_path):
 
     assert_mentions(error("lora=null"), "reference", '"lora"')
     assert_mentions(error("lora.unfreeze=*.norm.weight"), "lora.unfreeze", "reference")
+    assert_mentions(error("task.type=causal_lm"), "for the task dpo")
     (tmp_path / "pairs.jsonl").write_text('{"prompt": "the", "completion": " count"}')
     assert_mentions(error("task.type=dpo"), "chosen", "rejected")

@@ -169,3 +169,13 @@ def test_keep_spares_the_best_across_a_resume(ramet, tmp_path):
     run = tmp_path / "run"
     assert saved_steps(run) == [4, 20]
     assert ramet.json("eval", run / "checkpoints" / "best")["loss"] == metrics(run, "validation")[0]["loss"]
+
+
+def test_a_copied_run_resumes_in_its_own_folder(ramet, tmp_path):
+    write_config(tmp_path)
+    ramet("train", "net.json", "--stop-after", 7)
+    shutil.copytree(tmp_path / "run", tmp_path / "copy", symlinks=True)
+    ramet("train", "copy/config.json", "--resume", "--stop-after", 9)
+    ramet("train", "config.json", "--resume", cwd=tmp_path / "copy")
+    assert saved_steps(tmp_path / "run") == [7]
+    assert saved_steps(tmp_path / "copy") == [7, 9, 20]

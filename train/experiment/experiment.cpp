@@ -37,6 +37,19 @@ std::shared_ptr<Task> make_task(const Json& config) {
   return task_types().make(Json::Object{{"type", task_types().types().front().name}});
 }
 
+/// A plain task would only stumble over the shapes of data that is meant for another.
+void refuse_data_of_other_task(const Json& config, const data::DatasetInfo& info) {
+  if (!task_types().traits<TaskTraits>(config["task"]).is_default) return;
+  for (const TypeDeclaration& type : task_types().types()) {
+    const auto claims =
+        task_types().traits<TaskTraits>(Json::Object{{"type", type.name}}).is_default_for_data;
+    if (claims && claims(config["data"], info)) {
+      config["data"].reject(fmt::format("this data is for the task {}, and the run's task is {}", type.name,
+                                        config["task"]["type"].string()));
+    }
+  }
+}
+
 void warn_of_output_among_data(const Json& config, std::vector<std::string>& warnings) {
   if (!config.has("output")) return;
   std::error_code error;
@@ -136,10 +149,13 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   } else {
     load_data(context, checkpoint);
   }
-  if (!config_.has("task"))
+  if (config_.has("task")) {
+    refuse_data_of_other_task(config_, info_);
+  } else {
     take_default_task([&](const TaskTraits& task) {
       return task.is_default_for_data && task.is_default_for_data(config_["data"], info_);
     });
+  }
   size_model();
   if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) && task_->uses_loss() &&
       facts_.output_shape.slice(1) != info_.target_shape) {

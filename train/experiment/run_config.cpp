@@ -123,6 +123,18 @@ Json recorded_config(const std::filesystem::path& run) {
   return Json::Object();
 }
 
+/// A run's own config names the folder as it was first given, which a move, a copy or a `cd` has made
+/// another.
+void follow_moved_run(const std::filesystem::path& file, Json& config) {
+  const std::filesystem::path folder = file.has_parent_path() ? file.parent_path() : ".";
+  std::error_code error;
+  if (file.filename() != "config.json" || !config.has("output") || !config["output"].is_string() ||
+      list_checkpoints(folder / kCheckpointsFolder).empty() ||
+      std::filesystem::equivalent(folder, config["output"].string(), error))
+    return;
+  config.set("output", config["output"].replaced_by(folder.string()));
+}
+
 }  // namespace
 
 Options run_options() {
@@ -182,6 +194,7 @@ Json resolve_config(Json config, const std::vector<std::string>& assignments) {
 Json load_config(const std::filesystem::path& file, const std::vector<std::string>& assignments,
                  bool resumes) {
   Json config = read_with_bases(file);
+  if (resumes) follow_moved_run(file, config);
   for (const std::string& assignment : assignments) apply_override(config, assignment);
   const std::string default_output = ("runs" / file.stem()).string();
   if (const Json* output = config.find("output"); resumes && !hub::addresses_in(config).members().empty())

@@ -18,7 +18,7 @@ struct CompletionSettings {
   std::function<void(int64_t done, int64_t all)> on_progress;
 };
 
-/// Whether `input` is named like JSON Lines, and the model predicts the tokens of a text.
+/// Whether `input` is named like JSON or JSON Lines, and the model predicts the tokens of a text.
 bool takes_prompts(const Checkpoint& checkpoint, const std::filesystem::path& input);
 
 /// Writes JSON Lines or a table, as the name of `output` says. Returns the number of prompts.

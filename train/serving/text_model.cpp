@@ -45,7 +45,16 @@ TextModel::TextModel(const Checkpoint& checkpoint, const std::vector<std::string
       lines_(checked_line_options(trained_, name_)),
       context_(known_context(trained_)),
       is_chat_model_(lines_.chat_template &&
-                     (checkpoint.state.step == 0 || checkpoint.preprocessing.values.has(kHasChatsKey))) {}
+                     (checkpoint.state.step == 0 || checkpoint.preprocessing.values.has(kHasChatsKey))) {
+  const auto option = [](const Json& config, const char* key) {
+    return config["data"].has(key) ? config["data"][key] : Json();
+  };
+  for (const char* key : {"chat_template", "chat_date"}) {
+    const Json stated = option(trained_.experiment().config(), key);
+    if (stated != option(checkpoint.config, key))
+      stated.reject("a trained model keeps this as it was; --chat-template-file gives it another template");
+  }
+}
 
 models::GenerationOptions TextModel::generation_options(const models::SamplingOptions& sampling) const {
   return {.sampling = sampling, .context = context_, .vocab_size = tokenizer().vocab_size()};
@@ -54,8 +63,8 @@ models::GenerationOptions TextModel::generation_options(const models::SamplingOp
 const data::ChatTemplate& TextModel::chat_template() const {
   if (!lines_.chat_template) {
     fail<InputError>(
-        "{}: the model has no chat template; take its instruction-tuned version, or train it on chats with "
-        "data.chat_template",
+        "{}: the model has no chat template; take its instruction-tuned version, give one with "
+        "--chat-template-file, or train it on chats with data.chat_template",
         name_);
   }
   return *lines_.chat_template;
