@@ -23,7 +23,7 @@ function(ramet_precompile_headers target)
   if(count GREATER_EQUAL 8)
     target_precompile_headers(${target} PRIVATE
       <algorithm> <any> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
-      <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+      <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${ARGN})
   endif()
 endfunction()
 
