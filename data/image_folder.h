@@ -8,8 +8,19 @@
 
 namespace ramet::data {
 
+/// How an image is brought to the size of a sample, unless a random crop takes its place.
+struct Resize {
+  enum class Filter : uint8_t { Bilinear, Bicubic };
+
+  /// The image's shorter side, or its height and width, before the sample is cut from its middle. If empty,
+  /// the sample shows the largest central part that has its proportions.
+  std::vector<int64_t> size = {};
+  /// For random crops too.
+  Filter filter = Filter::Bilinear;
+};
+
 struct ImageFolderOptions {
-  /// Of a sample. It shows the largest central part of its image that has these proportions.
+  /// Of a sample.
   int64_t height = 224;
   int64_t width = 224;
   /// One channel in place of red, green and blue.
@@ -22,6 +33,7 @@ struct ImageFolderOptions {
   DType dtype = kFloat32;
   /// Rounds the resized pixels to 8 bits, so that they can go to a GPU as bytes.
   bool round_pixels = false;
+  Resize resize = {};
 };
 
 class ImageDataset : public Dataset {

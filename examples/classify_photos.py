@@ -24,13 +24,23 @@ def read(file: str, side: int, grayscale: bool) -> Any:
     return (colours @ [[299], [587], [114]] + 500) // 1000 if grayscale else colours
 
 
+def middle(plane: Any, height: int, width: int, settings: dict[str, Any]) -> Any:
+    """One channel at the size of a sample."""
+    resample = Image.Resampling[settings.get("interpolation", "bilinear").upper()]
+    if "resize" not in settings:
+        return ImageOps.fit(plane, (width, height), resample)
+    sides = np.ravel(settings["resize"])
+    across, down = sides[::-1] if len(sides) == 2 else sides * plane.size // min(plane.size)
+    left, top = (across - width) // 2, (down - height) // 2
+    return plane.resize((across, down), resample).crop((left, top, left + width, top + height))
+
+
 def prepare(file: str, height: int, width: int, settings: dict[str, Any]) -> Any:
     """The photo as `ramet predict` sees it: [channels, height, width] in float32."""
-    planes = read(file, max(height, width), settings["grayscale"]).transpose(2, 0, 1).astype(np.float32)
-    middles = [
-        ImageOps.fit(Image.fromarray(each), (width, height), Image.Resampling.BILINEAR) for each in planes
-    ]
-    pixels = np.stack(middles, axis=-1)
+    side = max(height, width, *np.ravel(settings.get("resize", [])))
+    planes = read(file, side, settings["grayscale"]).transpose(2, 0, 1).astype(np.float32)
+    middles = [middle(Image.fromarray(each), height, width, settings) for each in planes]
+    pixels = np.stack(middles, axis=-1).clip(0, 255)
     if settings.get("round_pixels"):
         pixels = np.floor(pixels + 0.5)
     normalize = settings.get("normalize", {"mean": 0, "std": 1})

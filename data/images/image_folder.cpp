@@ -38,6 +38,10 @@ class ImageFiles final : public ImageDataset {
         channels_(options.grayscale ? 1 : io::Image::kChannels) {
     RAMET_CHECK(options.height > 0 && options.width > 0, "an image cannot have {} x {} pixels", options.width,
                 options.height);
+    const std::vector<int64_t>& resized = options.resize.size;
+    RAMET_CHECK(resized.empty() || (resized.size() <= 2 && resized.front() >= options.height &&
+                                    resized.back() >= options.width),
+                "`resize` must be one or two sizes, and no smaller than a sample");
     checked_value_dtype(options.dtype);
     check_augment(options.augment);
     check_normalize(options.normalize, channels_, listing_.folder().string());
@@ -138,8 +142,9 @@ class ImageFiles final : public ImageDataset {
   int64_t pixels_needed(const BatchRequest& request) const {
     const std::optional<RandomResizedCrop>& crop = options_.augment.random_resized_crop;
     const double zoom = crop && request.random_key ? 1 / std::sqrt(crop->scale[0]) : 1;
-    return std::llround(std::clamp(zoom, 2.0, 1e6) *
-                        static_cast<double>(std::max(options_.height, options_.width)));
+    int64_t side = std::max(options_.height, options_.width);
+    for (const int64_t resized : options_.resize.size) side = std::max(side, resized);
+    return std::llround(std::clamp(zoom, 2.0, 1e6) * static_cast<double>(side));
   }
 
   /// Writes a sample with values from 0 to 255.
@@ -150,7 +155,7 @@ class ImageFiles final : public ImageDataset {
     Transform transform;
     const auto choose = [&](int64_t height, int64_t width) {
       whole = {height, width};
-      transform = choose_transform(whole, wanted, options_.augment, request, index);
+      transform = choose_transform(whole, wanted, options_.augment, request, index, options_.resize);
       return source_region(transform, whole, wanted);
     };
     io::ImagePart part;

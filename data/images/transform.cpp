@@ -18,6 +18,19 @@ Transform central_part(ImageSize image, double ratio) {
   return {{(height - part_height) / 2, part_height}, {(width - part_width) / 2, part_width}};
 }
 
+/// What is left when the image is resized to whole pixels and the sample is cut from its middle. Sizes and
+/// offsets are rounded down, as in Transformers.
+Transform cropped_part(ImageSize image, ImageSize sample, std::span<const int64_t> size) {
+  const int64_t shorter = std::min(image.height, image.width);
+  const auto along = [&](int64_t source, int64_t stated, int64_t kept) {
+    const int64_t resized = size.size() == 1 ? stated * source / shorter : stated;
+    const int64_t offset = (resized - kept) / 2;
+    const double step = static_cast<double>(source) / static_cast<double>(resized);
+    return Extent{static_cast<double>(offset) * step, static_cast<double>(kept) * step};
+  };
+  return {along(image.height, size.front(), sample.height), along(image.width, size.back(), sample.width)};
+}
+
 Transform random_part(ImageSize image, const RandomResizedCrop& crop, Generator& random) {
   constexpr int kAttempts = 10;
   const auto height = static_cast<double>(image.height);
@@ -38,13 +51,20 @@ Transform random_part(ImageSize image, const RandomResizedCrop& crop, Generator&
   return central_part(image, std::min(std::max(width / height, crop.ratio[0]), crop.ratio[1]));
 }
 
-/// How far the filter reaches, in source pixels. A wider triangle for a smaller sample prevents aliasing.
-double filter_radius(Extent part, int64_t size) {
-  return std::max(part.length / static_cast<double>(size), 1.0);
+/// How far the filter reaches, in source pixels. A wider one for a smaller sample prevents aliasing.
+double filter_radius(Resize::Filter filter, Extent part, int64_t size) {
+  return (filter == Resize::Filter::Bicubic ? 2 : 1) * std::max(part.length / static_cast<double>(size), 1.0);
 }
 
-Range reach(Extent part, int64_t source_size, int64_t size) {
-  const double radius = filter_radius(part, size);
+/// At a `distance` from 0 to 1 of the radius. The cubic is Keys's, with a = -1/2.
+double filter_weight(Resize::Filter filter, double distance) {
+  if (filter == Resize::Filter::Bilinear) return 1 - distance;
+  const double x = 2 * distance;
+  return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2;
+}
+
+Range reach(Resize::Filter filter, Extent part, int64_t source_size, int64_t size) {
+  const double radius = filter_radius(filter, part, size);
   const auto first = std::max<int64_t>(0, static_cast<int64_t>(std::floor(part.start - radius)));
   const auto end = std::min(source_size, static_cast<int64_t>(std::ceil(part.start + part.length + radius)));
   return {first, end - first};
@@ -61,9 +81,11 @@ struct Taps {
 template <class Real>
 class AxisFilter {
  public:
-  AxisFilter(Extent part, int64_t source_size, int64_t size, int64_t shift, bool mirror) : taps_(size) {
+  AxisFilter(Resize::Filter filter, Extent part, int64_t source_size, int64_t size, int64_t shift,
+             bool mirror)
+      : taps_(size) {
     const double step = part.length / static_cast<double>(size);
-    const double radius = filter_radius(part, size);
+    const double radius = filter_radius(filter, part, size);
     const auto most_taps = static_cast<int64_t>(2 * radius) + 2;
     weights_.resize(size * most_taps);
     for (int64_t i = std::max<int64_t>(0, -shift); i < std::min(size, size - shift); ++i) {
@@ -73,7 +95,8 @@ class AxisFilter {
       const std::span<Real> weights(&weights_[i * most_taps], end - first);
       Real total = 0;
       for (int64_t at = first; at < end; ++at) {
-        total += weights[at - first] = 1 - std::abs(static_cast<double>(at) - centre) / radius;
+        total += weights[at - first] =
+            filter_weight(filter, std::abs(static_cast<double>(at) - centre) / radius);
       }
       for (Real& weight : weights) weight /= total;
       taps_[mirror ? size - 1 - (i + shift) : i + shift] = {first, weights};
@@ -120,12 +143,16 @@ Real* blend_pixels(const Real* in, std::span<const Real> weights, int64_t channe
 }  // namespace
 
 Transform choose_transform(ImageSize image, ImageSize sample, const Augment& augment,
-                           const BatchRequest& request, int64_t index) {
+                           const BatchRequest& request, int64_t index, const Resize& resize) {
   Transform transform =
-      central_part(image, static_cast<double>(sample.width) / static_cast<double>(sample.height));
+      resize.size.empty()
+          ? central_part(image, static_cast<double>(sample.width) / static_cast<double>(sample.height))
+          : cropped_part(image, sample, resize.size);
+  transform.filter = resize.filter;
   if (!request.random_key) return transform;
   Generator random(derive_key(*request.random_key, index));
   if (augment.random_resized_crop) transform = random_part(image, *augment.random_resized_crop, random);
+  transform.filter = resize.filter;
   for (int64_t* shift : {&transform.down, &transform.right}) {
     *shift = static_cast<int64_t>(random.below(2 * augment.crop_padding + 1)) - augment.crop_padding;
   }
@@ -135,8 +162,8 @@ Transform choose_transform(ImageSize image, ImageSize sample, const Augment& aug
 }
 
 io::ImageRegion source_region(const Transform& transform, ImageSize image, ImageSize sample) {
-  const Range rows = reach(transform.rows, image.height, sample.height);
-  const Range columns = reach(transform.columns, image.width, sample.width);
+  const Range rows = reach(transform.filter, transform.rows, image.height, sample.height);
+  const Range columns = reach(transform.filter, transform.columns, image.width, sample.width);
   return {rows.first, columns.first, rows.count, columns.count};
 }
 
@@ -144,10 +171,10 @@ io::ImageRegion source_region(const Transform& transform, ImageSize image, Image
 template <class In, class Real>
 void apply_transform(const Transform& transform, ImageView<const In> image, ImageView<Real> sample,
                      std::span<const double> padding) {
-  const AxisFilter<Real> rows(transform.rows, image.size.height, sample.size.height, transform.down,
-                              transform.mirror_rows);
-  const AxisFilter<Real> columns(transform.columns, image.size.width, sample.size.width, transform.right,
-                                 transform.mirror_columns);
+  const AxisFilter<Real> rows(transform.filter, transform.rows, image.size.height, sample.size.height,
+                              transform.down, transform.mirror_rows);
+  const AxisFilter<Real> columns(transform.filter, transform.columns, image.size.width, sample.size.width,
+                                 transform.right, transform.mirror_columns);
   const int64_t channels = image.channels;
   const Range used = columns.used();
   const int64_t left = used.count == 0 ? 0 : used.first - image.held.left;
@@ -168,6 +195,10 @@ void apply_transform(const Transform& transform, ImageView<const In> image, Imag
       out = blend_pixels(&line[(column.first - used.first) * channels], column.weights, channels, out);
     }
   }
+  // A cubic overshoots at edges.
+  if (std::is_same_v<In, uint8_t> && transform.filter == Resize::Filter::Bicubic)
+    std::transform(sample.pixels, out, sample.pixels,
+                   [](Real value) { return std::clamp<Real>(value, 0, UINT8_MAX); });
 }
 
 template void apply_transform(const Transform&, ImageView<const uint8_t>, ImageView<float>,

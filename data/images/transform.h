@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/data/augment.h>
+#include <ramet/data/image_folder.h>
 #include <ramet/io/images/image_part.h>
 
 namespace ramet::data {
@@ -34,18 +34,19 @@ struct Transform {
   int64_t right = 0;
   bool mirror_columns = false;
   bool mirror_rows = false;
+  Resize::Filter filter = Resize::Filter::Bilinear;
 };
 
-/// Takes the largest central part that has the sample's proportions, and applies `augment` if the request for
-/// the sample `index` is one for training.
+/// Takes the central part that `resize` asks for, and applies `augment` if the request for the sample `index`
+/// is one for training.
 Transform choose_transform(ImageSize image, ImageSize sample, const Augment& augment,
-                           const BatchRequest& request, int64_t index);
+                           const BatchRequest& request, int64_t index, const Resize& resize = {});
 
 /// Covers the pixels of the image that `apply_transform` reads.
 io::ImageRegion source_region(const Transform& transform, ImageSize image, ImageSize sample);
 
-/// Resizes bilinearly, with antialiasing, as Pillow does. `padding` has a value for each channel. `In` is
-/// uint8_t or `Real`, which is float or double.
+/// Resizes with antialiasing, as Pillow does. `padding` has a value for each channel. `In` is uint8_t, whose
+/// range the results keep to, or `Real`, which is float or double.
 template <class In, class Real>
 void apply_transform(const Transform& transform, ImageView<const In> image, ImageView<Real> sample,
                      std::span<const double> padding);

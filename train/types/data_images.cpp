@@ -1,6 +1,7 @@
 #include <ramet/data/checks.h>
 #include <ramet/data/image_folder.h>
 #include <ramet/data/images/listing.h>
+#include <ramet/io/npy.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -32,6 +33,17 @@ ValueTypePtr resized_crop_declaration() {
        {"ratio", range(kAboveZero), Json::array_of(usual.ratio), "The range of its width over its height."}});
 }
 
+data::Resize read_resize(const Json& section) {
+  const bool is_cubic = section.has("interpolation") && section["interpolation"] == "bicubic";
+  data::Resize resize{.filter = is_cubic ? data::Resize::Filter::Bicubic : data::Resize::Filter::Bilinear};
+  if (!section.has("resize")) return resize;
+  resize.size = section["resize"].integers();
+  const std::vector<int64_t> size = section["size"].integers();
+  if (resize.size.front() < size.front() || resize.size.back() < size.back())
+    section["resize"].reject_as_not("at least data.size, which is " + section["size"].dump());
+  return resize;
+}
+
 data::ImageFolderOptions folder_options(const Json& section, const DataContext& context) {
   const std::vector<int64_t> size = section["size"].integers();
   return {.height = size.front(),
@@ -41,7 +53,8 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
           .augment = read_augment(section),
           .skip_corrupt = section["skip_corrupt"].boolean(),
           .dtype = context.dtype,
-          .round_pixels = section["round_pixels"].boolean()};
+          .round_pixels = section["round_pixels"].boolean(),
+          .resize = read_resize(section)};
 }
 
 /// The classes of the model's weights; none if the training folder is to define them.
@@ -84,8 +97,17 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
   return loaded;
 }
 
+/// Images that another program has prepared, which the model takes as they are.
+PredictionInputs open_prepared_images(const DataContext& context, const std::filesystem::path& path) {
+  if (!io::read_npy(path).is_floating_point())
+    throw InputError(path.string() + ": an array must hold prepared images, as real numbers [N, C, H, W]");
+  return {.dataset =
+              data::unlabeled_dataset(path, {.dtype = context.dtype, .channels = data::Channels::First})};
+}
+
 PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path) {
+  if (path.extension() == ".npy") return open_prepared_images(context, path);
   PredictionInputs inputs{.key_name = "file"};
   const auto images = data::unlabeled_images(path, folder_options(section, context), inputs.warnings);
   inputs.dataset = images;
@@ -141,6 +163,11 @@ void add_image_folder_data(DataRegistry& types) {
       Options{
           {"size", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), 224,
            "The side of a sample, or its height and width. It shows the middle of its image."},
+          {"resize", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), kUnset,
+           "The image's shorter side, or its height and width, before the sample is cut from its middle. By "
+           "default the sample shows as much as it can without distortion."},
+          {"interpolation", choice({"bilinear", "bicubic"}), kUnset,
+           "The filter that resizes; by default `bilinear`."},
           {"grayscale", boolean(), false, "One channel in place of red, green and blue."},
           {"round_pixels", boolean(), false,
            "Rounds the resized pixels to 8 bits, so that a batch goes to a GPU at a quarter of the size."},

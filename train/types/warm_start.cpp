@@ -93,7 +93,7 @@ void inherit_normalize(Json& section, const WarmStart& start, std::vector<std::s
 /// These options have defaults, so the weights cannot bring their own.
 void warn_of_other_layout(const Json& section, const WarmStart& start, std::vector<std::string>& warnings) {
   const Json& original = start.source.config["data"];
-  for (const char* key : {"size", "channels"}) {
+  for (const char* key : {"size", "channels", "resize", "interpolation"}) {
     if (!section.has(key) || !original.has(key) || section[key] == "auto" || original[key] == "auto")
       continue;
     if (section[key] == original[key]) continue;
