@@ -34,6 +34,7 @@ ramet_add_layer(
           signals.cpp
           templates.cpp
           templates/chat.cpp
+          templates/pretrained_image.cpp
           text.cpp
   HEADERS run.h
   USES train

@@ -139,8 +139,10 @@ Json image_template(const TemplateRequest& request) {
   if (!corrupt.empty()) report("The config sets skip_corrupt, which leaves those files out.\n");
   const int64_t longest = data::sampled_side(images, kLargestSide);
   const int64_t side = std::clamp<int64_t>(longest, 8, kLargestSide);
-  report(fmt::format("{} images in {} classes, to be seen at {} x {} pixels.\n", with_commas(images.size()),
-                     images.classes().size(), side, side));
+  if (!request.model) {
+    report(fmt::format("{} images in {} classes, to be seen at {} x {} pixels.\n", with_commas(images.size()),
+                       images.classes().size(), side, side));
+  }
 
   Json data =
       Json::Object{{"type", "image_folder"},
@@ -152,6 +154,7 @@ Json image_template(const TemplateRequest& request) {
                    {"augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side)}};
   if (validation) data.set("validation", validation->string());
   if (!corrupt.empty()) data.set("skip_corrupt", true);
+  if (request.model) return pretrained_image_config(*request.model, data, std::ssize(images.classes()));
   return image_config(data, images.size(), side, std::ssize(images.classes()));
 }
 

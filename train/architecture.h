@@ -41,6 +41,27 @@ struct DropoutOption {
   double default_rate = 0;
 };
 
+/// The layers on top of a classifier's body. Their size follows from the data, and a folder's own last layer
+/// is loaded only if its labels fit.
+struct HeadForm {
+  /// The linear layer that has an output for each label, such as "classifier".
+  std::string last_layer;
+  /// The option that is its size. `read` leaves it unset, and an export states `id2label` in its place.
+  std::string size_option = "num_labels";
+  /// Those before it, such as a pooler. They start afresh only if the folder lacks them.
+  std::vector<std::string> other_layers = {};
+  /// Patterns of tensors that other uses of the body add to it. Loading lists them as unused, as it does with
+  /// the tensors of other heads.
+  std::vector<std::string> spare_tensors = {};
+  /// The rate of AdamW that `ramet init` gives the body.
+  double body_lr = 5e-5;
+  /// Corrects an export's config.json and weights for a resolved `model` whose inputs had the shape `sample`.
+  std::function<void(const Json& model, const Dims& sample, Json& file, NamedTensors& weights)> convert = {};
+
+  /// Those of all its tensors.
+  std::vector<std::string> patterns() const;
+};
+
 /// How Transformers states an architecture in config.json, and how it names the tensors.
 struct TransformersForm {
   /// Such as "llama". Of several architectures with one `model_type`, the last that was added reads its
@@ -66,6 +87,13 @@ struct TransformersForm {
   std::vector<std::string> saved_constants = {};
   /// The tensor that an export leaves out, unless the model has the option `tie_word_embeddings` as false.
   std::string tied_head = {};
+
+  /// For a classifier.
+  std::optional<HeadForm> head = {};
+  /// For a model of images, the class that prepares them where preprocessor_config.json names none.
+  std::string image_processor = {};
+  /// The names that timm has for models of this type, each with its options.
+  Json::Object timm_models = {};
 };
 
 /// The traits of a type in `model_types()`.

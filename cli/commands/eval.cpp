@@ -6,6 +6,8 @@
 #include <ramet/core/check.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/loop/team.h>
+#include <ramet/train/run/folder_kind.h>
+#include <ramet/train/types/data.h>
 
 #include <algorithm>
 #include <cmath>
@@ -27,8 +29,13 @@ class Eval final : public Command {
  private:
   Result measure() {
     const std::vector<std::string> assignments = overrides_.apply();
-    const train::Checkpoint checkpoint = run_.open(assignments);
-    const train::Experiment experiment(train::resolve_config(checkpoint.config, assignments), checkpoint);
+    const train::Checkpoint checkpoint = run_.open_model(assignments);
+    const Json config = train::resolve_config(checkpoint.config, assignments);
+    if (train::hugging_face::is_model_folder(run_.path()) &&
+        train::validation_source(config["data"]) == nullptr)
+      fail<InputError>("{}: a model folder has no data; name some with --set data.validation=PATH",
+                       run_.path());
+    const train::Experiment experiment(config, checkpoint);
     if (!experiment.data().validation) {
       const Json* source = experiment.config()["data"].find("train");
       fail<InputError>(

@@ -22,7 +22,7 @@ struct Template {
 const std::vector<Template>& templates() {
   static const std::vector<Template> kAll{
       {{"table", "csv"}, table_template, {"--target", "--header", "--encoding"}},
-      {{"image", "images", "image_folder"}, image_template},
+      {{"image", "images", "image_folder"}, image_template, {"--model"}},
       {{"text"}, text_template, {"--encoding"}},
       {{"chat"}, chat_template, {"--model", "--encoding"}, {"--data", "--model"}},
   };

@@ -32,8 +32,8 @@ def raw_outputs(ramet, source, *arguments) -> np.ndarray:
     return np.load(ramet.folder / "out.npy")
 
 
-def predicted_rows(ramet, source) -> list[dict]:
-    ramet("predict", "run", source, "-o", "out.csv")
+def predicted_rows(ramet, source, run="run") -> list[dict]:
+    ramet("predict", run, source, "-o", "out.csv")
     with (ramet.folder / "out.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 

@@ -18,6 +18,7 @@ void check_form(const TransformersForm& form, const TypeDeclaration& type) {
                 name);
   };
   for (const DropoutOption& dropout : form.dropouts) require_option(dropout.option);
+  if (form.head) require_option(form.head->size_option);
   if (form.context_option.empty()) return;
   require_option(form.context_option);
   require_option("vocab_size");
@@ -32,6 +33,13 @@ ModelRecipe recipe(const Architecture& architecture, const Json& model) {
 }
 
 }  // namespace
+
+std::vector<std::string> HeadForm::patterns() const {
+  std::vector<std::string> all = other_layers;
+  all.push_back(last_layer);
+  for (std::string& layer : all) layer += ".*";
+  return all;
+}
 
 void add_architecture(Architecture architecture, ModelRegistry& models) {
   TypeDeclaration type = architecture.declaration;

@@ -6,6 +6,9 @@
 #define RAMET_BUILT_IN_ARCHITECTURES(X) \
   X(sequential)                         \
   X(resnet)                             \
+  X(hf_resnet)                          \
+  X(vit)                                \
+  X(dinov2)                             \
   X(gpt2)                               \
   X(llama)                              \
   X(mistral)                            \

@@ -7,6 +7,8 @@
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/adapter_config.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/image_processor.h>
+#include <ramet/train/hugging_face/labels.h>
 
 #include <algorithm>
 
@@ -32,8 +34,8 @@ Json load_config_file(const Json& path) {
                     folder.string()));
   }
   Json file = blame(path, [&] { return Json::load(folder / hugging_face::kConfigFile); });
-  if (!file.has("model_type")) {
-    file.reject(R"(there is no "model_type", so this is not a model of Transformers; for one of timm or a )"
+  if (!file.has("model_type") && !hugging_face::is_timm_config(file)) {
+    file.reject(R"(there is no "model_type", so this is not a model of Transformers or timm; for a )"
                 "run, describe the model in the config and give this folder as init.weights");
   }
   return file;
@@ -92,6 +94,43 @@ Json source_of_tokenizer(const Json& folder, const Json& init) {
   return hugging_face::has_vocabulary_in(hub::folder_of(adapter, hub::Need::Settings)) ? adapter : folder;
 }
 
+bool declares(const Json& section, std::string_view option) {
+  return find_option(data_types().types()[data_types().index_of(section["type"])].options, option) != nullptr;
+}
+
+/// The options of `image_folder` that the folder at `path` asks for.
+Json image_options_of(const Json& path, const TransformersForm& form) {
+  const Json config = load_config_file(path);
+  if (hugging_face::is_timm_config(config)) return hugging_face::read_timm_transform(config);
+  const fs::path file = hub::folder_of(path, hub::Need::Settings) / hugging_face::kImageProcessorFile;
+  if (hugging_face::is_there(file))
+    return hugging_face::read_image_processor(blame(path, [&] { return Json::load(file); }),
+                                              form.image_processor);
+  return config.has("image_size") ? Json::Object{{"size", config["image_size"]}} : Json::Object();
+}
+
+void default_to_image_processor(const Json& path, const TransformersForm& form, Json& section) {
+  Json options;
+  try {
+    options = image_options_of(path, form);
+  } catch (const InputError& error) {
+    if (section.has("size") && section.has("normalize")) return;
+    throw JsonError(fmt::format(
+        "{}; to prepare the images in your own way, state data.size and data.normalize", error.what()));
+  }
+  hugging_face::default_to_image_options(options, section);
+}
+
+/// Adapters alone could not train a head that starts afresh.
+void train_head_beside_adapters(const HeadForm& head, Json& lora) {
+  Json::Array patterns =
+      lora.has("unfreeze") && !lora["unfreeze"].is_null() ? lora["unfreeze"].as_list() : Json::Array();
+  for (const std::string& pattern : head.patterns()) {
+    if (std::ranges::count(patterns, Json(pattern)) == 0) patterns.push_back(lora.replaced_by(pattern));
+  }
+  lora.set("unfreeze", patterns);
+}
+
 void hand_on_checkpointing(const Json& pretrained, Json& model) {
   constexpr const char* kKey = "activation_checkpointing";
   if (find_option(model_types().declaration(model).options, kKey) != nullptr) {
@@ -118,7 +157,8 @@ void add_pretrained(ModelRegistry& models) {
   models.add(
       {kPretrained,
        fmt::format("Stands for the {} model in a Hugging Face folder, and makes that folder the default "
-                   "of `init.weights` and `data.tokenizer`.",
+                   "of `init.weights`, of `data.tokenizer` and of how `image_folder` prepares images. The "
+                   "head of a classifier follows from the data.",
                    alternatives(names)),
        {{"path", hub::model_path(), kRequired,
          "The folder. That of a PEFT adapter stands for its base model with the adapter."},
@@ -159,11 +199,15 @@ void expand_pretrained(Json& config) {
   const Json& folder = pretrained["path"];
   config.set("model", read_pretrained(pretrained));
   default_to(folder, config["init"], "weights");
-  if (const Json data = type_of("data"); data.is_string()) {
-    const Options& options = data_types().types()[data_types().index_of(data)].options;
-    if (find_option(options, "tokenizer") != nullptr)
-      default_to(source_of_tokenizer(folder, config["init"]), config["data"], "tokenizer");
-  }
+  const TransformersForm& form = *hugging_face::form_of(config["model"]);
+  if (form.head && config.has("lora") && config["lora"].is_object())
+    train_head_beside_adapters(*form.head, config["lora"]);
+  if (!type_of("data").is_string()) return;
+  Json& data = config["data"];
+  if (declares(data, "tokenizer")) default_to(source_of_tokenizer(folder, config["init"]), data, "tokenizer");
+  if (!form.image_processor.empty() && resizes_images(data)) default_to_image_processor(folder, form, data);
 }
+
+bool resizes_images(const Json& section) { return declares(section, "resize"); }
 
 }  // namespace ramet::train

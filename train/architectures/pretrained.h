@@ -19,7 +19,11 @@ const TransformersForm& exported_form(const Json& model);
 Json read_pretrained(const Json& pretrained);
 
 /// If `config`, which is not yet resolved, has a `pretrained` model, states in its place the folder's
-/// architecture, its weights and its tokenizer. So a checkpoint does not need the folder.
+/// architecture, its weights, and its tokenizer or its way of preparing images. So a checkpoint does not need
+/// the folder.
 void expand_pretrained(Json& config);
+
+/// Whether the type of a data `section` takes the options of an image processor.
+bool resizes_images(const Json& section);
 
 }  // namespace ramet::train

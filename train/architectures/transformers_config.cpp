@@ -2,6 +2,7 @@
 #include <ramet/core/runtime/warning.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/hugging_face/files.h>
+#include <ramet/train/hugging_face/labels.h>
 
 #include <algorithm>
 #include <span>
@@ -95,6 +96,7 @@ Json own_description(const TransformersForm& form, const Json& model) {
     if (std::ranges::count(dropout.keys, dropout.option) == 0) file.erase(dropout.option);
   }
   write_dropouts(form, model, file);
+  if (form.head) file.erase(form.head->size_option);
   if (form.write) form.write(model, file);
   return file;
 }
@@ -108,6 +110,8 @@ bool describes(const TransformersForm& form, const Json& contents, const Json& m
     for (const char* key : {"activation_checkpointing", "initializer_range"}) {
       if (model.has(key)) stated.set(key, model[key]);
     }
+    if (form.head && model.has(form.head->size_option))
+      stated.set(form.head->size_option, model[form.head->size_option]);
     return value::one_of(model_types())->resolve(stated) == model;
   } catch (const InputError&) {
     return false;
@@ -151,6 +155,27 @@ const Architecture& architecture_for(const Json& model_type) {
   return *found;
 }
 
+Json read_timm_config(const Json& contents) {
+  ConfigReader file(contents);
+  const Json name = file.take("architecture");
+  file.require("global_pool", {"avg"});
+  file.require("model_args", {Json(Json::Object())});
+  Json::Array implemented;
+  Json model;
+  for (const Architecture* known : known_architectures()) {
+    for (const auto& [known_name, options] : known->transformers->timm_models) {
+      implemented.emplace_back(known_name);
+      if (name != known_name) continue;
+      model = options;
+      model.set("type", known->declaration.name);
+    }
+  }
+  if (model.is_null())
+    name.reject(fmt::format("{} is not supported; of timm's models Ramet implements {}", name.dump(),
+                            Json(implemented).dump()));
+  return model.relocate(contents.origin());
+}
+
 }  // namespace
 
 std::vector<const Architecture*> known_architectures(const ModelRegistry& models) {
@@ -170,6 +195,7 @@ const TransformersForm* form_of(const Json& model) {
 }
 
 Json read_config(const Json& whole, const Json& dropout) {
+  if (is_timm_config(whole)) return read_timm_config(whole);
   const Json contents = text_part(whole);
   const Architecture& architecture = architecture_for(contents["model_type"]);
   const TransformersForm& form = *architecture.transformers;
@@ -192,7 +218,7 @@ Json read_config(const Json& whole, const Json& dropout) {
 }
 
 Json write_config(const TransformersForm& form, const Json& model, const Json& whole_source) {
-  const Json source = text_part(whole_source);
+  const Json source = is_timm_config(whole_source) ? Json(Json::Object()) : text_part(whole_source);
   const Json own = own_description(form, model);
   const Json classes = own.has("architectures") ? own["architectures"] : Json(Json::Array{form.class_name});
   Json file = source;

@@ -12,7 +12,7 @@ std::vector<const Architecture*> known_architectures(const ModelRegistry& models
 const TransformersForm* form_of(const Json& model);
 
 /// The model, not yet resolved, that a `whole` config.json describes; of a multimodal one, its text model.
-/// Unless it is null, `dropout` replaces each rate.
+/// The file may be timm's. Unless it is null, `dropout` replaces each rate.
 Json read_config(const Json& whole, const Json& dropout);
 
 /// The config.json of a resolved `model`. It has all that is still true of `whole_source`, which is that of

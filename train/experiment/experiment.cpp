@@ -4,10 +4,13 @@
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
 #include <ramet/nn/module.h>
+#include <ramet/train/architectures/pretrained.h>
+#include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/devices.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
 #include <ramet/train/experiment/frozen_base.h>
+#include <ramet/train/experiment/head.h>
 #include <ramet/train/experiment/model_changes.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/sample_layout.h>
@@ -86,6 +89,25 @@ void keep_source(const Json& config, const DataContext& context, LoadedData& dat
     hugging_face::keep_model_folder(context.model_folder, config, data.preprocessing, data.warnings);
 }
 
+/// The same for a model of images, which a folder's weights expect to be normalised.
+void keep_image_source(const Json& config, const DataContext& context, LoadedData& data) {
+  const TransformersForm* form = hugging_face::form_of(config["model"]);
+  if (form == nullptr || form->image_processor.empty()) return;
+  if (const WarmStart* start = context.warm_start; start != nullptr)
+    data.preprocessing.source_files =
+        start->gives_weights() ? start->source.preprocessing.source_files : hugging_face::Files();
+  if (context.model_folder.empty()) return;
+  hugging_face::keep_folder_without_tokens(context.model_folder, config, data.preprocessing, data.warnings);
+  const Json* arrays = data.preprocessing.values.find("inputs");
+  const bool is_bytes = resizes_images(config["data"]) ||
+                        (arrays != nullptr && arrays->has("dtype") && (*arrays)["dtype"] == "uint8");
+  if (is_bytes && !config["data"].has("normalize")) {
+    data.warnings.emplace_back(
+        "the model gets pixels from 0 to 1, which init.weights may not expect; state the "
+        "mean and the std that it was trained with in data.normalize");
+  }
+}
+
 /// Finds the run whose preprocessing the data takes, and gives `config` the data options that go with it.
 std::optional<WarmStart> follow_source(Json& config, const Task& task, std::vector<std::string>& warnings) {
   Json as_warm_start = config;
@@ -156,6 +178,17 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
       return task.is_default_for_data && task.is_default_for_data(config_["data"], info_);
     });
   }
+  std::optional<Preprocessing> under_head;
+  if (purpose == Purpose::Start && task_->uses_loss())
+    under_head = settle_head(config_, context.model_folder, info_, preprocessing(), outputs_of_loss(config_),
+                             warnings);
+  if (under_head && !preprocessing().classes().empty()) {
+    context.trained = &*under_head;
+    load_data(context, checkpoint);
+    if (preprocessing().classes() != under_head->classes())
+      config_["data"].reject(
+          "it cannot number its classes as the head of init.weights does; name that head in init.skip");
+  }
   size_model();
   if (purpose == Purpose::Start && data_.preprocessing.values.has(kTargetChannelsKey) && task_->uses_loss() &&
       facts_.output_shape.slice(1) != info_.target_shape) {
@@ -168,6 +201,7 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
     context.targets = data::Meaning::Indices;
     load_data(context, checkpoint);
   }
+  if (under_head) data_.preprocessing = *under_head;
   set_up_task();
   if (purpose == Purpose::Serve) return;
   if (facts_.needs_two_samples && !config_["freeze"].as_list().empty() &&
@@ -176,6 +210,7 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   if (purpose == Purpose::Start && recipe_.inputs == data::Meaning::Indices)
     keep_source(config_, context, data_);
   if (purpose == Purpose::Start) {
+    keep_image_source(config_, context, data_);
     warn_of_new_encoding(config_, start, data_.preprocessing, warnings);
     warn_of_other_model(config_, context, warnings);
     warn_of_output_among_data(config_, warnings);

@@ -5,6 +5,7 @@
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
 #include <ramet/train/experiment/frozen_base.h>
+#include <ramet/train/experiment/head.h>
 #include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/run/machine_memory.h>
@@ -50,7 +51,8 @@ void Experiment::load_initial_weights(nn::Module& model) const {
   if (init->has("adapter"))
     weights = with_adapter(std::move(weights), config_, model,
                            /*only_checks=*/std::ranges::any_of(model.parameters(), &Tensor::is_meta));
-  blame(source, [&] { load_weights(model, weights, (*init)["skip"].strings()); }, source.string() + ": ");
+  const std::vector<std::string> skip = sort_out_weights(config_, model, weights);
+  blame(source, [&] { load_weights(model, weights, skip); }, source.string() + ": ");
 }
 
 std::shared_ptr<RunModules> Experiment::add_task_modules(const ModulePtr& model, Device device) const {

@@ -160,6 +160,17 @@ Source folder_around(const fs::path& file) {
   }
 }
 
+void keep_other_files(const fs::path& folder, const Json& config, Preprocessing& preprocessing,
+                      std::vector<std::string>& warnings) {
+  // Without a model's config.json, the weights may lie in any folder, among files that are not theirs.
+  if (!preprocessing.source_files.contains(kConfigFile)) return;
+  std::vector<fs::path> own_paths;
+  for (const char* key : {"data", "output"}) {
+    if (config.has(key)) list_paths(config[key], own_paths);
+  }
+  preprocessing.source_files.merge(read_other_files(folder, own_paths, warnings));
+}
+
 }  // namespace
 
 data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_folder,
@@ -202,13 +213,13 @@ void keep_model_folder(const fs::path& folder, const Json& config, Preprocessing
       warnings.push_back(fmt::format("{}: {}", loss, error.what()));
     }
   }
-  // Without a model's config.json, the weights may lie in any folder, among files that are not theirs.
-  if (!preprocessing.source_files.contains(kConfigFile)) return;
-  std::vector<fs::path> own_paths;
-  for (const char* key : {"data", "output"}) {
-    if (config.has(key)) list_paths(config[key], own_paths);
-  }
-  preprocessing.source_files.merge(read_other_files(folder, own_paths, warnings));
+  keep_other_files(folder, config, preprocessing, warnings);
+}
+
+void keep_folder_without_tokens(const fs::path& folder, const Json& config, Preprocessing& preprocessing,
+                                std::vector<std::string>& warnings) {
+  Source::read(folder).copy_to(preprocessing.source_files, FileKind::Settings);
+  keep_other_files(folder, config, preprocessing, warnings);
 }
 
 void keep_earlier_run(const Preprocessing& earlier, Preprocessing& preprocessing) {

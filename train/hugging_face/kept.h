@@ -26,6 +26,10 @@ data::Tokenizer keep_tokenizer(const std::filesystem::path& source, const std::f
 void keep_model_folder(const std::filesystem::path& folder, const Json& config, Preprocessing& preprocessing,
                        std::vector<std::string>& warnings);
 
+/// The same for a model that takes no tokens.
+void keep_folder_without_tokens(const std::filesystem::path& folder, const Json& config,
+                                Preprocessing& preprocessing, std::vector<std::string>& warnings);
+
 /// The same where they come from another run, which kept `earlier`.
 void keep_earlier_run(const Preprocessing& earlier, Preprocessing& preprocessing);
 

@@ -66,9 +66,9 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& fi
 
 NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& folder,
                                  std::optional<DType> dtype) {
-  return hugging_face::write_folder(folder, checkpoint.config["model"],
-                                    rounded_weights(plain_weights(checkpoint), dtype),
-                                    checkpoint.preprocessing);
+  return hugging_face::write_folder(
+      folder, checkpoint, plain_weights(checkpoint),
+      [&](const NamedTensors& weights) { return rounded_weights(weights, dtype); });
 }
 
 NamedTensors export_peft(const Checkpoint& checkpoint, const fs::path& folder, std::optional<DType> dtype) {

@@ -10,6 +10,7 @@
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
+#include <ramet/train/serving/classifier_export.h>
 #include <ramet/train/serving/hugging_face_export.h>
 
 #include <algorithm>
@@ -94,6 +95,16 @@ Json generation_config(const Preprocessing& preprocessing, const std::optional<d
   return config;
 }
 
+void describe_generation(const Json& generation, Json& config, Files& files) {
+  if (!files.contains(kGenerationFile) || object_in(files, kGenerationFile, {}) != generation)
+    files[kGenerationFile] = generation.pretty();
+  // Left out, these would default to the ids of the published model.
+  for (const char* key : {"bos_token_id", "eos_token_id"}) {
+    if (!config.has(key) || config[key].is_null())
+      config.set(key, generation.has(key) ? generation[key] : Json());
+  }
+}
+
 /// Makes `config` ask for tokenizer.json as it stands. The class of a particular model would put its own
 /// rules in place of that file's.
 void use_plain_class(Json& config, const Json& kept, const data::Tokenizer& tokenizer) {
@@ -161,8 +172,10 @@ void write_files(const fs::path& folder, const Files& files, const char* weights
 
 }  // namespace
 
-NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensors weights,
-                          const Preprocessing& preprocessing) {
+NamedTensors write_folder(const fs::path& folder, const Checkpoint& checkpoint, NamedTensors weights,
+                          const std::function<NamedTensors(const NamedTensors&)>& round) {
+  const Json& model = checkpoint.config["model"];
+  const Preprocessing& preprocessing = checkpoint.preprocessing;
   Files files = preprocessing.source_files;
   const TransformersForm& form = exported_form(model);
   Json config = write_config(form, model, object_in(files, kConfigFile, {}));
@@ -172,14 +185,12 @@ NamedTensors write_folder(const fs::path& folder, const Json& model, NamedTensor
     std::erase_if(weights, [&](const NamedTensor& entry) { return entry.name == form.tied_head; });
 
   const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer();
-  const Json generation = generation_config(preprocessing, tokenizer);
-  if (!files.contains(kGenerationFile) || object_in(files, kGenerationFile, {}) != generation)
-    files[kGenerationFile] = generation.pretty();
-  // Left out, these would default to the ids of the published model.
-  for (const char* key : {"bos_token_id", "eos_token_id"}) {
-    if (!config.has(key) || config[key].is_null())
-      config.set(key, generation.has(key) ? generation[key] : Json());
+  if (form.head) {
+    describe_classifier(checkpoint, form, config, files, weights);
+  } else {
+    describe_generation(generation_config(preprocessing, tokenizer), config, files);
   }
+  weights = round(weights);
   // Transformers 5 reads the first, and earlier versions the second.
   for (const char* key : {"dtype", "torch_dtype"})
     config.set(key, dtype_name(weights.front().tensor.dtype()));

@@ -1,14 +1,16 @@
 #pragma once
 
-#include <ramet/core/tensor.h>
-#include <ramet/train/preprocessing.h>
+#include <ramet/train/run/checkpoint.h>
+
+#include <functional>
 
 namespace ramet::train::hugging_face {
 
-/// Writes, atomically, a folder that Transformers loads, with its tokenizer. `model` is that section
-/// of a checkpoint's config. It replaces no folder but an earlier export. Returns the tensors that it wrote.
-NamedTensors write_folder(const std::filesystem::path& folder, const Json& model, NamedTensors weights,
-                          const Preprocessing& preprocessing);
+/// Writes, atomically, a folder that Transformers loads, with its tokenizer or its image processor. It
+/// replaces no folder but an earlier export. Returns the tensors that it wrote, which `round` gave it.
+NamedTensors write_folder(const std::filesystem::path& folder, const Checkpoint& checkpoint,
+                          NamedTensors weights,
+                          const std::function<NamedTensors(const NamedTensors&)>& round);
 
 /// The same for an adapter of PEFT, with this adapter_config.json.
 void write_adapter_folder(const std::filesystem::path& folder, const Json& config,

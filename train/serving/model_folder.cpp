@@ -1,8 +1,11 @@
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/adapter.h>
 #include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/head.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hub/hub.h>
@@ -20,6 +23,63 @@ ModulePtr model_on_meta(const Checkpoint& checkpoint) {
       .make_model(kMeta);
 }
 
+/// Gives `checkpoint` the targets, the loss and the labels that its folder's head was trained with.
+void take_labels(const std::filesystem::path& source, Checkpoint& checkpoint) {
+  using Kind = Output::Kind;
+  Json& config = checkpoint.config;
+  if (config["init"].has("adapter")) {
+    fail<InputError>(
+        "{}: an adapter does not say what the labels of its head are; use the run, or its export with "
+        "--format hf",
+        source.string());
+  }
+  const std::optional<Labels> labels =
+      labels_of_folder(config["model"], hub::local_path(source, hub::Need::Settings));
+  if (!labels) {
+    fail<InputError>(
+        "{}: this model has no head that classifies; `ramet init` with --model writes a config that trains "
+        "one",
+        source.string());
+  }
+  const Kind kind = labels->kind.value_or(labels->size == 1 ? Kind::Values : Kind::Classes);
+  const bool has_one_target = kind == Kind::Classes || labels->size == 1;
+  config["model"].set(form_of(config["model"])->head->size_option, labels->size);
+  const char* loss = kind == Kind::Classes   ? "cross_entropy"
+                     : kind == Kind::YesOrNo ? "bce_with_logits"
+                                             : "mse";
+  config.set("loss", value::one_of(loss_types())->resolve(Json::Object{{"type", loss}}));
+  checkpoint.data.set("target_shape", has_one_target ? Json::Array() : Json::Array{labels->size});
+  checkpoint.data.set("classes", kind == Kind::Classes ? labels->size : kind == Kind::YesOrNo ? 2 : 0);
+  std::vector<std::string> names = labels->names;
+  if (kind == Kind::YesOrNo && names.size() == 1) names.insert(names.begin(), "not " + names.front());
+  if (kind != Kind::Values && !names.empty())
+    checkpoint.preprocessing.values.set("classes", Json::array_of(names));
+}
+
+Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& stated) {
+  Checkpoint checkpoint{.config = resolve_config(stated)};
+  Json& data = checkpoint.config["data"];
+  if (const Json* channels = checkpoint.config["model"].find("num_channels");
+      channels != nullptr && *channels == 1)
+    data.set("grayscale", true);
+  if (!data.has("normalize"))
+    warn_once("normalize",
+              fmt::format(
+                  "{}: the folder does not say how to normalise images, so the model gets pixels from 0 to 1",
+                  source.string()));
+  const std::vector<int64_t> size = data["size"].integers();
+  checkpoint.data = Json::Object{
+      {"input_shape", Json::Array{data["grayscale"].boolean() ? 1 : 3, size.front(), size.back()}},
+      {"vocab_size", 0}};
+  take_labels(source, checkpoint);
+  checkpoint.model = read_tensors(hub::local_path(source));
+  const std::vector<std::string> unused =
+      remove_spare_tensors(*form_of(checkpoint.config["model"]), checkpoint.model);
+  if (!unused.empty())
+    warn_once("unused", fmt::format("{}: unused: {}", source.string(), first_few(unused, ", ")));
+  return checkpoint;
+}
+
 }  // namespace
 
 Checkpoint as_checkpoint(const std::filesystem::path& source) {
@@ -31,10 +91,14 @@ Checkpoint as_checkpoint(const std::filesystem::path& source) {
                    {"data", Json::Object{{"type", "text"}, {"train", path}}}};
   Checkpoint checkpoint{.config = resolve_config(stated.relocate({.file = source.string()}))};
   const Json& model = checkpoint.config["model"];
+  if (!form_of(model)->image_processor.empty()) {
+    stated["data"]["type"] = stated["data"]["type"].replaced_by("image_folder");
+    return as_image_classifier(source, stated);
+  }
   const std::string& context = form_of(model)->context_option;
   if (context.empty()) {
     fail<InputError>(
-        "{}: only a model of tokens runs from its folder alone; for this {} model, make a run with "
+        "{}: only a model of tokens or images runs from its folder alone; for this {} model, make a run with "
         "train.steps 0",
         source.string(), model["type"].string());
   }
@@ -72,7 +136,9 @@ std::vector<std::string> complete_for_export(Checkpoint& checkpoint) {
   checkpoint.model = std::move(state);
 
   std::vector<std::string> warnings;
-  keep_model_folder(hub::local_path(source.string()), Json::Object(), checkpoint.preprocessing, warnings);
+  const bool takes_images = !form_of(checkpoint.config["model"])->image_processor.empty();
+  (takes_images ? keep_folder_without_tokens : keep_model_folder)(
+      hub::local_path(source.string()), Json::Object(), checkpoint.preprocessing, warnings);
   return warnings;
 }
 

@@ -4,7 +4,7 @@
 
 namespace ramet::train::hugging_face {
 
-/// A language model's folder, as if a run on text had saved it. The tensors keep the folder's names.
+/// A model's folder, as if a run on text or on images had saved it. The tensors keep the folder's names.
 Checkpoint as_checkpoint(const std::filesystem::path& source);
 
 /// Gives such a checkpoint what a run's has: each tensor under each name of the model, and the folder's other
