@@ -4,6 +4,8 @@
 #include <ramet/train/hub/address.h>
 #include <ramet/train/hub/listing.h>
 #include <ramet/train/hugging_face/adapter_config.h>
+#include <ramet/train/hugging_face/image_processor.h>
+#include <ramet/train/hugging_face/labels.h>
 
 #include "fuzz/targets.h"
 
@@ -60,9 +62,30 @@ void read_adapter(std::string_view bytes) {
   config.scale("model.layers.0.self_attn.q_proj", 4);
 }
 
+std::vector<std::string> classifier_seeds() {
+  return {
+      R"({"architectures": ["Net"], "id2label": {"1": "b", "0": "a"}, "problem_type": "regression",
+"image_processor_type": "BitImageProcessor", "size": {"shortest_edge": 9}, "crop_size": [8, 7], "resample": 2,
+"rescale_factor": 0.5, "image_mean": [1, 2, 3], "image_std": 2})",
+      R"({"num_labels": 3, "feature_extractor_type": "ConvNextFeatureExtractor", "size": 8, "crop_pct": 0.9})",
+      R"({"architecture": "resnet18", "num_classes": 2, "label_names": ["a", 7], "pretrained_cfg":
+{"input_size": [1, 8, 9], "crop_pct": 0.9, "crop_mode": "squash", "mean": [0.5], "std": [0.5]}})"};
+}
+
+void read_classifier(std::string_view bytes) {
+  using namespace train::hugging_face;
+  Json file = Json::parse(bytes);
+  Json section = Json::Object{{"size", Json::Array{5, 16384}}};
+  default_to_image_options(
+      is_timm_config(file) ? read_timm_transform(file) : read_image_processor(file, "ViTImageProcessor"),
+      section);
+  if (const std::optional<Labels> labels = read_labels(file, "Net")) write_labels(*labels, file);
+}
+
 }  // namespace
 
 const Target kHubListing{"hub_listing", listing_seeds, read_listing};
 const Target kAdapterConfig{"adapter_config", adapter_seeds, read_adapter};
+const Target kClassifierFolder{"classifier_folder", classifier_seeds, read_classifier};
 
 }  // namespace ramet::fuzz

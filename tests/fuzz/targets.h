@@ -18,8 +18,7 @@ extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenize
     kFitted;
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
-inline const std::vector<const Target*> kTargets{
-    &kSafetensors, &kNpy,        &kIdx,    &kText,       &kCsv,           &kTokenizer, &kTokenizerFolder,
-    &kConfig,      &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate,  &kJsonLine};
+extern const Target kClassifierFolder;
+inline const std::vector<const Target*> kTargets{&kSafetensors, &kNpy, &kIdx, &kText, &kCsv, &kTokenizer, &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate, &kJsonLine, &kClassifierFolder};
 
 }  // namespace ramet::fuzz

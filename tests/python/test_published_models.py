@@ -1,5 +1,6 @@
-"""Published weights give their authors' results. `make test-pretrained` downloads 1.2 GB and runs these."""
+"""Published weights give their authors' results. `make test-pretrained` downloads 1.8 GB and runs these."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,8 +9,14 @@ import pytest
 import torch
 import torchvision
 from huggingface_hub import snapshot_download
+from PIL import Image
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import (
+    AutoImageProcessor,
+    AutoModelForCausalLM,
+    AutoModelForImageClassification,
+    AutoTokenizer,
+)
 
 import hugging_face as hf
 import llama_cpp
@@ -26,6 +33,7 @@ FILES = [
     "vocab.json",
     "merges.txt",
     "README.md",
+    "preprocessor_config.json",
 ]
 STORY = "In 1859, a naïve botanist counted 1,204 clones of one aspen. They all shared a single root, and"
 CHAT = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
@@ -95,3 +103,30 @@ def test_llama_cpp_gives_our_ids_and_our_text(ramet, tmp_path, name):
         ours = ramet.json("generate", folder, "--prompt", prompt, "--max-tokens", 30, "--temperature", 0)
         end = "<|im_end|> [end of text]\n" if ours["stop_reason"] == "end_of_text" else ""
         assert llama_cpp.completion(file, prompt, 30).decode() == ours["completion"] + end
+
+
+@pytest.mark.parametrize(
+    "name", ["google/vit-base-patch16-224", "microsoft/resnet-50", "facebook/dinov2-small"]
+)
+@torch.no_grad()
+def test_a_model_of_images_gives_the_logits_of_transformers(ramet, tmp_path, name):
+    folder = download(name)
+    for label in "ab":
+        (tmp_path / "photos" / label).mkdir(parents=True)
+        noise = np.random.default_rng(ord(label)).integers(256, size=(12, 16, 3), dtype=np.uint8)
+        Image.fromarray(noise).resize((400, 301)).save(tmp_path / "photos" / label / "photo.png")
+    if "dinov2" in name:  # It has no head, so Transformers gets the one that Ramet draws.
+        data = {"type": "image_folder", "train": "photos"}
+        config = {"model": {"type": "pretrained", "path": str(folder)}, "data": data, "train": {"steps": 0}}
+        (tmp_path / "net.json").write_text(json.dumps(config))
+        ramet("train", "net.json", "-o", "run")
+        ramet("export", "run", "--format", "hf", "-o", "out")
+        folder = tmp_path / "out"
+    model = AutoModelForImageClassification.from_pretrained(folder)
+    photos = [Image.open(tmp_path / "photos" / label / "photo.png") for label in "ab"]
+    pixels = AutoImageProcessor.from_pretrained(folder)(photos, return_tensors="pt").pixel_values
+    np.save(tmp_path / "x.npy", pixels)
+    expected = model(pixels).logits
+    hf.assert_close(hf.our_outputs(ramet, folder), expected)
+    ramet("predict", folder, "photos", "-o", "photos.npy")
+    hf.assert_close(torch.from_numpy(np.load(tmp_path / "photos.npy")), expected, 0.3)

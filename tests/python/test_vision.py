@@ -284,6 +284,7 @@ def test_a_body_alone_gets_a_head_that_trains_beside_adapters(ramet, tmp_path):
     assert last(tmp_path / "halves").read_bytes() == last(tmp_path / "run").read_bytes()
 
     shutil.rmtree(tmp_path / "base")
+    assert_mentions(ramet("export", "run", "--format", "peft", "-o", "out", status=2).stderr, "--format hf")
     ramet("export", "run", "--format", "hf", "-o", "out")
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
         "config.json",

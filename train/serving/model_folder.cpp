@@ -93,6 +93,7 @@ Checkpoint as_checkpoint(const std::filesystem::path& source) {
   const Json& model = checkpoint.config["model"];
   if (!form_of(model)->image_processor.empty()) {
     stated["data"]["type"] = stated["data"]["type"].replaced_by("image_folder");
+    stated["model"].erase("dropout");
     return as_image_classifier(source, stated);
   }
   const std::string& context = form_of(model)->context_option;

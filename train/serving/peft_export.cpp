@@ -94,6 +94,10 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
                           "on the original; --format hf and gguf write the model as it was trained",
                           config["train"]["frozen_dtype"].string()));
   }
+  // Transformers renames the layers of some as it loads them, and an adapter has no running statistics.
+  if (!form->image_processor.empty())
+    fail<InputError>(
+        "the format peft takes no model of images; --format hf merges the adapters into the model");
   const ModulePtr model = Experiment::without_data(config, checkpoint).make_model(kMeta);
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
   const std::set<const void*> own = own_tensors(*model, config);

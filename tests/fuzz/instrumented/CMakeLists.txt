@@ -20,6 +20,7 @@ set(sources
   train/config/container_types train/config/json train/config/json_text train/config/registry train/config/scalar_types
   train/config/sources train/experiment/experiment train/experiment/sample_layout train/hugging_face/files train/hugging_face/tokenizer_settings
   train/hub/address train/hub/listing train/hugging_face/adapter_config tests/fuzz/hub_targets
+  train/hugging_face/image_processor train/hugging_face/labels
   train/run/checkpoint train/run/export_metadata train/run/sample_record train/run/scores
   tests/fuzz/array_targets tests/fuzz/entry_points tests/fuzz/run_targets tests/fuzz/text_targets)
 list(TRANSFORM sources REPLACE ".+" "${root}\\0.cpp")
