@@ -20,6 +20,8 @@ dependencies:
   - libutf8proc >=2.9,<3
   - libjpeg-turbo >=3,<4
   - libpng >=1.6,<2
+  - libtiff >=4.5,<5
+  - libwebp-base >=1.4,<2
   - libcurl >=8,<9
   - openssl >=3,<4 # The hashes of downloads.
   - openmpi >=5,<6

@@ -6,6 +6,7 @@ ramet_add_layer(io
     files/input_file.cpp files/mapped_file.cpp files/posix.cpp files/unfinished.cpp files/walk.cpp
     gguf/blocks.cpp gguf/writer.cpp
     images/image.cpp images/jpeg.cpp images/png.cpp
+    images/png_writer.cpp images/tiff.cpp images/webp.cpp
     net/load.cpp
     proto/event_log.cpp proto/onnx.cpp
     text/characters.cpp
@@ -15,6 +16,7 @@ ramet_add_layer(io
   USES core
   LIBRARIES
     Crc32c::crc32c FastFloat::fast_float JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG ramet_iconv
+    TIFF::TIFF WebP::webpdemux
     utf8proc::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
 target_include_directories(ramet_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(proto/onnx.cpp PROPERTIES COMPILE_DEFINITIONS RAMET_VERSION="${PROJECT_VERSION}")

@@ -23,8 +23,9 @@ struct ImageOptions {
   int64_t shortest_side = 0;
 };
 
-/// Decodes a JPEG or a PNG of any colour type, and turns it upright as its EXIF data says. What is
-/// transparent becomes white. Anything else, or a damaged file, is an `InputError` that starts with `name`.
+/// Decodes a JPEG, PNG, WebP or TIFF of any colour type, and turns it upright as its EXIF data says. What is
+/// transparent becomes white, and of several frames or pages it takes the first. Anything else, or a damaged
+/// file, is an `InputError` that starts with `name`.
 Image decode_image(std::string_view bytes, const std::string& name, const ImageOptions& options = {});
 Image read_image(const std::filesystem::path& path, const ImageOptions& options = {});
 

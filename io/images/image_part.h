@@ -29,4 +29,23 @@ using ChooseRegion = std::function<ImageRegion(int64_t height, int64_t width)>;
 ImagePart decode_image_part(std::string_view bytes, const std::string& name, const ImageOptions& options,
                             const ChooseRegion& choose);
 
+enum class ImageFormat : uint8_t { Jpeg, Png, Webp, Tiff };
+
+struct ImageSummary {
+  ImageFormat format;
+  /// Of the upright image.
+  int64_t height;
+  int64_t width;
+  /// At the smallest size that its decoder offers.
+  Image thumbnail;
+};
+
+/// Decodes all of the image, in the quickest way that still finds any damage.
+ImageSummary summarize_image(std::string_view bytes, const std::string& name);
+
+/// Ends a message about an image in another format.
+inline constexpr std::string_view kHowToConvert =
+    "convert it to JPEG or PNG, as ImageMagick's `magick mogrify -format png FILE` does, and move the "
+    "original away";
+
 }  // namespace ramet::io

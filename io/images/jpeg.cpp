@@ -54,7 +54,8 @@ class JpegReader {
     }
     call([&] { jpeg_start_decompress(&jpeg_); });
 
-    const ImageRegion wanted = choose({jpeg_.output_height, jpeg_.output_width, exif()});
+    const ImageRegion wanted = choose({jpeg_.output_height, jpeg_.output_width, orientation_in(exif()),
+                                       ImageRegion{0, 0, jpeg_.image_height, jpeg_.image_width}});
     const JDIMENSION left = can_skip() ? skip_to(wanted) : 0;
     const int64_t top = jpeg_.output_scanline;
     Image image{wanted.top + wanted.height - top, jpeg_.output_width};
@@ -141,6 +142,17 @@ class JpegReader {
 
 ImagePart decode_jpeg(std::string_view bytes, const ImageOptions& options, const ChooseStoredRegion& choose) {
   return JpegReader().read(bytes, options, choose);
+}
+
+StoredMask decode_jpeg_mask(std::string_view bytes) {
+  int orientation = kUpright;
+  const auto all = [&](const StoredImage& stored) {
+    orientation = stored.orientation;
+    return ImageRegion{0, 0, stored.height, stored.width};
+  };
+  const Image image = decode_jpeg(bytes, {}, all).image;
+  return {{image.height, image.width, mask_colors(image.pixels, Image::kChannels), {}, /*is_lossy=*/true},
+          orientation};
 }
 
 }  // namespace ramet::io
