@@ -33,6 +33,7 @@ ramet_add_layer(
           sample_text.cpp
           signals.cpp
           templates.cpp
+          templates/image_data.cpp
           templates/chat.cpp
           templates/pretrained_image.cpp
           text.cpp

@@ -1,4 +1,5 @@
 #include <ramet/cli/templates.h>
+#include <ramet/cli/templates/image_data.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/data/images/suggest.h>
@@ -130,13 +131,18 @@ Json table_template(const TemplateRequest& request) {
 }
 
 Json image_template(const TemplateRequest& request) {
-  const DataPath& folder = request.data;
   constexpr int64_t kLargestSide = 64;
-  if (!folder) return image_config(synthetic_classes({3, 32, 32}, 10), 256, 32, 10);
-  std::vector<std::string> corrupt;
-  const auto [images, validation] = data::survey_images(*folder, corrupt);
-  for (const std::string& warning : corrupt) warn(warning);
-  if (!corrupt.empty()) report("The config sets skip_corrupt, which leaves those files out.\n");
+  if (!request.data) return image_config(synthetic_classes({3, 32, 32}, 10), 256, 32, 10);
+  const ImageData found = survey_image_data(request);
+  const data::ImageListing& images = found.images;
+  Json data = found.section;
+  if (!data.has("validation")) data.set("validation", validation_share(images.size()));
+  data.set("round_pixels", true);
+  data.set("normalize", Json::Object{{"mean", 0.5}, {"std", 0.25}});
+  if (found.has_masks() && request.model)
+    fail<InputError>("--model: pretrained models classify whole images; without it, masks get a U-Net");
+  if (found.has_masks()) return unet_config(data, images);
+
   const int64_t longest = data::sampled_side(images, kLargestSide);
   const int64_t side = std::clamp<int64_t>(longest, 8, kLargestSide);
   if (!request.model) {
@@ -144,18 +150,15 @@ Json image_template(const TemplateRequest& request) {
                        images.classes().size(), side, side));
   }
 
-  Json data =
-      Json::Object{{"type", "image_folder"},
-                   {"train", images.folder().string()},
-                   {"validation", validation_share(images.size())},
-                   {"size", side},
-                   {"round_pixels", true},
-                   {"normalize", Json::Object{{"mean", 0.5}, {"std", 0.25}}},
-                   {"augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side)}};
-  if (validation) data.set("validation", validation->string());
-  if (!corrupt.empty()) data.set("skip_corrupt", true);
-  if (request.model) return pretrained_image_config(*request.model, data, std::ssize(images.classes()));
-  return image_config(data, images.size(), side, std::ssize(images.classes()));
+  data.set("size", side);
+  data.set("augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side));
+  const int64_t classes = std::ssize(images.classes());
+  Json config = request.model ? pretrained_image_config(*request.model, data, classes)
+                              : image_config(data, images.size(), side, classes);
+  // Where most answers are no, accuracy says little.
+  if (data.has("multi_label") && data["multi_label"].boolean())
+    config.set("metrics", Json::Array{"macro_f1"});
+  return config;
 }
 
 Json text_template(const TemplateRequest& request) {

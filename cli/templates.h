@@ -21,6 +21,9 @@ struct TemplateRequest {
   bool has_header = false;
   /// An empty one is worked out.
   std::string encoding;
+  /// A table of the images' labels, or a folder of their masks.
+  DataPath labels;
+  DataPath masks;
 };
 
 train::Json table_template(const TemplateRequest& request);

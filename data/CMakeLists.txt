@@ -12,6 +12,9 @@ ramet_add_layer(data
     images/augment.cpp images/image_folder.cpp images/listing.cpp images/suggest.cpp images/transform.cpp
     images/verify.cpp
     ${jinja}
+    images/effects.cpp images/label_table.cpp images/labels.cpp images/layout.cpp images/mask_encoding.cpp
+    images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
+    images/likeliest.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp

@@ -1,8 +1,9 @@
 #pragma once
 
-// Datasets over JPEG and PNG files, which are decoded for each batch on threads of their own. Opening one
-// checks every file, unless the cache has seen the same names, sizes and times before. Whatever is left out
-// is added to `warnings`. A batch with a file that has gone or changed since is an `Error` that names it.
+// Datasets over JPEG, PNG, WebP and TIFF files, which are decoded for each batch on threads of their own.
+// Opening one checks every file, unless the cache has seen the same names, sizes and times before. Whatever
+// is left out is added to `warnings`. A batch with a file that has gone or changed since is an `Error` that
+// names it.
 
 #include <ramet/data/augment.h>
 

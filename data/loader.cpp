@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/byte_inputs.h>
+#include <ramet/data/images/mixing.h>
 #include <ramet/data/loader.h>
 
 #include <algorithm>
@@ -19,6 +20,7 @@ class Loader::Worker {
       : dataset_(std::move(dataset)),
         sampler_(sampler),
         options_(std::move(options)),
+        mixing_(options_.training ? mixing_of(dataset_) : nullptr),
         upload_(options_.device),
         thread_([this] { run(); }) {}
 
@@ -76,16 +78,14 @@ class Loader::Worker {
     has_news_.notify_all();
   }
 
-  std::vector<int64_t> indices_of(int64_t step) const {
-    if (!options_.share) return sampler_.indices(step);
-    std::vector<int64_t> indices;
-    for (const Range part : options_.share(sampler_.batch_size(step)))
-      std::ranges::copy(sampler_.indices(step, part), std::back_inserter(indices));
-    return indices;
-  }
-
   Loaded load(int64_t step) const {
-    const std::vector<int64_t> indices = indices_of(step);
+    const int64_t batch_size = sampler_.batch_size(step);
+    const std::vector<Range> parts =
+        options_.share ? options_.share(batch_size) : std::vector{Range{0, batch_size}};
+    if (mixing_ != nullptr) return mixed_batch(*dataset_, *mixing_, sampler_, step, parts);
+    std::vector<int64_t> indices;
+    for (const Range part : parts)
+      std::ranges::copy(sampler_.indices(step, part), std::back_inserter(indices));
     BatchRequest request{.indices = indices};
     if (options_.training) request.random_key = sampler_.random_key(step);
     std::optional<ByteBatch> bytes;
@@ -113,6 +113,7 @@ class Loader::Worker {
   const DatasetPtr dataset_;
   const Sampler sampler_;
   const LoaderOptions options_;
+  const Augment* const mixing_;
   ByteUploader upload_;
 
   std::mutex mutex_;

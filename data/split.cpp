@@ -114,6 +114,11 @@ std::pair<const Dataset*, int64_t> place_in_whole(const Dataset& dataset, int64_
   return place_in_whole(*part->whole(), part->in_whole({&index, 1}).front());
 }
 
+const Dataset& origin_of(const Dataset& dataset) {
+  const auto* part = dynamic_cast<const Subset*>(&dataset);
+  return part != nullptr ? origin_of(*part->whole()) : dataset;
+}
+
 Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {
   SplitIndices sides;
   for (int64_t i = 0; i < std::ssize(held_out); ++i)

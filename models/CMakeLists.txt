@@ -3,5 +3,6 @@ ramet_add_layer(models
     batch_generation.cpp joined_samples.cpp rope_scaling.cpp
     rope_scaling.cpp
     hf_resnet.cpp vit.cpp
+    unet.cpp
   HEADERS generation.h gpt2.h language_model.h llama.h resnet.h sampling.h
   USES core nn)

@@ -15,6 +15,15 @@
 namespace ramet::cli {
 namespace {
 
+/// An assignment in the form of the training data.
+std::string validation_example(const Json* train) {
+  if (train != nullptr && train->is_string()) return "data.validation=PATH";
+  if (train == nullptr || !train->is_object() || !train->has("images"))
+    return R"('data.validation={"inputs": "FILE", "targets": "FILE"}')";
+  return fmt::format(R"('data.validation={{"images": "FOLDER", {}}}')",
+                     train->has("masks") ? R"("masks": "FOLDER")" : R"("labels": "FILE")");
+}
+
 class Eval final : public Command {
  public:
   std::string name() const override { return "eval"; }
@@ -37,13 +46,9 @@ class Eval final : public Command {
                        run_.path());
     const train::Experiment experiment(config, checkpoint);
     if (!experiment.data().validation) {
-      const Json* source = experiment.config()["data"].find("train");
       fail<InputError>(
           "{}: nothing was held out, since the config has no data.validation; name some data with --set {}",
-          run_.path(),
-          source != nullptr && source->is_string()
-              ? "data.validation=PATH"
-              : R"('data.validation={"inputs": "FILE", "targets": "FILE"}')");
+          run_.path(), validation_example(experiment.config()["data"].find("train")));
     }
     if (processes::rank() == 0) std::ranges::for_each(experiment.warnings(), warn);
     const train::Evaluation evaluation = train::evaluate(experiment, checkpoint);

@@ -22,7 +22,9 @@ struct Template {
 const std::vector<Template>& templates() {
   static const std::vector<Template> kAll{
       {{"table", "csv"}, table_template, {"--target", "--header", "--encoding"}},
-      {{"image", "images", "image_folder"}, image_template, {"--model"}},
+      {{"image", "images", "image_folder"},
+       image_template,
+       {"--model", "--labels", "--masks", "--target", "--encoding"}},
       {{"text"}, text_template, {"--encoding"}},
       {{"chat"}, chat_template, {"--model", "--encoding"}, {"--data", "--model"}},
   };
@@ -54,6 +56,8 @@ class Init final : public Command {
         {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
         {"--model", &model_, "The model to fine-tune: a Hugging Face folder, or hf://ORG/NAME", "MODEL"},
         {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"},
+        {"--labels", &labels_, "A CSV file with the labels of the images in --data", "FILE"},
+        {"--masks", &masks_, "A folder with the masks of the images in --data", "FOLDER"},
         {"--header", &has_header_, "The table has a header, even if that looks like a row"},
         {"--encoding", &encoding_, "That of the table or the text, such as CP932 or KOI8-R", "NAME"}};
   }
@@ -62,11 +66,13 @@ class Init final : public Command {
     const Template& chosen = *std::ranges::find_if(
         templates(), [&](const Template& each) { return std::ranges::count(each.names, template_) > 0; });
     check_options(chosen);
-    TemplateRequest request{.data = data_ ? DataPath(std::filesystem::absolute(*data_)) : std::nullopt,
+    TemplateRequest request{.data = absolute(data_, "--data"),
                             .model = model_,
                             .target = target_,
                             .has_header = has_header_,
-                            .encoding = checked_encoding()};
+                            .encoding = checked_encoding(),
+                            .labels = absolute(labels_, "--labels"),
+                            .masks = absolute(masks_, "--masks")};
     if (model_ && !train::hub::is_address(*model_))
       request.model = std::filesystem::absolute(*model_).string();
     Json config = chosen.make(request);
@@ -81,17 +87,22 @@ class Init final : public Command {
   void check_options(const Template& chosen) const {
     if (data_ == "" || model_ == "")
       fail<InputError>("{}: the path is empty", data_ == "" ? "--data" : "--model");
-    const std::pair<std::string_view, bool> options[] = {{"--data", data_.has_value()},
-                                                         {"--model", model_.has_value()},
-                                                         {"--target", target_.has_value()},
-                                                         {"--header", has_header_},
-                                                         {"--encoding", encoding_.has_value()}};
+    const std::pair<std::string_view, bool> options[] = {
+        {"--data", data_.has_value()},        {"--model", model_.has_value()},
+        {"--target", target_.has_value()},    {"--labels", labels_.has_value()},
+        {"--masks", masks_.has_value()},      {"--header", has_header_},
+        {"--encoding", encoding_.has_value()}};
     for (const auto& [option, is_given] : options) {
       if (!is_given && std::ranges::count(chosen.needs, option) > 0)
         fail<InputError>("the template {} needs {}", template_, fmt::join(chosen.needs, " and "));
       if (is_given && option != "--data" && (!data_ || std::ranges::count(chosen.takes, option) == 0))
         reject_option(option);
     }
+  }
+
+  static DataPath absolute(const std::optional<std::string>& path, std::string_view option) {
+    if (path == "") fail<InputError>("{}: the path is empty", option);
+    return path ? DataPath(std::filesystem::absolute(*path)) : std::nullopt;
   }
 
   std::string checked_encoding() const {
@@ -109,6 +120,8 @@ class Init final : public Command {
   std::optional<std::string> model_;
   std::optional<std::string> target_;
   std::optional<std::string> encoding_;
+  std::optional<std::string> labels_;
+  std::optional<std::string> masks_;
   bool has_header_ = false;
 };
 

@@ -29,7 +29,7 @@ class Predict final : public Command {
          "file"},
         {"-o,--output", &output_,
          "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs; OUT.jsonl: "
-         "completions",
+         "completions; a folder: masks",
          "OUT"},
         {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
         {"--batch-size", &batch_size_,

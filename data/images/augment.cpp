@@ -1,17 +1,19 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/checks.h>
-#include <ramet/data/images/transform.h>
+#include <ramet/data/images/effects.h>
+#include <ramet/data/images/mixing.h>
 
 namespace ramet::data {
 
 namespace {
 
-class Augmented final : public Dataset {
+class Augmented final : public Dataset, public Augmenting {
  public:
-  Augmented(DatasetPtr images, const Augment& augment, std::vector<double> black)
-      : images_(std::move(images)), augment_(augment), black_(std::move(black)) {}
+  Augmented(DatasetPtr images, const Augment& augment, Levels levels)
+      : images_(std::move(images)), augment_(augment), levels_(std::move(levels)) {}
 
+  const Augment& augment() const override { return augment_; }
   int64_t size() const override { return images_->size(); }
   DatasetInfo info() const override { return images_->info(); }
   std::string fingerprint() const override { return images_->fingerprint(); }
@@ -35,9 +37,10 @@ class Augmented final : public Dataset {
     const int64_t channels = inputs.size(1);
     const ImageSize size{inputs.size(2), inputs.size(3)};
     for (int64_t offset = 0; const int64_t index : request.indices) {
+      const ImageView<Real> sample{changed.data_ptr<Real>() + offset, size, channels};
       apply_transform<Real, Real>(choose_transform(size, size, augment_, request, index),
-                                  {inputs.data_ptr<Real>() + offset, size, channels},
-                                  {changed.data_ptr<Real>() + offset, size, channels}, black_);
+                                  {inputs.data_ptr<Real>() + offset, size, channels}, sample, levels_.black);
+      apply_effects(choose_effects(size, augment_, request, index), sample, levels_);
       offset += channels * size.height * size.width;
     }
     return changed;
@@ -45,7 +48,7 @@ class Augmented final : public Dataset {
 
   DatasetPtr images_;
   Augment augment_;
-  std::vector<double> black_;
+  Levels levels_;
 };
 
 }  // namespace
@@ -63,11 +66,21 @@ DatasetPtr augmented(DatasetPtr images, const Augment& augment, const Normalize&
   checked_value_dtype(info.input_dtype);
   check_augment(augment);
   check_normalize(normalize, info.input_shape[0], "augmented");
-  std::vector<double> black(info.input_shape[0]);
-  for (size_t i = 0; i < black.size(); ++i) {
-    black[i] = -normalize.mean[i % normalize.mean.size()] / normalize.std[i % normalize.std.size()];
+  const int64_t channels = info.input_shape[0];
+  if (augment.color_jitter && channels != 1 && channels != io::Image::kChannels)
+    fail<InputError>("color_jitter takes images of 1 or 3 channels, and these have {}", channels);
+  Levels levels{{}, {}, std::vector<double>(channels)};
+  for (int64_t i = 0; i < channels; ++i) {
+    const double mean = normalize.mean[i % normalize.mean.size()];
+    const double deviation = normalize.std[i % normalize.std.size()];
+    levels.black.push_back(-mean / deviation);
+    levels.white.push_back((1 - mean) / deviation);
   }
-  return std::make_shared<Augmented>(std::move(images), augment, std::move(black));
+  const auto result = std::make_shared<Augmented>(std::move(images), augment, std::move(levels));
+  // Values that are no colours should show before training starts.
+  if (const int64_t first = 0; augment.color_jitter && result->size() > 0)
+    result->get_batch({{&first, 1}, 0});
+  return result;
 }
 
 }  // namespace ramet::data

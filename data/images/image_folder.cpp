@@ -2,10 +2,10 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/data/byte_inputs.h>
 #include <ramet/data/checks.h>
-#include <ramet/data/image_folder.h>
-#include <ramet/data/images/listing.h>
-#include <ramet/data/images/transform.h>
+#include <ramet/data/images/mixing.h>
+#include <ramet/data/images/targets.h>
 #include <ramet/data/workers.h>
+#include <ramet/io/checksum.h>
 
 #include <algorithm>
 #include <cmath>
@@ -30,11 +30,26 @@ uint8_t to_byte(Real value) {
   return static_cast<uint8_t>(value + Real(0.5));  // NOLINT(bugprone-incorrect-roundings): never negative
 }
 
-class ImageFiles final : public ImageDataset {
+class ClassTargets final : public ImageTargets {
  public:
-  ImageFiles(ImageListing listing, const ImageFolderOptions& options, std::vector<std::string>& warnings)
-      : listing_(std::move(listing)),
+  explicit ClassTargets(std::vector<std::string> classes) : classes_(std::move(classes)) {}
+
+  Dims shape(ImageSize /*sample*/) const override { return {}; }
+  std::string fingerprint(int32_t label) const override { return std::to_string(label); }
+  std::string key(int32_t label) const override { return classes_.empty() ? "" : classes_[label]; }
+  void write(int32_t label, const Placement& /*placement*/, int64_t* out) const override { *out = label; }
+
+ private:
+  std::vector<std::string> classes_;
+};
+
+class ImageFiles final : public ListedImages, public Augmenting {
+ public:
+  ImageFiles(LabeledImages images, const ImageFolderOptions& options, bool exact)
+      : listing_(std::move(images.listing)),
+        targets_(std::move(images.targets)),
         options_(options),
+        exact_(exact),
         channels_(options.grayscale ? 1 : io::Image::kChannels) {
     RAMET_CHECK(options.height > 0 && options.width > 0, "an image cannot have {} x {} pixels", options.width,
                 options.height);
@@ -46,9 +61,21 @@ class ImageFiles final : public ImageDataset {
     check_augment(options.augment);
     check_normalize(options.normalize, channels_, listing_.folder().string());
     scale_ = byte_scale(options.normalize, kWhite, options.dtype);
-    fingerprint_ = verify_images(listing_, options.skip_corrupt, warnings);
+    for (int64_t i = 0; i < channels_; ++i) {
+      const double mean = scale_.offsets[i % scale_.offsets.size()];
+      levels_.black.push_back(0);
+      levels_.white.push_back(kWhite);
+      levels_.mean.push_back(options.round_pixels ? std::clamp(mean, 0.0, kWhite) : mean);
+    }
+    io::Checksum fingerprint;
+    for (int64_t i = 0; i < listing_.size(); ++i)
+      fingerprint.update(
+          fmt::format("{} {}\n", listing_.checksum(i), targets_->fingerprint(listing_.label(i))));
+    fingerprint_ = fingerprint.str();
   }
 
+  const ImageListing& listing() const override { return listing_; }
+  const Augment& augment() const override { return options_.augment; }
   int64_t size() const override { return listing_.size(); }
   std::string fingerprint() const override { return fingerprint_; }
   const std::vector<std::string>& classes() const override { return listing_.classes(); }
@@ -57,19 +84,20 @@ class ImageFiles final : public ImageDataset {
   DatasetInfo info() const override {
     return {.input_shape = {channels_, options_.height, options_.width},
             .input_dtype = options_.dtype,
-            .classes = std::ssize(classes())};
+            .target_shape = targets_->shape({options_.height, options_.width}),
+            .classes = targets_->classes(std::ssize(classes()))};
   }
 
   void check(const Limits& limits) const override {
-    check_class_count(listing_.folder().string(), std::ssize(classes()), limits);
+    check_class_count(listing_.folder().string(), info().classes, limits);
+    targets_->check(limits, options_.augment);
   }
 
   std::vector<uint64_t> sample_keys(std::span<const int64_t> indices) const override {
     std::vector<uint64_t> keys(indices.size());
     std::ranges::transform(indices, keys.begin(), [&](int64_t index) {
       const std::string_view content = listing_.pixel_checksum(checked(index));
-      const std::string_view label =
-          classes().empty() ? std::string_view() : classes()[listing_.label(index)];
+      const std::string label = targets_->key(listing_.label(index));
       return sample_key(std::as_bytes(std::span(content)), std::as_bytes(std::span(label)));
     });
     return keys;
@@ -88,17 +116,22 @@ class ImageFiles final : public ImageDataset {
  private:
   int64_t sample_size() const { return channels_ * options_.height * options_.width; }
 
-  /// Has the workers call `load(index, place)` for each sample.
+  /// Has the workers call `load(index, place)` for each sample, which returns its `Placement`.
   template <class T, class Load>
   Batch make_batch(const BatchRequest& request, const Load& load) const {
     const int64_t count = std::ssize(request.indices);
     Tensor inputs = empty({count, channels_, options_.height, options_.width}, {dtype_of<T>(), kCPU},
                           MemoryFormat::ChannelsLast);
-    Tensor targets = empty({count}, {kInt64, kCPU});
-    for (int64_t i = 0; i < count; ++i)
-      targets.data_ptr<int64_t>()[i] = listing_.label(checked(request.indices[i]));
-    workers_.for_each(count,
-                      [&](int64_t i) { load(request.indices[i], inputs.data_ptr<T>() + i * sample_size()); });
+    Dims sizes = info().target_shape;
+    const int64_t target_size = sizes.product();
+    sizes.insert(0, count);
+    Tensor targets = empty(sizes, {kInt64, kCPU});
+    for (const int64_t index : request.indices) checked(index);
+    workers_.for_each(count, [&](int64_t i) {
+      const int64_t index = request.indices[i];
+      const Placement placement = load(index, inputs.data_ptr<T>() + i * sample_size());
+      targets_->write(listing_.label(index), placement, targets.data_ptr<int64_t>() + i * target_size);
+    });
     return {inputs, targets};
   }
 
@@ -113,12 +146,13 @@ class ImageFiles final : public ImageDataset {
       factors[i] = scale_.factors[i % scale_.factors.size()];
     }
     return make_batch<Real>(request, [&](int64_t index, Real* out) {
-      resize(request, index, out);
+      const Placement placement = resize(request, index, out);
       Real* const end = out + sample_size();
       if (options_.round_pixels) std::transform(out, end, out, [](Real value) { return to_byte(value); });
       for (; out != end; out += row_size) {
         for (int64_t i = 0; i < row_size; ++i) out[i] = (out[i] - offsets[i]) * factors[i];
       }
+      return placement;
     });
   }
 
@@ -126,9 +160,10 @@ class ImageFiles final : public ImageDataset {
   Batch bytes_batch(const BatchRequest& request) const {
     return make_batch<uint8_t>(request, [&](int64_t index, uint8_t* out) {
       const auto values = std::make_unique_for_overwrite<Real[]>(sample_size());
-      resize(request, index, values.get());
+      const Placement placement = resize(request, index, values.get());
       std::transform(values.get(), values.get() + sample_size(), out,
                      [](Real value) { return to_byte(value); });
+      return placement;
     });
   }
 
@@ -140,6 +175,7 @@ class ImageFiles final : public ImageDataset {
 
   /// Twice the sample's size leaves the antialiasing to our filter, and no crop is to be enlarged needlessly.
   int64_t pixels_needed(const BatchRequest& request) const {
+    if (exact_) return 0;
     const std::optional<RandomResizedCrop>& crop = options_.augment.random_resized_crop;
     const double zoom = crop && request.random_key ? 1 / std::sqrt(crop->scale[0]) : 1;
     int64_t side = std::max(options_.height, options_.width);
@@ -149,7 +185,7 @@ class ImageFiles final : public ImageDataset {
 
   /// Writes a sample with values from 0 to 255.
   template <class Real>
-  void resize(const BatchRequest& request, int64_t index, Real* out) const {
+  Placement resize(const BatchRequest& request, int64_t index, Real* out) const {
     const ImageSize wanted{options_.height, options_.width};
     ImageSize whole;
     Transform transform;
@@ -164,33 +200,54 @@ class ImageFiles final : public ImageDataset {
     });
     auto& [image, top, left] = part;
     if (options_.grayscale) make_grey(image);
-    constexpr std::array<double, io::Image::kChannels> kBlack{};
+    const ImageView<Real> sample{out, wanted, channels_};
     apply_transform<uint8_t, Real>(
-        transform, {image.pixels.data(), whole, channels_, {top, left, image.height, image.width}},
-        {out, wanted, channels_}, std::span(kBlack).first(channels_));
+        transform, {image.pixels.data(), whole, channels_, {top, left, image.height, image.width}}, sample,
+        levels_.black);
+    const Effects effects = choose_effects(wanted, options_.augment, request, index);
+    apply_effects(effects, sample, levels_);
+    return {whole, wanted, transform, effects.degrees};
   }
 
   ImageListing listing_;
+  std::shared_ptr<const ImageTargets> targets_;
   ImageFolderOptions options_;
+  bool exact_;
   int64_t channels_;
   ByteScale scale_;
+  Levels levels_;
   std::string fingerprint_;
   mutable Workers workers_;
 };
 
+std::shared_ptr<const ImageDataset> open_listing(ImageListing listing, const ImageFolderOptions& options,
+                                                 std::vector<std::string>& warnings) {
+  verify_images(listing, options.skip_corrupt, warnings);
+  return image_dataset({std::move(listing)}, options);
+}
+
 }  // namespace
+
+std::shared_ptr<const ImageTargets> class_targets(std::vector<std::string> classes) {
+  return std::make_shared<ClassTargets>(std::move(classes));
+}
+
+std::shared_ptr<const ListedImages> image_dataset(LabeledImages images, const ImageFolderOptions& options,
+                                                  bool exact) {
+  return std::make_shared<ImageFiles>(std::move(images), options, exact);
+}
 
 std::shared_ptr<const ImageDataset> image_folder_dataset(const std::filesystem::path& folder,
                                                          const ImageFolderOptions& options,
                                                          std::vector<std::string>& warnings,
                                                          const std::vector<std::string>& classes) {
-  return std::make_shared<ImageFiles>(list_classes(folder, classes, warnings), options, warnings);
+  return open_listing(list_classes(folder, classes, warnings), options, warnings);
 }
 
 std::shared_ptr<const ImageDataset> unlabeled_images(const std::filesystem::path& path,
                                                      const ImageFolderOptions& options,
                                                      std::vector<std::string>& warnings) {
-  return std::make_shared<ImageFiles>(list_images(path, warnings), options, warnings);
+  return open_listing(list_images(path, warnings), options, warnings);
 }
 
 }  // namespace ramet::data

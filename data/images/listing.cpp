@@ -2,6 +2,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/images/listing.h>
 #include <ramet/io/files/walk.h>
+#include <ramet/io/images/image_part.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
@@ -18,10 +19,15 @@ constexpr auto kImageExtensions =
     std::to_array<std::string_view>({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".avif", ".bmp", ".gif",
                                      ".heic", ".pgm", ".ppm", ".tif", ".tiff", ".webp"});
 
-bool is_image_name(const std::string& name) {
-  std::string extension = fs::path(name).extension().string();
+/// Files with these endings have always been left out, and runs on such folders must go on.
+constexpr auto kOtherImageExtensions =
+    std::to_array<std::string_view>({".arw", ".cr2", ".cr3", ".dcm", ".dng", ".exr", ".hdr", ".heif", ".ico",
+                                     ".jp2", ".jxl", ".nef", ".pbm", ".pcx", ".pnm", ".psd", ".svg", ".tga"});
+
+bool has_extension(std::string_view name, std::span<const std::string_view> extensions) {
+  std::string extension(name.substr(std::min(name.rfind('.'), name.size())));
   for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return std::ranges::find(kImageExtensions, extension) != kImageExtensions.end();
+  return std::ranges::find(extensions, extension) != extensions.end();
 }
 
 /// Counts the files that are left out for one reason.
@@ -30,10 +36,12 @@ class LeftOut {
   void add(const std::string& name) {
     if (count_++ == 0) first_ = name;
   }
-  void report(const fs::path& folder, std::string_view reason, std::vector<std::string>& warnings) const {
+  void report(const fs::path& folder, std::string_view reason, std::vector<std::string>& warnings,
+              std::string_view advice = {}) const {
     if (count_ == 0) return;
-    warnings.push_back(fmt::format("{}: left out {} file{} {}, such as {}", folder.string(), count_,
-                                   count_ == 1 ? "" : "s", reason, first_));
+    warnings.push_back(fmt::format("{}: left out {} file{} {}, such as {}{}{}", folder.string(), count_,
+                                   count_ == 1 ? "" : "s", reason, first_, advice.empty() ? "" : "; ",
+                                   advice));
   }
 
  private:
@@ -41,9 +49,22 @@ class LeftOut {
   std::string first_;
 };
 
-constexpr std::string_view kNotImages = "not named like an image";
+class OtherFiles {
+ public:
+  void add(const std::string& name) {
+    (has_extension(name, kOtherImageExtensions) ? images_ : rest_).add(name);
+  }
+  void report(const fs::path& folder, std::vector<std::string>& warnings) const {
+    images_.report(folder, "in an image format that Ramet does not read", warnings, io::kHowToConvert);
+    rest_.report(folder, "not named like an image", warnings);
+  }
 
-void add_images(ImageListing& listing, const std::string& prefix, int32_t label, LeftOut& others) {
+ private:
+  LeftOut images_;
+  LeftOut rest_;
+};
+
+void add_images(ImageListing& listing, const std::string& prefix, int32_t label, OtherFiles& others) {
   io::walk_files(listing.folder() / prefix, [&](const std::string& name) {
     is_image_name(name) ? listing.add(prefix + name, label) : others.add(prefix + name);
   });
@@ -76,10 +97,26 @@ std::vector<std::string> find_classes(const fs::path& folder,
 
 }  // namespace
 
+bool is_image_name(std::string_view name) { return has_extension(name, kImageExtensions); }
+
 void ImageListing::add(std::string_view name, int32_t label) {
   names_ += name;
   bounds_.push_back(names_.size());
   labels_.push_back(label);
+}
+
+void ImageListing::remove(std::span<const int64_t> indices) {
+  if (indices.empty()) return;
+  ImageListing rest(folder_, classes_);
+  for (int64_t i = 0; i < size(); ++i) {
+    if (!indices.empty() && indices.front() == i) {
+      indices = indices.subspan(1);
+      continue;
+    }
+    rest.add(name(i), label(i));
+    if (!facts_.empty()) rest.facts_.push_back(facts_[i]);
+  }
+  *this = std::move(rest);
 }
 
 ImageListing list_classes(const fs::path& folder, std::vector<std::string> classes,
@@ -96,7 +133,7 @@ ImageListing list_classes(const fs::path& folder, std::vector<std::string> class
   const bool defines_classes = classes.empty();
   ImageListing listing(folder, defines_classes ? find_classes(folder, subfolders) : std::move(classes));
   const std::vector<std::string>& names = listing.classes();
-  LeftOut others;
+  OtherFiles others;
   for (const io::FolderEntry& entry : subfolders) {
     const std::string subfolder = (folder / entry.name).string();
     const auto known = std::ranges::find(names, class_of(entry));
@@ -104,28 +141,36 @@ ImageListing list_classes(const fs::path& folder, std::vector<std::string> class
     const int64_t before = listing.size();
     add_images(listing, entry.name + '/', known - names.begin(), others);
     if (defines_classes && listing.size() == before) {
-      fail<InputError>("{}: this class has no JPEG or PNG files; add some, or remove the folder", subfolder);
+      fail<InputError>("{}: this class has no JPEG, PNG, WebP or TIFF files; add some, or remove the folder",
+                       subfolder);
     }
   }
   if (listing.size() == 0)
     fail<InputError>("{}: there are no images in subfolders of classes", folder.string());
   loose.report(folder, "outside the folders of the classes", warnings);
-  others.report(folder, kNotImages, warnings);
+  others.report(folder, warnings);
+  return listing;
+}
+
+ImageListing list_folder(const fs::path& folder, std::vector<std::string>& warnings) {
+  ImageListing listing(folder);
+  OtherFiles others;
+  add_images(listing, "", 0, others);
+  if (listing.size() == 0) {
+    std::vector<std::string> reasons;
+    others.report(folder, reasons);
+    fail<InputError>("{}: the folder holds no JPEG, PNG, WebP or TIFF files{}", folder.string(),
+                     reasons.empty() ? "" : "\n  " + reasons.front());
+  }
+  others.report(folder, warnings);
   return listing;
 }
 
 ImageListing list_images(const fs::path& path, std::vector<std::string>& warnings) {
-  if (std::error_code error; !fs::is_directory(path, error)) {
-    ImageListing one(path.parent_path());
-    one.add(path.filename().string(), 0);
-    return one;
-  }
-  ImageListing listing(path);
-  LeftOut others;
-  add_images(listing, "", 0, others);
-  if (listing.size() == 0) fail<InputError>("{}: the folder holds no JPEG or PNG files", path.string());
-  others.report(path, kNotImages, warnings);
-  return listing;
+  if (std::error_code error; fs::is_directory(path, error)) return list_folder(path, warnings);
+  ImageListing one(path.parent_path());
+  one.add(path.filename().string(), 0);
+  return one;
 }
 
 }  // namespace ramet::data

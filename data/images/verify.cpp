@@ -1,10 +1,10 @@
+#include <fmt/ranges.h>
 #include <ramet/data/images/listing.h>
 #include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
-#include <ramet/io/files/cache.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/io/files/mapped_file.h>
-#include <ramet/io/image.h>
+#include <ramet/io/images/image_part.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -13,32 +13,25 @@ namespace ramet::data {
 
 namespace {
 
-/// Part of each cache entry's name. Raise it when other files would count as corrupt.
-constexpr int kCacheVersion = 2;
-/// A cache entry has a verdict for each file: its checksums, or this.
-constexpr std::string_view kCorrupt = "--------------------------------";
-static_assert(kCorrupt.size() == ImageListing::kChecksumsSize);
 constexpr size_t kMostNamed = 10;
 
-struct Verdict {
-  std::string checksums = {};
-  std::string problem = {};
-};
-
-Verdict judge(const std::filesystem::path& path) {
+ImageFacts judge(const std::filesystem::path& path, std::string& problem) {
   try {
     const io::InputFile file(path);
-    const std::vector<uint8_t> pixels =
-        io::decode_image(file.bytes(), path.string(), {.shortest_side = 1}).pixels;
-    return {.checksums = io::checksum(file.bytes()) +
-                         io::checksum({reinterpret_cast<const char*>(pixels.data()), pixels.size()})};
+    const io::ImageSummary image = io::summarize_image(file.bytes(), path.string());
+    const std::vector<uint8_t>& pixels = image.thumbnail.pixels;
+    return {ImageFacts::checksum_of(file.bytes()),
+            ImageFacts::checksum_of({reinterpret_cast<const char*>(pixels.data()), pixels.size()}),
+            static_cast<int32_t>(image.height), static_cast<int32_t>(image.width),
+            static_cast<int32_t>(image.format)};
   } catch (const InputError& error) {
-    return {std::string(kCorrupt), error.what()};
+    problem = error.what();
+    return {};
   }
 }
 
 /// Changes when a file does, without reading any.
-std::string cache_name(const ImageListing& listing) {
+std::string cache_key(const ImageListing& listing) {
   io::Checksum key;
   for (int64_t i = 0; i < listing.size(); ++i) {
     struct stat status{};
@@ -46,62 +39,67 @@ std::string cache_name(const ImageListing& listing) {
     key.update(fmt::format("{} {} {} {}.{}\n", listing.name(i), status.st_ino, status.st_size,
                            status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
   }
-  return fmt::format("images-v{}-{}", kCacheVersion, key.str());
-}
-
-void write_verdicts(const ImageListing& listing, const io::Append& append) {
-  constexpr int64_t kBlock = 1024;
-  Workers workers;
-  for (int64_t first = 0; first < listing.size(); first += kBlock) {
-    const int64_t count = std::min(kBlock, listing.size() - first);
-    std::string block(count * kCorrupt.size(), '\0');
-    workers.for_each(count, [&](int64_t i) {
-      judge(listing.path(first + i)).checksums.copy(&block[i * kCorrupt.size()], kCorrupt.size());
-    });
-    append(block);
-  }
+  return key.str();
 }
 
 }  // namespace
 
-std::string verify_images(ImageListing& listing, bool skip_corrupt, std::vector<std::string>& warnings) {
-  const auto write = [&](const io::Append& append) { write_verdicts(listing, append); };
-  const io::CacheEntry verdicts = io::cached(cache_name(listing), write);
-  io::Checksum fingerprint;
-  std::vector<int64_t> corrupt;
-  std::string problems;
-  std::string checksums;
-  for (int64_t i = 0; i < listing.size(); ++i) {
-    Verdict verdict{std::string(verdicts.bytes.substr(i * kCorrupt.size(), kCorrupt.size()))};
-    if (verdict.checksums == kCorrupt) verdict = judge(listing.path(i));  // The fault may have passed.
-    if (verdict.problem.empty()) {
-      fingerprint.update(
-          fmt::format("{} {}\n", verdict.checksums.substr(0, ImageListing::kChecksumSize), listing.label(i)));
-      checksums += verdict.checksums;
-      continue;
-    }
-    if (corrupt.size() <= kMostNamed)
-      problems += "\n  " + (corrupt.size() < kMostNamed ? verdict.problem : "...");
-    corrupt.push_back(i);
-  }
-  if (corrupt.empty()) {
-    listing.set_checksums(std::move(checksums));
-    return fingerprint.str();
-  }
+ImageFacts::Checksum ImageFacts::checksum_of(std::string_view bytes) {
+  Checksum digits{};
+  io::checksum(bytes).copy(digits.data(), digits.size());
+  return digits;
+}
 
+void Faults::add(int64_t index, const std::string& problem) {
+  if (indices_.size() <= kMostNamed) problems_ += "\n  " + (indices_.size() < kMostNamed ? problem : "...");
+  indices_.push_back(index);
+}
+
+void Faults::settle(ImageListing& listing, std::string_view noun, bool skip_corrupt,
+                    std::vector<std::string>& warnings) const {
+  if (indices_.empty()) return;
   const std::string count =
-      fmt::format("{} of {} image{}", corrupt.size(), listing.size(), listing.size() == 1 ? "" : "s");
-  if (std::ssize(corrupt) == listing.size()) fail<InputError>("cannot read {}:{}", count, problems);
+      fmt::format("{} of {} {}{}", indices_.size(), listing.size(), noun, listing.size() == 1 ? "" : "s");
+  if (std::ssize(indices_) == listing.size()) fail<InputError>("cannot read {}:{}", count, problems_);
   if (!skip_corrupt)
-    fail<InputError>("cannot read {}; set data.skip_corrupt to leave such out:{}", count, problems);
-  warnings.push_back(fmt::format("skipped {} as corrupt:{}", count, problems));
-  ImageListing intact(listing.folder(), listing.classes());
+    fail<InputError>("cannot read {}; set data.skip_corrupt to leave such out:{}", count, problems_);
+  warnings.push_back(fmt::format("{}{} as corrupt:{}", kSkippedCorrupt, count, problems_));
+  listing.remove(indices_);
+}
+
+io::CacheEntry cached_records(const ImageListing& listing, std::string_view kind,
+                              const std::function<std::string(const std::filesystem::path&)>& judge) {
+  return io::cached(fmt::format("{}-{}", kind, cache_key(listing)), [&](const io::Append& append) {
+    constexpr int64_t kBlock = 1024;
+    Workers workers;
+    for (int64_t first = 0; first < listing.size(); first += kBlock) {
+      std::vector<std::string> records(std::min(kBlock, listing.size() - first));
+      workers.for_each(std::ssize(records), [&](int64_t i) { records[i] = judge(listing.path(first + i)); });
+      append(fmt::to_string(fmt::join(records, "")));
+    }
+  });
+}
+
+void verify_images(ImageListing& listing, bool skip_corrupt, std::vector<std::string>& warnings,
+                   bool only_jpeg_and_png) {
+  // Raise the version when the facts change, or other files would count as corrupt.
+  const io::CacheEntry records = cached_records(listing, "images-v3", [](const std::filesystem::path& path) {
+    std::string problem;
+    const ImageFacts facts = judge(path, problem);
+    return std::string(reinterpret_cast<const char*>(&facts), sizeof(facts));
+  });
+  std::vector<ImageFacts> all(listing.size());
+  records.bytes.copy(reinterpret_cast<char*>(all.data()), all.size() * sizeof(ImageFacts));
+  Faults faults;
   for (int64_t i = 0; i < listing.size(); ++i) {
-    if (!std::ranges::binary_search(corrupt, i)) intact.add(listing.name(i), listing.label(i));
+    std::string problem;
+    if (all[i].height == 0) all[i] = judge(listing.path(i), problem);  // The fault may have passed.
+    if (only_jpeg_and_png && all[i].format > static_cast<int32_t>(io::ImageFormat::Png))
+      problem = listing.path(i).string() + ": this run began before Ramet read WebP and TIFF";
+    if (!problem.empty()) faults.add(i, problem);
   }
-  intact.set_checksums(std::move(checksums));
-  listing = std::move(intact);
-  return fingerprint.str();
+  listing.set_facts(std::move(all));
+  faults.settle(listing, "image", skip_corrupt, warnings);
 }
 
 void read_verified(const ImageListing& listing, int64_t index,

@@ -3,3 +3,6 @@ ramet_add_tests(fuzzing
   SOURCES array_targets.cpp entry_points.cpp run_targets.cpp seeds_test.cpp text_targets.cpp
           chat_targets.cpp hub_targets.cpp
   LIBRARIES ramet::train ZLIB::ZLIB)
+          image_targets.cpp
+          hub_targets.cpp
+  LIBRARIES ramet::train TIFF::TIFF WebP::webp ZLIB::ZLIB)

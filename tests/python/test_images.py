@@ -13,35 +13,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from conftest import ROOT, needs_simulator, simulated
+from image_data import ORIENTATION, encoded, noise, smooth, write_classes
 from runs import assert_mentions, conv2d
 from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
 
 DATA = {"type": "image_folder", "train": "photos", "size": 8}
-ORIENTATION = 0x0112
-
-
-def noise(width: int, height: int, seed=0) -> Image.Image:
-    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(height, width, 3), dtype=np.uint8))
-
-
-def smooth(width: int, height: int) -> Image.Image:
-    return noise(5, 4).resize((width, height), Image.Resampling.BICUBIC)
-
-
-def encoded(image: Image.Image, kind: str, **options) -> bytes:
-    file = io.BytesIO()
-    image.save(file, kind, **options)
-    return file.getvalue()
-
-
-def write_classes(folder, names="abc", count=4, side=12) -> None:
-    """Class a is red, b green and c blue."""
-    for name in names:
-        (folder / name).mkdir(parents=True)
-        for i in range(count):
-            pixels = np.array(noise(side + i, side, seed=i)) // 4
-            pixels[..., "abc".index(name)] += 190
-            Image.fromarray(pixels).save(folder / name / f"{i}.{'JPG' if i % 2 else 'png'}")
+# The start of a TIFF's entry for its height, up to the value.
+HEIGHT_TAG = b"\1\1\4\0\1\0\0\0"
 
 
 @pytest.fixture
@@ -119,7 +97,40 @@ def test_every_colour_type_gives_its_colours(seen):
     np.testing.assert_allclose(seen(files, (16, 16)), expected, atol=1.01)
 
 
-@pytest.mark.parametrize("kind", ["jpeg", "png"])
+def test_webp_and_tiff_give_pillows_colours(seen, tmp_path):
+    image = smooth(20, 18)
+    veiled = Image.merge("RGBA", [*image.split(), noise(20, 18).convert("L")])
+    frames = {"save_all": True, "append_images": [noise(20, 18)]}
+    files = [encoded(each, "webp", lossless=exact) for each in (image, veiled) for exact in (False, True)]
+    files += [encoded(image, kind, **frames) for kind in ("webp", "tiff")]
+    files += [encoded(image.convert(mode), "tiff") for mode in ["1", "L", "P", "RGB", "CMYK", "RGBX"]]
+    files += [
+        encoded(veiled, "tiff"),
+        encoded(veiled.convert("LA"), "tiff"),
+        encoded(image, "tiff", big_tiff=True),
+    ]
+    files += [
+        encoded(image, "tiff", compression=x) for x in ["tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg"]
+    ]
+    files += [encoded(image.convert("1"), "tiff", compression="group4")]
+    (tmp_path / "plain.tif").write_bytes(encoded(veiled, "tiff"))
+    tiles = ["-t", "-w", "16", "-l", "16"]
+    for form in (["-B", *tiles], ["-p", "separate", "-r", "5"], ["-p", "separate", *tiles]):
+        subprocess.run(
+            [ROOT / ".env/build/bin/tiffcp", *form, "plain.tif", "other.tif"], cwd=tmp_path, check=True
+        )
+        files.append((tmp_path / "other.tif").read_bytes())
+    white = Image.new("RGBA", image.size, "white")
+    expected = [
+        Image.alpha_composite(white, Image.open(io.BytesIO(x)).convert("RGBA")).convert("RGB") for x in files
+    ]
+
+    files.append(encoded(Image.fromarray(np.array(image.convert("L"), np.uint16) * 257), "tiff"))
+    expected.append(image.convert("L").convert("RGB"))
+    np.testing.assert_allclose(seen(files, image.size), np.stack(expected), atol=1.01)
+
+
+@pytest.mark.parametrize("kind", ["jpeg", "png", "webp", "tiff"])
 def test_photos_are_upright(seen, kind):
     files = []
     for orientation in range(1, 9):
@@ -167,7 +178,20 @@ def test_classes_are_numbered_alike_whatever_else_the_folders_hold(ramet, tmp_pa
         (encoded(noise(64, 64), "png")[:-900], "cut off"),
         (encoded(noise(8, 8), "jpeg").replace(b"\x08\x00\x08\x00\x08", b"\x08\xf0\x00\xf0\x00"), "the limit"),
         (encoded(noise(8, 8), "gif"), "GIF"),
-        (b"<html>", "not a JPEG or PNG"),
+        (encoded(noise(8, 8), "bmp"), "BMP; convert it"),
+        (b"\0\0\0\x1cftypavif", "AVIF; convert it"),
+        (b"\0\0\0\x18ftypheic", "HEIC; convert it"),
+        (encoded(noise(64, 64), "webp")[:-900], "cut off"),
+        (encoded(noise(64, 64), "tiff")[:-900], "cut off"),
+        (encoded(noise(64, 64), "tiff", compression="tiff_lzw")[:-900], "cut off"),
+        (encoded(noise(8, 8).convert("F"), "tiff"), "real numbers of 32 bits"),
+        (
+            encoded(Image.new("1", (1 << 15, 1), 1), "tiff").replace(
+                HEIGHT_TAG + b"\1\0", HEIGHT_TAG + b"\0\x80"
+            ),
+            "the limit",
+        ),
+        (b"<html>", "not a JPEG, PNG"),
         (b"", "empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -189,12 +213,38 @@ def test_damaged_bytes_never_crash(ramet, tmp_path):
     exif[ORIENTATION] = 6
     rng = random.Random(0)
     for i in range(600):
-        content = bytearray(encoded(noise(9, 7), ["jpeg", "png"][i % 2], exif=exif, progressive=i % 4 == 0))
+        kind = ["jpeg", "png", "webp", "tiff"][i % 4]
+        content = bytearray(encoded(noise(9, 7), kind, exif=exif, progressive=i % 8 == 0))
         for _ in range(2):
             content[rng.randrange(len(content))] ^= 1 << rng.randrange(5)
         (tmp_path / "photos" / "a" / f"bad{i}.jpg").write_bytes(content)
     write_net(tmp_path, DATA | {"skip_corrupt": True}, classifier(2), train={"epochs": 1})
     assert_mentions(ramet("train", "net.json").stderr, "of 602 images as corrupt")
+
+
+def test_an_image_that_is_not_named_like_one_is_named_with_how_to_convert_it(ramet, tmp_path):
+    write_classes(tmp_path / "photos")
+    (tmp_path / "photos/b/raw.CR2").write_bytes(b"II*\0")
+    write_net(tmp_path, DATA, classifier(3))
+    assert_mentions(ramet("check", "net.json").stderr, "b/raw.CR2", "convert it to JPEG or PNG")
+
+
+def test_a_run_that_left_out_webp_and_tiff_goes_on_without_them(ramet, tmp_path):
+    """A Ramet that read neither made the fixture, and stopped `run` at step 3 of 8. Never write it anew."""
+    shutil.copytree(ROOT / "tests/fixtures/before-webp", tmp_path, symlinks=True, dirs_exist_ok=True)
+    before = json.loads((tmp_path / "scores.json").read_text())
+    done = ramet("eval", "run", "--set", "data.train=photos", "--json")
+    assert_mentions(done.stderr, "skipped 3 of 11", "a/web.jpg: this run began before")
+    assert "changed" not in done.stderr
+    assert json.loads(done.stdout)["loss"] == pytest.approx(before["stopped"], rel=1e-6)
+    resumed = ramet.json("train", "net.json", "--resume")["metrics"]["validation"]
+    assert (resumed["samples"], resumed["loss"]) == (2, pytest.approx(before["unbroken"], rel=1e-5))
+
+    assert "skipped" not in ramet("train", "net.json", "--output", "new", "--stop-after", 3).stderr
+    assert (
+        ramet.json("train", "net.json", "--output", "new", "--resume")["metrics"]["validation"]["samples"]
+        == 3
+    )
 
 
 def test_a_folder_without_classes_is_explained(ramet, tmp_path):

@@ -265,9 +265,9 @@ def test_a_head_for_other_targets_starts_afresh(ramet, tmp_path, problem_type):
     assert load_model(tmp_path / "out").config.problem_type == problem_type
     for model in ("run", "out"):
         ramet("predict", model, "x.npy", "-o", f"{model}.csv")
-    assert (tmp_path / "out.csv").read_text().splitlines()[1:] == (
-        tmp_path / "run.csv"
-    ).read_text().splitlines()[1:]
+    # Only the folder has names for the outputs, and so a column of labels.
+    ours, theirs = ((tmp_path / f"{model}.csv").read_text().splitlines()[1:] for model in ("run", "out"))
+    assert [row.split(",")[-3:] for row in theirs] == [row.split(",")[1:] for row in ours]
     assert "warning" not in ramet("train", "net.json", "-o", "again", "--set", "model.path=out").stderr
 
 

@@ -6,3 +6,4 @@ ramet_add_tests(
   LIBRARIES ramet::train)
 
 ramet_add_test_program(own_architecture SOURCES own_architecture.cpp LIBRARIES ramet::ramet)
+ramet_add_test_program(training_batches SOURCES training_batches.cpp LIBRARIES ramet::train)

@@ -5,6 +5,7 @@
 /// In the order of the schema. Each has a file NAME.cpp that defines `NAME_architecture`.
 #define RAMET_BUILT_IN_ARCHITECTURES(X) \
   X(sequential)                         \
+  X(unet)                               \
   X(resnet)                             \
   X(hf_resnet)                          \
   X(vit)                                \

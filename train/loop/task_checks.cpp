@@ -1,12 +1,22 @@
 #include <ramet/core/check.h>
+#include <ramet/core/runtime/warning.h>
+#include <ramet/data/images/mixing.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/train/loop/task_checks.h>
+#include <ramet/train/tasks/supervised.h>
 
 #include <algorithm>
 
 namespace ramet::train {
 
 void check_result(const TaskResult& result, const Experiment& experiment) {
+  if (data::mixing_of(experiment.data().train) != nullptr &&
+      dynamic_cast<const Supervised*>(&experiment.task()) == nullptr) {
+    warn_once(
+        "mixing",
+        fmt::format("with mixup or cutmix, the task {} must weigh in each batch's {} by its {}",
+                    experiment.config()["task"]["type"].string(), data::kMixedTargets, data::kMixedShare));
+  }
   for (const Mean& mean : result.means) {
     RAMET_CHECK(mean.sum.defined() && mean.count.defined(), "the task's mean \"{}\" needs a sum and a count",
                 mean.name);

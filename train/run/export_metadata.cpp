@@ -18,7 +18,7 @@ io::Metadata export_metadata(const Json& section, const Preprocessing& fitted) {
     if (section.has(option)) preprocessing.set(option, section[option]);
   }
   for (const auto& [key, value] : fitted.values.members()) {
-    if (key != kClassesKey) preprocessing.set(key, value);
+    if (key != kClassesKey && key != kImageRevisionKey) preprocessing.set(key, value);
   }
   io::Metadata metadata{{kPreprocessingKey, preprocessing.dump()}};
   if (fitted.values.has(kClassesKey)) metadata[kClassesKey] = fitted.values[kClassesKey].dump();

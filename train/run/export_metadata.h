@@ -7,6 +7,10 @@
 
 namespace ramet::train {
 
+/// Says in `Preprocessing::values` which image formats a run reads. That concerns its own files, and no
+/// export.
+inline constexpr const char* kImageRevisionKey = "image_revision";
+
 struct ExportedData {
   /// The type and the other options of a config's `data` that shape a sample.
   Json section = {};

@@ -12,6 +12,7 @@
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/serving/model_folder.h>
+#include <ramet/train/types/image_targets.h>
 
 #include <algorithm>
 
@@ -72,6 +73,8 @@ Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& 
       {"input_shape", Json::Array{data["grayscale"].boolean() ? 1 : 3, size.front(), size.back()}},
       {"vocab_size", 0}};
   take_labels(source, checkpoint);
+  store_encoding({checkpoint.preprocessing.classes(), !checkpoint.data["target_shape"].elements().empty()},
+                 checkpoint.preprocessing.values);
   checkpoint.model = read_tensors(hub::local_path(source));
   const std::vector<std::string> unused =
       remove_spare_tensors(*form_of(checkpoint.config["model"]), checkpoint.model);

@@ -3,8 +3,10 @@
 #include <ramet/io/npy.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/serving/inputs.h>
+#include <ramet/train/serving/mask_writer.h>
 #include <ramet/train/serving/prediction.h>
 #include <ramet/train/serving/prediction_table.h>
+#include <ramet/train/types/image_targets.h>
 
 #include <algorithm>
 #include <cmath>
@@ -87,11 +89,27 @@ void write_arrays(TrainedModel& trained, const PredictionInputs& inputs, const f
   for (io::NpyWriter& writer : writers) writer.commit();
 }
 
+WrittenPredictions write_masks(TrainedModel& trained, const fs::path& input, const fs::path& output,
+                               const Warn& warn) {
+  const Experiment& experiment = trained.experiment();
+  const PredictionInputs inputs = open_and_warn(experiment, input, warn);
+  MaskWriter masks(output, experiment.outputs().front(), inputs, experiment.config()["data"],
+                   experiment.preprocessing());
+  run_on_all(trained, inputs, input,
+             [&](const std::vector<Tensor>& results) { masks.append(results.front()); });
+  return {inputs.dataset->size(), {output}};
+}
+
 }  // namespace
 
 WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const fs::path& output,
                            const Warn& warn) {
   const std::string format = io::loose_key(io::to_valid_utf8(output.extension().string()));
+  if (has_masks(trained.preprocessing().values) && format != ".npy") {
+    if (format == ".csv")
+      fail<InputError>("{}: masks do not fit a table; name a folder for them", output.string());
+    return write_masks(trained, input, output, warn);
+  }
   if (format != ".csv" && format != ".npy")
     fail<InputError>("{}: the output's name must end in .csv or .npy", output.string());
   const Experiment& experiment = trained.experiment();

@@ -23,11 +23,25 @@ int digits_for(double number, double scale, DType dtype) {
   return kOfFloat + static_cast<int>(std::clamp<double>(leading, 0, kOfDouble - kOfFloat));
 }
 
+bool has_named_questions(const Output& output) {
+  return output.kind == Kind::YesOrNo && std::ssize(output.class_names) == output.shape.product();
+}
+
+/// The likeliest class, or all that are more likely than not.
+std::string label_text(const Output& output, std::span<const double> row) {
+  if (output.kind == Kind::Classes) return output.class_names[std::ranges::max_element(row) - row.begin()];
+  std::string labels;
+  for (size_t i = 0; i < row.size(); ++i) {
+    if (row[i] > 0.5) labels += (labels.empty() ? "" : ";") + output.class_names[i];
+  }
+  return labels;
+}
+
 std::vector<std::string> column_names(const Output& output) {
   std::vector<std::string> names;
   const int64_t size = output.shape.product();
-  if (output.kind == Kind::Classes) {
-    names.emplace_back("label");
+  if (output.kind == Kind::Classes || has_named_questions(output)) {
+    names.emplace_back(output.kind == Kind::Classes ? "label" : "labels");
     for (const std::string& name : output.class_names) names.push_back("probability_" + name);
   } else if (size == 1) {
     names.push_back(output.value_name.empty() ? "value" : output.value_name);
@@ -82,8 +96,8 @@ void PredictionTable::append(const std::vector<Tensor>& results) {
       const Output& output = outputs_[i];
       const std::span<const double> row(numbers[i].data_ptr<double>() + sample * numbers[i].size(1),
                                         numbers[i].size(1));
-      if (output.kind == Kind::Classes)
-        text += ',' + io::csv_cell(output.class_names[std::ranges::max_element(row) - row.begin()]);
+      if (output.kind == Kind::Classes || has_named_questions(output))
+        text += ',' + io::csv_cell(label_text(output, row));
       for (const double number : row) {
         // Values that lie close to a large mean, or probabilities close to 1, differ only in their late
         // digits.

@@ -1,4 +1,5 @@
 #include <ramet/core/ops.h>
+#include <ramet/data/images/mixing.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/scores.h>
@@ -46,8 +47,10 @@ Output supervised_output(const TaskContext& context) {
                             .outputs.value_or(limits.classes ? Kind::Classes : Kind::Values),
                 .ignore_index = limits.ignore_index,
                 .shape = context.model.output_shape.slice(1)};
-  if (output.kind == Kind::Classes || output.shape.product() == 1)
-    output.class_names = context.preprocessing.classes();
+  const std::vector<std::string> names = context.preprocessing.classes();
+  const bool names_questions = output.kind == Kind::YesOrNo && data.target_shape == Dims{std::ssize(names)};
+  if (output.kind == Kind::Classes || output.shape.product() == 1 || names_questions)
+    output.class_names = names;
   if (output.kind == Kind::Classes && !output.shape.empty())
     output.class_dim = class_dimension(context.model, limits.classes);
   if (output.kind == Kind::YesOrNo && !context.model.features_last) output.class_dim = 1;
@@ -87,7 +90,13 @@ Tensor Supervised::weight(const TaskParts& parts, const data::Batch& batch) cons
 
 TaskResult Supervised::forward(const TaskParts& parts, const data::Batch& micro_batch) const {
   const Tensor outputs = parts.model(micro_batch.inputs());
-  const Loss::Score score = parts.loss->score(outputs, micro_batch.targets());
+  Loss::Score score = parts.loss->score(outputs, micro_batch.targets());
+  // The mixed targets are the batch's own in another order, so its weight stays the same.
+  if (micro_batch.contains(data::kMixedTargets) && micro_batch.size() > 0) {
+    const Tensor share = micro_batch.at(data::kMixedShare).select(0, 0);
+    score.sum =
+        (1 - share) * score.sum + share * parts.loss->sum(outputs, micro_batch.at(data::kMixedTargets));
+  }
   return with_means({score.sum, {outputs}}, score.hits, parts, micro_batch.targets());
 }
 

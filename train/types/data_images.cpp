@@ -1,8 +1,6 @@
-#include <ramet/data/checks.h>
-#include <ramet/data/image_folder.h>
-#include <ramet/data/images/listing.h>
 #include <ramet/io/npy.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/image_targets.h>
 #include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
@@ -10,41 +8,23 @@ namespace {
 
 using namespace value;
 
-constexpr int kUsualPadding = 4;
 constexpr double kLongestSide = 16384;
 
-/// The options of a change, which `true` gives their defaults. Nothing if it is off.
-std::optional<Json> switched_on(const Json& change, const ValueTypePtr& options) {
-  if (change.is_object()) return change;
-  return change.boolean() ? std::optional(options->resolve(Json::Object())) : std::nullopt;
-}
-
-ValueTypePtr crop_declaration() {
-  return object(
-      {{"padding", integer({.min = 0, .max = kLongestSide}), kUsualPadding, "Black pixels on each side."}});
-}
-
-ValueTypePtr resized_crop_declaration() {
-  const data::RandomResizedCrop usual;
-  const auto range = [](Range values) { return list(number(values), {.min = 2, .max = 2}); };
-  return object(
-      {{"scale", range({.min = 0, .max = 1, .min_excluded = true}), Json::array_of(usual.scale),
-        "The range of its share of the image's area."},
-       {"ratio", range(kAboveZero), Json::array_of(usual.ratio), "The range of its width over its height."}});
-}
-
-data::Resize read_resize(const Json& section) {
+data::Resize read_resize(const Json& section, bool for_masks) {
   const bool is_cubic = section.has("interpolation") && section["interpolation"] == "bicubic";
   data::Resize resize{.filter = is_cubic ? data::Resize::Filter::Bicubic : data::Resize::Filter::Bilinear};
-  if (!section.has("resize")) return resize;
-  resize.size = section["resize"].integers();
   const std::vector<int64_t> size = section["size"].integers();
+  if (for_masks) resize.size = {size.front(), size.back()};
+  if (!section.has("resize")) return resize;
+  if (for_masks)
+    section["resize"].reject("a mask covers its whole image, so that is resized to data.size uncut");
+  resize.size = section["resize"].integers();
   if (resize.size.front() < size.front() || resize.size.back() < size.back())
     section["resize"].reject_as_not("at least data.size, which is " + section["size"].dump());
   return resize;
 }
 
-data::ImageFolderOptions folder_options(const Json& section, const DataContext& context) {
+data::ImageFolderOptions folder_options(const Json& section, const DataContext& context, bool for_masks) {
   const std::vector<int64_t> size = section["size"].integers();
   return {.height = size.front(),
           .width = size.back(),
@@ -54,45 +34,115 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
           .skip_corrupt = section["skip_corrupt"].boolean(),
           .dtype = context.dtype,
           .round_pixels = section["round_pixels"].boolean(),
-          .resize = read_resize(section)};
+          .resize = read_resize(section, for_masks)};
 }
 
-/// The classes of the model's weights; none if the training folder is to define them.
-std::vector<std::string> known_classes(const Json& section, const DataContext& context,
-                                       std::vector<std::string>& warnings) {
-  const WarmStart* start = context.warm_start;
-  if (start == nullptr)
-    return context.trained != nullptr ? context.trained->classes() : std::vector<std::string>();
-  std::vector<std::string> known = start->source.preprocessing.classes();
-  if (start->new_outputs || known.empty()) return {};
+bool names(const Json& source, const char* targets) { return source.is_object() && source.has(targets); }
+
+/// An option for targets that the data does not have would be passed over in silence.
+void check_target_options(const Json& section, const DataContext& context) {
+  const Json* validation = validation_source(section);
+  const bool has_masks = names(section["train"], "masks");
+  if (validation != nullptr && names(*validation, "masks") != has_masks) {
+    validation->reject(has_masks
+                           ? R"(the training data has masks, so give {"images": FOLDER, "masks": FOLDER})"
+                           : "the training data has no masks");
+  }
+  const bool has_table =
+      names(section["train"], "labels") || (validation != nullptr && names(*validation, "labels"));
+  for (const char* key : {"mask_classes", "mask_ignore"}) {
+    if (section.has(key) && !has_masks) section[key].reject("this is for data with masks");
+  }
+  for (const char* key : {"file_column", "target", "label_separator", "encoding"}) {
+    if (section.has(key) && !has_table && context.needs_train)
+      section[key].reject("this is for a table of labels");
+  }
+  if (section.has("multi_label") && has_masks)
+    section["multi_label"].reject("a pixel of a mask has one class");
+  if (context.targets == data::Meaning::Values && (has_masks || has_table))
+    section["train"].reject("labels and masks are classes, and the loss takes them for quantities");
+}
+
+/// Whatever the section states replaces what `encoding` has.
+data::TargetEncoding with_stated(data::TargetEncoding encoding, const Json& section) {
+  if (section.has("multi_label")) encoding.multi_label = section["multi_label"].boolean();
+  if (section.has("label_separator")) encoding.separator = section["label_separator"].string();
+  return encoding;
+}
+
+/// What the outputs of the initial weights stand for; nothing if the training data is to decide.
+data::TargetEncoding warm_encoding(const Json& section, const WarmStart& start,
+                                   const data::SourceOptions& options, std::vector<std::string>& warnings) {
+  const data::TargetEncoding known = stored_encoding(start.source.preprocessing.values);
+  if (start.new_outputs || known.classes.empty()) return {};
+  const data::ImageSource source = read_image_source(section["train"]);
+  if (!source.masks.empty())
+    return known.masks && options.masks.classes.empty() ? known : data::TargetEncoding();
   std::vector<std::string> found;
   try {
-    std::vector<std::string> unused;
-    found = data::list_classes(section["train"].string(), {}, unused).classes();
+    found = data::classes_of(source, options, with_stated({}, section));
   } catch (const InputError&) {
-    return known;  // A folder that could not define classes, such as one with a single class, may suit these.
+    return {known.classes};  // Data that could not define classes, as with a single one, may suit these.
   }
-  return blame(section["train"], [&] { return warm_start_classes(*start, known, found, warnings); });
+  return {blame(section["train"], [&] { return warm_start_classes(start, known.classes, found, warnings); })};
+}
+
+/// Masks whose classes are stated get their numbers from the config, and not from the initial weights.
+void warn_of_other_classes(const WarmStart* start, const data::TargetEncoding& encoding,
+                           std::vector<std::string>& warnings) {
+  if (start == nullptr || start->new_outputs || !encoding.masks) return;
+  const std::vector<std::string> known = start->source.preprocessing.classes();
+  if (known.empty() || known == encoding.classes) return;
+  warnings.push_back(start->key + " has the classes " + counted_names(known, 5) + ", but the masks have " +
+                     counted_names(encoding.classes, 5) + start->new_layer_hint("last"));
 }
 
 LoadedData load_image_folder(const Json& section, const DataContext& context) {
-  const data::ImageFolderOptions options = folder_options(section, context);
+  check_target_options(section, context);
+  const bool has_masks = names(section["train"], "masks");
+  const data::ImageFolderOptions options = folder_options(section, context, has_masks);
+  data::SourceOptions reading = read_source_options(section);
   std::vector<std::string> warnings;
-  std::vector<std::string> classes = known_classes(section, context, warnings);
-  const auto open = [&](const Json& folder) {
-    auto images = blame(
-        folder, [&] { return data::image_folder_dataset(folder.string(), options, warnings, classes); });
-    classes = images->classes();
-    return images;
+  data::TargetEncoding encoding;
+  if (context.warm_start != nullptr) {
+    encoding = warm_encoding(section, *context.warm_start, reading, warnings);
+  } else if (context.trained != nullptr) {
+    encoding = stored_encoding(context.trained->values);
+    // What such a run left out, it must go on leaving out.
+    reading.only_jpeg_and_png = reading.skip_corrupt && predates_webp_and_tiff(context.trained->values);
+  }
+  encoding = with_stated(std::move(encoding), section);
+
+  const auto open = [&](const Json& source) {
+    return blame(source,
+                 [&] { return data::open_source(read_image_source(source), reading, encoding, warnings); });
+  };
+  const Json* source = validation_source(section);
+  std::optional<data::OpenedSource> train;
+  std::optional<data::OpenedSource> validation;
+  if (context.needs_train || source == nullptr) train = open(section["train"]);
+  if (source != nullptr) validation = open(*source);
+  const data::Unmatched unmatched =
+      validation ? data::unmatched_in_both(read_image_source(section["train"]),
+                                           train ? &train->unmatched : nullptr, *validation)
+                 : train.value().unmatched;
+  blame(section, [&] {
+    unmatched.settle(section.has("skip_unmatched") && section["skip_unmatched"].boolean(), warnings);
+  });
+  warn_of_other_classes(context.warm_start, encoding, warnings);
+
+  const auto dataset = [&](data::OpenedSource& opened, const char* key) {
+    return blame(section[key],
+                 [&] { return data::image_dataset(std::move(opened.images), options, has_masks); });
   };
   LoadedData loaded;
-  if (const Json* validation = validation_source(section)) {
-    if (context.needs_train) loaded.train = open(section["train"]);
-    loaded.validation = open(*validation);
+  if (train) loaded.train = dataset(*train, "train");
+  if (validation) {
+    loaded.validation = dataset(*validation, "validation");
   } else {
-    loaded = hold_out_share(open(section["train"]), section, context);
+    loaded = hold_out_share(loaded.train, section, context);
   }
-  loaded.preprocessing.values.set("classes", Json::array_of(classes));
+  store_encoding(encoding, loaded.preprocessing.values);
   loaded.warnings = std::move(warnings);
   return loaded;
 }
@@ -109,7 +159,11 @@ PredictionInputs open_image_inputs(const Json& section, const DataContext& conte
                                    const std::filesystem::path& path) {
   if (path.extension() == ".npy") return open_prepared_images(context, path);
   PredictionInputs inputs{.key_name = "file"};
-  const auto images = data::unlabeled_images(path, folder_options(section, context), inputs.warnings);
+  const bool for_masks = has_masks(context.trained->values);
+  const data::ImageFolderOptions options = folder_options(section, context, for_masks);
+  data::ImageListing listing = data::list_images(path, inputs.warnings);
+  data::verify_images(listing, options.skip_corrupt, inputs.warnings);
+  const auto images = data::image_dataset({std::move(listing)}, options, for_masks);
   inputs.dataset = images;
   inputs.key = [images](int64_t sample) { return std::string(images->file(sample)); };
   return inputs;
@@ -117,52 +171,15 @@ PredictionInputs open_image_inputs(const Json& section, const DataContext& conte
 
 }  // namespace
 
-Options image_declarations() {
-  const ValueTypePtr normalize =
-      object({{"mean", one_or_list(number(), {.min = 1}), 0, "One value, or one per channel or feature."},
-              {"std", one_or_list(number(kAboveZero), {.min = 1}), 1, "Likewise."}});
-  const ValueTypePtr augment =
-      object({{"random_resized_crop", either(boolean(), resized_crop_declaration()), false,
-               "Resizes a random part of the image to the size of a sample."},
-              {"random_crop", either(boolean(), crop_declaration()), false,
-               "Pads the sample, and crops it back at a random place."},
-              {"horizontal_flip", boolean(), false, "Swaps left and right, half of the time."},
-              {"vertical_flip", boolean(), false, "Swaps top and bottom, half of the time."}});
-  return {{"normalize", normalize, kUnset, "`(x - mean) / std`, after 8-bit inputs are scaled to 0..1."},
-          {"augment", augment, kUnset, "Random changes to training images, in this order."}};
-}
-
-std::optional<data::Normalize> read_normalize(const Json& section) {
-  const Json* normalize = section.find("normalize");
-  if (normalize == nullptr) return std::nullopt;
-  return data::Normalize{(*normalize)["mean"].numbers(), (*normalize)["std"].numbers()};
-}
-
-data::Augment read_augment(const Json& section) {
-  if (!section.has("augment")) return {};
-  const Json& changes = section["augment"];
-  data::Augment augment{.horizontal_flip = changes["horizontal_flip"].boolean(),
-                        .vertical_flip = changes["vertical_flip"].boolean()};
-  if (const std::optional<Json> crop = switched_on(changes["random_crop"], crop_declaration())) {
-    augment.crop_padding = (*crop)["padding"].integer();
-  }
-  if (const std::optional<Json> crop =
-          switched_on(changes["random_resized_crop"], resized_crop_declaration())) {
-    const std::vector<double> scale = (*crop)["scale"].numbers();
-    const std::vector<double> ratio = (*crop)["ratio"].numbers();
-    augment.random_resized_crop = {{scale[0], scale[1]}, {ratio[0], ratio[1]}};
-  }
-  blame(changes, [&] { data::check_augment(augment); });
-  return augment;
-}
-
 void add_image_folder_data(DataRegistry& types) {
   const Options options =
-      source_declarations(input_path(), "A folder with one subfolder for each class.",
-                          "A share of the training images to hold out, or another such folder.") +
+      source_declarations(image_source_type(),
+                          "A folder with one subfolder for each class, or images with their labels or masks.",
+                          "A share of the training images to hold out, or other images.") +
       Options{
           {"size", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), 224,
-           "The side of a sample, or its height and width. It shows the middle of its image."},
+           "The side of a sample, or its height and width. It shows the middle of its image, or with masks "
+           "all of it."},
           {"resize", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), kUnset,
            "The image's shorter side, or its height and width, before the sample is cut from its middle. By "
            "default the sample shows as much as it can without distortion."},
@@ -172,12 +189,12 @@ void add_image_folder_data(DataRegistry& types) {
           {"round_pixels", boolean(), false,
            "Rounds the resized pixels to 8 bits, so that a batch goes to a GPU at a quarter of the size."},
           {"skip_corrupt", boolean(), false, "Leaves out and counts the images that cannot be decoded."}} +
-      image_declarations();
+      image_target_declarations() + image_declarations();
   types.add({"image_folder",
-             "JPEG and PNG files of any size, to classify.",
+             "JPEG, PNG, WebP and TIFF files of any size, to classify or to segment.",
              options,
              {},
-             DataTraits{open_image_inputs}},
+             DataTraits{open_image_inputs, describe_targets}},
             load_image_folder);
 }
 

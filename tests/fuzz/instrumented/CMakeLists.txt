@@ -14,6 +14,8 @@ set(sources
   data/jinja/operators data/jinja/printing data/jinja/statement_parser data/jinja/template data/jinja/text data/jinja/value
   data/chat/chat_template data/chat/chat_text data/chat/conversation data/chat/json_lines data/chat/line_forms
   data/chat/sample_encoder data/chat/samples data/chat/scored_turns tests/fuzz/chat_targets
+  io/images/image io/images/png io/images/tiff io/images/webp data/images/label_table data/images/labels
+  data/images/pairing tests/fuzz/image_targets
   data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer/added_tokens
   data/tokenizer/assembly data/tokenizer/bpe data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer data/tokenizer/tokenizer_json
@@ -40,7 +42,7 @@ foreach(layer train data onnx models optim nn io core)
   target_include_directories(fuzzer PRIVATE "${root}build/include/${layer}")
   target_link_libraries(fuzzer PRIVATE ramet_${layer})
 endforeach()
-target_link_libraries(fuzzer PRIVATE fmt iconv onig utf8proc z)
+target_link_libraries(fuzzer PRIVATE fmt iconv onig png tiff utf8proc webp webpdemux z)
 
 # Optimising instrumented JSON code takes several times as long as compiling it.
 list(FILTER sources INCLUDE REGEX "/(data/tokenizer|train/|tests/)")

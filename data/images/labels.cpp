@@ -1,0 +1,304 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/data/images/label_table.h>
+#include <ramet/data/images/labels.h>
+#include <ramet/data/table/categories.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/io/files/input_file.h>
+#include <ramet/io/text/number_text.h>
+#include <ramet/io/text/unicode.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+namespace ramet::data {
+
+namespace {
+
+/// The numbers of some classes, ascending.
+using LabelSet = std::vector<int32_t>;
+
+/// Each label is the number of a set, and its target has a 1 for each class in that.
+class SetTargets final : public ImageTargets {
+ public:
+  SetTargets(std::vector<std::string> classes, std::vector<LabelSet> sets)
+      : classes_(std::move(classes)), sets_(std::move(sets)) {}
+
+  Dims shape(ImageSize /*sample*/) const override { return Dims{std::ssize(classes_)}; }
+  int64_t classes(int64_t /*named*/) const override { return 2; }
+  std::string fingerprint(int32_t label) const override { return fmt::format("{}", sets_[label]); }
+
+  std::string key(int32_t label) const override {
+    std::set<std::string_view> names;
+    for (const int32_t number : sets_[label]) names.insert(classes_[number]);
+    return fmt::to_string(fmt::join(names, "\n"));
+  }
+
+  void write(int32_t label, const Placement& /*placement*/, int64_t* out) const override {
+    std::fill_n(out, classes_.size(), 0);
+    for (const int32_t number : sets_[label]) out[number] = 1;
+  }
+
+ private:
+  std::vector<std::string> classes_;
+  std::vector<LabelSet> sets_;
+};
+
+/// Joins the rows of a table to the images that they name.
+class Matcher {
+ public:
+  Matcher(const ImageListing& images, const LabelTable& table, const std::string& name,
+          std::vector<std::string>& warnings)
+      : images_(images), table_(table), name_(name), warnings_(warnings), rows_(images.size()) {}
+
+  /// Of rows that name one image in different ways, only the closest count.
+  void find_rows(const ImageFinder& finder) {
+    std::vector<int> distances(images_.size(), INT_MAX);
+    std::vector<std::optional<ImageFinder::Match>> matches(table_.size());
+    for (int64_t row = 0; row < table_.size(); ++row) {
+      const std::optional<ImageFinder::Match>& match = matches[row] = finder.find(table_.file(row));
+      if (!match) continue;
+      if (match->image == ImageFinder::kSeveral) {
+        fail<InputError>("{}: several files in {} go by the name {}; give its subfolder and its extension",
+                         table_.place(row), images_.folder().string(), in_quotes(table_.file(row)));
+      }
+      distances[match->image] = std::min(distances[match->image], match->distance);
+    }
+    for (int64_t row = 0; row < table_.size(); ++row) {
+      if (!matches[row] || matches[row]->distance > distances[matches[row]->image]) {
+        unmatched_.targets.push_back(
+            fmt::format("{}: there is no image {}", table_.place(row), in_quotes(table_.file(row))));
+        continue;
+      }
+      std::vector<int64_t>& rows = rows_[matches[row]->image];
+      if (!rows.empty() && table_.file(rows.front()) != table_.file(row)) {
+        fail<InputError>("{}: both {} and line {}'s {} could be {}", table_.place(row),
+                         in_quotes(table_.file(row)), table_.line(rows.front()),
+                         in_quotes(table_.file(rows.front())), images_.path(matches[row]->image).string());
+      }
+      rows.push_back(row);
+    }
+  }
+
+  /// Decides what `encoding` leaves open.
+  void fit(TargetEncoding& encoding) {
+    const bool is_stated = encoding.multi_label.has_value() || encoding.separator.has_value();
+    if (!encoding.separator && encoding.multi_label == false) encoding.separator = "";
+    if (!encoding.separator) {
+      const bool repeats = std::ranges::any_of(rows_, [](const auto& rows) { return rows.size() > 1; });
+      encoding.separator =
+          table_.likely_separator(/*expects_several=*/encoding.multi_label == true && !repeats);
+    }
+    separator_ = *encoding.separator;
+    if (!encoding.multi_label) encoding.multi_label = !separator_.empty() || often_has_not_one_label();
+    multi_label_ = *encoding.multi_label;
+    if (multi_label_ && !is_stated && table_.target().size() == 1) {
+      warnings_.push_back(fmt::format(
+          "{}: took {} for several labels of one image; data.multi_label says whether that is meant", name_,
+          separator_.empty() ? "rows with the same file"
+                             : "cells with " + in_quotes(separator_) + " in them"));
+    }
+    if (encoding.classes.empty()) encoding.classes = find_classes();
+    if (multi_label_) require_columns(encoding.classes);
+  }
+
+  /// Nothing for an image without a label, which joins the unmatched.
+  std::optional<LabelSet> labels_of(int64_t image, const CategoryIndex& classes) {
+    const std::vector<int64_t>& rows = rows_[image];
+    if (rows.empty()) {
+      unmatched_.images.push_back(images_.path(image).string() + ": no row has a label for it");
+      return std::nullopt;
+    }
+    std::set<int32_t> numbers;
+    bool is_filled = false;
+    for (const int64_t row : rows) {
+      const std::optional<std::vector<std::string>> labels = table_.labels(row, separator_);
+      is_filled |= labels.has_value();
+      for (const std::string& label : labels.value_or(std::vector<std::string>())) {
+        const std::optional<int64_t> number = classes.find(label);
+        if (!number)
+          fail<InputError>("{}: the training data has no class {}", table_.place(row), in_quotes(label));
+        numbers.insert(static_cast<int32_t>(*number));
+      }
+      if (numbers.size() > 1 && !multi_label_) reject_second_label(row, rows.front());
+    }
+    if (multi_label_ && !is_filled && empty_rows_++ == 0) first_empty_row_ = rows.front();
+    if (multi_label_ || !numbers.empty()) return LabelSet(numbers.begin(), numbers.end());
+    unmatched_.blanks.push_back(
+        fmt::format("{}: {} has no label", table_.place(rows.front()), in_quotes(table_.file(rows.front()))));
+    return std::nullopt;
+  }
+
+  Unmatched finish() {
+    if (empty_rows_ > 0) {
+      warnings_.push_back(
+          fmt::format("{}: {} has no label, which counts as having none of the classes{}",
+                      table_.place(first_empty_row_), in_quotes(table_.file(first_empty_row_)),
+                      empty_rows_ > 1 ? fmt::format("; so do {} more", empty_rows_ - 1) : ""));
+    }
+    return std::move(unmatched_);
+  }
+
+ private:
+  /// A few images with two labels are more likely mistakes.
+  bool often_has_not_one_label() const {
+    constexpr int64_t kImagesForEachMistake = 20;
+    int64_t labeled = 0;
+    int64_t others = 0;
+    for (const std::vector<int64_t>& rows : rows_) {
+      std::optional<std::set<std::string>> names;
+      for (const int64_t row : rows) {
+        const std::optional<std::vector<std::string>> labels = table_.labels(row, separator_);
+        if (labels && !names) names.emplace();
+        if (labels) names->insert(labels->begin(), labels->end());
+      }
+      labeled += names ? 1 : 0;
+      others += names && names->size() != 1 ? 1 : 0;
+    }
+    return others > 1 && others * kImagesForEachMistake >= labeled;
+  }
+
+  /// Columns keep their order, and numbers go by their values.
+  std::vector<std::string> find_classes() const {
+    std::vector<std::string> classes = table_.target();
+    std::ranges::transform(classes, classes.begin(), category_name);
+    if (classes.size() > 1) {
+      if (std::set(classes.begin(), classes.end()).size() < classes.size())
+        fail<InputError>("{}: two columns of labels have the same name", name_);
+      return classes;
+    }
+    std::set<std::string> names;
+    for (const std::vector<int64_t>& rows : rows_) {
+      for (const int64_t row : rows) {
+        if (const auto labels = table_.labels(row, separator_)) names.insert(labels->begin(), labels->end());
+      }
+    }
+    if (names.size() < 2) {
+      fail<InputError>("{}: expected two or more classes in the column {}, but found {}", name_,
+                       in_quotes(classes.front()),
+                       names.empty() ? "none" : "only " + in_quotes(*names.begin()));
+    }
+    const std::string column = fmt::format("{}: the column {}", name_, in_quotes(classes.front()));
+    classes.assign(names.begin(), names.end());
+    sort_numbers(classes, column);
+    warn_of_doubtful(classes, column);
+    return classes;
+  }
+
+  static void sort_numbers(std::vector<std::string>& classes, const std::string& column) {
+    const auto value = [](const std::string& name) {
+      const std::optional<io::NumberText> number = io::parse_number(name, '.');
+      return number ? number->value : NAN;
+    };
+    if (std::ranges::any_of(classes, [&](const std::string& name) { return std::isnan(value(name)); }))
+      return;
+    std::ranges::stable_sort(classes, {}, value);
+    const auto real = std::ranges::find_if(
+        classes, [&](const std::string& name) { return std::fmod(value(name), 1) != 0; });
+    if (real != classes.end())
+      fail<InputError>("{} has numbers such as {}, but images can only be sorted into classes", column,
+                       *real);
+  }
+
+  void warn_of_doubtful(const std::vector<std::string>& classes, const std::string& column) const {
+    if (looks_like_identifiers(classes.size(), table_.size()) && !multi_label_) {
+      warnings_.push_back(fmt::format("{} has {} classes in {} rows; is it the right target?", column,
+                                      classes.size(), table_.size()));
+    }
+    std::unordered_map<std::string, std::string_view> seen;
+    for (const std::string& name : classes) {
+      const auto [other, is_new] = seen.emplace(io::loose_key(name), name);
+      if (is_new) continue;
+      warnings_.push_back(fmt::format("{} has both {} and {}, which count as different classes", column,
+                                      in_quotes(other->second), in_quotes(name)));
+      return;
+    }
+  }
+
+  /// A class without its column would seem never to hold.
+  void require_columns(const std::vector<std::string>& classes) const {
+    std::vector<std::string> columns = table_.target();
+    if (columns.size() == 1) return;
+    std::ranges::transform(columns, columns.begin(), category_name);
+    const CategoryIndex index(columns, /*by_value=*/true);
+    for (const std::string& name : classes) {
+      if (!index.find(name))
+        fail<InputError>("{}: there is no column for the class {}", name_, in_quotes(name));
+    }
+  }
+
+  [[noreturn]] void reject_second_label(int64_t row, int64_t first_row) const {
+    fail<InputError>("{}: {} has {}; if an image may have several, train with data.multi_label",
+                     table_.place(row), in_quotes(table_.file(row)),
+                     row == first_row ? "several labels"
+                                      : fmt::format("another label in line {}", table_.line(first_row)));
+  }
+
+  const ImageListing& images_;
+  const LabelTable& table_;
+  const std::string& name_;
+  std::vector<std::string>& warnings_;
+  std::vector<std::vector<int64_t>> rows_;  ///< Of each image.
+  std::string separator_;
+  bool multi_label_ = false;
+  Unmatched unmatched_;
+  int64_t empty_rows_ = 0;
+  int64_t first_empty_row_ = 0;
+};
+
+}  // namespace
+
+MatchedLabels match_table(ImageListing images, std::string_view table, const std::string& name,
+                          const SourceOptions& options, TargetEncoding& encoding,
+                          std::vector<std::string>& warnings) {
+  const ImageFinder finder(images);
+  const LabelTable rows(table, name, options, finder, warnings);
+  Matcher matcher(images, rows, name, warnings);
+  matcher.find_rows(finder);
+  matcher.fit(encoding);
+  const bool multi_label = encoding.multi_label == true;
+
+  const CategoryIndex classes(encoding.classes, /*by_value=*/true);
+  std::map<LabelSet, int32_t> numbers;
+  std::vector<LabelSet> sets;
+  std::vector<int64_t> unlabeled;
+  for (int64_t i = 0; i < images.size(); ++i) {
+    const std::optional<LabelSet> labels = matcher.labels_of(i, classes);
+    if (!labels) {
+      unlabeled.push_back(i);
+    } else if (multi_label) {
+      const auto [entry, is_new] = numbers.emplace(*labels, sets.size());
+      if (is_new) sets.push_back(*labels);
+      images.set_label(i, entry->second);
+    } else {
+      images.set_label(i, labels->front());
+    }
+  }
+  if (std::ssize(unlabeled) == images.size())
+    fail<InputError>("{}: no row has a label for an image of {}", name, images.folder().string());
+  images.remove(unlabeled);
+  images.set_classes(encoding.classes);
+  LabeledImages labeled{std::move(images)};
+  if (multi_label) labeled.targets = std::make_shared<SetTargets>(encoding.classes, std::move(sets));
+  return {std::move(labeled), matcher.finish(), rows.target()};
+}
+
+MatchedLabels match_labels(const ImageSource& source, const SourceOptions& options, TargetEncoding& encoding,
+                           std::vector<std::string>& warnings) {
+  if (!source.labels.empty()) {
+    return match_table(list_folder(source.images, warnings), io::InputFile(source.labels).bytes(),
+                       source.labels.string(), options, encoding, warnings);
+  }
+  LabeledImages images{list_classes(source.images, encoding.classes, warnings)};
+  encoding.classes = images.listing.classes();
+  encoding.multi_label = encoding.multi_label.value_or(false);
+  if (encoding.multi_label == true) {
+    std::vector<LabelSet> sets(encoding.classes.size());
+    for (int32_t number = 0; LabelSet& set : sets) set = {number++};
+    images.targets = std::make_shared<SetTargets>(encoding.classes, std::move(sets));
+  }
+  return {std::move(images)};
+}
+
+}  // namespace ramet::data
