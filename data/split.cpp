@@ -114,9 +114,9 @@ std::pair<const Dataset*, int64_t> place_in_whole(const Dataset& dataset, int64_
   return place_in_whole(*part->whole(), part->in_whole({&index, 1}).front());
 }
 
-const Dataset& origin_of(const Dataset& dataset) {
-  const auto* part = dynamic_cast<const Subset*>(&dataset);
-  return part != nullptr ? origin_of(*part->whole()) : dataset;
+DatasetPtr origin_of(const DatasetPtr& dataset) {
+  const auto* part = dynamic_cast<const Subset*>(dataset.get());
+  return part != nullptr ? origin_of(part->whole()) : dataset;
 }
 
 Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {

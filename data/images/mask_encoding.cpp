@@ -14,6 +14,9 @@ using io::kMaskTransparent;
 using io::MaskValue;
 
 constexpr MaskValue kWhite = UINT8_MAX;
+constexpr MaskValue kNear = 32;
+/// Few datasets number their classes this far.
+constexpr MaskValue kBright = kWhite - 2 * kNear;
 constexpr size_t kMostClasses = 1024;
 constexpr std::string_view kTransparentName = "transparent";
 
@@ -48,21 +51,25 @@ bool goes_by_index(const MaskTally& tally, const MaskOptions& options) {
   return !indices.empty() && (!options.classes.empty() || greys.size() < indices.size());
 }
 
-/// Black and white, with the greys that smoothing or JPEG leaves along their edges.
+/// Black and white, with the greys that smoothing or JPEG leaves along their edges. Greys that are classes
+/// fill areas, and so come in long runs.
 bool is_blurred_binary(const MaskTally& tally) {
-  constexpr MaskValue kNear = 32;
   constexpr size_t kFewestGreys = 8;
+  constexpr int64_t kLongestMeanRun = 4;
   std::set<MaskValue> greys;
   int64_t pixels = 0;
-  int64_t at_ends = 0;
+  MaskTally::Use between;
   for (const auto& [shade, use] : tally.shades) {
     if (shade.shown() > kWhite) return false;
     greys.insert(shade.shown());
     pixels += use.pixels;
-    if (shade.shown() < kNear || shade.shown() > kWhite - kNear) at_ends += use.pixels;
+    if (shade.shown() < kNear || shade.shown() > kWhite - kNear) continue;
+    between.pixels += use.pixels;
+    between.runs += use.runs;
   }
-  const auto almost_white = std::distance(greys.lower_bound(kWhite - 2 * kNear), greys.lower_bound(kWhite));
-  return greys.size() >= kFewestGreys && almost_white >= 2 && 5 * at_ends >= 4 * pixels;
+  const auto bright = std::distance(greys.lower_bound(kBright), greys.lower_bound(kWhite));
+  return greys.size() >= kFewestGreys && bright >= 2 && 5 * between.pixels <= pixels &&
+         between.pixels <= kLongestMeanRun * between.runs;
 }
 
 void add_stated_classes(const MaskTally& tally, const MaskOptions& options, MaskEncoding& encoding,
@@ -116,7 +123,7 @@ bool has_rare_colors(const MaskTally& tally) {
   int64_t pixels = 0;
   for (const auto& [shade, use] : tally.shades) pixels += use.pixels;
   return std::ranges::count_if(tally.shades, [&](const auto& entry) {
-           return entry.first.shown() >= kMaskColor && entry.second.pixels * kPixelsForEachRare < pixels;
+           return entry.first.shown() >= kBright && entry.second.pixels * kPixelsForEachRare < pixels;
          }) > 16;
 }
 
@@ -147,9 +154,9 @@ void check_found_classes(const MaskTally& tally, const MaskEncoding& encoding,
   if (encoding.seems_to_have_void())
     warnings.emplace_back(
         "the masks' value 255 counts as a class; if it marks unlabelled pixels, set data.mask_ignore");
-  if (!encoding.by_index && has_rare_colors(tally)) {
+  if (!encoding.by_index && !encoding.thresholded && has_rare_colors(tally)) {
     warnings.push_back(
-        fmt::format("the masks have {} colours, many of them rare, and each counts as a class; were "
+        fmt::format("the masks have {} values, many of them rare, and each counts as a class; were "
                     "they saved with smoothing?",
                     classes.size()));
   }

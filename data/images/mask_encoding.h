@@ -68,6 +68,8 @@ struct MaskShade {
 struct MaskTally {
   struct Use {
     int64_t pixels = 0;
+    /// The stretches of neighbours in a row that they make up.
+    int64_t runs = 0;
     std::string first_file = {};
   };
 

@@ -17,8 +17,9 @@ namespace fs = std::filesystem;
 constexpr size_t kMostShades = 1024;
 
 struct ShadeCount {
-  MaskShade shade;
-  int32_t pixels;
+  MaskShade shade = {};
+  int32_t pixels = 0;
+  int32_t runs = 0;
 };
 
 /// A mask's record in the cache is this header, and then its `ShadeCount`s.
@@ -60,12 +61,13 @@ Census take_census(const fs::path& path) {
   try {
     const io::InputFile file(path);
     const io::Mask mask = io::decode_mask(file.bytes(), path.string());
-    std::map<io::MaskValue, int32_t> pixels;
+    std::map<io::MaskValue, ShadeCount> counts;
     for (auto run = mask.values.begin(); run != mask.values.end();) {
       const auto end =
           std::find_if(run, mask.values.end(), [&](io::MaskValue value) { return value != *run; });
-      pixels[*run] += static_cast<int32_t>(end - run);
-      if (pixels.size() > kMostShades)
+      ShadeCount& count = counts[*run];
+      count = {shade_of(mask, *run), count.pixels + static_cast<int32_t>(end - run), count.runs + 1};
+      if (counts.size() > kMostShades)
         file.reject("it has more than {} different values; is it a photo, or was it smoothed?", kMostShades);
       run = end;
     }
@@ -74,8 +76,8 @@ Census take_census(const fs::path& path) {
     Census census{{{ImageFacts::checksum_of(file.bytes()), ImageFacts::checksum_of(values),
                     static_cast<int32_t>(mask.height), static_cast<int32_t>(mask.width)},
                    mask.is_lossy ? 1 : 0,
-                   static_cast<int32_t>(pixels.size())}};
-    for (const auto& [value, count] : pixels) census.counts.push_back({shade_of(mask, value), count});
+                   static_cast<int32_t>(counts.size())}};
+    for (const auto& [value, count] : counts) census.counts.push_back(count);
     return census;
   } catch (const InputError& error) {
     return {.problem = error.what()};
@@ -224,7 +226,7 @@ ImageListing keep_pairs(ImageListing& images, const ImageListing& masks, Unmatch
 MaskTally verify_masks(ImageListing& images, ImageListing& masks, bool skip_corrupt,
                        std::vector<std::string>& warnings) {
   const io::CacheEntry cached =
-      cached_records(masks, "masks-v1", [](const fs::path& path) { return take_census(path).packed(); });
+      cached_records(masks, "masks-v2", [](const fs::path& path) { return take_census(path).packed(); });
   std::string_view records = cached.bytes;
   std::vector<ImageFacts> facts(masks.size());
   MaskTally tally;
@@ -243,10 +245,11 @@ MaskTally verify_masks(ImageListing& images, ImageListing& masks, bool skip_corr
       continue;
     }
     ++image;
-    for (const auto& [shade, pixels] : census.counts) {
+    for (const auto& [shade, pixels, runs] : census.counts) {
       MaskTally::Use& use = tally.shades[shade];
       if (use.pixels == 0) use.first_file = path;
       use.pixels += pixels;
+      use.runs += runs;
     }
     if (census.header.is_lossy != 0 && tally.lossy_file.empty()) tally.lossy_file = path;
     if (census.header.is_lossy == 0 && census.has(1) && census.counts.size() <= 2 &&

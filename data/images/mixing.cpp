@@ -108,7 +108,7 @@ void fade(const Tensor& from, std::span<const int64_t> rows, Real share, const T
 }  // namespace
 
 const Augment* mixing_of(const DatasetPtr& dataset) {
-  const auto* images = dataset ? dynamic_cast<const Augmenting*>(&origin_of(*dataset)) : nullptr;
+  const auto* images = dynamic_cast<const Augmenting*>(origin_of(dataset).get());
   return images != nullptr && (images->augment().mixup || images->augment().cutmix) ? &images->augment()
                                                                                     : nullptr;
 }

@@ -24,7 +24,7 @@ class ImageFinder {
 
   explicit ImageFinder(const ImageListing& images);
 
-  std::optional<Match> find(std::string_view name) const;
+  std::optional<Match> find(std::string_view written) const;
 
  private:
   /// How much of a file's name is compared.

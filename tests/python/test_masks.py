@@ -119,6 +119,14 @@ def test_masks_are_found_by_their_names(tmp_path, name):
     np.testing.assert_equal(targets(tmp_path, train=source), LABELS)
 
 
+def test_small_regions_in_many_greys_are_classes_and_no_blur(tmp_path):
+    labels = np.zeros((5 * HEIGHT, 5 * WIDTH), np.uint8)
+    labels[:5, :90] = np.arange(1, 10).repeat(10)
+    write_masks(tmp_path, lambda _: labels * 28)
+    (batch,) = batches(tmp_path, DATA | {"size": labels.shape}, [conv2d(10, 1)])
+    np.testing.assert_equal(batch["targets"][0], labels)
+
+
 def test_void_is_ignored_and_classes_take_their_stated_names(ramet, tmp_path):
     palette = np.resize(COLORS, (256, 3)) + np.arange(256, dtype=np.uint8)[:, None]
     void = np.eye(HEIGHT, WIDTH, dtype=bool)
