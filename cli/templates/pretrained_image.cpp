@@ -18,7 +18,7 @@ using train::Json;
 constexpr int64_t kEnoughForAllLayers = 2'000;
 /// The least share of the body's parameters that trains.
 constexpr double kTunedShare = 0.3;
-constexpr double kHeadRate = 2e-3;
+constexpr double kLeastHeadRate = 2e-3;
 
 Json resolved(Json config) { return train::resolve_config(config.relocate({.file = "ramet init"})); }
 
@@ -78,7 +78,8 @@ Json pretrained_image_config(const std::string& model, Json data, int64_t classe
       with_commas(images), classes, sample[2], sample[1], is_new ? "A new" : "The model's own",
       frozen.empty() ? "all layers" : "the last layers; remove `freeze` to train all"));
   if (!frozen.empty()) config.set("freeze", frozen);
-  const Json head = Json::Object{{"match", Json::array_of(form.head->patterns())}, {"lr", kHeadRate}};
+  const Json head = Json::Object{{"match", Json::array_of(form.head->patterns())},
+                                 {"lr", std::max(kLeastHeadRate, 10 * form.head->body_lr)}};
   config.set("optimizer",
              Json::Object{{"type", "adamw"}, {"lr", form.head->body_lr}, {"groups", Json::Array{head}}});
   set_schedule(config, images);

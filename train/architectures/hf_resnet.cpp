@@ -56,7 +56,7 @@ Architecture hf_resnet_architecture() {
                               .class_name = "ResNetForImageClassification",
                               .read = read_hf_resnet,
                               .body_prefix = "resnet.",
-                              .head = HeadForm{.last_layer = "classifier.1", .body_lr = 3e-4},
+                              .head = HeadForm{.last_layer = "classifier.1", .body_lr = 1e-3},
                               .image_processor = "ConvNextImageProcessor"};
   return {.declaration = {"hf_resnet",
                           "ResNet with stages of any size, and the tensor names of Transformers. By default "

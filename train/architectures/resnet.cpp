@@ -72,7 +72,7 @@ TransformersForm resnet_form() {
                  Json& /*model*/) { file.refuse(file.unread(), "this is a folder for the type hf_resnet"); },
       .head =
           HeadForm{
-              .last_layer = "fc", .size_option = "num_classes", .body_lr = 3e-4, .convert = convert_resnet},
+              .last_layer = "fc", .size_option = "num_classes", .body_lr = 1e-3, .convert = convert_resnet},
       .image_processor = "ConvNextImageProcessor"};
   for (const int depth : {18, 34, 50, 101, 152})
     form.timm_models.push_back({fmt::format("resnet{}", depth), Json::Object{{"depth", depth}}});
