@@ -42,7 +42,7 @@ test: configure env-judges ## Run every test
 	$(CTEST) --preset release --parallel $(JOBS)
 	.env/judges/bin/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
-test-pretrained: all env-judges ## Compare with published models, which it downloads (1.2 GB)
+test-pretrained: all env-judges ## Compare with published models, which it downloads (1.8 GB)
 	.env/judges/bin/python -m pytest -m pretrained -s
 
 test-asan: ## Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer

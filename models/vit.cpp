@@ -11,7 +11,7 @@ namespace {
 
 bool is_dinov2(const ViTOptions& options) { return options.variant == ViTVariant::Dinov2; }
 
-const ViTOptions& checked(const ViTOptions& options) {
+ViTOptions checked(const ViTOptions& options) {
   RAMET_CHECK(options.num_attention_heads > 0 && options.hidden_size % options.num_attention_heads == 0,
               "hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size,
               options.num_attention_heads);

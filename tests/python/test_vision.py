@@ -271,6 +271,20 @@ def test_a_head_for_other_targets_starts_afresh(ramet, tmp_path, problem_type):
     assert "warning" not in ramet("train", "net.json", "-o", "again", "--set", "model.path=out").stderr
 
 
+def test_a_head_for_several_labels_stays_in_its_own_order(ramet, tmp_path):
+    save_model(tmp_path / "base", problem_type="multi_label_classification")
+    data = photos(tmp_path, ["all"]) | {"train": {"images": "photos", "labels": "labels.csv"}}
+    (tmp_path / "labels.csv").write_text("file,labels\nall/0.png,bird;dog\nall/1.png,cat\n")
+    write_config(tmp_path, data | {"validation": data["train"], "multi_label": True})
+    done = ramet("train", "net.json", "--json")
+    assert "init.weights" not in done.stderr
+    truth = torch.tensor([[1.0, 0, 1], [0, 1, 0]])
+    loss = torch.nn.functional.binary_cross_entropy_with_logits(our_logits(ramet, "base"), truth).item()
+    assert json.loads(done.stdout)["metrics"]["validation"]["loss"] == pytest.approx(loss, abs=1e-5)
+    ramet("export", "run", "--format", "hf", "-o", "out")
+    assert load_model(tmp_path / "out").config.id2label == {0: "dog", 1: "cat", 2: "bird"}
+
+
 def test_a_body_alone_gets_a_head_that_trains_beside_adapters(ramet, tmp_path):
     body = save_model(tmp_path / "base", kind=transformers.AutoModel)
     data = photos(tmp_path)

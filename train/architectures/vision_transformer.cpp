@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/train/architectures/vision_transformer.h>
 
 namespace ramet::train {
@@ -57,7 +58,7 @@ ModulePtr build_vision_transformer(const Json& model, models::ViTOptions options
   for (const auto& [name, part] : net->named_children()) {
     if (part == net->blocks.get()) {
       for (const auto& [index, block] : part->named_children())
-        x = builder.follow(model, name + '.' + index, *block, x);
+        x = builder.follow(model, fmt::format("{}.{}", name, index), *block, x);
     } else {
       x = builder.follow(model, name, *part, part == net->classifier.get() ? net->pooled(x) : x);
     }
