@@ -1,8 +1,5 @@
 # The fuzz targets on their seeds, without libFuzzer. `make fuzz` builds them in instrumented/.
 ramet_add_tests(fuzzing
   SOURCES array_targets.cpp entry_points.cpp run_targets.cpp seeds_test.cpp text_targets.cpp
-          chat_targets.cpp hub_targets.cpp
-  LIBRARIES ramet::train ZLIB::ZLIB)
-          image_targets.cpp
-          hub_targets.cpp
+          chat_targets.cpp hub_targets.cpp image_targets.cpp
   LIBRARIES ramet::train TIFF::TIFF WebP::webp ZLIB::ZLIB)

@@ -20,6 +20,9 @@ extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
 extern const Target kTiff, kWebp, kMask, kImageLabels;
-inline const std::vector<const Target*> kTargets{&kSafetensors, &kNpy, &kIdx, &kText, &kCsv, &kTokenizer, &kTokenizerFolder, &kConfig, &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate, &kJsonLine, &kClassifierFolder, &kTiff, &kWebp, &kMask, &kImageLabels};
+inline const std::vector<const Target*> kTargets{
+    &kSafetensors,      &kNpy,        &kIdx,    &kText,       &kCsv,           &kTokenizer, &kTokenizerFolder,
+    &kConfig,           &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate,  &kJsonLine,
+    &kClassifierFolder, &kTiff,       &kWebp,   &kMask,       &kImageLabels};
 
 }  // namespace ramet::fuzz

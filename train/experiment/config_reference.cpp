@@ -77,9 +77,12 @@ std::string section(const Catalog& catalog) {
 }  // namespace
 
 std::string config_reference() {
-  return std::string(kIntroduction) + "\n## Top level\n" + table(run_options()) + section(model_types()) +
-         section(layer_types()) + section(data_types()) + section(task_types()) + section(loss_types()) +
-         section(metric_types()) + section(optimizer_types()) + section(schedule_types());
+  std::string text = fmt::format("{}\n## Top level\n{}", kIntroduction, table(run_options()));
+  for (const Catalog* catalog : std::initializer_list<const Catalog*>{
+           &model_types(), &layer_types(), &data_types(), &task_types(), &loss_types(), &metric_types(),
+           &optimizer_types(), &schedule_types()})
+    text += section(*catalog);
+  return text;
 }
 
 }  // namespace ramet::train
