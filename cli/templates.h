@@ -24,7 +24,12 @@ struct TemplateRequest {
   /// A table of the images' labels, or a folder of their masks.
   DataPath labels;
   DataPath masks;
+  /// Those of `--set`. The command applies them to the finished config, so a template only has to heed them.
+  std::vector<std::string> assignments;
 };
+
+/// What a template's `config` comes to with the `assignments`.
+train::Json resolve_template(train::Json config, const std::vector<std::string>& assignments);
 
 train::Json table_template(const TemplateRequest& request);
 train::Json image_template(const TemplateRequest& request);

@@ -8,6 +8,7 @@ ramet_add_layer(data
     synthetic.cpp workers.cpp
     arrays/array_dataset.cpp arrays/arrays.cpp arrays/column.cpp
     chat/chat_template.cpp chat/chat_text.cpp chat/conversation.cpp chat/json_lines.cpp chat/line_forms.cpp
+    chat/remarks.cpp
     chat/sample_encoder.cpp chat/samples.cpp chat/scored_turns.cpp chat/sequences.cpp
     images/augment.cpp images/image_folder.cpp images/listing.cpp images/suggest.cpp images/transform.cpp
     images/verify.cpp

@@ -3,7 +3,10 @@
 #include <ramet/cli/templates.h>
 #include <ramet/core/check.h>
 #include <ramet/io/text/converter.h>
+#include <ramet/train/config/sources.h>
+#include <ramet/train/experiment/run_config.h>
 #include <ramet/train/hub/address.h>
+#include <ramet/train/hub/model_path.h>
 
 #include <algorithm>
 
@@ -39,6 +42,38 @@ const std::vector<Template>& templates() {
   fail<InputError>("{} goes with the template {}, and --data", option, fmt::join(takers, " or "));
 }
 
+constexpr const char* kOwnOrigin = "ramet init";
+
+/// Makes the paths of `--set` absolute, and drops what has given way to it, as `epochs` does to `steps`.
+void settle(Json& stated, const Json& resolved) {
+  const auto is_own = [](const Json& value) { return value.origin().file == kOwnOrigin; };
+  if (stated.is_string() && resolved.is_string() && !is_own(stated)) {
+    stated = resolved;
+  } else if (stated.is_array() && resolved.is_array()) {
+    for (size_t i = 0; i < std::min(stated.elements().size(), resolved.elements().size()); ++i)
+      settle(stated.elements()[i], resolved.elements()[i]);
+  } else if (stated.is_object() && resolved.is_object()) {
+    // Such a model resolves to another type, with other options.
+    if (stated.has("type") && stated["type"] == "pretrained") {
+      if (!is_own(stated["path"])) stated["path"] = train::hub::model_path()->resolve(stated["path"]);
+      return;
+    }
+    std::erase_if(stated.members(), [&](const Json::Member& member) {
+      return !resolved.has(member.key) && (member.value.is_null() || is_own(member.value));
+    });
+    for (auto& [key, value] : stated.members()) {
+      if (resolved.has(key)) settle(value, resolved[key]);
+    }
+  }
+}
+
+void apply_assignments(Json& config, const std::vector<std::string>& assignments) {
+  const Json resolved = resolve_template(config, assignments);
+  config.relocate({.file = kOwnOrigin});
+  for (const std::string& assignment : assignments) train::apply_override(config, assignment);
+  settle(config, resolved);
+}
+
 class Init final : public Command {
  public:
   std::string name() const override { return "init"; }
@@ -59,7 +94,9 @@ class Init final : public Command {
         {"--labels", &labels_, "A CSV file with the labels of the images in --data", "FILE"},
         {"--masks", &masks_, "A folder with the masks of the images in --data", "FOLDER"},
         {"--header", &has_header_, "The table has a header, even if that looks like a row"},
-        {"--encoding", &encoding_, "That of the table or the text, such as CP932 or KOI8-R", "NAME"}};
+        {"--encoding", &encoding_, "That of the table or the text, such as CP932 or KOI8-R", "NAME"},
+        {"--set", &assignments_, "Put a key in the config, as in data.prompt_key=question; may repeat",
+         "KEY=VALUE"}};
   }
 
   Result run() override {
@@ -72,13 +109,15 @@ class Init final : public Command {
                             .has_header = has_header_,
                             .encoding = checked_encoding(),
                             .labels = absolute(labels_, "--labels"),
-                            .masks = absolute(masks_, "--masks")};
+                            .masks = absolute(masks_, "--masks"),
+                            .assignments = assignments_};
     if (model_ && !train::hub::is_address(*model_))
       request.model = std::filesystem::absolute(*model_).string();
     Json config = chosen.make(request);
-    if (config["data"].has("validation")) {
+    if (!assignments_.empty()) apply_assignments(config, assignments_);
+    if (config["data"].has("validation") && config["data"]["validation"] != 0) {
       if (!config.has("checkpoint")) config.set("checkpoint", Json::Object());
-      config["checkpoint"].set("use", "best");
+      if (!config["checkpoint"].has("use")) config["checkpoint"].set("use", "best");
     }
     return {config, config.pretty()};
   }
@@ -122,10 +161,15 @@ class Init final : public Command {
   std::optional<std::string> encoding_;
   std::optional<std::string> labels_;
   std::optional<std::string> masks_;
+  std::vector<std::string> assignments_;
   bool has_header_ = false;
 };
 
 }  // namespace
+
+Json resolve_template(Json config, const std::vector<std::string>& assignments) {
+  return train::resolve_config(config.relocate({.file = kOwnOrigin}), assignments);
+}
 
 std::unique_ptr<Command> init_command() { return std::make_unique<Init>(); }
 

@@ -39,7 +39,8 @@ Value labelled(const Message& message, size_t number) {
     const std::string_view name = key.string();
     // Some templates build a special token around the role.
     const bool is_trusted = name == "role" && message.has_known_role();
-    const Source source{number, name == "content" ? Content : name == "tool_calls" ? Calls : Other};
+    const bool is_content = name == "content" || std::ranges::count(kThoughtKeys, name) > 0;
+    const Source source{number, is_content ? Content : name == "tool_calls" ? Calls : Other};
     members.emplace_back(labelled(key, {number}), is_trusted ? member : labelled(member, source));
   }
   return Value::dict(std::move(members), static_cast<uint16_t>(number));
@@ -81,6 +82,34 @@ Value format_date(std::chrono::sys_days date, const jinja::Arguments& arguments)
 /// Shows how a template asks for an answer, and how it ends one.
 Conversation trial_conversation() { return {{Message::of("user", "Hello"), Message::of("assistant", "Hi")}}; }
 
+/// Only a tool's result can be other than a string.
+bool has_json_result(const Message& message) { return !message.content().is_string(); }
+
+Conversation with_results_as_text(Conversation conversation) {
+  for (Message& message : conversation.messages) {
+    if (!has_json_result(message)) continue;
+    jinja::Members members = message.fields.members();
+    set_member(members, "content", to_json(message.content()));
+    message.fields = Value::dict(std::move(members));
+  }
+  return conversation;
+}
+
+/// Whether `text`, which a template wrote for results as text, has them, and has not quoted them once more.
+bool shows_results(const jinja::Text& text, const Conversation& conversation) {
+  for (size_t at = 0; at < text.size(); ++at) {
+    const auto [number, part] = Source::of(text.origins()[at]);
+    if (number == 0 || part != Source::Part::Content || !has_json_result(conversation.messages[number - 1]))
+      continue;
+    const Value result = to_json(conversation.messages[number - 1].content());
+    const auto is_quoted = [&](bool as_ascii) {
+      return text.view().substr(at - 1).starts_with(to_json(result, {.ensure_ascii = as_ascii}).view());
+    };
+    return at == 0 || !(is_quoted(false) || is_quoted(true));
+  }
+  return false;
+}
+
 }  // namespace
 
 struct ChatTemplate::State {
@@ -89,6 +118,7 @@ struct ChatTemplate::State {
   std::map<std::string, std::variant<jinja::Template, std::string>> templates = {};
   std::optional<int64_t> end_of_turn = {};
   std::optional<SpecialTokens> specials = {};
+  std::vector<std::string> markers = {};
 
   const std::string& name_for(bool has_tools) const {
     auto found = templates.find(has_tools && templates.contains(kForTools) ? kForTools : kDefault);
@@ -118,6 +148,7 @@ ChatTemplate::ChatTemplate(Settings settings, const Tokenizer& tokenizer)
     }
   }
   find_end_of_turn(tokenizer);
+  find_markers(tokenizer);
   std::vector<int64_t>& ends = state_->settings.end_tokens;
   if (const std::optional<int64_t> own = end_of_turn()) {
     std::erase(ends, *own);
@@ -157,6 +188,37 @@ void ChatTemplate::find_end_of_turn(const Tokenizer& tokenizer) {
   }
 }
 
+// They are the added tokens of a prompt, and all that follows the question, such as "[/INST]".
+void ChatTemplate::find_markers(const Tokenizer& tokenizer) {
+  jinja::Text text;
+  try {
+    text = render(trial_conversation().until(1), /*add_generation_prompt=*/true);
+  } catch (const InputError&) {
+    return;  // The first chat reports it, if it is a fault.
+  }
+  const auto add = [&](std::string_view marker) {
+    if (!io::trim(marker).empty()) state_->markers.emplace_back(io::trim(marker));
+  };
+  size_t end = text.size();
+  while (end > 0 && text.origins()[end - 1].source == 0) --end;
+  add(text.view().substr(end));
+  const TokenizerParts& parts = TokenizerParts::of(tokenizer);
+  for (const int32_t id : parts.encode(text.view())) {
+    if (parts.added_ids.contains(id)) add(parts.spellings[id]);
+  }
+}
+
+bool ChatTemplate::has_markers(std::string_view prompt) const {
+  return std::ranges::any_of(state_->markers, [&](const std::string& marker) {
+    return jinja::find(prompt, marker) != std::string_view::npos;
+  });
+}
+
+bool ChatTemplate::prints_date() const {
+  return std::ranges::any_of(
+      sources(), [](const auto& entry) { return entry.second.find("strftime_now") != std::string::npos; });
+}
+
 const std::map<std::string, std::string>& ChatTemplate::sources() const { return state_->settings.sources; }
 const std::string& ChatTemplate::source() const {
   return sources().at(state_->name_for(/*has_tools=*/false));
@@ -168,7 +230,25 @@ void ChatTemplate::check() const {
   for (const auto& entry : sources()) state_->parsed(entry.first);
 }
 
+// Most templates want a result as text. Some apply `tojson` to it or read its members, and get the value.
 jinja::Text ChatTemplate::render(const Conversation& conversation, bool add_generation_prompt) const {
+  if (std::ranges::none_of(conversation.messages, has_json_result))
+    return render_as_given(conversation, add_generation_prompt);
+  const auto attempt = [&](const Conversation& form) -> std::optional<jinja::Text> {
+    try {
+      return render_as_given(form, add_generation_prompt);
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  };
+  const Conversation as_text = with_results_as_text(conversation);
+  if (auto text = attempt(as_text); text && shows_results(*text, conversation)) return *std::move(text);
+  if (auto text = attempt(conversation)) return *std::move(text);
+  return render_as_given(as_text, add_generation_prompt);
+}
+
+jinja::Text ChatTemplate::render_as_given(const Conversation& conversation,
+                                          bool add_generation_prompt) const {
   if (conversation.messages.empty()) fail<InputError>("there are no messages");
   if (conversation.messages.size() > kMostMessages)
     fail<InputError>("there are more than {} messages, which is the limit", fmt::group_digits(kMostMessages));
@@ -191,9 +271,14 @@ jinja::Text ChatTemplate::render(const Conversation& conversation, bool add_gene
   return state_->parsed(state_->name_for(!conversation.tools.is_none())).render(variables);
 }
 
-std::vector<int64_t> ChatTemplate::prompt_ids(const Conversation& conversation) const {
-  const ChatText prompt(render(conversation, /*add_generation_prompt=*/true), *state_->specials);
+ChatText ChatTemplate::encode_prompt(const Conversation& conversation) const {
+  ChatText prompt(render(conversation, /*add_generation_prompt=*/true), *state_->specials);
   if (prompt.ids().empty()) fail<InputError>("the chat template writes nothing for the conversation");
+  return prompt;
+}
+
+std::vector<int64_t> ChatTemplate::prompt_ids(const Conversation& conversation) const {
+  const ChatText prompt = encode_prompt(conversation);
   return {prompt.ids().begin(), prompt.ids().end()};
 }
 

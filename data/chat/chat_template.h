@@ -34,6 +34,9 @@ class ChatTemplate {
   const std::string& source() const;
   /// Throws if a source cannot be parsed.
   void check() const;
+  bool prints_date() const;
+  /// Whether a plain prompt has been put into the template's form already.
+  bool has_markers(std::string_view prompt) const;
 
   /// The token that the template writes after an answer, such as Gemma's `<end_of_turn>`.
   std::optional<int64_t> end_of_turn() const;
@@ -43,18 +46,23 @@ class ChatTemplate {
   /// With the generation prompt. Text from a message never becomes a special token.
   std::vector<int64_t> prompt_ids(const Conversation& conversation) const;
 
-  // The steps to a training sample.
+  // The steps to a prompt, or to a training sample.
 
+  /// A tool's result that is no string is written as JSON.
   jinja::Text render(const Conversation& conversation, bool add_generation_prompt) const;
   /// Without the generation prompt. It is valid while this template is.
   ChatText encode(const Conversation& conversation) const;
+  /// Likewise, but with it.
+  ChatText encode_prompt(const Conversation& conversation) const;
   ScoredTurns scored_turns(const Conversation& conversation, const ChatText& encoded) const;
 
  private:
   struct State;
 
+  jinja::Text render_as_given(const Conversation& conversation, bool add_generation_prompt) const;
   std::string header_after(const Conversation& prompt) const;
   void find_end_of_turn(const Tokenizer& tokenizer);
+  void find_markers(const Tokenizer& tokenizer);
 
   std::shared_ptr<State> state_;
 };

@@ -16,6 +16,8 @@ struct Message {
   /// From an object in OpenAI's form or in ShareGPT's.
   static Message read(const jinja::Value& stated);
 
+  /// A string, unless it is a tool's result, which may be any JSON.
+  const jinja::Value& content() const { return *fields.find_name("content"); }
   bool is_assistant() const { return role == "assistant"; }
   bool is_system() const { return role == "system" || role == "developer"; }
   bool has_known_role() const;

@@ -8,6 +8,9 @@ namespace ramet::data {
 
 inline constexpr size_t kMostMessages = 20'000;
 
+/// The keys under which a message may have its thoughts. They are labelled as its content.
+inline constexpr std::string_view kThoughtKeys[] = {"reasoning_content", "reasoning", "thinking"};
+
 /// Messages are numbered from 1. The number 0 stands for the template, and for what is of no message.
 struct Source {
   enum class Part : uint8_t { Other, Content, Calls };

@@ -23,6 +23,13 @@ struct Line {
         keys, [&](std::string_view key) { return stated_member(object, key) != nullptr; });
     return found == keys.end() ? std::string_view() : *found;
   }
+  /// The same for one that holds some text or some messages.
+  std::string_view first_filled(Keys keys) const {
+    const auto* found = std::ranges::find_if(keys, [&](std::string_view key) {
+      return has(key) && (at(key).is_string() || at(key).is_list() || at(key).is_dict()) && at(key).is_true();
+    });
+    return found == keys.end() ? std::string_view() : *found;
+  }
   std::string_view key_of_messages() const { return first_of({"messages", "conversations", "conversation"}); }
   bool has(std::string_view key) const { return stated_member(object, key) != nullptr; }
   bool has_string(std::string_view key) const { return has(key) && at(key).is_string(); }
@@ -62,13 +69,22 @@ Example answered(const Line& line, Messages prompt, const std::vector<Messages>&
   return example;
 }
 
+Example read_strings(const Line& line, std::string_view prompt, std::vector<std::string> answers) {
+  if (!line.options.as_chat)
+    return {.prompt = std::string(prompt), .completions = std::move(answers), .could_be_chat = true};
+  std::vector<Messages> turns;
+  turns.reserve(answers.size());
+  for (const std::string& answer : answers) turns.push_back({Message::of("assistant", answer)});
+  return answered(line, {Message::of("user", prompt)}, turns);
+}
+
 Example read_completion(const Line& line) {
   const FormOptions& options = line.options;
   const Value& prompt = line.at(options.prompt_key, "prompt_key");
   const bool has_answer = options.needs_answer || line.has(options.completion_key);
   const Value completion = has_answer ? line.at(options.completion_key, "completion_key") : "";
   if (prompt.is_string() && completion.is_string())
-    return {.prompt = std::string(prompt.string()), .completions = {std::string(completion.string())}};
+    return read_strings(line, prompt.string(), {std::string(completion.string())});
   Messages start = line.messages_at(options.prompt_key, "user");
   return answered(line, std::move(start),
                   {has_answer ? line.messages_at(options.completion_key, "assistant") : Messages()});
@@ -79,7 +95,20 @@ Example read_chat(const Line& line) {
   Conversation chat = conversation_of(line.object, read_messages(line.at(key), key));
   size_t prompt = chat.messages.size();
   while (prompt > 0 && chat.messages[prompt - 1].is_assistant()) --prompt;
+  const std::string_view answer =
+      line.first_filled({line.options.completion_key, "response", "output", "answer"});
+  if (line.options.needs_answer && prompt == chat.messages.size() && !answer.empty())
+    std::ranges::copy(line.messages_at(answer, "assistant"), std::back_inserter(chat.messages));
   return {.chats = {std::move(chat)}, .prompt_messages = prompt};
+}
+
+/// An instruction or a question, with the input that it is about.
+std::string request_at(const Line& line, std::string_view key) {
+  std::string request(line.string_at(key));
+  if (const std::string_view input = line.first_of({"input", "context"});
+      !input.empty() && input != key && !line.string_at(input).empty())
+    request.append(request.empty() ? "" : "\n\n").append(line.string_at(input));
+  return request;
 }
 
 /// The earlier exchanges, then the instruction with its input.
@@ -91,11 +120,7 @@ Messages instruction_of(const Line& line) {
     messages.push_back(Message::of("user", string_member("history", exchange.elements()[0])));
     messages.push_back(Message::of("assistant", string_member("history", exchange.elements()[1])));
   }
-  std::string request(line.string_at("instruction"));
-  if (const std::string_view key = line.first_of({"input", "context"});
-      !key.empty() && !line.string_at(key).empty())
-    request.append(request.empty() ? "" : "\n\n").append(line.string_at(key));
-  messages.push_back(Message::of("user", request));
+  messages.push_back(Message::of("user", request_at(line, "instruction")));
   return messages;
 }
 
@@ -118,13 +143,9 @@ Example read_text(const Line& line) {
                    line.options.prompt_key, line.keys_text());
 }
 
-Example read_plain_pair(const Line& line) {
+Example read_pair_without_prompt(const Line& line) {
   const std::string_view chosen = line.string_at("chosen");
   const std::string_view rejected = line.string_at("rejected");
-  if (line.has(line.options.prompt_key)) {
-    return {.prompt = std::string(line.string_at(line.options.prompt_key)),
-            .completions = {std::string(chosen), std::string(rejected)}};
-  }
   // The prompt ends before a space, or else before a character, so that no word is tokenised in halves.
   size_t size = std::ranges::mismatch(chosen, rejected).in1 - chosen.begin();
   if (const size_t space = chosen.substr(0, size).find_last_of(" \n"); space != std::string_view::npos)
@@ -140,9 +161,18 @@ Example read_pair(const Line& line) {
   std::string_view key = line.key_of_messages();
   if (line.has(prompt_key)) key = prompt_key;
   const bool has_instruction = key.empty() && line.has("instruction");
-  if (line.has_string("chosen") && line.has_string("rejected") && !has_instruction &&
-      (key.empty() || line.has_string(key)))
-    return read_plain_pair(line);
+  if (key.empty() && !has_instruction) key = line.first_filled({"question", "input"});
+  const auto request = [&] {
+    return key == prompt_key ? std::string(line.string_at(key)) : request_at(line, key);
+  };
+  const bool has_request = !key.empty() && line.has_string(key);
+  if (line.has_string("chosen") && line.has_string("rejected") && !has_instruction) {
+    if (key.empty()) return read_pair_without_prompt(line);
+    if (has_request) {
+      return read_strings(line, request(),
+                          {std::string(line.string_at("chosen")), std::string(line.string_at("rejected"))});
+    }
+  }
 
   Messages chosen = line.messages_at("chosen", "assistant");
   Messages rejected = line.messages_at("rejected", "assistant");
@@ -159,6 +189,8 @@ Example read_pair(const Line& line) {
     rejected.erase(rejected.begin(), other_end);
     if (prompt.empty() && key.empty()) reject_without_prompt(line);
     if (prompt.empty()) fail<InputError>(R"("chosen" and "rejected" answer different messages)");
+  } else if (has_request) {
+    prompt = {Message::of("user", request())};
   } else {
     prompt = has_instruction ? instruction_of(line) : line.messages_at(key, "user");
   }

@@ -18,6 +18,10 @@ struct Example {
   std::vector<std::string> completions = {};
   /// Whether it is a text with no prompt, and so no answer that could be right or wrong.
   bool is_text = false;
+  /// Whether the line states its prompt apart, so that `as_chat` would make a chat of it.
+  bool could_be_chat = false;
+
+  bool is_pair() const { return chats.size() + completions.size() == 2; }
 };
 
 inline constexpr const char* kAnyForm = "auto";
@@ -29,6 +33,8 @@ struct FormOptions {
   std::string form = kAnyForm;
   /// When false, as for a prediction, a line need have no answer. What it has of one does not count.
   bool needs_answer = true;
+  /// Makes a user's turn of a prompt that is a string, and the assistant's of its answer.
+  bool as_chat = false;
 };
 
 std::vector<std::string> line_form_names();

@@ -1,5 +1,4 @@
 #include <ramet/core/check.h>
-#include <ramet/data/chat/labels.h>
 #include <ramet/data/chat/sample_encoder.h>
 #include <ramet/data/chat/scored_turns.h>
 
@@ -62,35 +61,13 @@ void require_answer(const Conversation& chat) {
                    has_any ? ": each is in the prompt, or has the weight 0" : "");
 }
 
-/// Templates pass over what they do not know in silence.
-void remark_on_omissions(const Conversation& chat, const jinja::Text& text, std::set<Remark>& remarks) {
-  using enum Source::Part;
-  std::vector<bool> is_shown((chat.messages.size() + 1) * Source::kParts);
-  for (const jinja::Origin origin : text.origins()) is_shown[origin.source] = true;
-  if (chat.tools.is_true() && !is_shown[kOfTools.label()]) remarks.insert(Remark::ToolsNotShown);
-  for (size_t number = 1; const Message& message : chat.messages) {
-    const jinja::Value& content = *message.fields.find_name("content");
-    if (content.is_string() && !is_shown[Source{number, Content}.label()]) {
-      // A system turn may be only a switch, such as "/no_think", which the template writes in its own words.
-      const std::string_view words = io::trim(content.string());
-      if (!words.empty() &&
-          (!message.is_system() || jinja::find(text.view(), words) == std::string_view::npos))
-        remarks.insert(Remark::TextNotShown);
-    }
-    if (message.fields.find_name("tool_calls") != nullptr && !is_shown[Source{number, Calls}.label()])
-      remarks.insert(Remark::CallsNotShown);
-    if (!message.has_known_role()) remarks.insert(Remark::UnknownRole);
-    ++number;
-  }
-}
-
 TokenSequence score(const Conversation& chat, const ChatText& text, const ChatTemplate& chat_template,
-                    std::set<Remark>& remarks) {
+                    Remarks& remarks) {
   const ScoredTurns turns = chat_template.scored_turns(chat, text);
   if (turns.spans.empty()) fail<InputError>("the chat template writes nothing of the assistant's turns");
   if (!turns.have_ends) remarks.insert(Remark::NoEndToken);
-  if (text.quotes_special_token()) remarks.insert(Remark::QuotesSpecialToken);
-  remark_on_omissions(chat, text.text(), remarks);
+  remark_on_text(chat, text, remarks);
+  remark_on_answer(chat, text, remarks);
 
   TokenSequence sequence{text.ids()};
   std::vector<int64_t>& edges = sequence.edges;
@@ -160,8 +137,7 @@ const ChatTemplate& chat_template_of(const LineOptions& options) {
   if (!options.chat_template) {
     fail<InputError>(
         "messages need a chat template, and the tokenizer has none; take an instruction-tuned model, or name "
-        "a Jinja "
-        "file as data.chat_template");
+        "a Jinja file as data.chat_template");
   }
   return *options.chat_template;
 }

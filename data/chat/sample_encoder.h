@@ -1,28 +1,14 @@
 #pragma once
 
+#include <ramet/data/chat/remarks.h>
 #include <ramet/data/chat/samples.h>
 
-#include <set>
-
 namespace ramet::data {
-
-/// What a user should know of a sample.
-enum class Remark : uint8_t {
-  LostTurns,
-  Cut,
-  LeftOut,
-  UnknownRole,
-  TextNotShown,
-  CallsNotShown,
-  ToolsNotShown,
-  NoEndToken,
-  QuotesSpecialToken,
-};
 
 struct EncodedSample {
   /// One for each answer; none if the sample is left out.
   std::vector<TokenSequence> sequences = {};
-  std::set<Remark> remarks = {};
+  Remarks remarks = {};
 };
 
 /// Tokenises an example, and makes it fit the context.

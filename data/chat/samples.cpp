@@ -4,6 +4,7 @@
 #include <ramet/data/jinja/printing.h>
 
 #include <algorithm>
+#include <atomic>
 
 namespace ramet::data {
 namespace {
@@ -19,46 +20,28 @@ uint64_t key_of(const Example& example) {
   return sample_key(std::as_bytes(std::span(text)), {});
 }
 
-/// What happened to some samples, and what follows from it.
-std::pair<std::string, std::string_view> words_for(Remark remark, int64_t context) {
-  const auto of_context = [&](std::string_view what) {
-    return fmt::format("{} the context of {} tokens", what, context);
-  };
-  switch (remark) {
-    case Remark::LostTurns: return {of_context("that lose whole turns to fit"), ""};
-    case Remark::Cut:
-      return {of_context("cut to"), "; scores, exact match included, cover only what is left of them"};
-    case Remark::LeftOut: return {of_context("left out, with no completion within"), ""};
-    case Remark::UnknownRole:
-      return {"with a role other than system, user, assistant and tool", "; such turns are not scored"};
-    case Remark::TextNotShown:
-      return {"with a message that the chat template leaves out", "; the model does not see it"};
-    case Remark::CallsNotShown:
-      return {"with tool calls that the chat template leaves out",
-              "; to learn them, name a template that has them as data.chat_template"};
-    case Remark::ToolsNotShown:
-      return {"with tools that the chat template leaves out", "; the model does not see them"};
-    case Remark::NoEndToken:
-      return {"with an answer that the chat template ends with no special token",
-              "; the model will not learn to stop"};
-    case Remark::QuotesSpecialToken:
-      return {"with a message that spells a special token", "; it stays plain text"};
-  }
-  return {};
+/// Whether the chat template is for a line, which does not get it.
+bool skips_template(const Example& example, const LineOptions& options) {
+  return example.could_be_chat && options.chat_template &&
+         !options.chat_template->has_markers(example.prompt);
 }
 
-Prompt prompt_of(const jinja::Value& line, const LineOptions& options, bool as_chat) {
+Prompt prompt_of(const jinja::Value& line, const LineOptions& options, bool as_chat, Remarks& remarks) {
   FormOptions forms = options.forms;
   forms.needs_answer = false;
   const Example example = read_example(line, forms);
   if (example.chats.empty() && !as_chat) {
+    remark_on_keys(line, example, remarks);
+    remarks.erase(Remark::LabelledBad);
     const TokenSequence plain = encode_plain(example.prompt, "", options);
     return {{plain.ids.begin(), plain.ids.begin() + plain.edges.front()}};
   }
   const Conversation prompt = example.chats.empty()
                                   ? conversation_of(line, {Message::of("user", example.prompt)})
                                   : example.chats.front().until(example.prompt_messages);
-  return {chat_template_of(options).prompt_ids(prompt), /*is_chat=*/true};
+  const ChatText text = chat_template_of(options).encode_prompt(prompt);
+  remark_on_text(prompt, text, remarks);
+  return {{text.ids().begin(), text.ids().end()}, /*is_chat=*/true};
 }
 
 }  // namespace
@@ -73,14 +56,18 @@ LineSamples read_samples(const std::filesystem::path& file, const LineOptions& o
   std::vector<Line> read(lines.size());
   lines.for_each([&](size_t index, const jinja::Value& object) {
     const Example example = read_example(object, options.forms);
-    read[index] = {encode_sample(example, options), key_of(example),
-                   example.chats.size() + example.completions.size() == 2, !example.chats.empty(),
+    EncodedSample sample = encode_sample(example, options);
+    if (!sample.sequences.empty()) {
+      remark_on_keys(object, example, sample.remarks);
+      if (skips_template(example, options)) sample.remarks.insert(Remark::SkipsTemplate);
+    }
+    read[index] = {std::move(sample), key_of(example), example.is_pair(), !example.chats.empty(),
                    example.is_text};
   });
 
   LineSamples result{
       {.are_pairs = !read.empty() && read.front().is_pair, .vocab_size = options.tokenizer.vocab_size()}};
-  std::map<Remark, std::vector<size_t>> remarked;
+  RemarkedLines remarked;
   for (size_t index = 0; index < read.size(); ++index) {
     Line& line = read[index];
     if (line.is_pair != result.are_pairs) {
@@ -102,26 +89,46 @@ LineSamples read_samples(const std::filesystem::path& file, const LineOptions& o
                      read.empty() ? "" : fmt::format(":{}", lines.number(0)), options.context,
                      read.empty() ? "" : ", so nothing is left after cutting");
   }
-  for (const auto& [remark, numbers] : remarked) {
-    const auto [what, consequence] = words_for(remark, options.context);
-    result.warnings.push_back(fmt::format("{}: samples {}: {}, the first on line {}{}", file.string(), what,
-                                          numbers.size(), numbers.front(), consequence));
+  for (const auto& each : remarked) {
+    std::string warning = warning_of_samples(file, each, options.context);
+    if (each.first == Remark::SkipsTemplate) {
+      result.warning_among_chats = std::move(warning);
+    } else {
+      result.warnings.push_back(std::move(warning));
+    }
   }
   return result;
 }
 
-Prompt read_prompt(std::string_view line, const LineOptions& options, bool as_chat) {
-  return prompt_of(parse_json_line(line), options, as_chat);
+bool suits_as_chat(const std::filesystem::path& file, const LineOptions& options) {
+  const JsonLines lines(file, options.encoding);
+  std::atomic<int64_t> lead = 0;
+  lines.for_each([&](size_t /*index*/, const jinja::Value& object) {
+    const Example example = read_example(object, options.forms);
+    if (example.could_be_chat) lead += skips_template(example, options) ? 1 : -1;
+  });
+  return lead > 0;
 }
 
-std::vector<Prompt> read_prompts(const std::filesystem::path& file, const LineOptions& options,
-                                 bool as_chat) {
+Prompt read_prompt(std::string_view line, const LineOptions& options, bool as_chat) {
+  Remarks unused;
+  return prompt_of(parse_json_line(line), options, as_chat, unused);
+}
+
+std::vector<Prompt> read_prompts(const std::filesystem::path& file, const LineOptions& options, bool as_chat,
+                                 const std::function<void(const std::string&)>& warn) {
   const JsonLines lines(file, options.encoding);
   std::vector<Prompt> prompts(lines.size());
+  std::vector<Remarks> remarks(lines.size());
   lines.for_each([&](size_t index, const jinja::Value& object) {
-    prompts[index] = prompt_of(object, options, as_chat);
+    prompts[index] = prompt_of(object, options, as_chat, remarks[index]);
     prompts[index].line = lines.number(index);
   });
+  RemarkedLines remarked;
+  for (size_t index = 0; index < lines.size(); ++index) {
+    for (const Remark remark : remarks[index]) remarked[remark].push_back(lines.number(index));
+  }
+  for (const auto& each : remarked) warn(warning_of_prompts(file, each));
   return prompts;
 }
 

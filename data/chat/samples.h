@@ -6,6 +6,8 @@
 #include <ramet/data/chat/line_forms.h>
 #include <ramet/data/chat/sequences.h>
 
+#include <functional>
+
 namespace ramet::data {
 
 struct LineOptions {
@@ -29,9 +31,13 @@ struct LineSamples : Sequences {
   bool has_texts = false;
   /// About samples that were cut or left out, and about what the template did with them.
   std::vector<std::string> warnings = {};
+  /// About plain prompts that get no template, which is a likely mistake only in a run that has chats too.
+  std::optional<std::string> warning_among_chats = {};
 };
 
 LineSamples read_samples(const std::filesystem::path& file, const LineOptions& options);
+/// Whether there is a template, and most of the plain prompts that `as_chat` would change lack its markers.
+bool suits_as_chat(const std::filesystem::path& file, const LineOptions& options);
 
 struct Prompt {
   /// They are never cut. There are none only for an empty string and a tokenizer that adds nothing.
@@ -45,7 +51,7 @@ struct Prompt {
 /// What a line of any form asks, without the answer that it may have. `as_chat` makes a user's turn of a
 /// plain string.
 Prompt read_prompt(std::string_view line, const LineOptions& options, bool as_chat = false);
-std::vector<Prompt> read_prompts(const std::filesystem::path& file, const LineOptions& options,
-                                 bool as_chat = false);
+std::vector<Prompt> read_prompts(const std::filesystem::path& file, const LineOptions& options, bool as_chat,
+                                 const std::function<void(const std::string&)>& warn);
 
 }  // namespace ramet::data

@@ -119,6 +119,79 @@ def test_tool_calls_as_openai_and_sharegpt_write_them(ramet, tmp_path):
     assert found["warnings"] == []
 
 
+def test_a_result_that_is_no_string_is_written_as_json(ramet, tmp_path):
+    def chat(result) -> list[dict]:
+        return [*turns("21"), {"role": "tool", "content": result}, {"role": "assistant", "content": "21"}]
+
+    def printing(result: str) -> str:
+        return PLAIN.replace(
+            "{% else %}{{ m.content }}", "{% else %}{{ RESULT if m.role == 'tool' else m.content }}"
+        ).replace("RESULT", f"({result})")
+
+    results = [{"of": "é", "rain": False, "wind": None}, [1, True], 21, {}]
+    right = [expected(PLAIN, chat(json.dumps(result, ensure_ascii=False))) for result in results]
+    for result in [
+        "m.content",
+        "'' + m.content",
+        "m.content if m.content is string else ''",
+        "m.content | tojson",
+    ]:
+        set_up(tmp_path, as_lines([chat(each) for each in results]), printing(result))
+        found = check(ramet)
+        assert (ids_and_masks(found["samples"]), found["warnings"]) == (right, []), result
+    set_up(tmp_path, as_lines([chat(results[0])]), printing("m.content.of"))
+    assert samples(ramet) == [expected(PLAIN, chat("é"))]
+    set_up(tmp_path, as_lines([chat(each) for each in results]), printing("''"))
+    assert_mentions(check(ramet)["warnings"][0], "a message that the chat template leaves out: 4,")
+
+
+def test_plain_strings_become_chats_or_give_a_warning(ramet, tmp_path):
+    def warnings(*settings: str) -> list[str]:
+        return check(ramet, *settings)["warnings"]
+
+    line = {"prompt": QUESTION, "completion": ANSWER}
+    set_up(tmp_path, [line, line | {"system": "s"}, {"text": "a"}])
+    assert samples(ramet, "as_chat=true") == [
+        expected(PLAIN, turns(QUESTION, ANSWER)),
+        expected(PLAIN, turns(QUESTION, ANSWER, system="s")),
+        plain("", "a"),
+    ]
+    assert warnings("as_chat=true") == []
+    (warning,) = warnings()
+    assert_mentions(warning, '"system"', "line 2", "data.as_chat")
+
+    marked = {"prompt": f"{chats.OPEN}user\na{CLOSE}", "completion": "b"}
+    chats.write_lines(tmp_path / "chats.jsonl", [*as_lines(CONVERSATIONS[:1]), marked, {"text": "a"}, line])
+    (warning,) = warnings()
+    assert_mentions(warning, "no chat template: 1,", "line 4", "data.as_chat")
+    assert warnings("as_chat=false") == []
+
+
+def test_a_bad_label_gives_a_warning(ramet, tmp_path):
+    set_up(
+        tmp_path, [{"prompt": turns("a"), "completion": "b", "label": label} for label in [True, 0, False]]
+    )
+    (warning,) = check(ramet)["warnings"]
+    assert_mentions(warning, '"label": false: 1,', "line 3")
+
+
+def test_thoughts_that_the_last_answer_loses_give_a_warning(ramet, tmp_path):
+    reasoned = [
+        *turns("a"),
+        {"role": "assistant", "content": "b", "reasoning_content": "c", "reasoning": "c"},
+    ]
+    kept = [turns("a", "<think>b</think>c", "d", "<think>\n\n</think>\u00a0e "), turns("a", "<b>[c] d")]
+    lines = as_lines([*kept, turns("a", "<think>\nb\n</think>\n\n<i>c</i>"), reasoned])
+    for answer, lost in [
+        ("m.content.split('</think>')[-1] | trim", ["out: 2, the first on line 3"]),
+        ("m.content", ["out: 1, the first on line 4"]),
+        ("m.reasoning_content ~ m.content.replace('<think>', '<thought>') | upper", []),
+    ]:
+        set_up(tmp_path, lines, PLAIN.replace("«{{ m.content }}", "{{ " + answer + " }}"))
+        for warning, fragment in zip(check(ramet)["warnings"], lost, strict=True):
+            assert_mentions(warning, "thoughts", fragment)
+
+
 def test_each_form_of_a_line(ramet, tmp_path):
     long = turns("a", "b", QUESTION, ANSWER, system="s")
     cases = [
@@ -137,6 +210,9 @@ def test_each_form_of_a_line(ramet, tmp_path):
             {"messages": [each | {"weight": int(each is long[-1])} for each in long]},
             with_last_turn_scored(long),
         ),
+        ({"messages": long[:-1], "completion": ANSWER}, expected(PLAIN, long)),
+        ({"messages": long[:-1], "completion": "", "response": long[-1:]}, expected(PLAIN, long)),
+        ({"messages": long, "response": "repeated"}, expected(PLAIN, long)),
         ({"messages": long, "prompt": "a", "chosen": None}, expected(PLAIN, long)),
         ({"prompt": QUESTION, "completion": ANSWER, "messages": long}, plain(QUESTION, ANSWER)),
         ({"text": QUESTION}, plain("", QUESTION)),
@@ -188,6 +264,9 @@ def test_each_form_of_a_pair(ramet, tmp_path):
     cases = [
         ({"prompt": "the title:", "chosen": " upper", "rejected": " under"}, as_strings),
         ({"chosen": "the title: upper", "rejected": "the title: under"}, as_strings),
+        ({"question": "the title:", "chosen": " upper", "rejected": " under"}, as_strings),
+        ({"input": "the title:", "chosen": " upper", "rejected": " under"}, as_strings),
+        ({"input": "", "chosen": "the title: upper", "rejected": "the title: under"}, as_strings),
         ({"prompt": prompt, "chosen": good, "rejected": bad}, as_chats),
         ({"prompt": prompt, "chosen": ANSWER, "rejected": "no"}, as_chats),
         ({"chosen": prompt + good, "rejected": prompt + bad}, as_chats),
@@ -219,7 +298,12 @@ def test_each_form_of_a_pair(ramet, tmp_path):
     assert pairs() == [pair for _, pair in cases]
     # Only the chosen side is too long, but both must answer the same prompt.
     shorter = [with_last_turn_scored(turns(QUESTION, system="s") + answer) for answer in [good, bad]]
-    assert pairs(f"context={len(as_chats[1]['ids'])}")[2] == shorter
+    assert pairs(f"context={len(as_chats[1]['ids'])}")[5] == shorter
+
+    line = {"system": "s", "question": "a", "input": "b", "chosen": ANSWER, "rejected": "no"}
+    chats.write_lines(tmp_path / "chats.jsonl", [line, cases[1][0]])
+    asked = turns("a\n\nb", system="s")
+    assert pairs("as_chat=true") == [[expected(PLAIN, asked + answer) for answer in [good, bad]], as_strings]
 
 
 def test_a_long_chat_loses_whole_turns(ramet, tmp_path):
@@ -272,7 +356,7 @@ def test_bad_lines_are_named_with_their_cause(ramet, tmp_path):
         ({"instruction": "a", "answer": "b"}, '"output"', '"answer"'),
         ({"question": "a"}, '"question"', '"messages"', "prompt_key"),
         ({"prompt": "a", "chosen": "b", "rejected": "c"}, "unlike line 1"),
-        ({"question": "a", "chosen": "b", "rejected": "c"}, "prompt_key", '"question"'),
+        ({"topic": "a", "chosen": "b", "rejected": "c"}, "prompt_key", '"topic"'),
     ]:
         chats.write_lines(tmp_path / "chats.jsonl", [message(), message(), line])
         assert_mentions(ramet("check", "net.json", status=2).stderr, "chats.jsonl:3:", *fragments)
@@ -335,6 +419,27 @@ def test_a_run_keeps_its_own_template_and_its_end_token(ramet, tmp_path):
         total += sum(sample["scored"]) * model(ids, labels=ids.where(scored, -100)).loss.item()
         count += sum(sample["scored"])
     assert ramet.json("eval", "run")["loss"] == pytest.approx(total / count, abs=1e-5)
+
+
+def test_a_later_run_warns_of_an_edited_template_and_of_plain_strings(ramet, tmp_path):
+    set_up(tmp_path, as_lines(CONVERSATIONS))
+    ramet("train", "net.json")
+    config = json.loads((tmp_path / "net.json").read_text())
+    del config["data"]["tokenizer"]
+    (tmp_path / "next.json").write_text(json.dumps(config | {"init": {"weights": "run"}, "output": "next"}))
+    assert "template" not in ramet("train", "next.json").stderr
+
+    (tmp_path / "base" / "chat_template.jinja").write_text(chats.untagged(chats.INDEXED))
+    for name in ["net.json", "next.json"]:
+        resumed = ramet("train", name, "--resume", "--set", "train.steps=3")
+        assert_mentions(resumed.stderr, "checkpoint's chat template", str(tmp_path / "base"))
+    assert_mentions(ramet("check", "next.json").stderr, "checkpoint's chat template", "data.tokenizer")
+    found = ramet.json("check", "next.json", "--samples", 1, "--set", "data.tokenizer=base")
+    assert ids_and_masks(found["samples"]) == [expected(chats.INDEXED, CONVERSATIONS[0])]
+    assert found["warnings"] == []
+
+    chats.write_lines(tmp_path / "chats.jsonl", [{"prompt": QUESTION, "completion": ANSWER}])
+    assert_mentions(ramet("check", "next.json").stderr, "data.as_chat", "init.weights was trained on chats")
 
 
 def test_a_run_keeps_its_date(ramet, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import pty
 import pytest
 import transformers
 
+import chats
 import hugging_face as hf
 from runs import assert_mentions, last
 
@@ -163,8 +164,8 @@ def test_a_bad_prompt_is_named_and_leaves_no_output(ramet, judge, tmp_path):
 
 
 def test_the_config_of_init_trains_and_the_run_needs_no_source(ramet, judge, tmp_path):
-    chats = [[user(f"the count of {n}"), {"role": "assistant", "content": "the title"}] for n in range(24)]
-    (tmp_path / "chats.jsonl").write_text("".join(json.dumps({"messages": each}) + "\n" for each in chats))
+    asked = [[user(f"the count of {n}"), {"role": "assistant", "content": "the title"}] for n in range(24)]
+    (tmp_path / "chats.jsonl").write_text("".join(json.dumps({"messages": each}) + "\n" for each in asked))
     assert_mentions(ramet("init", "chat", "--data", "chats.jsonl", status=2).stderr, "--model")
     (tmp_path / "chat.json").write_text(
         ramet("init", "chat", "--data", "chats.jsonl", "--model", "base").stdout
@@ -180,3 +181,54 @@ def test_the_config_of_init_trains_and_the_run_needs_no_source(ramet, judge, tmp
         "chat", "runs/chat", "--set", "data.chat_template=gone/chat_template.jinja", input="", status=2
     )
     assert_mentions(done.stderr, "--chat-template-file")
+
+
+
+
+def init_chat(ramet, tmp_path, lines: list[dict], *settings: str, status: int = 0):
+    chats.write_lines(tmp_path / "chats.jsonl", lines)
+    options = [f"--set={each}" for each in settings]
+    return ramet("init", "chat", "--data", "chats.jsonl", "--model", "base", *options, status=status)
+
+
+def test_init_makes_chats_of_plain_strings_and_predict_follows(ramet, judge, tmp_path):
+    marked = init_chat(ramet, tmp_path, [{"prompt": f"u:the{hf.STOP}a:", "completion": "of"}])
+    assert "as_chat" not in marked.stdout
+    assert "without the chat template" in marked.stderr
+
+    line = {"system": "the", "prompt": "the count of", "completion": "of", "label": False}
+    done = init_chat(
+        ramet, tmp_path, [line], "train.steps=1", "optimizer.lr=1e-12", "train.frozen_dtype=float32"
+    )
+    assert_mentions(done.stderr, "sets as_chat", '"label": false')
+    assert '"system"' not in done.stderr
+    (tmp_path / "chat.json").write_text(done.stdout)
+    ramet("train", "chat.json")
+
+    chats.write_lines(tmp_path / "in.jsonl", [line, {"messages": [user("of")], "tools": [{"name": "f"}]}])
+    predicted = ramet("predict", "runs/chat", "in.jsonl", "-o", "out.jsonl", *GREEDY)
+    assert_mentions(predicted.stderr, "tools that the chat template leaves out", "line 2")
+    assert "label" not in predicted.stderr
+    first = json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0])
+    asked = [{"role": "system", "content": "the"}, user("the count of")]
+    assert first["completion"] == judge.answer(asked)["content"]
+
+
+def test_init_takes_the_options_that_its_errors_name(ramet, judge, tmp_path):
+    (tmp_path / "base/chat_template.jinja").rename(tmp_path / "own.jinja")
+    lines = [{"q": f"the {n}", "completion": "of"} for n in range(24)]
+    assert "--set data.prompt_key=" in init_chat(ramet, tmp_path, lines, status=2).stderr
+    asked = ["data.prompt_key=q", "data.as_chat=true"]
+    assert "--set data.chat_template=" in init_chat(ramet, tmp_path, lines, *asked, status=2).stderr
+    assert "--set data.nope" in init_chat(ramet, tmp_path, lines, "data.nope=1", status=2).stderr
+
+    done = init_chat(ramet, tmp_path, lines, *asked, "data.chat_template=own.jinja", "data.validation=null")
+    assert json.loads(done.stdout)["data"]["chat_template"] == str(tmp_path / "own.jinja")
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere/chat.json").write_text(done.stdout)
+    (sample,) = ramet.json("check", "elsewhere/chat.json", "--samples", 1)["samples"]
+    chat = [user("the 0"), {"role": "assistant", "content": "of"}]
+    assert sample["ids"] == judge.tokenizer.apply_chat_template(chat, return_dict=False)
+
+    other = ramet.json("init", "text", "--set", "optimizer.lr=0.5", "--set", "train.epochs=2")
+    assert (other["optimizer"]["lr"], other["train"]["epochs"], "steps" in other["train"]) == (0.5, 2, False)

@@ -94,7 +94,8 @@ int64_t write_completions(TextModel& model, const fs::path& input, const fs::pat
   if (std::error_code error; fs::equivalent(input, output, error))
     fail<InputError>("{}: the output would overwrite the input", output.string());
   if (settings.as_chat) model.chat_template();
-  const std::vector<data::Prompt> prompts = data::read_prompts(input, model.line_options(), settings.as_chat);
+  const std::vector<data::Prompt> prompts =
+      data::read_prompts(input, model.line_options(), settings.as_chat, settings.warn);
   if (prompts.empty()) fail<InputError>("{}: it has no prompts", input.string());
   const std::vector<std::string> objects = read_objects(input, model.line_options().encoding);
   RAMET_CHECK(objects.size() == prompts.size(), "{}: the file changed while it was read", input.string());

@@ -1,11 +1,14 @@
 #include <fmt/format.h>
 #include <ramet/io/files.h>
 #include <ramet/io/text/text.h>
+#include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/chat.h>
 #include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_jsonl.h>
 #include <ramet/train/types/text_encoding.h>
+#include <ramet/train/types/warm_start.h>
 
 #include <algorithm>
 
@@ -15,6 +18,7 @@ namespace {
 using hugging_face::kChatDateKey;
 
 constexpr const char* kTemplateOption = "chat_template";
+constexpr const char* kAsChatOption = "as_chat";
 
 std::string read_template(const Json& option) {
   return blame(option,
@@ -35,10 +39,41 @@ void open_template(const Json& option, bool is_new_run, const data::Tokenizer& t
   }
 }
 
-bool prints_date(const data::ChatTemplate& chat_template) {
-  return std::ranges::any_of(chat_template.sources(), [](const auto& entry) {
-    return entry.second.find("strftime_now") != std::string::npos;
-  });
+/// The folder or the file that a run's tokenizer came from, through any earlier runs that handed it on.
+/// Nothing if it is not at hand, or if one of those runs had a template of its own.
+std::optional<Json> origin_of_template(Json section) {
+  constexpr int kMostRuns = 16;
+  for (int run = 0; run < kMostRuns && section.has("tokenizer") && !section.has(kTemplateOption); ++run) {
+    const Json option = section["tokenizer"];
+    if (option == kByteTokenizer || !hub::is_at_hand(option.string(), hub::Need::Settings)) break;
+    if (hugging_face::is_there(
+            (hub::folder_of(option, hub::Need::Settings) / hugging_face::kTokenizerConfigFile).string()))
+      return option;
+    std::vector<std::string> unused;
+    const std::optional<WarmStart> earlier = find_warm_start(
+        Json::Object{{"init", Json::Object{{"weights", option}, {"skip", Json::Array()}}}}, unused);
+    if (!earlier) return option;
+    section = earlier->source.config["data"];
+  }
+  return std::nullopt;
+}
+
+void warn_of_other_template(const Json& section, const data::ChatTemplate& kept, bool is_new_run,
+                            std::vector<std::string>& warnings) {
+  try {
+    const std::optional<Json> origin = origin_of_template(section);
+    if (!origin) return;
+    Preprocessing stated;
+    const data::Tokenizer tokenizer =
+        hugging_face::keep_tokenizer(hub::folder_of(*origin, hub::Need::Settings), {}, stated);
+    const std::optional<data::ChatTemplate> now = hugging_face::chat_template(stated, tokenizer);
+    if (!now || now->sources() == kept.sources()) return;
+    warnings.push_back(fmt::format(
+        "going on with the checkpoint's chat template, which is not that of {}{}", origin->string(),
+        is_new_run ? "; to take that one, name the folder as data.tokenizer" : ""));
+  } catch (const InputError&) {
+    return;  // The run does not need the folder.
+  }
 }
 
 LoadedData load_jsonl(const Json& section, const DataContext& context) {
@@ -58,12 +93,14 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
   int64_t positions = 0;
   bool has_chats = false;
   bool has_completions = false;
+  std::vector<std::string> warnings_among_chats;
   const auto read = [&](const Json& file) {
     data::LineSamples found = blame(file, [&] { return data::read_samples(file.string(), options); });
     positions = std::max(positions, found.longest);
     has_chats |= found.has_chats;
     has_completions |= found.has_completions;
     std::ranges::copy(found.warnings, std::back_inserter(loaded.warnings));
+    if (found.warning_among_chats) warnings_among_chats.push_back(*found.warning_among_chats);
     return found;
   };
   std::optional<data::LineSamples> train;
@@ -73,12 +110,23 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
   const data::LineSamples& scored = validation ? *validation : *train;
   loaded.reports_exact_match = !scored.has_texts && !scored.are_pairs;
 
+  const WarmStart* start = context.warm_start;
+  const bool follows_chats = start != nullptr && start->source.preprocessing.values.has(kHasChatsKey);
+  if ((has_chats || follows_chats) && !section.has(kAsChatOption)) {
+    for (const std::string& warning : warnings_among_chats) {
+      loaded.warnings.push_back(fmt::format(
+          "{} ({} chats)", warning, has_chats ? "the data also has" : start->key + " was trained on"));
+    }
+  }
+  if (has_chats && context.needs_train && (start != nullptr || !is_new_run))
+    warn_of_other_template(section, *options.chat_template, is_new_run, loaded.warnings);
+
   if (has_completions && options.end_token)
     hugging_face::note_end_token(*options.end_token, loaded.preprocessing);
   if (has_chats) hugging_face::note_end_of_turn(*options.chat_template, loaded.preprocessing);
   values.erase(kHasChatsKey);
   if (has_chats) values.set(kHasChatsKey, true);
-  if (takes_today && !(has_chats && prints_date(*options.chat_template))) values.erase(kChatDateKey);
+  if (takes_today && !(has_chats && options.chat_template->prints_date())) values.erase(kChatDateKey);
   if (takes_today && is_new_run && values.has(kChatDateKey)) {
     loaded.warnings.push_back(fmt::format(
         "the chat template prints today's date, which the run keeps; to repeat the run on another day, set "
@@ -101,7 +149,8 @@ data::LineOptions line_options(const Json& section, const Preprocessing& preproc
   if (!section.has("prompt_key")) return options;
   options.forms = {.prompt_key = section["prompt_key"].string(),
                    .completion_key = section["completion_key"].string(),
-                   .form = section.has("form") ? section["form"].string() : data::kAnyForm};
+                   .form = section.has("form") ? section["form"].string() : data::kAnyForm,
+                   .as_chat = section.has(kAsChatOption) && section[kAsChatOption].boolean()};
   options.context = section["context"].integer();
   const std::vector<int64_t> ends = hugging_face::end_tokens(preprocessing, tokenizer);
   if (section["append_eos"].boolean() && !ends.empty()) options.end_token = ends.front();
@@ -120,6 +169,11 @@ void add_jsonl_data(DataRegistry& types) {
            "fits."},
           {"prompt_key", string(), "prompt", "The key of a line's prompt."},
           {"completion_key", string(), "completion", "The key of its completion."},
+          {kAsChatOption, boolean(), kUnset,
+           "Makes a user's turn of a prompt that is a string, and the assistant's of its answer. By default "
+           "they "
+           "get no chat template, with a warning if the run has chats or follows one that had.",
+           "", OnResume::CompareContent},
           {"context", integer({.min = 1, .max = 1e9}), 1024,
            "The most tokens in one sample. A longer chat loses whole turns where it can."},
           {"append_eos", boolean(), true,
