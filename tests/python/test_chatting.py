@@ -183,8 +183,6 @@ def test_the_config_of_init_trains_and_the_run_needs_no_source(ramet, judge, tmp
     assert_mentions(done.stderr, "--chat-template-file")
 
 
-
-
 def init_chat(ramet, tmp_path, lines: list[dict], *settings: str, status: int = 0):
     chats.write_lines(tmp_path / "chats.jsonl", lines)
     options = [f"--set={each}" for each in settings]
