@@ -13,6 +13,7 @@ ramet_add_layer(train
     experiment/run_modules.cpp experiment/sample_layout.cpp experiment/scoring.cpp experiment/virtual_replicas.cpp
     experiment/weights.cpp
     experiment/adapter.cpp hugging_face/adapter_config.cpp serving/peft_export.cpp
+    run/export_history.cpp serving/peft_base.cpp
     hub/address.cpp hub/cache.cpp hub/client.cpp hub/download.cpp hub/hub.cpp hub/listing.cpp hub/model_path.cpp
     hub/settings.cpp
     hugging_face/chat.cpp

@@ -44,6 +44,12 @@ FAMILIES = {
     "gemma3_text": LLAMA
     | {"num_hidden_layers": 6, "head_dim": 8, "query_pre_attn_scalar": 12, "sliding_window": WINDOW},
 }
+VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+MULTIMODAL_GEMMA = {
+    "text_config": FAMILIES["gemma3_text"] | SPECIAL_IDS,
+    "vision_config": VISION | {"image_size": 8, "patch_size": 4},
+    "mm_tokens_per_image": 4,
+}
 IDS = labels(VOCAB_SIZE, 6, 21)
 CHAT_TEMPLATE = "{% for message in messages %}[{{ message['content'] }}]{% endfor %}"
 

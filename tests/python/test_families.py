@@ -225,15 +225,7 @@ def test_what_is_not_implemented_is_refused_by_name(ramet, tmp_path):
 
 @pytest.mark.parametrize("older_names", [True, False])
 def test_a_multimodal_gemma_gives_its_text_model(ramet, tmp_path, older_names):
-    vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    model = hf.save_model(
-        tmp_path / "base",
-        "gemma3",
-        text_config=hf.FAMILIES["gemma3_text"] | hf.SPECIAL_IDS,
-        vision_config=vision | {"image_size": 8, "patch_size": 4},
-        mm_tokens_per_image=4,
-        tie_word_embeddings=older_names,
-    )
+    model = hf.save_model(tmp_path / "base", "gemma3", **hf.MULTIMODAL_GEMMA, tie_word_embeddings=older_names)
     model.save_pretrained(tmp_path / "base", save_original_format=older_names)
     names = load_file(tmp_path / "base/model.safetensors")
     assert any(name.startswith("language_model.") for name in names) == older_names

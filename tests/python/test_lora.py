@@ -88,9 +88,10 @@ def test_a_target_that_cannot_be_adapted_is_named(ramet, tmp_path):
         assert_mentions(refusal.stderr, "lora.targets", target, problem)
 
 
-def test_the_shipped_config_lowers_the_validation_loss(ramet, tmp_path):
+def test_the_shipped_config_lowers_the_validation_loss(ramet, hub, tmp_path):
     shutil.copytree(ROOT / "configs", tmp_path / "configs")
-    hf.save_model(tmp_path / "pretrained" / "distilgpt2", "gpt2")
+    hf.save_model(tmp_path / "base", "gpt2")
+    hub.publish("distilbert/distilgpt2", tmp_path / "base")
     subprocess.run([sys.executable, ROOT / "examples" / "dates.py"], cwd=tmp_path, check=True)
     config = "configs/distilgpt2-lora.json"
     before = ramet.json("train", config, "--set", "train.steps=0", "--output", "before")["metrics"]

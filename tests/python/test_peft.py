@@ -1,16 +1,18 @@
 """LoRA adapters to and from PEFT, which judges both ways."""
 
 import json
+import re
 import shutil
 
 import peft
 import pytest
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from hugging_face import (
     CHAT_TEMPLATE,
+    MULTIMODAL_GEMMA,
     assert_close,
     edit_json,
     greedy_text,
@@ -22,7 +24,7 @@ from hugging_face import (
     small_tokenizer,
     write_tuning_config,
 )
-from runs import assert_mentions, last, write_config
+from runs import ROOT, assert_mentions, last, write_config
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -71,6 +73,15 @@ def save_adapter(folder, family="llama", settings=None, **options):
         ),
         ("llama", {}, {"unfreeze": "lm_head.*"}, {"modules_to_save": None}),
         ("gpt2", {}, {"targets": "c_fc", "unfreeze": "*.bias"}, {"bias": "lora_only"}),
+        (
+            "gemma3",
+            MULTIMODAL_GEMMA,
+            {"targets": "layers.1.*.q_proj", "unfreeze": "model.norm.*"},
+            {
+                "target_modules": ["model.language_model.layers.1.self_attn.q_proj"],
+                "modules_to_save": ["model.language_model.norm"],
+            },
+        ),
     ],
 )
 def test_peft_loads_an_export_and_so_do_we(ramet, tmp_path, family, settings, lora, expected):
@@ -250,3 +261,123 @@ def test_what_does_not_fit_is_refused_by_name(ramet, tmp_path):
     assert_refused("whose weight is tied")
     save_adapter(tmp_path, target_modules=["embed_tokens"])
     assert_refused("lora_embedding_")
+
+
+def test_an_adapter_of_a_multimodal_model_comes_in_and_goes_out(ramet, tmp_path):
+    patterns = {"rank_pattern": {r"^model\.language_model\.layers\.0.*q_proj": 2}}
+    model = save_adapter(tmp_path, "gemma3", MULTIMODAL_GEMMA, target_modules=ATTENTION, **patterns)
+    assert_mentions(ramet("export", "adapter", "--format", "hf", "-o", "merged").stderr, "vision_tower")
+    assert_close(logits(load_model(tmp_path / "merged")), logits(model))
+
+    # The export needs only the checkpoint to know the names.
+    write_tuning_config(tmp_path, init={"weights": "adapter"}, lora={"rank": 4})
+    ramet("train", "net.json")
+    (tmp_path / "base").rename(tmp_path / "away")
+    ramet("export", "run", "--format", "peft", "-o", "second")
+    (tmp_path / "away").rename(tmp_path / "base")
+    second = with_peft(tmp_path, "second")
+    assert_close(logits(second), logits(model))
+    assert not any("vision_tower" in name and "lora" in name for name in second.state_dict())
+
+    # Before Transformers 4.52, the text model had its own head.
+    file = tmp_path / "second/adapter_model.safetensors"
+    older = {
+        n.replace("model.language_model.", "language_model.model."): t for n, t in load_file(file).items()
+    }
+    save_file({name: tensor.clone() for name, tensor in older.items()}, file)
+    ramet("export", "second", "--format", "hf", "-o", "older")
+    assert_close(logits(load_model(tmp_path / "older")), logits(model))
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_an_adapter_of_a_model_without_its_head(ramet, tmp_path, family):
+    model = save_model(tmp_path / "base", family, **TIED)
+    model.base_model.save_pretrained(tmp_path / "base")
+    options = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+    peft.get_peft_model(model.base_model, options).save_pretrained(tmp_path / "adapter")
+    write_tuning_config(tmp_path, init={"weights": "adapter"}, lora={"rank": 2})
+    ramet("train", "net.json")
+    assert_close(our_outputs(ramet), logits(model))
+    assert ramet("export", "run", "--format", "peft", "-o", "second").stderr == ""
+    assert_close(logits(with_peft(tmp_path, "second")), logits(model))
+
+
+@pytest.mark.parametrize(
+    ("family", "frozen_dtype"), [("llama", "float32"), ("llama", "bfloat16"), ("gpt2", "int4")]
+)
+def test_a_base_that_has_changed_is_not_named(ramet, tmp_path, family, frozen_dtype):
+    def export():
+        warnings = ramet("export", "run", "--format", "peft", "-o", "adapter").stderr
+        return peft.PeftConfig.from_pretrained(tmp_path / "adapter").base_model_name_or_path, warnings
+
+    save_model(tmp_path / "source", family, **({"n_embd": 32} if family == "gpt2" else {}))
+    ramet("export", "source", "--format", "hf", "-o", "base")
+    write_tuning_config(tmp_path, lora={}, train=TRAIN | {"frozen_dtype": frozen_dtype})
+    ramet("train", "net.json")
+    name, warnings = export()
+    assert name == str(tmp_path / "base") and "changed" not in warnings and "config.json" not in warnings
+
+    config = tmp_path / "base/config.json"
+    original = config.read_text()
+    epsilon = "layer_norm_epsilon" if family == "gpt2" else "rms_norm_eps"
+    edit_json(config, **{epsilon: 0.5})
+    assert_mentions(export()[1], "PEFT will give other outputs", epsilon)
+    config.write_text(original)
+
+    assert_mentions(ramet("export", "run", "--format", "hf", "-o", "base").stderr, "applied twice")
+    name, warnings = export()
+    assert name is None
+    assert_mentions(warnings, "base has changed", ".weight differs")
+
+    tensors = load_file(tmp_path / "source/model.safetensors")
+    save_file({name: tensors[name] for name in sorted(tensors)[:-1]}, tmp_path / "base/model.safetensors")
+    assert_mentions(export()[1], "is missing")
+
+
+def write_pairs_config(folder, **sections):
+    lines = [json.dumps({"prompt": f"the {number} of", "completion": " the"}) for number in range(12)]
+    (folder / "pairs.jsonl").write_text("\n".join(lines))
+    write_tuning_config(
+        folder, data={"type": "jsonl", "train": "pairs.jsonl", "validation": 0.25}, **sections
+    )
+
+
+def test_a_warm_start_from_an_export_doubts_its_held_out_samples(ramet, tmp_path):
+    def doubts(*assignments):
+        done = ramet("check", "net.json", *(f"--set={each}" for each in assignments))
+        return "cannot tell which samples" in done.stderr
+
+    def export(source, form, output):
+        ramet("export", source, "--format", form, "-o", output)
+        return output
+
+    save_model(tmp_path / "base", "llama")
+    write_pairs_config(tmp_path, lora={})
+    ramet("train", "net.json", "-o", "untrained")
+    ramet("train", "net.json", "--set", "train.steps=1")
+    assert doubts(f"init.weights={export('run', 'peft', 'adapter')}")
+    assert doubts(f"model.path={export('run', 'hf', 'whole')}")
+    assert doubts("init.weights=whole/model.safetensors")
+    assert doubts('task={"type": "distill", "teacher": "whole"}')
+    assert doubts(f"model.path={export('adapter', 'hf', 'merged')}")
+    assert not doubts("model.path=whole", "data.validation=null")
+    assert not doubts(f"model.path={export('untrained', 'hf', 'copy')}")
+    assert not doubts(f"model.path={export('base', 'hf', 'converted')}")
+
+    ramet("train", "net.json", "--set", "model.path=whole", "-o", "later")
+    shutil.rmtree(tmp_path / "whole")
+    assert_mentions(ramet("eval", "later").stderr, "cannot tell which samples")
+
+
+def test_the_documented_recipe_stops_where_the_run_does(ramet, tmp_path, monkeypatch):
+    save_model(tmp_path / "base", "llama", eos_token_id=0)
+    write_pairs_config(tmp_path, lora={})
+    ramet("train", "net.json")
+    ramet("export", "run", "--format", "peft", "-o", "adapter")
+    recipe = re.search(r"```python\n(model = peft.*?)```", (ROOT / "docs/export.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    loaded = {"peft": peft, "transformers": transformers}
+    exec(recipe[1], loaded)
+    end = loaded["tokenizer"].eos_token_id
+    ids = loaded["model"].generate(torch.tensor([[1]]), max_new_tokens=4, sequence_bias=[[[end], 100.0]])
+    assert ids.tolist() == [[1, end]]

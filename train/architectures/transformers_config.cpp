@@ -206,9 +206,10 @@ Json read_config(const Json& whole, const Json& dropout) {
   ConfigReader file(contents);
   Json model = read_model(form, file, architecture.declaration.name, rates);
   if (const Json& type = whole["model_type"]; type != form.model_type) {
-    warn_once("text_config", fmt::format("{}: Ramet reads only the text model of a {} folder, so an export "
-                                         "is a {} model and takes no images",
-                                         type.origin().str(), type.string(), form.model_type));
+    warn_once("text_config",
+              fmt::format("{}: Ramet reads only the text model of a {} folder, so an hf export "
+                          "is a {} model and takes no images",
+                          type.origin().str(), type.string(), form.model_type));
   }
   for (const std::string& key : form.ignored_flags) {
     if (const Json flag = file.take(key); flag == true)

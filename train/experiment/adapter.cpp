@@ -21,35 +21,57 @@ namespace fs = std::filesystem;
 using namespace hugging_face;
 
 struct Update {
+  /// PEFT's name for the layer, which its patterns go by.
+  std::string stored_name;
   Tensor a;
   Tensor b;
 };
 
 struct AdapterFile {
-  /// By the names of their layers.
+  /// By the names that their layers have in our model.
   std::map<std::string, Update> updates;
   /// These take the place of the base model's tensors.
   std::map<std::string, Tensor> saved;
 };
 
-AdapterFile read_adapter(const fs::path& folder) {
+/// The adapter may be for a class that has our model without its head, or as one part among others.
+AdapterFile read_adapter(const fs::path& folder, const Renaming& rename) {
   if (!is_there(folder / kAdapterWeightsFile) && is_there(folder / "adapter_model.bin"))
     fail<InputError>("its weights are a Python pickle, which Ramet never loads; save it again with PEFT");
+  constexpr std::string_view kWeight = ".weight";
   AdapterFile file;
+  std::string passed_over;
   for (const auto& [stored, tensor] : read_tensors(folder / kAdapterWeightsFile)) {
     std::string name = stored.starts_with(kAdapterPrefix) ? stored.substr(kAdapterPrefix.size()) : stored;
-    if (name.ends_with(kLoraA)) {
-      file.updates[name.substr(0, name.size() - kLoraA.size())].a = tensor;
-    } else if (name.ends_with(kLoraB)) {
-      file.updates[name.substr(0, name.size() - kLoraB.size())].b = tensor;
-    } else if (name.find(".lora_") != std::string::npos) {
-      fail<InputError>("Ramet adapts only linear layers, with plain LoRA, and the adapter has {}", name);
-    } else {
+    const size_t factor = name.rfind(".lora_");
+    if (factor == std::string::npos) {
       if (const size_t at = name.find(kBaseLayer); at != std::string::npos) name.erase(at, kBaseLayer.size());
-      file.saved[name] = tensor;
+      if (const std::optional<std::string> ours = rename(name)) file.saved[*ours] = tensor;
+      continue;
     }
+    const std::string layer = name.substr(0, factor);
+    const std::optional<std::string> weight = rename(layer + std::string(kWeight));
+    if (!weight) {
+      passed_over = layer;
+      continue;
+    }
+    if (!name.ends_with(kLoraA) && !name.ends_with(kLoraB))
+      fail<InputError>("Ramet adapts only linear layers, with plain LoRA, and the adapter has {}", name);
+    Update& update = file.updates[weight->substr(0, weight->size() - kWeight.size())];
+    if (!update.stored_name.empty() && update.stored_name != layer)
+      fail<InputError>("it adapts one layer twice, as {} and as {}", update.stored_name, layer);
+    update.stored_name = layer;
+    (name.ends_with(kLoraA) ? update.a : update.b) = tensor;
   }
-  if (file.updates.empty()) fail<InputError>("{} holds no LoRA tensors", kAdapterWeightsFile);
+  if (file.updates.empty()) {
+    fail<InputError>("{} holds no LoRA tensors{}", kAdapterWeightsFile,
+                     passed_over.empty() ? "" : " for the text model");
+  }
+  if (!passed_over.empty()) {
+    warn_once("adapter's other parts",
+              fmt::format("{}: the adapter's layers outside the text model, such as {}, are left out",
+                          folder.string(), passed_over));
+  }
   return file;
 }
 
@@ -82,7 +104,7 @@ class Application {
     if (lora_ != nullptr) start_adapters();
     for (const auto& [name, update] : file.updates) {
       const nn::Linear& layer = layer_for(name, update);
-      const double scale = settings.scale(name, update.a.size(0));
+      const double scale = settings.scale(update.stored_name, update.a.size(0));
       lora_ != nullptr ? take_over(name, layer, update, scale) : merge(name, layer, update, scale);
     }
     return std::move(weights_);
@@ -230,7 +252,7 @@ NamedTensors with_adapter(NamedTensors weights, const Json& config, nn::Module& 
       option,
       [&] {
         return Application(std::move(weights), config, model, only_checks)
-            .apply(read_adapter(folder), settings);
+            .apply(read_adapter(folder, renaming_for(model)), settings);
       },
       option.string() + ": ");
 }

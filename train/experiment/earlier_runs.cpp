@@ -1,7 +1,10 @@
 #include <ramet/train/experiment/earlier_runs.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/run/export_history.h>
 #include <ramet/train/types/data.h>
+
+#include <algorithm>
 
 namespace ramet::train {
 namespace {
@@ -17,9 +20,19 @@ bool may_hold_out_trained(const WarmStart& start, const Json& section, const std
 
 }  // namespace
 
+bool may_hold_out_of_export(const Json& config, const std::optional<Json>& teacher) {
+  if (held_out_share(config["data"]) == 0) return false;
+  std::vector<std::filesystem::path> sources = initial_sources(config);
+  if (teacher) sources.emplace_back(teacher->string());
+  return std::ranges::any_of(sources, [&](const std::filesystem::path& source) {
+    return is_export_trained_on(source, config["data"]["type"].string());
+  });
+}
+
 bool began_in_doubt(const Checkpoint& checkpoint) {
   const Json* held = checkpoint.data.find("validation");
   if (held == nullptr) return false;
+  if (may_hold_out_of_export(checkpoint.config)) return true;
   try {
     std::vector<std::string> unused;
     const std::optional<WarmStart> start = find_warm_start(checkpoint.config, unused);

@@ -14,6 +14,10 @@ SampleRecordPtr record_of(const Checkpoint& checkpoint, const Json& section);
 /// For a checkpoint without a record: whether it is of a warm start, which then chose its share blindly.
 bool began_in_doubt(const Checkpoint& checkpoint);
 
+/// Whether the share of a resolved `config` may have samples that an export was trained on, among its initial
+/// weights or as its `teacher`.
+bool may_hold_out_of_export(const Json& config, const std::optional<Json>& teacher = {});
+
 /// For a run on `data`, which the config's `section` describes, from `start`.
 EarlierTraining training_before(const WarmStart& start, const Json& section, const LoadedData& data);
 

@@ -74,9 +74,10 @@ void Experiment::settle_held_out(Purpose purpose, const Checkpoint* checkpoint, 
     samples_ = resume_sample_record(data_, *checkpoint, takes_steps);
     return;
   }
-  const EarlierTraining earlier =
+  EarlierTraining earlier =
       start != nullptr ? training_before(*start, section, data_)
                        : EarlierTraining{.in_doubt = checkpoint != nullptr && began_in_doubt(*checkpoint)};
+  earlier.in_doubt |= may_hold_out_of_export(config_, task_->preprocessing_source());
   samples_ = start_sample_record(data_, config_, earlier, takes_steps);
 }
 

@@ -1,5 +1,6 @@
 #include <ramet/core/glob.h>
 #include <ramet/core/message_text.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/config/find_option.h>
 #include <ramet/train/experiment/model_changes.h>
@@ -60,6 +61,11 @@ void erase_inferred_sizes(Json& value, const Json& other) {
   }
 }
 
+Json model_in(const std::filesystem::path& folder) {
+  return read_pretrained(
+      value::one_of(model_types())->resolve(Json::Object{{"type", kPretrained}, {"path", folder.string()}}));
+}
+
 std::optional<Json> model_of_weights(const DataContext& context) {
   try {
     const auto models = value::one_of(model_types());
@@ -67,27 +73,39 @@ std::optional<Json> model_of_weights(const DataContext& context) {
       return start->source.config.has("model") ? std::optional(models->resolve(start->source.config["model"]))
                                                : std::nullopt;
     if (context.model_folder.empty()) return std::nullopt;
-    return read_pretrained(
-        models->resolve(Json::Object{{"type", kPretrained}, {"path", context.model_folder.string()}}));
+    return model_in(context.model_folder);
   } catch (const InputError&) {
     return std::nullopt;  // It is of a type that this program does not have.
   }
 }
 
+std::vector<std::string> changes_between(Json before, Json now) {
+  const ValueTypePtr models = value::one_of(model_types());
+  erase_training_options(before, models.get());
+  erase_training_options(now, models.get());
+  erase_inferred_sizes(before, now);
+  erase_inferred_sizes(now, before);
+  return differences(before, now, "model");
+}
+
 }  // namespace
+
+std::vector<std::string> changes_from_folder(const std::filesystem::path& folder, const Json& model) {
+  // What there is to say about reading the folder was said when the run began.
+  const WarningCollector unheard;
+  try {
+    return changes_between(model_in(folder), model);
+  } catch (const InputError& problem) {
+    return {problem.what()};
+  }
+}
 
 void warn_of_other_model(const Json& config, const DataContext& context, std::vector<std::string>& warnings) {
   // Whoever skips tensors means to change the model.
   if (!config.has("init") || !config["init"]["skip"].strings().empty()) return;
   std::optional<Json> before = model_of_weights(context);
   if (!before) return;
-  Json now = config["model"];
-  const ValueTypePtr models = value::one_of(model_types());
-  erase_training_options(*before, models.get());
-  erase_training_options(now, models.get());
-  erase_inferred_sizes(*before, now);
-  erase_inferred_sizes(now, *before);
-  std::vector<std::string> changes = differences(*before, now, "model");
+  std::vector<std::string> changes = changes_between(*before, config["model"]);
   // A checkpoint's file has its adapters apart, which a folder would have merged.
   if (const WarmStart* start = context.warm_start; start != nullptr && is_checkpoint_file(start->path) &&
                                                    start->source.config.has("lora") && config.has("lora"))

@@ -25,8 +25,8 @@ using Names = std::set<std::string, std::less<>>;
 /// What `torch.compile` and `DistributedDataParallel` put before every name.
 constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
 /// Where a multimodal model has its text model, in older and in newer files, and what takes that place.
-constexpr std::pair<std::string_view, std::string_view> kTextModelPrefixes[] = {
-    {"language_model.", ""}, {"model.language_model.", "model."}};
+constexpr std::pair<std::string_view, std::string_view> kTextModelPrefixes[] = {{"language_model.", ""},
+                                                                                {kTextModelPrefix, "model."}};
 /// Either all of those that fit a pattern are in a file, or none is.
 constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
 
@@ -145,17 +145,25 @@ NamedTensors read_task_weights(const fs::path& source, const Json& task) {
   return theirs != nullptr && (*theirs)["type"] == task["type"] ? checkpoint.task : NamedTensors();
 }
 
-NamedTensors under_names_of(const nn::Module& model, NamedTensors weights) {
-  const FileHabits habits;
+Renaming renaming_for(const nn::Module& model) {
   Names known;
   for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
-  for (NamedTensor& entry : weights) entry.name = name_in_model(entry.name, known, habits);
-  std::erase_if(weights, [&](const NamedTensor& entry) {
-    return !known.contains(entry.name) &&
-           std::ranges::any_of(habits.constants,
-                               [&](const std::string& pattern) { return glob_match(pattern, entry.name); });
-  });
-  return weights;
+  return [known = std::move(known), habits = FileHabits()](const std::string& stored) {
+    const std::string name = name_in_model(stored, known, habits);
+    const auto fits = [&](const std::string& pattern) { return glob_match(pattern, name); };
+    return known.contains(name) || std::ranges::none_of(habits.constants, fits) ? std::optional(name)
+                                                                                : std::nullopt;
+  };
+}
+
+NamedTensors under_names_of(const nn::Module& model, NamedTensors weights) {
+  const Renaming rename = renaming_for(model);
+  NamedTensors kept;
+  for (NamedTensor& entry : weights) {
+    if (const std::optional<std::string> name = rename(entry.name))
+      kept.push_back({*name, std::move(entry.tensor)});
+  }
+  return kept;
 }
 
 void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::string> skip) {

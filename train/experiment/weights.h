@@ -26,6 +26,13 @@ NamedTensors read_weights(const std::filesystem::path& source, bool to_be_rounde
 /// The task's own modules, if `source` is a run or a checkpoint with that type of `task`; else nothing.
 NamedTensors read_task_weights(const std::filesystem::path& source, const Json& task);
 
+/// What Transformers has in place of an architecture's `body_prefix`, in a multimodal model.
+inline constexpr std::string_view kTextModelPrefix = "model.language_model.";
+
+/// Gives the name that `model` has for a tensor of another tool, or nothing for one that loading passes over.
+using Renaming = std::function<std::optional<std::string>(const std::string& stored)>;
+Renaming renaming_for(const nn::Module& model);
+
 /// `weights` with the prefixes that `model` has, and without constants that other tools save.
 NamedTensors under_names_of(const nn::Module& model, NamedTensors weights);
 

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/compressed.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/io/arrays/tensor_pieces.h>
 #include <ramet/io/safetensors.h>
 #include <ramet/train/experiment/weights.h>
@@ -66,15 +67,27 @@ NamedTensors export_safetensors(const Checkpoint& checkpoint, const fs::path& fi
 
 NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& folder,
                                  std::optional<DType> dtype) {
-  return hugging_face::write_folder(
+  const Json& config = checkpoint.config;
+  std::error_code error;
+  const bool replaces_base = config.has("lora") && config.has("init") &&
+                             fs::equivalent(config["init"]["weights"].string(), folder, error);
+  NamedTensors written = hugging_face::write_folder(
       folder, checkpoint, plain_weights(checkpoint),
       [&](const NamedTensors& weights) { return rounded_weights(weights, dtype); });
+  if (replaces_base) {
+    warn_once(
+        "replaced base",
+        fmt::format(
+            "{} was the run's base model, so an adapter that was exported for it would now be applied twice",
+            folder.string()));
+  }
+  return written;
 }
 
 NamedTensors export_peft(const Checkpoint& checkpoint, const fs::path& folder, std::optional<DType> dtype) {
   const hugging_face::PeftAdapter adapter = hugging_face::as_peft_adapter(checkpoint);
   NamedTensors tensors = rounded_weights(adapter.tensors, dtype);
-  hugging_face::write_adapter_folder(folder, adapter.config, tensors, checkpoint.preprocessing);
+  hugging_face::write_adapter_folder(folder, adapter.config, tensors, checkpoint);
   return tensors;
 }
 

@@ -10,6 +10,7 @@
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
+#include <ramet/train/run/export_history.h>
 #include <ramet/train/serving/classifier_export.h>
 #include <ramet/train/serving/hugging_face_export.h>
 
@@ -22,9 +23,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* kAuthorKey = "exported_by";
 constexpr const char* kAuthor = "ramet";
-/// In the metadata of the weights: the checksum of each other file. Unlike config.json, that metadata does
-/// not pass into a folder that Transformers saves later.
-constexpr const char* kChecksumsKey = "file_checksums";
 
 /// Ramet 0.1 wrote no checksums. Transformers keeps the author's key when it saves, but adds its version.
 bool is_file_of_first_release(const fs::path& folder, const std::string& name) {
@@ -158,15 +156,15 @@ void settle_tokenizer(Files& files, const Preprocessing& preprocessing, const da
 }
 
 void write_files(const fs::path& folder, const Files& files, const char* weights_file,
-                 const NamedTensors& weights) {
+                 const NamedTensors& weights, io::Metadata metadata) {
   io::AtomicFolder atomic(folder);
   Json checksums = Json::Object();
   for (const auto& [name, content] : files) {
     io::write_file(atomic.staging() / name, content);
     checksums.set(name, io::checksum(content));
   }
-  io::write_safetensors(atomic.staging() / weights_file, weights,
-                        {{"format", "pt"}, {kChecksumsKey, checksums.dump()}});
+  metadata.insert({{"format", "pt"}, {kChecksumsKey, checksums.dump()}});
+  io::write_safetensors(atomic.staging() / weights_file, weights, metadata);
   atomic.commit();
 }
 
@@ -198,12 +196,13 @@ NamedTensors write_folder(const fs::path& folder, const Checkpoint& checkpoint, 
   files[kConfigFile] = config.pretty();
   if (tokenizer) settle_tokenizer(files, preprocessing, *tokenizer);
 
-  write_files(folder, files, kWeightsFile, weights);
+  write_files(folder, files, kWeightsFile, weights, training_history(checkpoint));
   return weights;
 }
 
 void write_adapter_folder(const fs::path& folder, const Json& config, const NamedTensors& tensors,
-                          const Preprocessing& preprocessing) {
+                          const Checkpoint& checkpoint) {
+  const Preprocessing& preprocessing = checkpoint.preprocessing;
   check_replaceable(folder);
   Files files = preprocessing.source_files;
   // The rest describes the base model.
@@ -215,7 +214,7 @@ void write_adapter_folder(const fs::path& folder, const Json& config, const Name
     files[kGenerationFile] = generation_config(preprocessing, tokenizer).pretty();
   }
   files[kAdapterConfigFile] = config.pretty();
-  write_files(folder, files, kAdapterWeightsFile, tensors);
+  write_files(folder, files, kAdapterWeightsFile, tensors, training_history(checkpoint));
 }
 
 }  // namespace ramet::train::hugging_face

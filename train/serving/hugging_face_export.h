@@ -14,6 +14,6 @@ NamedTensors write_folder(const std::filesystem::path& folder, const Checkpoint&
 
 /// The same for an adapter of PEFT, with this adapter_config.json.
 void write_adapter_folder(const std::filesystem::path& folder, const Json& config,
-                          const NamedTensors& tensors, const Preprocessing& preprocessing);
+                          const NamedTensors& tensors, const Checkpoint& checkpoint);
 
 }  // namespace ramet::train::hugging_face

@@ -7,10 +7,9 @@
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/frozen_base.h>
 #include <ramet/train/experiment/run_config.h>
-#include <ramet/train/hub/cache.h>
+#include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/adapter_config.h>
-#include <ramet/train/hugging_face/files.h>
-#include <ramet/train/run/folder_kind.h>
+#include <ramet/train/serving/peft_base.h>
 #include <ramet/train/serving/peft_export.h>
 
 #include <algorithm>
@@ -27,18 +26,39 @@ const nn::Linear* as_adapted(const nn::NamedModule& entry) {
   return layer != nullptr && layer->adapter ? layer : nullptr;
 }
 
-/// PEFT adapts each module whose name ends with a target, so a short one serves only if all those are
-/// adapted.
-std::set<std::string> target_names(const Modules& modules) {
+/// The names that our modules have in the model that Transformers builds of the base's config.json.
+class ModuleNames {
+ public:
+  ModuleNames(const TransformersForm& form, const Json& base_config)
+      : body_(form.body_prefix),
+        is_part_(base_config.has("text_config") && base_config.has("model_type") &&
+                 base_config["model_type"] != form.model_type) {}
+
+  /// Whether ours is only the text model there, beside others such as a vision tower.
+  bool is_part() const { return is_part_; }
+  std::string operator()(const std::string& ours) const {
+    return is_part_ && ours.starts_with(body_) ? std::string(kTextModelPrefix) + ours.substr(body_.size())
+                                               : ours;
+  }
+
+ private:
+  std::string body_;
+  bool is_part_;
+};
+
+/// PEFT adapts each module whose name ends with a target, so a short one serves only if all those are known
+/// to be adapted.
+std::set<std::string> target_names(const Modules& modules, const ModuleNames& name_in_base) {
   std::set<std::string> targets;
   for (const nn::NamedModule& entry : modules) {
     if (as_adapted(entry) == nullptr) continue;
     const std::string last = entry.name.substr(entry.name.rfind('.') + 1);
     if (targets.contains(last)) continue;
-    const bool serves = std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
-      return as_adapted(other) != nullptr || !('.' + other.name).ends_with('.' + last);
-    });
-    targets.insert(serves ? last : entry.name);
+    const bool serves =
+        !name_in_base.is_part() && std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
+          return as_adapted(other) != nullptr || !('.' + other.name).ends_with('.' + last);
+        });
+    targets.insert(serves ? last : name_in_base(entry.name));
   }
   return targets;
 }
@@ -54,25 +74,6 @@ std::set<const void*> own_tensors(const nn::Module& model, const Json& config) {
       ids.insert(member.tensor.id());
   }
   return ids;
-}
-
-/// Sets the keys by which PEFT finds the base model.
-void name_base_model(const Json& config, Json& adapter) {
-  const std::string weights = config.has("init") ? config["init"]["weights"].string() : "";
-  // A folder that is gone, or on another machine, is still the best name that there is.
-  const fs::path folder = is_there(weights) ? folder_of_weights(weights) : fs::path(weights);
-  const std::optional<hub::Address> address =
-      hub::is_address(weights) ? hub::Address::parse(weights) : hub::address_of_snapshot(folder);
-  adapter.set("base_model_name_or_path", address          ? Json(address->repository)
-                                         : folder.empty() ? Json()
-                                                          : Json(folder.string()));
-  adapter.set("revision", address ? Json(address->revision) : Json());
-  if (!folder.empty()) return;
-  warn_once(
-      "base model",
-      fmt::format("the adapter names no base model, since the run began with {} and not with a Hugging Face "
-                  "folder; it fits only those weights, which --format hf includes",
-                  weights.empty() ? "random weights" : weights));
 }
 
 }  // namespace
@@ -101,6 +102,8 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   const ModulePtr model = Experiment::without_data(config, checkpoint).make_model(kMeta);
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
   const std::set<const void*> own = own_tensors(*model, config);
+  const PeftBase base = find_peft_base(checkpoint, config, *model, own);
+  const ModuleNames name_in_base(*form, base.config);
   std::map<std::string, Tensor> values;
   for (const auto& [name, tensor] : checkpoint.weights()) values[name] = tensor;
 
@@ -113,7 +116,8 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
     const auto add = [&](std::string_view ours, std::string_view theirs) {
       const auto value = values.find(fmt::format("{}.{}", entry.name, ours));
       if (value == values.end()) fail<InputError>("the checkpoint lacks {}.{}", entry.name, ours);
-      tensors.push_back({fmt::format("{}{}{}", kAdapterPrefix, entry.name, theirs), value->second});
+      tensors.push_back(
+          {fmt::format("{}{}{}", kAdapterPrefix, name_in_base(entry.name), theirs), value->second});
     };
     const std::vector<nn::MemberTensor> members = nn::members_of(*entry.module).tensors;
     const auto is_own = [&](const nn::MemberTensor& member) {
@@ -130,7 +134,7 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
         has_biases |= member.name == "bias";
       }
     } else if (std::ranges::any_of(members, is_own)) {
-      saved_modules.emplace_back(entry.name);
+      saved_modules.emplace_back(name_in_base(entry.name));
       for (const nn::MemberTensor& member : members) {
         if (member.role == nn::Visitor::Role::Parameter) add(member.name, '.' + member.name);
       }
@@ -138,17 +142,18 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   }
 
   const Json& lora = config["lora"];
-  Json adapter = Json::Object{{"peft_type", "LORA"},
-                              {"task_type", form->context_option.empty() ? Json() : Json("CAUSAL_LM")},
-                              {"r", lora["rank"]},
-                              {"lora_alpha", lora["alpha"]},
-                              {"lora_dropout", lora["dropout"]},
-                              {"target_modules", Json::array_of(target_names(modules))},
-                              {"modules_to_save", saved_modules.empty() ? Json() : Json(saved_modules)},
-                              {"bias", has_biases ? "lora_only" : "none"},
-                              {"fan_in_fan_out", is_transposed},
-                              {"inference_mode", true}};
-  name_base_model(config, adapter);
+  const Json adapter = Json::Object{{"peft_type", "LORA"},
+                                    {"task_type", form->context_option.empty() ? Json() : Json("CAUSAL_LM")},
+                                    {"r", lora["rank"]},
+                                    {"lora_alpha", lora["alpha"]},
+                                    {"lora_dropout", lora["dropout"]},
+                                    {"target_modules", Json::array_of(target_names(modules, name_in_base))},
+                                    {"modules_to_save", saved_modules.empty() ? Json() : Json(saved_modules)},
+                                    {"bias", has_biases ? "lora_only" : "none"},
+                                    {"fan_in_fan_out", is_transposed},
+                                    {"inference_mode", true},
+                                    {"base_model_name_or_path", base.name},
+                                    {"revision", base.revision}};
   return {adapter, tensors};
 }
 
