@@ -1,6 +1,6 @@
-#include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/models/hf_resnet.h>
+#include <ramet/models/require.h>
 #include <ramet/nn/checkpointed.h>
 #include <ramet/nn/fused_batch_norm.h>
 #include <ramet/nn/init.h>
@@ -26,7 +26,7 @@ HfResNetStem::HfResNetStem(const HfResNetOptions& options)
       pooler(nn::MaxPool2d(3, {.stride = 2, .padding = 1})) {}
 
 Tensor HfResNetStem::forward(const Tensor& images) const {
-  RAMET_CHECK(images.dim() == 4, "ResNet: expected images of [N, C, H, W], got {}", images.sizes());
+  require(images.dim() == 4, "ResNet: expected images of [N, C, H, W], got {}", images.sizes().str());
   return nn::batch_norm_relu_pool(embedder->convolution(images), embedder->normalization, pooler);
 }
 
@@ -43,7 +43,7 @@ HfResNetBlock::HfResNetBlock(int64_t in_channels, int64_t out_channels, int64_t 
     return;
   }
   const int64_t width = out_channels / 4;
-  RAMET_CHECK(width > 0, "a bottleneck needs four channels or more, and has {}", out_channels);
+  require(width > 0, "a bottleneck needs four channels or more, and has {}", out_channels);
   const bool is_early = options.downsample_in_bottleneck;
   layer = {NormedConv(in_channels, width, 1, is_early ? stride : 1),
            NormedConv(width, width, 3, is_early ? 1 : stride), NormedConv(width, out_channels, 1)};
@@ -62,8 +62,8 @@ void HfResNetBlock::fields(nn::Visitor& v) {
 }
 
 HfResNet::HfResNet(const HfResNetOptions& options) : stem(options), stages(options.depths.size()) {
-  RAMET_CHECK(options.hidden_sizes.size() == stages.size(), "there are {} hidden_sizes for {} depths",
-              options.hidden_sizes.size(), stages.size());
+  require(options.hidden_sizes.size() == stages.size(), "there are {} hidden_sizes for {} depths",
+          options.hidden_sizes.size(), stages.size());
   int64_t channels = options.embedding_size;
   for (size_t stage = 0; stage < stages.size(); ++stage) {
     for (int64_t i = 0; i < options.depths[stage]; ++i) {

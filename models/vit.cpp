@@ -1,5 +1,5 @@
-#include <ramet/core/check.h>
 #include <ramet/core/ops.h>
+#include <ramet/models/require.h>
 #include <ramet/models/vit.h>
 #include <ramet/nn/attention.h>
 #include <ramet/nn/checkpointed.h>
@@ -12,12 +12,12 @@ namespace {
 bool is_dinov2(const ViTOptions& options) { return options.variant == ViTVariant::Dinov2; }
 
 ViTOptions checked(const ViTOptions& options) {
-  RAMET_CHECK(options.num_attention_heads > 0 && options.hidden_size % options.num_attention_heads == 0,
-              "hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size,
-              options.num_attention_heads);
-  RAMET_CHECK(
+  require(options.num_attention_heads > 0 && options.hidden_size % options.num_attention_heads == 0,
+          "hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size,
+          options.num_attention_heads);
+  require(
       options.patch_size > 0 && std::min(options.image_size[0], options.image_size[1]) >= options.patch_size,
-      "an image of {} has no room for a patch of {}", options.image_size, options.patch_size);
+      "an image of {} has no room for a patch of {}", options.image_size.str(), options.patch_size);
   return options;
 }
 
@@ -69,7 +69,7 @@ ViTEmbeddings::ViTEmbeddings(const ViTOptions& options)
 }
 
 Tensor ViTEmbeddings::forward(const Tensor& images) const {
-  RAMET_CHECK(images.dim() == 4, "ViT: expected images of [N, C, H, W], got {}", images.sizes());
+  require(images.dim() == 4, "ViT: expected images of [N, C, H, W], got {}", images.sizes().str());
   const Tensor planes = projection(images);
   const Dims grid = planes.sizes().slice(2);
   // Under autocast, the patches are bfloat16, and the stream is not.

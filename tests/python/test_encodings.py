@@ -153,8 +153,8 @@ def test_init_writes_it_into_the_config(ramet, tmp_path, template, kind):
 
 
 def test_init_refuses_a_useless_or_unknown_one(ramet):
-    for arguments in [["image", "--data=."], ["text"]]:
-        assert "--encoding goes with" in ramet("init", *arguments, "--encoding=KOI8-R", status=2).stderr
+    for arguments, cause in [(["image", "--data=."], "--labels"), (["text"], "--encoding goes with")]:
+        assert cause in ramet("init", *arguments, "--encoding=KOI8-R", status=2).stderr
     error = ramet("init", "text", "--data=data", "--encoding=Klingon", status=2).stderr
     assert '--encoding: iconv knows no encoding "Klingon"' in error
 

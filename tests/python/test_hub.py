@@ -379,7 +379,7 @@ def test_a_model_that_is_not_to_be_had_says_what_to_do(ramet, hub, saved, commit
 def test_a_bad_address_asks_nothing(ramet, hub, commit):
     for rest in ("", "a/b/c", "../b", "a--b/c", "a/b@", "a/b@../../c", "a/b?c", "a b/c"):
         assert_mentions(fetch(ramet, f"hf://{rest}", status=2), "hf://ORG/NAME@REVISION")
-    assert_mentions(ramet("eval", MODEL, status=2).stderr, "a run or a checkpoint is needed")
+    assert_mentions(ramet("report", MODEL, "-o", "page.html", status=2).stderr, MODEL)
     assert not hub.requests
     done = ramet("check", "net.json", "--set", f"data.train.inputs={MODEL}", status=2)
     assert_mentions(done.stderr, "only a model or a tokenizer")
