@@ -4,7 +4,8 @@ import json
 import random
 from pathlib import Path
 
-NAMES = "Ada Bo Carlos Dara Emeka Fatima Goran Hana Ivo Jun Kofi Lena Mateo Noor Olga Priya Sam Tariq".split()
+NAMES = ["Ada", "Bo", "Carlos", "Dara", "Emeka", "Fatima", "Goran", "Hana", "Ivo"]
+NAMES += ["Jun", "Kofi", "Lena", "Mateo", "Noor", "Olga", "Priya", "Sam", "Tariq"]
 DRINKS = ["latte", "espresso", "tea", "mocha", "lemonade", "cappuccino", "cola", "smoothie"]
 COUNTS = ["one", "two", "three", "four", "five"]
 PHRASES = ["{order} for {name}, please.", "This is {name}. Can I get {order}?", "{name} would like {order}."]

@@ -1,7 +1,8 @@
 """Every release must read and resume tests/fixtures/format-2/run. Never write that folder anew.
 
-It is a LoRA run on the tables of format-1, whose frozen weights are stored once: a matrix each in bfloat16, int4
-and int8. It stopped at step 6 of 14, and unbroken.jsonl has the metrics of the same run without the stop.
+It is a LoRA run on the tables of format-1, whose frozen weights are stored once: a matrix each in
+bfloat16, int4 and int8. It stopped at step 6 of 14, and unbroken.jsonl has the metrics of the same run
+without the stop.
 """
 
 import csv

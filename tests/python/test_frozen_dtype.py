@@ -1,4 +1,4 @@
-"""`train.frozen_dtype`. Transformers and PEFT judge each run on weights that are decoded here, by the docs."""
+"""`train.frozen_dtype`. Transformers and PEFT judge each run on weights decoded here, by the docs."""
 
 import json
 

@@ -18,7 +18,6 @@
 namespace ramet::train::hugging_face {
 namespace {
 
-namespace fs = std::filesystem;
 using Modules = std::vector<nn::NamedModule>;
 
 const nn::Linear* as_adapted(const nn::NamedModule& entry) {

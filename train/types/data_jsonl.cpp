@@ -44,7 +44,7 @@ void open_template(const Json& option, bool is_new_run, const data::Tokenizer& t
 std::optional<Json> origin_of_template(Json section) {
   constexpr int kMostRuns = 16;
   for (int run = 0; run < kMostRuns && section.has("tokenizer") && !section.has(kTemplateOption); ++run) {
-    const Json option = section["tokenizer"];
+    Json option = section["tokenizer"];
     if (option == kByteTokenizer || !hub::is_at_hand(option.string(), hub::Need::Settings)) break;
     if (hugging_face::is_there(
             (hub::folder_of(option, hub::Need::Settings) / hugging_face::kTokenizerConfigFile).string()))
