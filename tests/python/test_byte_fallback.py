@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, normalizers
@@ -12,7 +11,7 @@ from transformers import AutoTokenizer
 import hugging_face as hf
 from byte_fallback import BYTES, MARK, as_json, train, vocabulary
 from runs import assert_mentions, last
-from test_tokenizer import PROSE, TEXTS, ids, tokenize  # noqa: F401
+from test_tokenizer import PROSE, TEXTS, assert_counted_in_little_memory, ids, tokenize  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -97,19 +96,8 @@ def test_a_corpus_read_in_pieces_has_the_ids_of_the_whole(tokenize, tmp_path, fo
 
 
 def test_a_long_text_that_is_one_word_needs_little_memory(test_program, tmp_path):
-    tokenizer = train("first")
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
     unit = "".join(random.Random(0).choices("theofé🦉", k=700))
-    (tmp_path / "corpus").write_text(unit * 4000)
-    cap = 150 << 20
-    done = test_program("tokenize")(
-        "count",
-        "tokenizer.json",
-        "corpus",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
-    )
-    two, three = (len(tokenizer.encode(unit * count)) for count in [2, 3])
-    assert int(done.stdout) == two + 3998 * (three - two)
+    assert_counted_in_little_memory(test_program, tmp_path, train("first"), unit, 4000)
 
 
 def sequence_of(key: str, *steps: dict) -> dict:

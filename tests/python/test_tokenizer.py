@@ -167,12 +167,9 @@ def test_a_merge_may_depend_on_a_letter_far_ahead(tokenize, tmp_path):
     assert ids(tokenize(tokenizer, "encode", "word")[0]) == tokenizer.encode(word).ids
 
 
-@pytest.mark.parametrize("style", ["gpt2", "llama3"])
-def test_ten_megabytes_without_a_space_need_little_memory(test_program, tmp_path, style):
-    tokenizer = train(style)
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
-    unit = "".join(random.Random(0).choices(string.ascii_lowercase, k=1000))
-    (tmp_path / "corpus").write_text(unit * 10_000)
+def assert_counted_in_little_memory(test_program, folder, tokenizer, unit: str, repeats: int) -> None:
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "corpus").write_text(unit * repeats)
     cap = 150 << 20
     done = test_program("tokenize")(
         "count",
@@ -181,7 +178,13 @@ def test_ten_megabytes_without_a_space_need_little_memory(test_program, tmp_path
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)),
     )
     two, three = (len(tokenizer.encode(unit * count)) for count in [2, 3])
-    assert int(done.stdout) == two + 9998 * (three - two)
+    assert int(done.stdout) == two + (repeats - 2) * (three - two)
+
+
+@pytest.mark.parametrize("style", ["gpt2", "llama3"])
+def test_ten_megabytes_without_a_space_need_little_memory(test_program, tmp_path, style):
+    unit = "".join(random.Random(0).choices(string.ascii_lowercase, k=1000))
+    assert_counted_in_little_memory(test_program, tmp_path, train(style), unit, 10_000)
 
 
 def test_merges_in_the_older_spelling(tokenize, tmp_path):

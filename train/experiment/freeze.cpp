@@ -2,6 +2,7 @@
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/train/experiment/freeze.h>
+#include <ramet/train/experiment/frozen_base.h>
 
 #include <algorithm>
 
@@ -42,9 +43,8 @@ void apply_freeze(const Json& patterns, nn::Module& model) {
 
 std::vector<std::string> names_to_store_once(const Json& config, const nn::Module& model) {
   const Json* once = config["checkpoint"].find("frozen_once");
-  const Json* dtype = config["train"].find("frozen_dtype");
   std::vector<std::string> names;
-  if (once != nullptr ? !once->boolean() : dtype == nullptr || *dtype == "float32") return names;
+  if (!(once != nullptr ? once->boolean() : frozen_format(config).has_value())) return names;
   for (const nn::MemberTensor& member : nn::tensors_of(model, nn::Listing::EveryName)) {
     if (member.role == nn::Visitor::Role::Parameter && !member.tensor.requires_grad())
       names.push_back(member.name);

@@ -8,6 +8,7 @@
 #include <ramet/io/text/unicode.h>
 #include <ramet/models/batch_generation.h>
 #include <ramet/train/serving/completions.h>
+#include <ramet/train/serving/file_format.h>
 
 #include <algorithm>
 
@@ -15,10 +16,6 @@ namespace ramet::train {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string format_of(const fs::path& file) {
-  return io::loose_key(io::to_valid_utf8(file.extension().string()));
-}
 
 bool is_json_lines(const fs::path& file) {
   return format_of(file) == ".jsonl" || format_of(file) == ".ndjson";

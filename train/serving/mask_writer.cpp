@@ -2,8 +2,8 @@
 #include <ramet/data/images/likeliest.h>
 #include <ramet/data/images/pairing.h>
 #include <ramet/io/atomic.h>
-#include <ramet/io/text/unicode.h>
 #include <ramet/train/metrics/outputs.h>
+#include <ramet/train/serving/file_format.h>
 #include <ramet/train/serving/mask_writer.h>
 #include <ramet/train/types/image_targets.h>
 
@@ -20,7 +20,7 @@ MaskWriter::MaskWriter(const fs::path& path, const Output& output, const Predict
       encoding_(stored_encoding(fitted.values)) {
   if (!images_)
     fail<InputError>("{}: masks are made for image files; for an array, write .npy", path.string());
-  if (is_one_file_ && io::loose_key(io::to_valid_utf8(path.extension().string())) != ".png")
+  if (is_one_file_ && format_of(path) != ".png")
     fail<InputError>("{}: a mask is a PNG file, so its name must end in .png", path.string());
   if (is_one_file_ && images_->size() > 1)
     fail<InputError>("{}: there are {} images, so the output must be a folder", path.string(),

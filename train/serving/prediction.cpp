@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/io/npy.h>
-#include <ramet/io/text/unicode.h>
+#include <ramet/train/serving/file_format.h>
 #include <ramet/train/serving/inputs.h>
 #include <ramet/train/serving/mask_writer.h>
 #include <ramet/train/serving/prediction.h>
@@ -104,7 +104,7 @@ WrittenPredictions write_masks(TrainedModel& trained, const fs::path& input, con
 
 WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const fs::path& output,
                            const Warn& warn) {
-  const std::string format = io::loose_key(io::to_valid_utf8(output.extension().string()));
+  const std::string format = format_of(output);
   if (has_masks(trained.preprocessing().values) && format != ".npy") {
     if (format == ".csv")
       fail<InputError>("{}: masks do not fit a table; name a folder for them", output.string());
