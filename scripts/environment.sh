@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: environment.sh FILE FOLDER
-# Makes FOLDER a conda environment with the conda-forge packages that FILE lists. Quick if it already is.
+# Makes FOLDER a conda environment with the packages that FILE lists: conda-forge's, and PyPI's under a last entry
+# `pip:`. Quick if it already is.
 set -euo pipefail
 
 file=$1
@@ -48,7 +49,12 @@ if [[ ! -d $folder/conda-meta ]]; then
 fi
 
 # The three managers treat environment files differently, but agree on a plain list of packages.
-mapfile -t packages < <(sed -n '/^dependencies:/,$ { s/ *#.*//; s/^ *- //p }' "$file")
+mapfile -t packages < <(sed -n '/- pip:/q; /^dependencies:/,$ { s/ *#.*//; s/^ *- //p }' "$file")
+mapfile -t wheels < <(sed -n '/- pip:/,$ { /- pip:/d; s/ *#.*//; s/^ *- //p }' "$file")
 echo "Installing the packages of $file in $2" >&2
 "$manager" "$action" --yes --quiet --override-channels --channel conda-forge --prefix "$folder" "${packages[@]}"
+# Their dependencies come from conda-forge, so that pip replaces nothing of the manager's.
+if ((${#wheels[@]} > 0)); then
+  "$folder/bin/python" -m pip install --quiet --no-deps --root-user-action ignore "${wheels[@]}"
+fi
 echo "$wanted" > "$record"

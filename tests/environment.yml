@@ -23,3 +23,6 @@ dependencies:
   - jsonschema >=4.20
   - pytest >=8
   - pytest-xdist >=3.6
+  - pip
+  - pip:
+      - sentence-transformers==6.3.0 # conda-forge's needs Transformers 4.
