@@ -1,9 +1,9 @@
-#include <fmt/format.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/models/joined_samples.h>
 #include <ramet/models/llama.h>
 #include <ramet/models/part_calls.h>
+#include <ramet/models/require.h>
 #include <ramet/models/rope_scaling.h>
 #include <ramet/nn/init.h>
 #include <ramet/nn/lora.h>
@@ -21,32 +21,29 @@ int64_t head_dim(const LlamaOptions& options) {
   return options.head_dim.value_or(options.hidden_size / options.num_attention_heads);
 }
 
-template <class... Args>
-void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
-  if (!condition) throw Error("Llama: " + fmt::format(format, std::forward<Args>(args)...));
-}
-
 LlamaOptions checked(const LlamaOptions& options) {
   const int64_t heads = options.num_attention_heads;
-  require(options.num_hidden_layers > 0, "num_hidden_layers must be positive, got {}",
+  require(options.num_hidden_layers > 0, "Llama: num_hidden_layers must be positive, got {}",
           options.num_hidden_layers);
   require(heads > 0 && key_heads(options) > 0 && heads % key_heads(options) == 0,
-          "num_attention_heads ({}) must be a positive multiple of num_key_value_heads ({})", heads,
+          "Llama: num_attention_heads ({}) must be a positive multiple of num_key_value_heads ({})", heads,
           key_heads(options));
   require(options.head_dim || options.hidden_size % heads == 0,
-          "hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size, heads);
+          "Llama: hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size,
+          heads);
   require(head_dim(options) > 0 && head_dim(options) % 2 == 0,
-          "head_dim, by default hidden_size / num_attention_heads, must be even and positive, got {}",
+          "Llama: head_dim, by default hidden_size / num_attention_heads, must be even and positive, got {}",
           head_dim(options));
   require(options.attention_dropout >= 0 && options.attention_dropout <= 1,
-          "attention_dropout must be in [0, 1], got {}", options.attention_dropout);
+          "Llama: attention_dropout must be in [0, 1], got {}", options.attention_dropout);
   const RopeScaling& scaling = options.rope_scaling;
   require(scaling.factor > 0 && scaling.low_freq_factor < scaling.high_freq_factor,
-          "rope_scaling needs a positive factor, and a low_freq_factor below its high_freq_factor");
+          "Llama: rope_scaling needs a positive factor, and a low_freq_factor below its high_freq_factor");
   require(scaling.rope_type != RopeType::Yarn ||
               (options.rope_theta > 1 && 0 < scaling.beta_slow && scaling.beta_slow <= scaling.beta_fast),
-          "YaRN needs a rope_theta above 1, and a positive beta_slow that is not above its beta_fast");
-  require(options.sliding_window >= 0, "sliding_window must be 0 or more, got {}", options.sliding_window);
+          "Llama: YaRN needs a rope_theta above 1, and a positive beta_slow that is not above its beta_fast");
+  require(options.sliding_window >= 0, "Llama: sliding_window must be 0 or more, got {}",
+          options.sliding_window);
   return options;
 }
 
@@ -58,7 +55,8 @@ bool contains(const LayerSet& layers, int64_t layer) {
 int64_t any_layer(const LlamaOptions& options) {
   for (int64_t i = 1; i < options.num_hidden_layers; ++i) {
     require(options.window_of(i) == options.window_of(0) && options.rotates(i) == options.rotates(0),
-            "the layers of this model differ, so a layer or its attention needs its index after the options");
+            "Llama: the layers of this model differ, so a layer or its attention needs its index after the "
+            "options");
   }
   return 0;
 }
@@ -261,7 +259,7 @@ LlamaTransformer::LlamaTransformer(const LlamaOptions& options)
 }
 
 Tensor LlamaTransformer::forward(const Tensor& ids, LanguageModel::Cache* cache) const {
-  require(ids.dim() == 2 && ids.size(1) > 0, "expected ids of [N, T] with T above 0, got {}",
+  require(ids.dim() == 2 && ids.size(1) > 0, "Llama: expected ids of [N, T] with T above 0, got {}",
           ids.sizes().str());
   if (cache != nullptr) cache->resize(layers->size());
   nn::ResidualStream stream(options_.embedding_scale == 1 ? embed_tokens(ids)

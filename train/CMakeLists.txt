@@ -19,6 +19,7 @@ ramet_add_layer(train
     hugging_face/chat.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
     experiment/head.cpp hugging_face/image_processor.cpp hugging_face/labels.cpp serving/classifier_export.cpp
+    hugging_face/sentence_model.cpp
     loop/ema.cpp loop/fitting.cpp loop/footprint.cpp loop/moving_average.cpp loop/part_sums.cpp loop/replica.cpp
     loop/replica_step.cpp loop/replica_validation.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp
     loop/trainer.cpp loop/update_group.cpp

@@ -2,7 +2,7 @@
 
 #include <ramet/train/architecture.h>
 
-/// In the order of the schema. Each has a file NAME.cpp that defines `NAME_architecture`.
+/// In the order of the schema. Each has a file in this folder that defines `NAME_architecture`.
 #define RAMET_BUILT_IN_ARCHITECTURES(X) \
   X(sequential)                         \
   X(unet)                               \
@@ -10,6 +10,11 @@
   X(hf_resnet)                          \
   X(vit)                                \
   X(dinov2)                             \
+  X(bert)                               \
+  X(distilbert)                         \
+  X(roberta)                            \
+  X(xlm_roberta)                        \
+  X(modernbert)                         \
   X(gpt2)                               \
   X(llama)                              \
   X(mistral)                            \

@@ -2,6 +2,7 @@
 
 // What the architectures with a `HeadForm` share.
 
+#include <ramet/core/ops/feed_forward.h>
 #include <ramet/train/architecture.h>
 #include <ramet/train/types/layer_support.h>
 
@@ -17,6 +18,21 @@ inline int64_t head_size(const data::DatasetInfo& data) {
 inline Option head_size_option(const char* name = "num_labels") {
   return {name, value::integer(kSize), kUnset,
           "By default the data's classes, or one for each target of a sample."};
+}
+
+/// Whether it is the form of BERT or of a relative.
+inline bool encodes_texts(const TransformersForm& form) { return form.head && !form.context_option.empty(); }
+
+/// Whether a sized `model` is an encoder without its head.
+inline bool gives_embeddings(const Json& model) {
+  return model.has("num_labels") && model["num_labels"] == 0;
+}
+
+inline ValueTypePtr activation_choice() {
+  return value::choice({"gelu", "gelu_new", "gelu_pytorch_tanh", "relu"});
+}
+inline Activation activation_named(const Json& name) {
+  return name == "gelu" ? Activation::Gelu : name == "relu" ? Activation::Relu : Activation::GeluTanh;
 }
 
 /// Starts the building of a `model` of images, and returns their channels. Its `num_channels` must agree.

@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
-#include <ramet/core/ops/factories.h>
+#include <ramet/models/text_encoder.h>
+#include <ramet/train/architectures/classifier.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/config/find_option.h>
@@ -9,6 +10,8 @@
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/image_processor.h>
 #include <ramet/train/hugging_face/labels.h>
+#include <ramet/train/hugging_face/sentence_model.h>
+#include <ramet/train/types/text_fields.h>
 
 #include <algorithm>
 
@@ -41,9 +44,9 @@ Json load_config_file(const Json& path) {
   return file;
 }
 
-/// Makes `section.key` the folder, unless it is stated.
-void default_to(const Json& folder, Json& section, std::string_view key) {
-  if (section.is_object() && (!section.has(key) || section[key].is_null())) section.set(key, folder);
+/// Sets `section.key`, unless it is stated.
+void default_to(const Json& value, Json& section, std::string_view key) {
+  if (section.is_object() && (!section.has(key) || section[key].is_null())) section.set(key, value);
 }
 
 bool is_adapter(const Json& path) {
@@ -87,11 +90,12 @@ void set_adapter_apart(Json& pretrained, Json& init) {
   }
 }
 
-/// An adapter may come with a tokenizer of its own, such as one with a chat template.
-Json source_of_tokenizer(const Json& folder, const Json& init) {
+/// An adapter may come with a tokenizer of its own, such as one with a chat template, or with its own
+/// pooling.
+Json adapter_or(const Json& folder, const Json& init, bool (*has_own)(const fs::path&)) {
   if (!init.has("adapter") || init["adapter"].is_null()) return folder;
   const Json adapter = hub::model_path()->resolve(init["adapter"]);
-  return hugging_face::has_vocabulary_in(hub::folder_of(adapter, hub::Need::Settings)) ? adapter : folder;
+  return has_own(hub::folder_of(adapter, hub::Need::Settings)) ? adapter : folder;
 }
 
 bool declares(const Json& section, std::string_view option) {
@@ -131,21 +135,52 @@ void train_head_beside_adapters(const HeadForm& head, Json& lora) {
   lora.set("unfreeze", patterns);
 }
 
-void hand_on_checkpointing(const Json& pretrained, Json& model) {
-  constexpr const char* kKey = "activation_checkpointing";
-  if (find_option(model_types().declaration(model).options, kKey) != nullptr) {
-    model.set(kKey, pretrained[kKey]);
-  } else if (pretrained[kKey].boolean()) {
-    pretrained[kKey].reject(fmt::format("a {} model does not have this option", model["type"].string()));
+void hand_on_options(const Json& pretrained, Json& model) {
+  for (const char* key : {"activation_checkpointing", "pooling", "normalize"}) {
+    if (!pretrained.has(key)) continue;
+    if (find_option(model_types().declaration(model).options, key) != nullptr) {
+      model.set(key, pretrained[key]);
+    } else if (pretrained[key] != false) {
+      pretrained[key].reject(fmt::format("a {} model does not have this option", model["type"].string()));
+    }
   }
 }
 
 /// Sizes that do not fit each other are the folder's fault, but data that does not suit the model is not.
-void build_for_one_token(const Json& model) {
+ModulePtr build_for_one_token(const Json& model) {
   const DeviceGuard placement(kMeta);
-  const data::DatasetInfo one_token{.input_shape = {1}, .input_dtype = kInt64};
-  ModelBuilder builder(empty({1, 1}, kInt64), one_token);
-  model_types().make(model).build(builder);
+  const data::DatasetInfo one_token{.input_shape = {1},
+                                    .input_dtype = kInt64,
+                                    .fields = {{kInputIds, kInt64, {1}}, {kAttentionMask, kInt64, {1}}}};
+  ModelBuilder builder(one_token.fields, 1, one_token);
+  return model_types().make(model).build(builder);
+}
+
+bool lacks_target(const Json& data) {
+  return declares(data, "target") && (!data.has("target") || data["target"].is_null());
+}
+
+/// Gives an encoder what its folder says of embeddings, and the `data` its longest text.
+void follow_text_settings(const Json& pretrained, const Json& init, Json& model, Json& data) {
+  const fs::path folder = hub::folder_of(
+      adapter_or(pretrained["path"], init, hugging_face::is_sentence_model), hub::Need::Settings);
+  const bool embeds =
+      lacks_target(data) && !hugging_face::read_labels(load_config_file(pretrained["path"]),
+                                                       hugging_face::form_of(model)->class_name);
+  const int64_t most = dynamic_cast<models::TextEncoder&>(*build_for_one_token(model)).max_length();
+  if (declares(data, "context")) {
+    const int64_t stated =
+        blame(pretrained["path"], [&] { return hugging_face::longest_text(folder, embeds); }).value_or(most);
+    default_to(pretrained["path"].replaced_by(std::min(stated, most)), data, "context");
+  }
+  if (!embeds || pretrained.has("pooling")) return;
+  try {
+    const Json options = hugging_face::read_sentence_modules(folder);
+    for (const auto& [key, value] : options.members()) default_to(value, model, key);
+  } catch (const InputError& error) {
+    throw JsonError(fmt::format(
+        "{}; to use the encoder alone, which gives other embeddings, state model.pooling", error.what()));
+  }
 }
 
 }  // namespace
@@ -163,6 +198,10 @@ void add_pretrained(ModelRegistry& models) {
        {{"path", hub::model_path(), kRequired,
          "The folder. That of a PEFT adapter stands for its base model with the adapter."},
         {"dropout", value::number(kZeroToOne), kUnset, "Replaces the folder's dropout rates."},
+        {"pooling", hugging_face::pooling_type(), kUnset,
+         "For embeddings, replaces the folder's sentence modules."},
+        {"normalize", value::boolean(), kUnset,
+         "Replaces whether the folder scales embeddings to the length 1."},
         checkpointing_option("each block")}},
       [](const Json& model) { return model_types().make(read_pretrained(model)); });
 }
@@ -180,7 +219,7 @@ const TransformersForm& exported_form(const Json& model) {
 Json read_pretrained(const Json& pretrained) {
   Json model = hugging_face::read_config(load_config_file(pretrained["path"]),
                                          pretrained.has("dropout") ? pretrained["dropout"] : Json());
-  hand_on_checkpointing(pretrained, model);
+  hand_on_options(pretrained, model);
   const Json resolved = value::one_of(model_types())->resolve(model);
   if (!hugging_face::form_of(resolved)->context_option.empty()) build_for_one_token(resolved);
   return pretrained.replaced_by(resolved);
@@ -200,11 +239,13 @@ void expand_pretrained(Json& config) {
   config.set("model", read_pretrained(pretrained));
   default_to(folder, config["init"], "weights");
   const TransformersForm& form = *hugging_face::form_of(config["model"]);
-  if (form.head && config.has("lora") && config["lora"].is_object())
+  if (form.head && !encodes_texts(form) && config.has("lora") && config["lora"].is_object())
     train_head_beside_adapters(*form.head, config["lora"]);
   if (!type_of("data").is_string()) return;
   Json& data = config["data"];
-  if (declares(data, "tokenizer")) default_to(source_of_tokenizer(folder, config["init"]), data, "tokenizer");
+  if (encodes_texts(form)) follow_text_settings(pretrained, config["init"], config["model"], data);
+  if (declares(data, "tokenizer"))
+    default_to(adapter_or(folder, config["init"], hugging_face::has_vocabulary_in), data, "tokenizer");
   if (!form.image_processor.empty() && resizes_images(data)) default_to_image_processor(folder, form, data);
 }
 

@@ -2,13 +2,6 @@
 #include <ramet/train/architectures/vision_transformer.h>
 
 namespace ramet::train {
-namespace {
-
-Activation activation_named(const std::string& name) {
-  return name == "gelu" ? Activation::Gelu : name == "relu" ? Activation::Relu : Activation::GeluTanh;
-}
-
-}  // namespace
 
 Options vision_transformer_options(int64_t patch_size, double layer_norm_eps) {
   using namespace value;
@@ -18,8 +11,7 @@ Options vision_transformer_options(int64_t patch_size, double layer_norm_eps) {
           {"hidden_size", integer(kSize), 768, "The features of each token."},
           {"num_hidden_layers", integer({.min = 1, .max = 500}), 12, "The number of blocks."},
           {"num_attention_heads", integer(kSize), 12, "They divide `hidden_size`."},
-          {"hidden_act", choice({"gelu", "gelu_new", "gelu_pytorch_tanh", "relu"}), "gelu",
-           "The activation inside each MLP."},
+          {"hidden_act", activation_choice(), "gelu", "The activation inside each MLP."},
           {"qkv_bias", boolean(), true, "Biases on queries, keys and values."},
           {"layer_norm_eps", number(kAboveZero), layer_norm_eps, "Added to the variance."},
           training_only(
@@ -45,7 +37,7 @@ ModulePtr build_vision_transformer(const Json& model, models::ViTOptions options
   options.hidden_size = model["hidden_size"].integer();
   options.num_hidden_layers = model["num_hidden_layers"].integer();
   options.num_attention_heads = model["num_attention_heads"].integer();
-  options.hidden_act = activation_named(model["hidden_act"].string());
+  options.hidden_act = activation_named(model["hidden_act"]);
   options.qkv_bias = model["qkv_bias"].boolean();
   options.layer_norm_eps = model["layer_norm_eps"].number();
   options.hidden_dropout_prob = model["hidden_dropout_prob"].number();

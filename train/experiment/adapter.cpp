@@ -7,6 +7,7 @@
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
 #include <ramet/train/experiment/adapter.h>
+#include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/adapter_config.h>
@@ -87,6 +88,7 @@ class Application {
       : weights_(under_names_of(model, std::move(weights))),
         skip_(config["init"]["skip"]),
         lora_(config.find("lora")),
+        trained_(lora_ != nullptr ? Json::array_of(trained_beside_adapters(config)) : Json()),
         only_checks_(only_checks) {
     for (const auto& [name, module] : nn::modules_of(model, nn::Listing::EveryName)) modules_[name] = module;
     for (const auto& [name, tensor] : model.state_dict()) {
@@ -135,7 +137,7 @@ class Application {
           name, other);
     }
     // An export takes all that does not train for the base model's.
-    if (lora_ != nullptr && !fits_any((*lora_)["unfreeze"], tied)) {
+    if (lora_ != nullptr && !fits_any(trained_, tied)) {
       (*lora_)["unfreeze"].reject(fmt::format(
           "the adapter has trained {} in full; add that here, or leave out `lora` to merge the adapter",
           name));
@@ -219,6 +221,7 @@ class Application {
   NamedTensors weights_;
   const Json& skip_;
   const Json* lora_;
+  Json trained_;
   bool only_checks_;
   std::map<std::string, nn::Module*> modules_;
   std::map<std::string, Tensor> state_;

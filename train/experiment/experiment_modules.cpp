@@ -29,7 +29,7 @@ ModulePtr Experiment::make_model(Device device, const std::function<void(nn::Mod
     return build_model(place, nullptr);
   };
   const auto adapt = [&](nn::Module& model, Device place) {
-    if (const Json* lora = config_.find("lora")) apply_lora(*lora, model);
+    if (config_.has("lora")) apply_lora(config_, model);
     model.to(place, dtype());
     apply_freeze(config_["freeze"], model);
   };

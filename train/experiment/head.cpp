@@ -151,14 +151,16 @@ std::optional<Preprocessing> settle_head(Json& config, const fs::path& folder, c
   return std::nullopt;
 }
 
-std::vector<std::string> remove_spare_tensors(const TransformersForm& form, NamedTensors& weights) {
+std::vector<std::string> remove_spare_tensors(const Json& model, NamedTensors& weights) {
+  const TransformersForm& form = *hugging_face::form_of(model);
+  const bool has_head = !gives_embeddings(model);
   const auto is_in_body = [&](const NamedTensor& entry) { return entry.name.starts_with(form.body_prefix); };
   const bool has_body = std::ranges::any_of(weights, is_in_body);
-  const Names own = form.head->patterns();
+  const Names own = has_head ? form.head->patterns() : Names();
   Names spare;
   std::erase_if(weights, [&](const NamedTensor& entry) {
     const bool is_of_other_head = has_body && !is_in_body(entry) && !fits_any(own, entry.name);
-    if (!is_of_other_head && !fits_any(form.head->spare_tensors, entry.name)) return false;
+    if (!is_of_other_head && !(has_head && fits_any(form.head->spare_tensors, entry.name))) return false;
     spare.push_back(entry.name);
     return true;
   });
@@ -172,7 +174,7 @@ std::vector<std::string> sort_out_weights(const Json& config, const nn::Module& 
       hugging_face::folder_of_weights(hub::folder_of(config["init"]["weights"], hub::Need::Settings));
   if (!classifier_config(config["model"], folder)) return skip;
   const TransformersForm& form = *hugging_face::form_of(config["model"]);
-  const Names unused = remove_spare_tensors(form, weights);
+  const Names unused = remove_spare_tensors(config["model"], weights);
   weights = under_names_of(model, std::move(weights));
   for (const std::string& layer : form.head->other_layers) {
     if (std::ranges::none_of(weights,

@@ -19,8 +19,9 @@ std::optional<Preprocessing> settle_head(Json& config, const std::filesystem::pa
                                          std::optional<Output::Kind> kind,
                                          std::vector<std::string>& warnings);
 
-/// Removes the tensors that a folder has for other uses than this head, and returns their names.
-std::vector<std::string> remove_spare_tensors(const TransformersForm& form, NamedTensors& weights);
+/// Removes the tensors that a folder has for other uses than that of a sized `model`, and returns their
+/// names.
+std::vector<std::string> remove_spare_tensors(const Json& model, NamedTensors& weights);
 
 /// Prepares the `weights` of a model folder for `model`, and returns the patterns that loading is to skip. It
 /// warns once of the tensors that go unused, and of those that start afresh.

@@ -12,7 +12,10 @@ namespace ramet::train {
 
 Options lora_options();
 
-/// Freezes `model`, and gives it the adapters that the resolved section `lora` asks for.
-void apply_lora(const Json& lora, nn::Module& model);
+/// Patterns of the parameters that train beside the adapters of a resolved `config` with a sized model.
+std::vector<std::string> trained_beside_adapters(const Json& config);
+
+/// Freezes `model`, and gives it the adapters that the section `lora` of that config asks for.
+void apply_lora(const Json& config, nn::Module& model);
 
 }  // namespace ramet::train

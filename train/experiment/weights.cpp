@@ -27,6 +27,9 @@ constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig
 /// Where a multimodal model has its text model, in older and in newer files, and what takes that place.
 constexpr std::pair<std::string_view, std::string_view> kTextModelPrefixes[] = {{"language_model.", ""},
                                                                                 {kTextModelPrefix, "model."}};
+/// The first BERTs came from TensorFlow, and their files still have its names.
+constexpr std::pair<std::string_view, std::string_view> kOldEndings[] = {
+    {"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}};
 /// Either all of those that fit a pattern are in a file, or none is.
 constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
 
@@ -54,6 +57,9 @@ std::string name_in_model(const std::string& stored, const Names& known, const F
     if (!known.contains(name) && name.starts_with(prefix)) name.replace(0, prefix.size(), replacement);
   }
   if (known.contains(name)) return name;
+  for (const auto& [old, ending] : kOldEndings) {
+    if (name.ends_with(old)) name.replace(name.size() - old.size(), old.size(), ending);
+  }
   for (const std::string& prefix : habits.body_prefixes) {
     if (known.contains(prefix + name)) return prefix + name;
   }
@@ -172,6 +178,11 @@ void load_weights(nn::Module& model, NamedTensors weights, std::vector<std::stri
     if (std::ranges::none_of(weights,
                              [&](const NamedTensor& entry) { return glob_match(pattern, entry.name); }))
       skip.emplace_back(pattern);
+  }
+  for (const nn::MemberTensor& member : nn::tensors_of(model)) {
+    if (member.role == nn::Visitor::Role::Buffer && glob_match(kCarriedPooler, member.name) &&
+        std::ranges::count(weights, member.name, &NamedTensor::name) == 0)
+      skip.push_back(member.name);
   }
   load_in_pieces(model, std::move(weights), {.skip = std::move(skip)});
 }

@@ -1,5 +1,4 @@
 #include <ramet/core/ops.h>
-#include <ramet/data/completions.h>
 #include <ramet/train/loop/heaviest_batch.h>
 #include <ramet/train/tasks/packed_batch.h>
 
@@ -21,8 +20,8 @@ std::vector<RowSize> read_sample_sizes(const data::Dataset& dataset, const std::
   for (int64_t step = 0; step < in_order.steps_per_epoch(); ++step) {
     const std::vector<int64_t> indices = in_order.indices(step);
     const Tensor targets = dataset.get_batch({.indices = indices}).at(field);
-    if (step == 0 && !has_ignored_targets(targets)) return {};
-    const std::vector<RowSize> rows = row_sizes(targets);
+    if (step == 0 && !is_packed_by(field, targets)) return {};
+    const std::vector<RowSize> rows = row_sizes(field, targets);
     for (size_t row = 0; row < rows.size(); ++row) {
       RowSize& total = sizes[indices[row / (rows.size() / indices.size())]];
       total = {total.tokens + rows[row].tokens, total.scored + rows[row].scored};
@@ -74,10 +73,9 @@ RowSize heaviest_part(const Experiment& experiment, const std::vector<RowSize>& 
 
 /// Targets in which each `rows` rows have about the size `total`. How the tokens are shared among them has no
 /// bearing on the memory.
-void spread(const Tensor& targets, RowSize total, int64_t rows) {
+void spread(std::string_view field, const Tensor& targets, RowSize total, int64_t rows) {
   const auto share = [&](int64_t count) { return std::min((count + rows - 1) / rows, targets.size(-1)); };
-  targets.fill_(data::kIgnoredTarget);
-  targets.slice(-1, share(total.tokens) - share(total.scored), share(total.tokens)).zero_();
+  resize_rows(field, targets, {share(total.tokens), share(total.scored)});
 }
 
 }  // namespace
@@ -95,7 +93,7 @@ data::Batch heaviest_batch(const Experiment& experiment, const std::vector<std::
     tensor = zeros(tensor.sizes(), {tensor.dtype(), Device(kCPU)});
     if (std::ranges::count(packed_targets, name) == 0 || !is_padded(name)) continue;
     const int64_t rows_of_sample = tensor.numel() / tensor.size(0) / tensor.size(-1);
-    spread(tensor, heaviest_part(experiment, sample_sizes(dataset, name), part_size),
+    spread(name, tensor, heaviest_part(experiment, sample_sizes(dataset, name), part_size),
            part_size * rows_of_sample);
   }
   return data::Batch(std::move(tensors));

@@ -1,6 +1,7 @@
 #include <ramet/core/tensor_making.h>
 #include <ramet/train/experiment/capture.h>
 #include <ramet/train/loop/replica.h>
+#include <ramet/train/tasks/encoded_texts.h>
 #include <ramet/train/tasks/packed_batch.h>
 
 #include <algorithm>
@@ -62,6 +63,7 @@ Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modul
   training_parts_.total_steps = experiment.total_steps();
   if (const auto* packing = dynamic_cast<const PackingTask*>(&experiment.task()))
     packed_targets_ = packing->packed_targets(training_parts_);
+  if (is_text_encoder(model())) packed_targets_ = {kAttentionMask};
   // The model's modules keep the keys that their own paths give them.
   if (!task_modules_.empty()) random_sites_.merge(nn::random_sites(*modules_));
   for (const auto& [name, parameter] : modules_->named_parameters())
@@ -135,7 +137,7 @@ void Replica::load_optimizer_state(const NamedTensors& state) {
 
 bool Replica::is_packed(const data::Batch& share) const {
   return std::ranges::any_of(packed_targets_,
-                             [&](const std::string& name) { return has_ignored_targets(share.at(name)); });
+                             [&](const std::string& name) { return is_packed_by(name, share.at(name)); });
 }
 
 std::vector<Replica::Part> Replica::cut(const data::Batch& share, int64_t batch_size) const {

@@ -202,7 +202,8 @@ Tensor Replica::forward(const Pass& pass, const Part& part, Meter& meter) {
     if (!metric.in_training || (index == 0 && result.head)) continue;
     const Output& output = experiment_.outputs()[index];
     if (!rows || rows->first != index)
-      rows.emplace(index, all_rows(output, output_of(result, index), target_of(output, part.samples)));
+      rows.emplace(index,
+                   all_rows(output, output_of(result, index), target_of(output, part.samples.to(device_))));
     meter.add_terms(name, metric.terms(rows->second));
   }
   return result.loss_sum;

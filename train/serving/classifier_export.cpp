@@ -1,10 +1,14 @@
+#include <ramet/core/glob.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/runtime/warning.h>
+#include <ramet/train/architectures/classifier.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/image_processor.h>
 #include <ramet/train/hugging_face/labels.h>
+#include <ramet/train/hugging_face/sentence_model.h>
 #include <ramet/train/serving/classifier_export.h>
 
 #include <algorithm>
@@ -25,15 +29,6 @@ Labels labels_of(const Output& output, const Preprocessing& preprocessing) {
   labels.names.clear();
   for (int64_t id = 0; id < labels.size; ++id) labels.names.push_back("LABEL_" + std::to_string(id));
   return labels;
-}
-
-/// Transformers has no place for the scale of a target, so the last layer takes it on.
-void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights) {
-  if (output.mean == 0 && output.std == 1) return;
-  for (auto& [name, tensor] : weights) {
-    if (name == layer + ".weight") tensor = tensor * output.std;
-    if (name == layer + ".bias") tensor = tensor * output.std + output.mean;
-  }
 }
 
 bool prepares_images_as(const Json& section, const Files& files, const TransformersForm& form) {
@@ -60,17 +55,47 @@ void describe_images(const Json& section, const TransformersForm& form, Files& f
   }
 }
 
+/// The folder is that of the encoder alone, with the files of sentence-transformers.
+void describe_embeddings(const Experiment& experiment, const TransformersForm& form, Json& config,
+                         Files& files, NamedTensors& weights) {
+  for (const char* key : {"id2label", "label2id", "problem_type", "num_labels"}) config.erase(key);
+  const auto is_pooler = [](const NamedTensor& entry) { return glob_match(kCarriedPooler, entry.name); };
+  if (std::ranges::none_of(weights, [&](const NamedTensor& entry) {
+        return is_pooler(entry) && (entry.tensor != 0).any().item<bool>();
+      }))
+    std::erase_if(weights, is_pooler);
+  for (NamedTensor& entry : weights) entry.name.erase(0, form.body_prefix.size());
+  describe_pooling(experiment, files);
+}
+
 }  // namespace
+
+void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights) {
+  if (output.mean == 0 && output.std == 1) return;
+  for (auto& [name, tensor] : weights) {
+    if (name == layer + ".weight") tensor = tensor * output.std;
+    if (name == layer + ".bias") tensor = tensor * output.std + output.mean;
+  }
+}
+
+void describe_pooling(const Experiment& experiment, Files& files) {
+  const Json& model = experiment.config()["model"];
+  write_sentence_modules(model, experiment.model_facts().output_shape.back() / std::ssize(pooling_of(model)),
+                         experiment.inputs().front().shape.back(), files);
+}
 
 void describe_classifier(const Checkpoint& checkpoint, const TransformersForm& form, Json& config,
                          Files& files, NamedTensors& weights) {
   const Experiment experiment =
       Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
+  const Json& model = experiment.config()["model"];
+  if (gives_embeddings(model)) return describe_embeddings(experiment, form, config, files, weights);
+  // With these, sentence-transformers would pass over the head.
+  if (encodes_texts(form)) erase_sentence_modules(files);
   const Output& output = experiment.outputs().front();
   write_labels(labels_of(output, checkpoint.preprocessing), config);
   restore_unit(output, form.head->last_layer, weights);
-  if (form.head->convert)
-    form.head->convert(experiment.config()["model"], experiment.inputs().front().shape, config, weights);
+  if (form.head->convert) form.head->convert(model, experiment.inputs().front().shape, config, weights);
   if (!form.image_processor.empty()) describe_images(experiment.config()["data"], form, files);
 }
 

@@ -3,10 +3,17 @@
 // What the Hugging Face folder of a classifier has beyond that of other models.
 
 #include <ramet/train/architecture.h>
+#include <ramet/train/experiment/experiment.h>
 #include <ramet/train/hugging_face/files.h>
-#include <ramet/train/run/checkpoint.h>
 
 namespace ramet::train::hugging_face {
+
+/// Transformers has no place for the scale of a target, so the linear `layer` that gives `output` takes it
+/// on.
+void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights);
+
+/// Writes the files of sentence-transformers for a model that gives embeddings.
+void describe_pooling(const Experiment& experiment, Files& files);
 
 /// Puts the run's labels into `config`, and its preparation of images into `files`. `weights` become those
 /// with which Transformers gives the run's results. The `form` has a head.

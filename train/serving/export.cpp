@@ -85,10 +85,10 @@ NamedTensors export_hugging_face(const Checkpoint& checkpoint, const fs::path& f
 }
 
 NamedTensors export_peft(const Checkpoint& checkpoint, const fs::path& folder, std::optional<DType> dtype) {
-  const hugging_face::PeftAdapter adapter = hugging_face::as_peft_adapter(checkpoint);
-  NamedTensors tensors = rounded_weights(adapter.tensors, dtype);
-  hugging_face::write_adapter_folder(folder, adapter.config, tensors, checkpoint);
-  return tensors;
+  hugging_face::PeftAdapter adapter = hugging_face::as_peft_adapter(checkpoint);
+  adapter.tensors = rounded_weights(adapter.tensors, dtype);
+  hugging_face::write_adapter_folder(folder, adapter, checkpoint);
+  return adapter.tensors;
 }
 
 }  // namespace ramet::train

@@ -200,8 +200,7 @@ NamedTensors write_folder(const fs::path& folder, const Checkpoint& checkpoint, 
   return weights;
 }
 
-void write_adapter_folder(const fs::path& folder, const Json& config, const NamedTensors& tensors,
-                          const Checkpoint& checkpoint) {
+void write_adapter_folder(const fs::path& folder, const PeftAdapter& adapter, const Checkpoint& checkpoint) {
   const Preprocessing& preprocessing = checkpoint.preprocessing;
   check_replaceable(folder);
   Files files = preprocessing.source_files;
@@ -211,10 +210,12 @@ void write_adapter_folder(const fs::path& folder, const Json& config, const Name
   });
   if (const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer()) {
     settle_tokenizer(files, preprocessing, *tokenizer);
-    files[kGenerationFile] = generation_config(preprocessing, tokenizer).pretty();
+    if (!exported_form(checkpoint.config["model"]).head)
+      files[kGenerationFile] = generation_config(preprocessing, tokenizer).pretty();
   }
-  files[kAdapterConfigFile] = config.pretty();
-  write_files(folder, files, kAdapterWeightsFile, tensors, training_history(checkpoint));
+  files.insert(adapter.files.begin(), adapter.files.end());
+  files[kAdapterConfigFile] = adapter.config.pretty();
+  write_files(folder, files, kAdapterWeightsFile, adapter.tensors, training_history(checkpoint));
 }
 
 }  // namespace ramet::train::hugging_face

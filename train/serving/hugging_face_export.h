@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/train/run/checkpoint.h>
+#include <ramet/train/serving/peft_export.h>
 
 #include <functional>
 
@@ -12,8 +12,8 @@ NamedTensors write_folder(const std::filesystem::path& folder, const Checkpoint&
                           NamedTensors weights,
                           const std::function<NamedTensors(const NamedTensors&)>& round);
 
-/// The same for an adapter of PEFT, with this adapter_config.json.
-void write_adapter_folder(const std::filesystem::path& folder, const Json& config,
-                          const NamedTensors& tensors, const Checkpoint& checkpoint);
+/// The same for an adapter of PEFT.
+void write_adapter_folder(const std::filesystem::path& folder, const PeftAdapter& adapter,
+                          const Checkpoint& checkpoint);
 
 }  // namespace ramet::train::hugging_face

@@ -76,8 +76,7 @@ Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& 
   store_encoding({checkpoint.preprocessing.classes(), !checkpoint.data["target_shape"].elements().empty()},
                  checkpoint.preprocessing.values);
   checkpoint.model = read_tensors(hub::local_path(source));
-  const std::vector<std::string> unused =
-      remove_spare_tensors(*form_of(checkpoint.config["model"]), checkpoint.model);
+  const std::vector<std::string> unused = remove_spare_tensors(checkpoint.config["model"], checkpoint.model);
   if (!unused.empty())
     warn_once("unused", fmt::format("{}: unused: {}", source.string(), first_few(unused, ", ")));
   return checkpoint;

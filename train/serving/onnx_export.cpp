@@ -2,6 +2,7 @@
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/serving/onnx_export.h>
+#include <ramet/train/tasks/encoded_texts.h>
 
 namespace ramet::train {
 namespace {
@@ -37,7 +38,9 @@ OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file
   if (!experiment.task().uses_loss())
     options.metadata["outputs"] = describe_outputs(experiment.outputs()).dump();
 
-  const std::vector<data::Field>& fields = experiment.inputs();
+  const std::vector<data::Field> fields = is_text_encoder(trained.model())
+                                              ? fields_of_one_text(trained.model(), experiment.inputs())
+                                              : experiment.inputs();
   const data::Batch example = meta_batch(fields, 2);
   std::vector<OnnxInput> inputs;
   for (const data::Field& field : fields) {

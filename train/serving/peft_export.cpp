@@ -3,12 +3,15 @@
 #include <ramet/core/runtime/warning.h>
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
+#include <ramet/train/architectures/classifier.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/frozen_base.h>
+#include <ramet/train/experiment/lora.h>
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/adapter_config.h>
+#include <ramet/train/serving/classifier_export.h>
 #include <ramet/train/serving/peft_base.h>
 #include <ramet/train/serving/peft_export.h>
 
@@ -28,20 +31,23 @@ const nn::Linear* as_adapted(const nn::NamedModule& entry) {
 /// The names that our modules have in the model that Transformers builds of the base's config.json.
 class ModuleNames {
  public:
-  ModuleNames(const TransformersForm& form, const Json& base_config)
+  ModuleNames(const TransformersForm& form, const Json& model, const Json& base_config)
       : body_(form.body_prefix),
+        is_body_(gives_embeddings(model)),
         is_part_(base_config.has("text_config") && base_config.has("model_type") &&
                  base_config["model_type"] != form.model_type) {}
 
-  /// Whether ours is only the text model there, beside others such as a vision tower.
-  bool is_part() const { return is_part_; }
+  /// Whether that model may have layers that ours lacks, such as a vision tower or a pooler.
+  bool has_others() const { return is_part_ || is_body_; }
   std::string operator()(const std::string& ours) const {
+    if (is_body_) return ours.substr(body_.size());
     return is_part_ && ours.starts_with(body_) ? std::string(kTextModelPrefix) + ours.substr(body_.size())
                                                : ours;
   }
 
  private:
   std::string body_;
+  bool is_body_;
   bool is_part_;
 };
 
@@ -54,7 +60,7 @@ std::set<std::string> target_names(const Modules& modules, const ModuleNames& na
     const std::string last = entry.name.substr(entry.name.rfind('.') + 1);
     if (targets.contains(last)) continue;
     const bool serves =
-        !name_in_base.is_part() && std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
+        !name_in_base.has_others() && std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
           return as_adapted(other) != nullptr || !('.' + other.name).ends_with('.' + last);
         });
     targets.insert(serves ? last : name_in_base(entry.name));
@@ -65,7 +71,7 @@ std::set<std::string> target_names(const Modules& modules, const ModuleNames& na
 /// The ids of the tensors that need not be the base model's: those that train, and those that were not
 /// loaded.
 std::set<const void*> own_tensors(const nn::Module& model, const Json& config) {
-  std::vector<std::string> patterns = config["lora"]["unfreeze"].strings();
+  std::vector<std::string> patterns = trained_beside_adapters(config);
   if (config.has("init")) std::ranges::copy(config["init"]["skip"].strings(), std::back_inserter(patterns));
   std::set<const void*> ids;
   for (const nn::MemberTensor& member : nn::tensors_of(model, nn::Listing::EveryName)) {
@@ -73,6 +79,16 @@ std::set<const void*> own_tensors(const nn::Module& model, const Json& config) {
       ids.insert(member.tensor.id());
   }
   return ids;
+}
+
+Json task_type(const TransformersForm& form, const Json& model) {
+  if (encodes_texts(form)) return gives_embeddings(model) ? "FEATURE_EXTRACTION" : "SEQ_CLS";
+  return form.context_option.empty() ? Json() : Json("CAUSAL_LM");
+}
+
+/// PEFT saves all of a module of this name, and cannot also save its parts.
+std::string module_to_save(const std::string& name) {
+  return name.starts_with("classifier.") ? "classifier" : name;
 }
 
 }  // namespace
@@ -98,11 +114,12 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   if (!form->image_processor.empty())
     fail<InputError>(
         "the format peft takes no model of images; --format hf merges the adapters into the model");
-  const ModulePtr model = Experiment::without_data(config, checkpoint).make_model(kMeta);
+  const Experiment experiment = Experiment::without_data(config, checkpoint);
+  const ModulePtr model = experiment.make_model(kMeta);
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
   const std::set<const void*> own = own_tensors(*model, config);
   const PeftBase base = find_peft_base(checkpoint, config, *model, own);
-  const ModuleNames name_in_base(*form, base.config);
+  const ModuleNames name_in_base(*form, config["model"], base.config);
   std::map<std::string, Tensor> values;
   for (const auto& [name, tensor] : checkpoint.weights()) values[name] = tensor;
 
@@ -133,7 +150,9 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
         has_biases |= member.name == "bias";
       }
     } else if (std::ranges::any_of(members, is_own)) {
-      saved_modules.emplace_back(name_in_base(entry.name));
+      if (const Json name = module_to_save(name_in_base(entry.name));
+          std::ranges::count(saved_modules, name) == 0)
+        saved_modules.push_back(name);
       for (const nn::MemberTensor& member : members) {
         if (member.role == nn::Visitor::Role::Parameter) add(member.name, '.' + member.name);
       }
@@ -142,7 +161,7 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
 
   const Json& lora = config["lora"];
   const Json adapter = Json::Object{{"peft_type", "LORA"},
-                                    {"task_type", form->context_option.empty() ? Json() : Json("CAUSAL_LM")},
+                                    {"task_type", task_type(*form, config["model"])},
                                     {"r", lora["rank"]},
                                     {"lora_alpha", lora["alpha"]},
                                     {"lora_dropout", lora["dropout"]},
@@ -153,7 +172,13 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
                                     {"inference_mode", true},
                                     {"base_model_name_or_path", base.name},
                                     {"revision", base.revision}};
-  return {adapter, tensors};
+  Files files;
+  if (gives_embeddings(config["model"])) {
+    describe_pooling(experiment, files);
+  } else if (form->head) {
+    restore_unit(experiment.outputs().front(), std::string(kAdapterPrefix) + form->head->last_layer, tensors);
+  }
+  return {adapter, tensors, files};
 }
 
 }  // namespace ramet::train::hugging_face

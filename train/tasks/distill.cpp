@@ -4,6 +4,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/io/checksum.h>
 #include <ramet/train/experiment/capture.h>
+#include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run.h>
@@ -70,13 +71,12 @@ class Distill final : public Supervised {
       path_.reject(fmt::format("the teacher was trained with {}, and both models must take and give the same",
                                difference));
     }
-    data::Field input = inputs(context.data).front();
-    input.shape.insert(0, 2);
-    const DType dtype = is_floating_point(input.dtype) ? teacher_->inputs().front().dtype : input.dtype;
+    std::vector<data::Field> fields = inputs(context.data);
+    if (is_floating_point(fields.front().dtype)) fields.front().dtype = teacher_->inputs().front().dtype;
     const NoGradGuard no_grad;
     const Dims shape =
         blame(
-            path_, [&] { return (*teacher_->model()->clone(kMeta))(empty(input.shape, {dtype, kMeta})); },
+            path_, [&] { return output_of(*teacher_->model()->clone(kMeta), meta_batch(fields, 2), kMeta); },
             "the teacher cannot take this data: ")
             .sizes()
             .slice(1);
@@ -114,9 +114,10 @@ class Distill final : public Supervised {
     if (!parts.training) return result;
     const Tensor taught = [&] {
       const NoGradGuard no_grad;
-      return parts[kTeacher](micro_batch.inputs());
+      return output_of(parts[kTeacher], micro_batch, parts.options.device());
     }();
-    const Tensor gap = gap_sum(taught, result.outputs.front(), micro_batch.targets(), parts.options.dtype());
+    const Tensor gap = gap_sum(taught, result.outputs.front(),
+                               micro_batch.targets().to(parts.options.device()), parts.options.dtype());
     const Tensor total_weight = weight(parts, micro_batch);
     result.means.push_back({"label_loss", result.loss_sum, total_weight});
     result.means.push_back({"distill_loss", gap, total_weight});

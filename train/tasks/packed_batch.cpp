@@ -8,6 +8,7 @@
 #include <ramet/models/head.h>
 #include <ramet/models/joined_samples.h>
 #include <ramet/train/tasks/packed_batch.h>
+#include <ramet/train/types/text_fields.h>
 
 #include <algorithm>
 #include <numeric>
@@ -85,8 +86,19 @@ bool has_ignored_targets(const Tensor& targets) {
          std::ranges::count(targets.to_vector<int64_t>(), kIgnoredTarget) > 0;
 }
 
-std::vector<RowSize> row_sizes(const Tensor& targets) {
+bool is_packed_by(std::string_view field, const Tensor& values) {
+  return field == kAttentionMask ? values.device().is_cpu() : has_ignored_targets(values);
+}
+
+std::vector<RowSize> row_sizes(std::string_view field, const Tensor& values) {
+  const Tensor targets = field == kAttentionMask ? where(values != 0, 0, kIgnoredTarget) : values;
   return row_sizes(values_of(targets), targets.size(-1));
+}
+
+void resize_rows(std::string_view field, const Tensor& values, RowSize size) {
+  const bool is_mask = field == kAttentionMask;
+  values.fill_(is_mask ? 0 : kIgnoredTarget);
+  values.slice(-1, size.tokens - size.scored, size.tokens).fill_(is_mask ? 1 : 0);
 }
 
 ScoredTokens forward_packed(const nn::Module& model, const Tensor& inputs, const Tensor& targets,

@@ -26,8 +26,13 @@ struct RowSize {
   int64_t tokens = 0;
   int64_t scored = 0;
 };
-/// Of each row of `targets` [..., T].
-std::vector<RowSize> row_sizes(const Tensor& targets);
+
+// A batch is packed by a `field` [..., T] of targets or, for an encoder, by its attention mask.
+
+bool is_packed_by(std::string_view field, const Tensor& values);
+std::vector<RowSize> row_sizes(std::string_view field, const Tensor& values);
+/// Gives each row of `values` that `size`.
+void resize_rows(std::string_view field, const Tensor& values, RowSize size);
 
 /// The scored tokens of a batch, just before the model's head.
 struct ScoredTokens {

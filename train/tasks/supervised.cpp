@@ -3,6 +3,7 @@
 #include <ramet/nn/module.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/scores.h>
+#include <ramet/train/tasks/encoded_texts.h>
 #include <ramet/train/tasks/supervised.h>
 #include <ramet/train/tasks/tasks.h>
 #include <ramet/train/types.h>
@@ -70,8 +71,13 @@ Output supervised_output(const TaskContext& context) {
 
 std::vector<data::Field> Supervised::inputs(const data::DatasetInfo& data) const {
   std::vector<data::Field> fields = data.all_fields();
+  const auto has = [&](const char* name) { return std::ranges::count(fields, name, &data::Field::name) > 0; };
+  if (std::vector<data::Field> texts = text_fields(data); !texts.empty() && !has("inputs")) {
+    if (!has("targets")) throw InputError("the task needs a column to learn from; name it in data.target");
+    return texts;
+  }
   for (const char* name : {"inputs", "targets"}) {
-    if (std::ranges::count(fields, name, &data::Field::name) > 0) continue;
+    if (has(name)) continue;
     throw InputError(
         std::string("the task needs the fields \"inputs\" and \"targets\", and the data has no \"") + name +
         "\"; choose one that suits it with task.type");
@@ -81,6 +87,8 @@ std::vector<data::Field> Supervised::inputs(const data::DatasetInfo& data) const
 
 void Supervised::setup(const TaskContext& context) {
   output_ = supervised_output(context);
+  // Other tools expect this name of a classifier of texts in ONNX.
+  if (inputs(context.data).front().name == kInputIds) output_.name = "logits";
   reports_exact_match_ = context.reports_exact_match && context.loss->limits().classes;
 }
 
@@ -89,15 +97,24 @@ Tensor Supervised::weight(const TaskParts& parts, const data::Batch& batch) cons
 }
 
 TaskResult Supervised::forward(const TaskParts& parts, const data::Batch& micro_batch) const {
-  const Tensor outputs = parts.model(micro_batch.inputs());
-  Loss::Score score = parts.loss->score(outputs, micro_batch.targets());
+  const Tensor outputs = output_of(parts.model, micro_batch, parts.options.device());
+  const Tensor targets = micro_batch.targets().to(parts.options.device());
+  Loss::Score score = parts.loss->score(outputs, targets);
   // The mixed targets are the batch's own in another order, so its weight stays the same.
   if (micro_batch.contains(data::kMixedTargets) && micro_batch.size() > 0) {
     const Tensor share = micro_batch.at(data::kMixedShare).select(0, 0);
     score.sum =
         (1 - share) * score.sum + share * parts.loss->sum(outputs, micro_batch.at(data::kMixedTargets));
   }
-  return with_means({score.sum, {outputs}}, score.hits, parts, micro_batch.targets());
+  return with_means({score.sum, {outputs}}, score.hits, parts, targets);
+}
+
+std::vector<Tensor> Supervised::predict(nn::Module& model, const data::Batch& inputs) const {
+  return {output_of(model, inputs, inputs.tensors().front().tensor.device())};
+}
+
+Tensor Supervised::output_of(nn::Module& model, const data::Batch& batch, Device device) {
+  return batch.contains("inputs") ? model(batch.inputs()) : encode_texts(model, batch, device);
 }
 
 TaskResult Supervised::with_means(TaskResult result, const Hits& hits, const TaskParts& parts,

@@ -13,8 +13,11 @@ class Supervised : public Task {
   std::vector<Output> outputs() const override { return {output_}; }
   Tensor weight(const TaskParts& parts, const data::Batch& batch) const override;
   TaskResult forward(const TaskParts& parts, const data::Batch& micro_batch) const override;
+  std::vector<Tensor> predict(nn::Module& model, const data::Batch& inputs) const override;
 
  protected:
+  /// Runs a `model` on `device`, on the batch's inputs or texts.
+  static Tensor output_of(nn::Module& model, const data::Batch& batch, Device device);
   const Output& output() const { return output_; }
   /// Adds the accuracy and, in validation, the share of samples whose targets are all predicted.
   TaskResult with_means(TaskResult result, const Hits& hits, const TaskParts& parts,

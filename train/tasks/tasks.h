@@ -5,6 +5,7 @@
 // Each names a file in this folder, which defines `add_NAME_task`.
 #define RAMET_BUILT_IN_TASKS(X) \
   X(supervised)                 \
+  X(embed)                      \
   X(causal_lm)                  \
   X(distill)                    \
   X(dpo)
