@@ -15,6 +15,8 @@ using Rows = std::vector<std::vector<std::string>>;
 constexpr size_t kWidestPrintedMatrix = 20;
 constexpr size_t kWidestJsonMatrix = 256;
 
+double iou_of(const ClassResult& result) { return result.f1() / (2 - result.f1()); }
+
 std::vector<std::vector<int64_t>> matrix_of(const train::ConfusionMatrix& confusions, size_t classes) {
   std::vector matrix(classes, std::vector<int64_t>(classes));
   for (const auto& [pair, count] : confusions.counts()) matrix[pair.first][pair.second] = count;
@@ -72,18 +74,22 @@ std::string details_text(const train::Evaluation& evaluation) {
   const std::vector<ClassResult> classes = confusions.classes();
   if (classes.empty()) return "";
   Rows rows{{"Class", "Precision", "Recall", "F1", "Samples"}};
+  const bool shows_iou = evaluation.scores.find("iou").has_value();
+  if (shows_iou) rows.front().emplace_back("IoU");
   for (const ClassResult& result : classes) {
     if (result.samples + result.predicted == 0) continue;
     rows.push_back({result.name, fmt::format("{:.4f}", result.precision()),
                     fmt::format("{:.4f}", result.recall()), fmt::format("{:.4f}", result.f1()),
                     with_commas(result.samples)});
+    if (shows_iou) rows.back().push_back(fmt::format("{:.4f}", iou_of(result)));
   }
   return fmt::format(
       "\n{}\n{}", table_text(rows, /*text_columns=*/1),
       (classes.size() <= kWidestPrintedMatrix ? matrix_text : mistakes_text)(confusions, classes));
 }
 
-void add_class_results(const train::ConfusionMatrix& confusions, Json& json) {
+void add_class_results(const train::Evaluation& evaluation, Json& json) {
+  const train::ConfusionMatrix& confusions = evaluation.confusions;
   const std::vector<ClassResult> classes = confusions.classes();
   if (classes.empty()) return;
   Json::Array& results = json.set("classes", Json::Array()).elements();
@@ -93,6 +99,7 @@ void add_class_results(const train::ConfusionMatrix& confusions, Json& json) {
                                       {"recall", result.recall()},
                                       {"f1", result.f1()},
                                       {"samples", result.samples}});
+    if (evaluation.scores.find("iou")) results.back().set("iou", iou_of(result));
   }
   if (classes.size() > kWidestJsonMatrix) return;
   Json::Array& rows = json.set("confusion_matrix", Json::Array()).elements();

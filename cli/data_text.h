@@ -11,6 +11,6 @@ std::string description_text(const train::DataDescription& description);
 
 /// What an evaluation found beyond its one line of scores.
 std::string details_text(const train::Evaluation& evaluation);
-void add_class_results(const train::ConfusionMatrix& confusions, train::Json& json);
+void add_class_results(const train::Evaluation& evaluation, train::Json& json);
 
 }  // namespace ramet::cli

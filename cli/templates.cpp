@@ -146,15 +146,16 @@ Json image_template(const TemplateRequest& request) {
   const int64_t longest = data::sampled_side(images, kLargestSide);
   const int64_t side = std::clamp<int64_t>(longest, 8, kLargestSide);
   if (!request.model) {
-    report(fmt::format("{} images in {} classes, to be seen at {} x {} pixels.\n", with_commas(images.size()),
-                       images.classes().size(), side, side));
+    report(fmt::format("{} images {}, to be seen at {} x {} pixels.\n", with_commas(images.size()),
+                       targets_text(found), side, side));
   }
 
   data.set("size", side);
-  data.set("augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side));
-  const int64_t classes = std::ssize(images.classes());
-  Json config = request.model ? pretrained_image_config(*request.model, data, classes)
-                              : image_config(data, images.size(), side, classes);
+  // A crop or a flip would change a count, a size or an angle.
+  if (!found.has_quantity())
+    data.set("augment", longest > kLargestSide ? photo_augmentation() : icon_augmentation(side));
+  Json config = request.model ? pretrained_image_config(request, data, found)
+                              : image_config(data, images.size(), side, found.outputs);
   // Where most answers are no, accuracy says little.
   if (data.has("multi_label") && data["multi_label"].boolean())
     config.set("metrics", Json::Array{"macro_f1"});

@@ -33,8 +33,6 @@ train::Json resolve_template(train::Json config, const std::vector<std::string>&
 
 train::Json table_template(const TemplateRequest& request);
 train::Json image_template(const TemplateRequest& request);
-/// For `model`, and the `data` that a new network would get.
-train::Json pretrained_image_config(const std::string& model, train::Json data, int64_t classes);
 train::Json text_template(const TemplateRequest& request);
 train::Json chat_template(const TemplateRequest& request);
 

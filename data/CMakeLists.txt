@@ -15,7 +15,7 @@ ramet_add_layer(data
     ${jinja}
     images/effects.cpp images/label_table.cpp images/labels.cpp images/layout.cpp images/mask_encoding.cpp
     images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
-    images/likeliest.cpp
+    images/file_column.cpp images/likeliest.cpp images/quantities.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp

@@ -57,7 +57,7 @@ class Eval final : public Command {
     std::ranges::for_each(train::undefined_scores(scores), warn);
 
     Json json = scores.to_json();
-    add_class_results(evaluation.confusions, json);
+    add_class_results(evaluation, json);
     const std::string text =
         fmt::format("Step {}, {} samples: {}\n{}", checkpoint.state.step, with_commas(scores.samples),
                     metrics_text(scores), details_text(evaluation));

@@ -27,7 +27,7 @@ const std::vector<Template>& templates() {
       {{"table", "csv"}, table_template, {"--target", "--header", "--encoding"}},
       {{"image", "images", "image_folder"},
        image_template,
-       {"--model", "--labels", "--masks", "--target", "--encoding"}},
+       {"--model", "--labels", "--masks", "--target", "--header", "--encoding"}},
       {{"text"}, text_template, {"--encoding"}},
       {{"chat"}, chat_template, {"--model", "--encoding"}, {"--data", "--model"}},
   };

@@ -4,6 +4,7 @@
 #include <ramet/data/images/layout.h>
 #include <ramet/data/images/suggest.h>
 #include <ramet/data/table/cells.h>
+#include <ramet/train/types/image_targets.h>
 
 #include <algorithm>
 #include <cmath>
@@ -27,9 +28,12 @@ std::optional<data::ImageLayout> layout_of(const TemplateRequest& request,
       request.labels || request.masks
           ? data::ImageLayout{{path, request.labels.value_or(""), request.masks.value_or("")}}
           : data::find_image_layout(path);
-  if ((request.target || !request.encoding.empty()) && !(layout && !layout->train.labels.empty()))
-    fail<InputError>("{} is for a table of labels; name one with --labels",
-                     request.target ? "--target" : "--encoding");
+  if ((request.target || request.has_header || !request.encoding.empty()) &&
+      !(layout && !layout->train.labels.empty()))
+    fail<InputError>("{} is for a table of labels; name one with --labels", request.target ? "--target"
+                                                                            : request.has_header
+                                                                                ? "--header"
+                                                                                : "--encoding");
   return layout;
 }
 
@@ -53,12 +57,14 @@ void describe_labels(const data::OpenedSource& train, const data::TargetEncoding
   const bool has_one_column = train.target.size() == 1;
   const bool several = encoding.multi_label == true;
   report(fmt::format("Each image has {}, from {} of {}; --target picks a column.\n",
-                     several ? "any number of labels" : "one label",
+                     encoding.quantity ? "a number"
+                     : several         ? "any number of labels"
+                                       : "one label",
                      has_one_column ? "the column " + data::in_quotes(train.target.front())
                                     : fmt::format("{} columns", train.target.size()),
                      train.source.labels.string()));
   section.set("target", has_one_column ? Json(train.target.front()) : Json::array_of(train.target));
-  section.set("multi_label", several);
+  if (!encoding.quantity) section.set("multi_label", several);
   if (encoding.separator && !encoding.separator->empty()) section.set("label_separator", *encoding.separator);
 }
 
@@ -82,13 +88,21 @@ ImageData survey_image_data(const TemplateRequest& request) {
 
   Json section = Json::Object{{"type", "image_folder"}, {"train", source_json(layout->train)}};
   if (layout->validation) section.set("validation", source_json(*layout->validation));
-  data::SourceOptions options{.encoding = request.encoding, .skip_corrupt = true};
-  if (request.target) options.target = {*request.target};
   if (!request.encoding.empty()) section.set("encoding", request.encoding);
-  data::TargetEncoding encoding;
+  if (request.has_header) section.set("header", true);
+  const Json stated = resolve_template(
+      Json::Object{{"model", Json::Object{{"type", "unet"}}}, {"data", section}}, data_assignments(request));
+  data::SourceOptions options = train::read_source_options(stated["data"]);
+  options.skip_corrupt = true;
+  if (request.target) options.target = {*request.target};
+  options.wants_quantities =
+      stated.has("loss") &&
+      train::loss_types().traits<train::LossTraits>(stated["loss"]).outputs == train::Output::Kind::Values;
+  data::TargetEncoding encoding = train::with_stated({}, stated["data"]);
   std::vector<std::string> warnings;
   data::OpenedSource train = data::open_source(layout->train, options, encoding, warnings);
-  if (encoding.masks && encoding.masks->seems_to_have_void()) {
+  const bool has_stated_values = !options.masks.classes.empty() || !options.masks.ignore.empty();
+  if (encoding.masks && !has_stated_values && encoding.masks->seems_to_have_void()) {
     report("The masks' value 255 seems to mark unlabelled pixels, so the config sets mask_ignore.\n");
     section.set("mask_ignore", UINT8_MAX);
     options.masks.ignore = {UINT8_MAX};
@@ -110,7 +124,21 @@ ImageData survey_image_data(const TemplateRequest& request) {
   warnings.clear();
   unmatched.settle(/*skip=*/true, warnings);
   leave_out("skip_unmatched", warnings, section);
-  return {std::move(train.images.listing), section};
+  ImageData found{std::move(train.images.listing), section};
+  if (found.has_quantity()) found.outputs = 1;
+  return found;
+}
+
+std::vector<std::string> data_assignments(const TemplateRequest& request) {
+  std::vector<std::string> chosen;
+  std::ranges::copy_if(request.assignments, std::back_inserter(chosen), [](const std::string& assignment) {
+    return assignment.starts_with("data.") || assignment.starts_with("loss");
+  });
+  return chosen;
+}
+
+std::string targets_text(const ImageData& found) {
+  return found.has_quantity() ? "with a number to predict" : fmt::format("in {} classes", found.outputs);
 }
 
 Json unet_config(Json data, const data::ImageListing& images) {

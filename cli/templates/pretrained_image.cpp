@@ -1,11 +1,10 @@
 // Fine-tuning a pretrained model on a folder of images.
 
-#include <ramet/cli/templates.h>
+#include <ramet/cli/templates/image_data.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/experiment.h>
-#include <ramet/train/experiment/run_config.h>
 
 #include <algorithm>
 
@@ -19,8 +18,6 @@ constexpr int64_t kEnoughForAllLayers = 2'000;
 /// The least share of the body's parameters that trains.
 constexpr double kTunedShare = 0.3;
 constexpr double kLeastHeadRate = 2e-3;
-
-Json resolved(Json config) { return train::resolve_config(config.relocate({.file = "ramet init"})); }
 
 /// Patterns for the first of `layers`, whose last one is the head.
 Json::Array early_layers(std::vector<train::LayerSummary> layers) {
@@ -54,12 +51,13 @@ void set_schedule(Json& config, int64_t images) {
 
 }  // namespace
 
-Json pretrained_image_config(const std::string& model, Json data, int64_t classes) {
+Json pretrained_image_config(const TemplateRequest& request, Json data, const ImageData& found) {
+  const std::string& model = request.model.value();
   // The model's folder states these.
   for (const char* key : {"size", "normalize", "round_pixels"}) data.erase(key);
   Json config =
       Json::Object{{"model", Json::Object{{"type", "pretrained"}, {"path", model}}}, {"data", data}};
-  const Json first = resolved(config);
+  const Json first = resolve_template(config, data_assignments(request));
   const train::TransformersForm& form = *train::hugging_face::form_of(first["model"]);
   if (form.image_processor.empty() || !form.head)
     fail<InputError>("--model: {} is a {} model, which classifies no images", model, form.model_type);
@@ -67,16 +65,16 @@ Json pretrained_image_config(const std::string& model, Json data, int64_t classe
   const train::Experiment experiment(first);
   // A head of a thousand labels may happen to have the data's few, and would otherwise stay.
   const bool is_new = !experiment.config()["init"]["skip"].strings().empty() ||
-                      experiment.model_facts().output_shape.back() != classes;
+                      experiment.model_facts().output_shape.back() != found.outputs;
   if (is_new) config.set("init", Json::Object{{"skip", form.head->last_layer + ".*"}});
   const int64_t images = experiment.data().train->size();
   const Dims& sample = experiment.data_info().input_shape;
   const Json::Array frozen =
       images < kEnoughForAllLayers ? early_layers(experiment.model_facts().layers) : Json::Array();
-  report(fmt::format(
-      "{} images to train on, in {} classes, to be seen at {} x {} pixels.\n{} head trains with {}.\n",
-      with_commas(images), classes, sample[2], sample[1], is_new ? "A new" : "The model's own",
-      frozen.empty() ? "all layers" : "the last layers; remove `freeze` to train all"));
+  report(fmt::format("{} images to train on, {}, to be seen at {} x {} pixels.\n{} head trains with {}.\n",
+                     with_commas(images), targets_text(found), sample[2], sample[1],
+                     is_new ? "A new" : "The model's own",
+                     frozen.empty() ? "all layers" : "the last layers; remove `freeze` to train all"));
   if (!frozen.empty()) config.set("freeze", frozen);
   const Json head = Json::Object{{"match", Json::array_of(form.head->patterns())},
                                  {"lr", std::max(kLeastHeadRate, 10 * form.head->body_lr)}};

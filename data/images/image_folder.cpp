@@ -85,6 +85,7 @@ class ImageFiles final : public ListedImages, public Augmenting {
     return {.input_shape = {channels_, options_.height, options_.width},
             .input_dtype = options_.dtype,
             .target_shape = targets_->shape({options_.height, options_.width}),
+            .target_dtype = targets_->are_real() ? options_.dtype : kInt64,
             .classes = targets_->classes(std::ssize(classes()))};
   }
 
@@ -125,14 +126,19 @@ class ImageFiles final : public ListedImages, public Augmenting {
     Dims sizes = info().target_shape;
     const int64_t target_size = sizes.product();
     sizes.insert(0, count);
-    Tensor targets = empty(sizes, {kInt64, kCPU});
+    const bool are_real = targets_->are_real();
+    Tensor targets = empty(sizes, {are_real ? kFloat64 : kInt64, kCPU});
     for (const int64_t index : request.indices) checked(index);
     workers_.for_each(count, [&](int64_t i) {
       const int64_t index = request.indices[i];
       const Placement placement = load(index, inputs.data_ptr<T>() + i * sample_size());
-      targets_->write(listing_.label(index), placement, targets.data_ptr<int64_t>() + i * target_size);
+      if (are_real) {
+        targets.data_ptr<double>()[i] = targets_->value(listing_.label(index));
+      } else {
+        targets_->write(listing_.label(index), placement, targets.data_ptr<int64_t>() + i * target_size);
+      }
     });
-    return {inputs, targets};
+    return {inputs, are_real ? targets.to(options_.dtype) : targets};
   }
 
   template <class Real>

@@ -1,11 +1,13 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/data/images/file_column.h>
 #include <ramet/data/images/label_table.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/text/number_text.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_set>
 
 namespace ramet::data {
@@ -16,12 +18,17 @@ namespace {
 constexpr auto kTargetNames = std::to_array<std::string_view>(
     {"label", "labels", "target", "class", "classes", "classname", "category", "tags"});
 
+/// Excel saves TRUE and FALSE in the language of its user.
+constexpr auto kYes = std::to_array<std::string_view>(
+    {"true", "yes", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"});
+constexpr auto kNo = std::to_array<std::string_view>({"false", "no", "falsch", "faux", "falso", "onwaar"});
+
 /// 1 for yes, 0 for no, and -1 as it stands.
 std::optional<int> answer_of(std::string_view cell) {
   if (cell == "0" || cell == "1") return cell[0] - '0';
   const std::string key = io::loose_key(cell);
-  if (key == "true" || key == "yes") return 1;
-  if (key == "false" || key == "no") return 0;
+  if (std::ranges::count(kYes, key) > 0) return 1;
+  if (std::ranges::count(kNo, key) > 0) return 0;
   std::optional<io::NumberText> number = io::parse_number(cell, '.');
   if (!number) number = io::parse_number(cell, ',');
   if (number && (number->value == 0 || std::abs(number->value) == 1)) return static_cast<int>(number->value);
@@ -54,64 +61,57 @@ std::vector<std::string> split(std::string_view cell, std::string_view separator
   return labels;
 }
 
-/// The column whose cells name the most images, and the most closely. Numbers of rows or of classes may be
-/// the names of some files too.
-std::optional<size_t> column_of_files(const io::Table& table, const ImageFinder& images) {
-  std::optional<size_t> best;
-  std::tuple<size_t, int64_t, bool> most;
+/// Those that are sure to hold labels, and so no names of files.
+std::vector<size_t> columns_of_labels(const io::Table& table, const SourceOptions& options) {
+  std::vector<size_t> columns;
   for (size_t column = 0; column < table.columns().size(); ++column) {
-    std::unordered_set<std::string_view> cells;
-    std::unordered_set<int64_t> found;
-    int64_t closeness = 0;
-    for (int64_t row = 0; row < table.size(); ++row) {
-      if (!cells.insert(table.cell(row, column)).second) continue;
-      const std::optional<ImageFinder::Match> match = images.find(table.cell(row, column));
-      if (match && found.insert(match->image).second) closeness -= match->distance;
-    }
-    const std::string& name = table.columns()[column];
-    const bool is_named = !name.starts_with("column_") && !name.starts_with("Unnamed: ");
-    // Rows are numbered without a gap, and so would name more images than the right column does.
-    if (column == 0 && !is_named && table.source().has_header && table.columns().size() > 2 &&
-        table.cell(0, 0).size() == 1)
-      continue;
-    if (const std::tuple score{found.size(), closeness, is_named}; !found.empty() && score > most) {
-      best = column;
-      most = score;
-    }
+    const std::string key = io::loose_key(table.columns()[column]);
+    const auto is_it = [&](std::string_view name) { return io::loose_key(name) == key; };
+    if (std::ranges::any_of(options.target, is_it) || std::ranges::any_of(kTargetNames, is_it))
+      columns.push_back(column);
   }
-  return best;
+  return columns;
+}
+
+size_t column_of_files(const io::Table& table, const SourceOptions& options, const ImageFinder& images) {
+  if (!options.file_column.empty()) return Cells(table, {}).find(options.file_column);
+  std::optional<size_t> column = find_file_column(table, images, columns_of_labels(table, options));
+  if (!column) column = find_file_column(table, images, {});
+  if (!column) {
+    fail<InputError>("{}: no column has the name of an image in the folder; line {} starts with {}",
+                     table.source().name, table.line(0), in_quotes(table.cell(0, 0)));
+  }
+  return *column;
 }
 
 }  // namespace
 
 LabelTable::LabelTable(std::string_view bytes, const std::string& name, const SourceOptions& options,
                        const ImageFinder& images, std::vector<std::string>& warnings)
-    : table_({}, {}) {
-  io::CsvOptions form{.known_column = options.target.empty() ? options.file_column : options.target.front(),
+    : table_({}, {}), decimal_(options.decimal) {
+  io::CsvOptions form{.header = options.header,
+                      .known_column = options.target.empty() ? options.file_column : options.target.front(),
                       .encoding = options.encoding};
   table_ = io::parse_csv(bytes, name, form);
   if (table_.columns().size() < 2)
     fail<InputError>("{}: expected a column of file names and one of labels, but there is only one", name);
-  const std::optional<size_t> files = options.file_column.empty()
-                                          ? column_of_files(table_, images)
-                                          : Cells(table_, {}).find(options.file_column);
-  if (!files) {
-    fail<InputError>("{}: no column has the name of an image in the folder; line {} starts with {}", name,
-                     table_.line(0), in_quotes(table_.cell(0, 0)));
-  }
-  file_column_ = *files;
+  file_column_ = column_of_files(table_, options, images);
   // A first row of texts can look like a header.
-  if (table_.source().has_header && images.find(table_.columns()[file_column_])) {
+  if (!options.header && table_.source().has_header && images.find(table_.columns()[file_column_])) {
     form.header = false;
     table_ = io::parse_csv(bytes, name, form);
-    file_column_ = column_of_files(table_, images).value_or(0);
+    file_column_ = column_of_files(table_, options, images);
   }
   warnings.insert(warnings.end(), table_.source().warnings.begin(), table_.source().warnings.end());
   choose_target(options, warnings);
-  denies_with_minus_ =
-      target_.size() > 1 && std::ranges::all_of(target_, [&](size_t column) {
-        return holds_in_all_rows(table_, column, [](std::string_view cell) { return answer_of(cell) != 0; });
-      });
+  const auto has_answer = [&](int answer) {
+    return !std::ranges::all_of(target_, [&](size_t column) {
+      return holds_in_all_rows(table_, column,
+                               [&](std::string_view cell) { return answer_of(cell) != answer; });
+    });
+  };
+  denies_with_minus_ = target_.size() > 1 && !has_answer(0);
+  denies_with_blank_ = denies_with_minus_ && !has_answer(-1);
 }
 
 void LabelTable::choose_target(const SourceOptions& options, std::vector<std::string>& warnings) {
@@ -125,9 +125,8 @@ void LabelTable::choose_target(const SourceOptions& options, std::vector<std::st
     return;
   }
   for (size_t column = 0; column < columns.size(); ++column) {
-    const bool is_index = column == 0 && table_.source().has_header &&
-                          (columns[0] == "column_1" || columns[0].starts_with("Unnamed: "));
-    if (column != file_column_ && !is_index && !holds_in_all_rows(table_, column, io::is_missing))
+    if (column != file_column_ && !is_index_column(table_, column) &&
+        !holds_in_all_rows(table_, column, io::is_missing))
       target_.push_back(column);
   }
   if (target_.empty()) fail<InputError>("{}: no column has labels", name);
@@ -161,6 +160,58 @@ std::vector<std::string> LabelTable::target() const {
   std::vector<std::string> names(target_.size());
   std::ranges::transform(target_, names.begin(), [&](size_t column) { return table_.columns()[column]; });
   return names;
+}
+
+bool LabelTable::has_fractions() const {
+  if (target_.size() > 1) return false;
+  const size_t column = target_.front();
+  if (!Cells(table_, {}).census(column).is_numeric()) return false;
+  // Between commas, "1,2" is more likely two labels than a number with a decimal comma.
+  const char other_mark = decimal_.value_or(table_.source().separator == ',' ? '.' : ',');
+  return !holds_in_all_rows(table_, column, [&](std::string_view cell) {
+    std::optional<io::NumberText> number = io::parse_number(cell, decimal_.value_or('.'));
+    if (!number) number = io::parse_number(cell, other_mark);
+    return !number || std::fmod(number->value, 1) == 0;
+  });
+}
+
+Numbers LabelTable::numbers() const {
+  if (target_.size() > 1)
+    fail<InputError>("{}: a quantity is one column, and the target has {}", table_.source().name,
+                     target_.size());
+  const size_t column = target_.front();
+  const Cells cells(table_, {.decimal = decimal_});
+  for (int64_t row = 0; row < size(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (!io::is_missing(cell) && !io::parse_number(cell, '.') && !io::parse_number(cell, ','))
+      cells.reject(row, column, "is not a number, but the target is a quantity");
+  }
+  return cells.numbers(column);
+}
+
+void LabelTable::take_words_as_labels(const std::vector<std::string>& classes) {
+  if (target_.size() > 1) return;
+  const size_t column = target_.front();
+  const bool is_text = !Cells(table_, {}).census(column).is_numeric();
+  label_words_ = missing_words(table_, column);
+  std::erase_if(label_words_, [&](const std::string& word) {
+    return classes.empty() ? !is_text || !has_missing_word_as_text(table_, column, {word})
+                           : std::ranges::count(classes, word) == 0;
+  });
+}
+
+std::optional<std::string> LabelTable::mixed_parts(std::span<const int64_t> rows) const {
+  for (size_t column = 0; column < table_.columns().size(); ++column) {
+    if (std::ranges::count(target_, column) > 0) continue;
+    std::set<DatasetPart> parts;
+    const bool names_parts = std::ranges::all_of(rows, [&](int64_t row) {
+      const std::optional<DatasetPart> part = dataset_part(table_.cell(row, column));
+      if (part) parts.insert(*part);
+      return part.has_value();
+    });
+    if (names_parts && parts.size() > 1) return table_.columns()[column];
+  }
+  return std::nullopt;
 }
 
 std::string LabelTable::likely_separator(bool expects_several) const {
@@ -197,12 +248,14 @@ std::string LabelTable::likely_separator(bool expects_several) const {
 std::optional<std::vector<std::string>> LabelTable::labels(int64_t row, std::string_view separator) const {
   if (target_.size() == 1) {
     const std::string_view cell = table_.cell(row, target_.front());
-    return io::is_missing(cell) ? std::nullopt : std::optional(split(cell, separator));
+    if (io::is_missing(cell) && std::ranges::count(label_words_, cell) == 0) return std::nullopt;
+    return split(cell, separator);
   }
   if (std::ranges::all_of(target_, [&](size_t column) { return io::is_missing(table_.cell(row, column)); }))
     return std::nullopt;
   std::vector<std::string> labels;
   for (const size_t column : target_) {
+    if (denies_with_blank_ && table_.cell(row, column).empty()) continue;
     const std::optional<int> answer = answer_of(table_.cell(row, column));
     if (!answer || (answer == -1 && !denies_with_minus_)) {
       fail<InputError>("{}, column {}: {} is neither 0 nor 1", place(row),

@@ -4,7 +4,7 @@
 
 #include <ramet/data/images/pairing.h>
 #include <ramet/data/images/sources.h>
-#include <ramet/io/csv.h>
+#include <ramet/data/table/cells.h>
 
 namespace ramet::data {
 
@@ -22,6 +22,15 @@ class LabelTable {
   /// The names of the columns with labels. If there are several, each is a class.
   std::vector<std::string> target() const;
 
+  /// Whether the target is one column of numbers, not all of them whole.
+  bool has_fractions() const;
+  /// The target of each row, as a quantity.
+  Numbers numbers() const;
+  /// The name of a column that puts some of `rows` in training, and others in validation or a test.
+  std::optional<std::string> mixed_parts(std::span<const int64_t> rows) const;
+
+  /// Makes labels of words such as "None" that are among `classes` or, if there are none yet, seem to be.
+  void take_words_as_labels(const std::vector<std::string>& classes);
   /// What seems to stand between several labels in a cell; empty if nothing does.
   std::string likely_separator(bool expects_several) const;
   /// Nothing if the cell is missing.
@@ -31,10 +40,14 @@ class LabelTable {
   void choose_target(const SourceOptions& options, std::vector<std::string>& warnings);
 
   io::Table table_;
+  std::optional<char> decimal_;
   size_t file_column_ = 0;
   std::vector<size_t> target_;
   /// Whether -1 says no, as it does in a table that has no 0.
   bool denies_with_minus_ = false;
+  /// Whether an empty cell does, in a table where nothing else says no.
+  bool denies_with_blank_ = false;
+  std::vector<std::string> label_words_;
 };
 
 }  // namespace ramet::data

@@ -48,7 +48,7 @@ class SetTargets final : public ImageTargets {
 /// Joins the rows of a table to the images that they name.
 class Matcher {
  public:
-  Matcher(const ImageListing& images, const LabelTable& table, const std::string& name,
+  Matcher(const ImageListing& images, LabelTable& table, const std::string& name,
           std::vector<std::string>& warnings)
       : images_(images), table_(table), name_(name), warnings_(warnings), rows_(images.size()) {}
 
@@ -65,6 +65,7 @@ class Matcher {
       }
       distances[match->image] = std::min(distances[match->image], match->distance);
     }
+    std::vector<int64_t> matched;
     for (int64_t row = 0; row < table_.size(); ++row) {
       if (!matches[row] || matches[row]->distance > distances[matches[row]->image]) {
         unmatched_.targets.push_back(
@@ -78,6 +79,13 @@ class Matcher {
                          in_quotes(table_.file(rows.front())), images_.path(matches[row]->image).string());
       }
       rows.push_back(row);
+      matched.push_back(row);
+    }
+    if (const std::optional<std::string> column = table_.mixed_parts(matched)) {
+      warnings_.push_back(fmt::format(
+          "{}: the column {} divides the rows into parts such as train and test, but all are used alike; "
+          "give data.train and data.validation a table each",
+          name_, in_quotes(*column)));
     }
   }
 
@@ -99,6 +107,8 @@ class Matcher {
           separator_.empty() ? "rows with the same file"
                              : "cells with " + in_quotes(separator_) + " in them"));
     }
+    // Among several labels, "None" says that there are none.
+    if (!multi_label_) table_.take_words_as_labels(encoding.classes);
     if (encoding.classes.empty()) encoding.classes = find_classes();
     if (multi_label_) require_columns(encoding.classes);
   }
@@ -106,10 +116,7 @@ class Matcher {
   /// Nothing for an image without a label, which joins the unmatched.
   std::optional<LabelSet> labels_of(int64_t image, const CategoryIndex& classes) {
     const std::vector<int64_t>& rows = rows_[image];
-    if (rows.empty()) {
-      unmatched_.images.push_back(images_.path(image).string() + ": no row has a label for it");
-      return std::nullopt;
-    }
+    if (rows.empty()) return leave_unmatched(image);
     std::set<int32_t> numbers;
     bool is_filled = false;
     for (const int64_t row : rows) {
@@ -125,9 +132,20 @@ class Matcher {
     }
     if (multi_label_ && !is_filled && empty_rows_++ == 0) first_empty_row_ = rows.front();
     if (multi_label_ || !numbers.empty()) return LabelSet(numbers.begin(), numbers.end());
-    unmatched_.blanks.push_back(
-        fmt::format("{}: {} has no label", table_.place(rows.front()), in_quotes(table_.file(rows.front()))));
-    return std::nullopt;
+    return leave_unmatched(image);
+  }
+
+  /// Likewise. `values` are those of the rows.
+  std::optional<double> value_of(int64_t image, std::span<const double> values) {
+    std::optional<int64_t> first;
+    for (const int64_t row : rows_[image]) {
+      if (std::isnan(values[row])) continue;
+      if (!first) first = row;
+      if (values[row] == values[*first]) continue;
+      fail<InputError>("{}: {} has another value in line {}", table_.place(row), in_quotes(table_.file(row)),
+                       table_.line(*first));
+    }
+    return first ? std::optional(values[*first]) : leave_unmatched(image);
   }
 
   Unmatched finish() {
@@ -141,6 +159,16 @@ class Matcher {
   }
 
  private:
+  std::nullopt_t leave_unmatched(int64_t image) {
+    if (const std::vector<int64_t>& rows = rows_[image]; rows.empty()) {
+      unmatched_.images.push_back(images_.path(image).string() + ": no row has a label for it");
+    } else {
+      unmatched_.blanks.push_back(fmt::format("{}: {} has no label", table_.place(rows.front()),
+                                              in_quotes(table_.file(rows.front()))));
+    }
+    return std::nullopt;
+  }
+
   /// A few images with two labels are more likely mistakes.
   bool often_has_not_one_label() const {
     constexpr int64_t kImagesForEachMistake = 20;
@@ -181,12 +209,12 @@ class Matcher {
     }
     const std::string column = fmt::format("{}: the column {}", name_, in_quotes(classes.front()));
     classes.assign(names.begin(), names.end());
-    sort_numbers(classes, column);
+    sort_numbers(classes);
     warn_of_doubtful(classes, column);
     return classes;
   }
 
-  static void sort_numbers(std::vector<std::string>& classes, const std::string& column) {
+  static void sort_numbers(std::vector<std::string>& classes) {
     const auto value = [](const std::string& name) {
       const std::optional<io::NumberText> number = io::parse_number(name, '.');
       return number ? number->value : NAN;
@@ -194,17 +222,14 @@ class Matcher {
     if (std::ranges::any_of(classes, [&](const std::string& name) { return std::isnan(value(name)); }))
       return;
     std::ranges::stable_sort(classes, {}, value);
-    const auto real = std::ranges::find_if(
-        classes, [&](const std::string& name) { return std::fmod(value(name), 1) != 0; });
-    if (real != classes.end())
-      fail<InputError>("{} has numbers such as {}, but images can only be sorted into classes", column,
-                       *real);
   }
 
   void warn_of_doubtful(const std::vector<std::string>& classes, const std::string& column) const {
     if (looks_like_identifiers(classes.size(), table_.size()) && !multi_label_) {
-      warnings_.push_back(fmt::format("{} has {} classes in {} rows; is it the right target?", column,
-                                      classes.size(), table_.size()));
+      warnings_.push_back(
+          fmt::format("{} has {} classes in {} rows; is it the right target? Numbers that are quantities "
+                      "need a loss such as mse",
+                      column, classes.size(), table_.size()));
     }
     std::unordered_map<std::string, std::string_view> seen;
     for (const std::string& name : classes) {
@@ -236,7 +261,7 @@ class Matcher {
   }
 
   const ImageListing& images_;
-  const LabelTable& table_;
+  LabelTable& table_;
   const std::string& name_;
   std::vector<std::string>& warnings_;
   std::vector<std::vector<int64_t>> rows_;  ///< Of each image.
@@ -247,41 +272,73 @@ class Matcher {
   int64_t first_empty_row_ = 0;
 };
 
+constexpr int32_t kNoLabel = -1;
+
+/// Sets the label of each image, or `kNoLabel`, and gives what those labels stand for.
+std::shared_ptr<const ImageTargets> label_with_classes(ImageListing& images, Matcher& matcher,
+                                                       TargetEncoding& encoding) {
+  matcher.fit(encoding);
+  const bool multi_label = encoding.multi_label == true;
+  const CategoryIndex classes(encoding.classes, /*by_value=*/true);
+  std::map<LabelSet, int32_t> numbers;
+  std::vector<LabelSet> sets;
+  for (int64_t i = 0; i < images.size(); ++i) {
+    const std::optional<LabelSet> labels = matcher.labels_of(i, classes);
+    if (labels && multi_label) {
+      const auto [entry, is_new] = numbers.emplace(*labels, sets.size());
+      if (is_new) sets.push_back(*labels);
+      images.set_label(i, entry->second);
+    } else {
+      images.set_label(i, labels ? labels->front() : kNoLabel);
+    }
+  }
+  images.set_classes(encoding.classes);
+  return multi_label ? std::make_shared<SetTargets>(encoding.classes, std::move(sets))
+                     : class_targets(encoding.classes);
+}
+
+/// Likewise.
+std::shared_ptr<const ImageTargets> label_with_quantities(ImageListing& images, Matcher& matcher,
+                                                          const LabelTable& table, TargetEncoding& encoding) {
+  const Numbers numbers = table.numbers();
+  std::vector<double> values;
+  for (int64_t i = 0; i < images.size(); ++i) {
+    const std::optional<double> value = matcher.value_of(i, numbers.values);
+    images.set_label(i, value ? static_cast<int32_t>(values.size()) : kNoLabel);
+    if (value) values.push_back(*value);
+  }
+  if (!encoding.quantity) encoding.quantity = fit_quantity(table.target().front(), numbers.unit, values);
+  if (const std::string& unit = encoding.quantity->unit;
+      !unit.empty() && !numbers.unit.empty() && unit != numbers.unit) {
+    fail<InputError>("{}: the target is in {}, but that of training was in {}", table.place(0),
+                     in_quotes(numbers.unit), in_quotes(unit));
+  }
+  return quantity_targets(std::move(values), *encoding.quantity);
+}
+
 }  // namespace
 
 MatchedLabels match_table(ImageListing images, std::string_view table, const std::string& name,
                           const SourceOptions& options, TargetEncoding& encoding,
                           std::vector<std::string>& warnings) {
   const ImageFinder finder(images);
-  const LabelTable rows(table, name, options, finder, warnings);
+  LabelTable rows(table, name, options, finder, warnings);
   Matcher matcher(images, rows, name, warnings);
   matcher.find_rows(finder);
-  matcher.fit(encoding);
-  const bool multi_label = encoding.multi_label == true;
-
-  const CategoryIndex classes(encoding.classes, /*by_value=*/true);
-  std::map<LabelSet, int32_t> numbers;
-  std::vector<LabelSet> sets;
+  const bool is_open = encoding.classes.empty() && !encoding.multi_label && !encoding.separator;
+  const bool has_quantities =
+      encoding.quantity || options.wants_quantities || (is_open && rows.has_fractions());
+  std::shared_ptr<const ImageTargets> targets = has_quantities
+                                                    ? label_with_quantities(images, matcher, rows, encoding)
+                                                    : label_with_classes(images, matcher, encoding);
   std::vector<int64_t> unlabeled;
   for (int64_t i = 0; i < images.size(); ++i) {
-    const std::optional<LabelSet> labels = matcher.labels_of(i, classes);
-    if (!labels) {
-      unlabeled.push_back(i);
-    } else if (multi_label) {
-      const auto [entry, is_new] = numbers.emplace(*labels, sets.size());
-      if (is_new) sets.push_back(*labels);
-      images.set_label(i, entry->second);
-    } else {
-      images.set_label(i, labels->front());
-    }
+    if (images.label(i) == kNoLabel) unlabeled.push_back(i);
   }
   if (std::ssize(unlabeled) == images.size())
     fail<InputError>("{}: no row has a label for an image of {}", name, images.folder().string());
   images.remove(unlabeled);
-  images.set_classes(encoding.classes);
-  LabeledImages labeled{std::move(images)};
-  if (multi_label) labeled.targets = std::make_shared<SetTargets>(encoding.classes, std::move(sets));
-  return {std::move(labeled), matcher.finish(), rows.target()};
+  return {{std::move(images), std::move(targets)}, matcher.finish(), rows.target()};
 }
 
 MatchedLabels match_labels(const ImageSource& source, const SourceOptions& options, TargetEncoding& encoding,
@@ -289,6 +346,10 @@ MatchedLabels match_labels(const ImageSource& source, const SourceOptions& optio
   if (!source.labels.empty()) {
     return match_table(list_folder(source.images, warnings), io::InputFile(source.labels).bytes(),
                        source.labels.string(), options, encoding, warnings);
+  }
+  if (encoding.quantity) {
+    fail<InputError>(R"({}: the target is a quantity, so give {{"images": FOLDER, "labels": FILE}})",
+                     source.images.string());
   }
   LabeledImages images{list_classes(source.images, encoding.classes, warnings)};
   encoding.classes = images.listing.classes();

@@ -1,12 +1,15 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
 #include <ramet/data/images/listing.h>
+#include <ramet/data/table/categories.h>
 #include <ramet/io/files/walk.h>
 #include <ramet/io/images/image_part.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 namespace ramet::data {
 
@@ -75,8 +78,8 @@ std::string class_of(const io::FolderEntry& entry) {
   return io::normalize(io::to_valid_utf8(entry.name), io::NormalForm::Nfc);
 }
 
-std::vector<std::string> find_classes(const fs::path& folder,
-                                      const std::vector<io::FolderEntry>& subfolders) {
+std::vector<std::string> find_classes(const fs::path& folder, const std::vector<io::FolderEntry>& subfolders,
+                                      std::vector<std::string>& warnings) {
   std::vector<std::string> classes(subfolders.size());
   std::ranges::transform(subfolders, classes.begin(), class_of);
   std::ranges::sort(classes);
@@ -88,16 +91,34 @@ std::vector<std::string> find_classes(const fs::path& folder,
                      folder.string(), classes.empty() ? "none" : "only " + classes[0]);
   }
   const auto has = [&](const char* name) { return std::ranges::binary_search(classes, name); };
-  if (has("train") && (has("val") || has("valid") || has("validation") || has("test"))) {
-    fail<InputError>("{}: the subfolders {} look like parts of a dataset, not classes; name one of them",
-                     folder.string(), fmt::join(classes, ", "));
-  }
+  std::set<std::optional<DatasetPart>> parts;
+  std::ranges::transform(classes, std::inserter(parts, parts.end()), dataset_part);
+  parts.erase(std::nullopt);
+  if (parts.size() < 2 || !parts.contains(DatasetPart::Train)) return classes;
+  const std::string doubt =
+      fmt::format("{}: the subfolders {} look like parts of a dataset, not classes; name one of them",
+                  folder.string(), fmt::join(classes, ", "));
+  // Other spellings have always been taken for classes, and runs on such folders must go on.
+  if (has("train") && (has("val") || has("valid") || has("validation") || has("test")))
+    throw InputError(doubt);
+  warnings.push_back(doubt);
   return classes;
 }
 
 }  // namespace
 
 bool is_image_name(std::string_view name) { return has_extension(name, kImageExtensions); }
+
+std::optional<DatasetPart> dataset_part(std::string_view name) {
+  std::string key = io::loose_key(io::to_valid_utf8(name));
+  for (const std::string_view ending : {"set", "data", "images"}) {
+    if (key.ends_with(ending)) key.resize(key.size() - ending.size());
+  }
+  if (key == "train" || key == "training") return DatasetPart::Train;
+  if (key == "val" || key == "valid" || key == "validation" || key == "dev") return DatasetPart::Validation;
+  if (key == "test" || key == "testing") return DatasetPart::Test;
+  return std::nullopt;
+}
 
 void ImageListing::add(std::string_view name, int32_t label) {
   names_ += name;
@@ -131,15 +152,20 @@ ImageListing list_classes(const fs::path& folder, std::vector<std::string> class
     }
   }
   const bool defines_classes = classes.empty();
-  ImageListing listing(folder, defines_classes ? find_classes(folder, subfolders) : std::move(classes));
+  ImageListing listing(folder,
+                       defines_classes ? find_classes(folder, subfolders, warnings) : std::move(classes));
   const std::vector<std::string>& names = listing.classes();
+  const CategoryIndex index(names, /*by_value=*/false);
   OtherFiles others;
   for (const io::FolderEntry& entry : subfolders) {
     const std::string subfolder = (folder / entry.name).string();
-    const auto known = std::ranges::find(names, class_of(entry));
-    if (known == names.end()) fail<InputError>("{}: the training data has no class of this name", subfolder);
+    const std::optional<int64_t> known = index.find(class_of(entry));
+    if (!known) {
+      fail<InputError>("{}: the training data has no class of this name; the model's are {}", subfolder,
+                       first_few(names, ", "));
+    }
     const int64_t before = listing.size();
-    add_images(listing, entry.name + '/', known - names.begin(), others);
+    add_images(listing, entry.name + '/', static_cast<int32_t>(*known), others);
     if (defines_classes && listing.size() == before) {
       fail<InputError>("{}: this class has no JPEG, PNG, WebP or TIFF files; add some, or remove the folder",
                        subfolder);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,7 +24,11 @@ struct ImageFacts {
   /// Of the upright image; 0 if it cannot be decoded.
   int32_t height = 0;
   int32_t width = 0;
-  int32_t format = 0;  ///< An `io::ImageFormat`.
+  uint8_t format = 0;  ///< An `io::ImageFormat`.
+  /// As EXIF numbers them.
+  uint8_t orientation = 1;
+  /// The largest value in its thumbnail.
+  uint16_t brightest = 0;
 
   static Checksum checksum_of(std::string_view bytes);
 };
@@ -67,6 +72,11 @@ class ImageListing {
   std::vector<int32_t> labels_;
   std::vector<ImageFacts> facts_;
 };
+
+enum class DatasetPart : uint8_t { Train, Validation, Test };
+
+/// The part that a folder or a cell is named after, as in "Training", "val" and "test_set".
+std::optional<DatasetPart> dataset_part(std::string_view name);
 
 /// As `image_folder_dataset` describes it.
 ImageListing list_classes(const std::filesystem::path& folder, std::vector<std::string> classes,

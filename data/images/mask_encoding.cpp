@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/images/mask_encoding.h>
 
@@ -127,6 +128,35 @@ bool has_rare_colors(const MaskTally& tally) {
          }) > 16;
 }
 
+/// It also leaves them in lines along the edges, which a row crosses in a pixel or two.
+bool has_thin_colors(const MaskTally& tally) {
+  constexpr int64_t kFewest = 6;
+  constexpr int64_t kLongestMeanRun = 3;
+  const auto is_thin = [](const auto& entry) {
+    return entry.second.pixels <= kLongestMeanRun * entry.second.runs;
+  };
+  const int64_t thin = std::ranges::count_if(tally.shades, is_thin);
+  return thin >= kFewest && 2 * thin > std::ssize(tally.shades) && thin < std::ssize(tally.shades);
+}
+
+/// Black and white masks from several programs would have a class for the white of each.
+void refuse_several_whites(const MaskTally& tally, const MaskEncoding& encoding) {
+  std::vector<MaskValue> whites;
+  for (const MaskEncoding::Entry& entry : encoding.entries) {
+    if (entry.label == kIgnoredPixel || entry.value == 0) continue;
+    if (!contains(kWhites, entry.value)) return;
+    whites.push_back(entry.value);
+  }
+  const bool has_black = std::ranges::count(encoding.entries, 0U, &MaskEncoding::Entry::value) > 0;
+  if (whites.size() < 2 || !has_black || tally.has_two_whites) return;
+  fail<InputError>(
+      "{0} has the value {1} and {2} has {3}, and no mask has both; if they mean the same, set "
+      "data.mask_classes to "
+      R"(["background", {{"name": "object", "value": {4}}}], and if {3} is unlabelled, data.mask_ignore)",
+      file_with(tally, whites.front()), whites.front(), file_with(tally, whites.back()), whites.back(),
+      whites);
+}
+
 void check_found_classes(const MaskTally& tally, const MaskEncoding& encoding,
                          const std::vector<std::string>& classes, std::vector<std::string>& warnings) {
   const std::string& first = tally.shades.begin()->second.first_file;
@@ -144,21 +174,15 @@ void check_found_classes(const MaskTally& tally, const MaskEncoding& encoding,
         "{}: the masks have {} different values, and the limit is {}; save them without smoothing", first,
         classes.size(), kMostClasses);
   }
-  if (classes == std::vector<std::string>{"0", "1", "255"} && !tally.has_1_beside_255 && !encoding.by_index) {
-    fail<InputError>(
-        "{} has the value 1 and {} has 255, and no mask has both; if they mean the same, set "
-        "data.mask_classes to "
-        R"(["background", {{"name": "object", "value": [1, 255]}}], and if 255 is unlabelled, data.mask_ignore)",
-        file_with(tally, 1), file_with(tally, kWhite));
-  }
+  if (!encoding.by_index) refuse_several_whites(tally, encoding);
   if (encoding.seems_to_have_void())
     warnings.emplace_back(
         "the masks' value 255 counts as a class; if it marks unlabelled pixels, set data.mask_ignore");
-  if (!encoding.by_index && !encoding.thresholded && has_rare_colors(tally)) {
-    warnings.push_back(
-        fmt::format("the masks have {} values, many of them rare, and each counts as a class; were "
-                    "they saved with smoothing?",
-                    classes.size()));
+  if (!encoding.by_index && !encoding.thresholded && (has_rare_colors(tally) || has_thin_colors(tally))) {
+    warnings.push_back(fmt::format(
+        "the masks have {} values, many of them rare or only along edges, and each counts as a class; were "
+        "they saved with smoothing?",
+        classes.size()));
   }
 }
 

@@ -14,6 +14,9 @@ namespace ramet::data {
 /// The label of a pixel that counts for nothing, which `cross_entropy` ignores by default.
 inline constexpr int32_t kIgnoredPixel = -100;
 
+/// What programs save for the foreground of a black and white mask.
+inline constexpr io::MaskValue kWhites[] = {1, UINT8_MAX, UINT16_MAX};
+
 struct MaskClass {
   std::string name;
   std::vector<io::MaskValue> values;
@@ -78,7 +81,8 @@ struct MaskTally {
   std::string lossy_file = {};
   /// The first one that has 1, and nothing else but 0.
   std::string file_of_ones = {};
-  bool has_1_beside_255 = false;
+  /// Whether any has several of `kWhites`.
+  bool has_two_whites = false;
 };
 
 /// Sets `classes` to their names. Masks that leave their meaning open are an `InputError`.

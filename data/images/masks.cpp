@@ -74,7 +74,8 @@ Census take_census(const fs::path& path) {
     const std::string_view values(reinterpret_cast<const char*>(mask.values.data()),
                                   mask.values.size() * sizeof(io::MaskValue));
     Census census{{{ImageFacts::checksum_of(file.bytes()), ImageFacts::checksum_of(values),
-                    static_cast<int32_t>(mask.height), static_cast<int32_t>(mask.width)},
+                    static_cast<int32_t>(mask.height), static_cast<int32_t>(mask.width), /*format=*/0,
+                    static_cast<uint8_t>(mask.orientation)},
                    mask.is_lossy ? 1 : 0,
                    static_cast<int32_t>(counts.size())}};
     for (const auto& [value, count] : counts) census.counts.push_back(count);
@@ -226,7 +227,7 @@ ImageListing keep_pairs(ImageListing& images, const ImageListing& masks, Unmatch
 MaskTally verify_masks(ImageListing& images, ImageListing& masks, bool skip_corrupt,
                        std::vector<std::string>& warnings) {
   const io::CacheEntry cached =
-      cached_records(masks, "masks-v2", [](const fs::path& path) { return take_census(path).packed(); });
+      cached_records(masks, "masks-v3", [](const fs::path& path) { return take_census(path).packed(); });
   std::string_view records = cached.bytes;
   std::vector<ImageFacts> facts(masks.size());
   MaskTally tally;
@@ -255,11 +256,32 @@ MaskTally verify_masks(ImageListing& images, ImageListing& masks, bool skip_corr
     if (census.header.is_lossy == 0 && census.has(1) && census.counts.size() <= 2 &&
         tally.file_of_ones.empty() && (census.counts.size() == 1 || census.has(0)))
       tally.file_of_ones = path;
-    tally.has_1_beside_255 |= census.has(1) && census.has(UINT8_MAX);
+    tally.has_two_whites |=
+        std::ranges::count_if(kWhites, [&](io::MaskValue white) { return census.has(white); }) > 1;
   }
   masks.set_facts(std::move(facts));
   faults.settle(images, "mask", skip_corrupt, warnings);
   return tally;
+}
+
+/// Some tools show the stored pixels and others the upright ones, and only a mask's size can tell which.
+void warn_of_turned_images(const ImageListing& images, const ImageListing& masks,
+                           std::vector<std::string>& warnings) {
+  constexpr int kFirstThatTransposes = 5;
+  int64_t turned = 0;
+  int64_t first = 0;
+  for (int64_t i = 0; i < images.size(); ++i) {
+    const ImageFacts& image = images.facts(i);
+    if (image.orientation == masks.facts(images.label(i)).orientation || image.orientation == 1) continue;
+    // This one fits only upright, so its tool drew all masks that way.
+    if (image.orientation >= kFirstThatTransposes && image.height != image.width) return;
+    if (turned++ == 0) first = i;
+  }
+  if (turned == 0) return;
+  warnings.push_back(fmt::format(
+      "{}: its EXIF data turns or mirrors this image{}, but not its mask, which must have been drawn on the "
+      "upright image",
+      images.path(first).string(), turned > 1 ? fmt::format(" and {} more", turned - 1) : ""));
 }
 
 /// Returns whether any pixel is ignored.
@@ -298,6 +320,7 @@ OpenedSource open_masked(const ImageSource& source, const SourceOptions& options
   masks = keep_pairs(images, masks, unmatched);
   verify_images(images, options.skip_corrupt, warnings);
   const MaskTally tally = verify_masks(images, masks, options.skip_corrupt, warnings);
+  warn_of_turned_images(images, masks, warnings);
   if (!encoding.masks) encoding.masks = fit_masks(tally, options.masks, encoding.classes, warnings);
   encoding.masks->ignore(options.masks.ignore);
   const bool has_ignored = check_shades(tally, *encoding.masks, !options.masks.classes.empty(), warnings);

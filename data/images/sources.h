@@ -3,7 +3,7 @@
 // Images with their targets, which come from the names of subfolders, from a table or from masks.
 
 #include <ramet/data/images/mask_encoding.h>
-#include <ramet/data/images/targets.h>
+#include <ramet/data/images/quantities.h>
 
 namespace ramet::data {
 
@@ -24,6 +24,10 @@ struct SourceOptions {
   std::vector<std::string> target = {};
   /// That of the table, for iconv.
   std::string encoding = {};
+  std::optional<bool> header = {};
+  std::optional<char> decimal = {};
+  /// Whether even whole numbers in the table are quantities.
+  bool wants_quantities = false;
   MaskOptions masks = {};
   bool skip_corrupt = false;
   /// As for `verify_images`.
@@ -38,6 +42,8 @@ struct TargetEncoding {
   /// What stands between the labels in a cell; empty if a cell is one label.
   std::optional<std::string> separator = {};
   std::optional<MaskEncoding> masks = {};
+  /// In place of classes.
+  std::optional<Quantity> quantity = {};
 };
 
 /// What was left out for lack of a counterpart. Each entry is a line of a message.

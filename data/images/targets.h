@@ -16,7 +16,7 @@ struct Placement {
   double degrees = 0;
 };
 
-/// Turns the labels of a listing into targets, which are int64.
+/// Turns the labels of a listing into targets.
 class ImageTargets {
  public:
   virtual ~ImageTargets() = default;
@@ -31,7 +31,11 @@ class ImageTargets {
   virtual std::string fingerprint(int32_t label) const = 0;
   /// What a sample's key has of it, which must not depend on the other samples.
   virtual std::string key(int32_t label) const = 0;
-  virtual void write(int32_t label, const Placement& placement, int64_t* out) const = 0;
+
+  /// Whether a target is one real number, which `value` gives. Otherwise `write` gives it, as int64.
+  virtual bool are_real() const { return false; }
+  virtual double value(int32_t /*label*/) const { return 0; }
+  virtual void write(int32_t /*label*/, const Placement& /*placement*/, int64_t* /*out*/) const {}
 };
 
 /// Each label is the number of one of `classes`.

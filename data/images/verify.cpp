@@ -22,12 +22,32 @@ ImageFacts judge(const std::filesystem::path& path, std::string& problem) {
     const std::vector<uint8_t>& pixels = image.thumbnail.pixels;
     return {ImageFacts::checksum_of(file.bytes()),
             ImageFacts::checksum_of({reinterpret_cast<const char*>(pixels.data()), pixels.size()}),
-            static_cast<int32_t>(image.height), static_cast<int32_t>(image.width),
-            static_cast<int32_t>(image.format)};
+            static_cast<int32_t>(image.height),
+            static_cast<int32_t>(image.width),
+            static_cast<uint8_t>(image.format),
+            static_cast<uint8_t>(image.orientation),
+            std::ranges::max(pixels)};
   } catch (const InputError& error) {
     problem = error.what();
     return {};
   }
+}
+
+/// Cameras of 12 bits save files of 16, whose brightest pixel then becomes 16 of 255.
+void warn_of_darkness(const ImageListing& listing, std::vector<std::string>& warnings) {
+  constexpr int kDark = 16;
+  int64_t dark = 0;
+  int64_t first = 0;
+  for (int64_t i = 0; i < listing.size(); ++i) {
+    const auto format = static_cast<io::ImageFormat>(listing.facts(i).format);
+    const bool may_be_deep = format == io::ImageFormat::Png || format == io::ImageFormat::Tiff;
+    if (may_be_deep && listing.facts(i).brightest <= kDark && dark++ == 0) first = i;
+  }
+  if (2 * dark <= listing.size()) return;
+  warnings.push_back(fmt::format(
+      "{}: no pixel is brighter than {} of 255{}; if such files have 16 bits and use only the lower ones, "
+      "scale them up to 65535, or most of their detail is lost",
+      listing.path(first).string(), kDark, dark > 1 ? fmt::format(", nor in {} more images", dark - 1) : ""));
 }
 
 /// Changes when a file does, without reading any.
@@ -83,7 +103,7 @@ io::CacheEntry cached_records(const ImageListing& listing, std::string_view kind
 void verify_images(ImageListing& listing, bool skip_corrupt, std::vector<std::string>& warnings,
                    bool only_jpeg_and_png) {
   // Raise the version when the facts change, or other files would count as corrupt.
-  const io::CacheEntry records = cached_records(listing, "images-v3", [](const std::filesystem::path& path) {
+  const io::CacheEntry records = cached_records(listing, "images-v4", [](const std::filesystem::path& path) {
     std::string problem;
     const ImageFacts facts = judge(path, problem);
     return std::string(reinterpret_cast<const char*>(&facts), sizeof(facts));
@@ -94,12 +114,13 @@ void verify_images(ImageListing& listing, bool skip_corrupt, std::vector<std::st
   for (int64_t i = 0; i < listing.size(); ++i) {
     std::string problem;
     if (all[i].height == 0) all[i] = judge(listing.path(i), problem);  // The fault may have passed.
-    if (only_jpeg_and_png && all[i].format > static_cast<int32_t>(io::ImageFormat::Png))
+    if (only_jpeg_and_png && all[i].format > static_cast<uint8_t>(io::ImageFormat::Png))
       problem = listing.path(i).string() + ": this run began before Ramet read WebP and TIFF";
     if (!problem.empty()) faults.add(i, problem);
   }
   listing.set_facts(std::move(all));
   faults.settle(listing, "image", skip_corrupt, warnings);
+  warn_of_darkness(listing, warnings);
 }
 
 void read_verified(const ImageListing& listing, int64_t index,

@@ -214,6 +214,20 @@ std::vector<std::string> missing_words(const io::Table& table, size_t column) {
   return words;
 }
 
+bool has_missing_word_as_text(const io::Table& table, size_t column, const std::vector<std::string>& words) {
+  bool has_plus = false;
+  bool all_codes = true;
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    if (io::is_missing(cell)) continue;
+    has_plus |= cell.starts_with('+');
+    all_codes &= cell.size() == 2 && std::ranges::all_of(cell, [](char c) { return c >= 'A' && c <= 'Z'; });
+  }
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    return word == "None" || (word == "-" && has_plus) || (word == "NA" && all_codes);
+  });
+}
+
 std::string in_quotes(std::string_view text) {
   constexpr size_t kLongest = 60;
   const std::string_view shown = text.substr(0, io::valid_utf8_size(text.substr(0, kLongest)));

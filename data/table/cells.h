@@ -88,6 +88,10 @@ inline bool looks_like_identifiers(size_t distinct, size_t cells) {
 /// appear.
 std::vector<std::string> missing_words(const io::Table& table, size_t column);
 
+/// Whether a word for a missing cell is more likely one of the column's texts: "None" beside "Mild", "-"
+/// beside "+", or "NA" beside other codes of two capitals.
+bool has_missing_word_as_text(const io::Table& table, size_t column, const std::vector<std::string>& words);
+
 /// Cut short if it is long.
 std::string in_quotes(std::string_view text);
 

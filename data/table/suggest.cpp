@@ -43,22 +43,6 @@ bool is_mixed(const Census& census) {
   return census.is_numeric() && census.texts > 2 && 20 * census.texts > census.numbers;
 }
 
-/// Whether a word for a missing cell is more likely one of the column's texts: "None" beside "Mild", "-"
-/// beside "+", or "NA" beside other codes of two capitals.
-bool has_missing_word_as_text(const io::Table& table, size_t column, const std::vector<std::string>& words) {
-  bool has_plus = false;
-  bool all_codes = true;
-  for (int64_t row = 0; row < table.size(); ++row) {
-    const std::string_view cell = table.cell(row, column);
-    if (io::is_missing(cell)) continue;
-    has_plus |= cell.starts_with('+');
-    all_codes &= cell.size() == 2 && std::ranges::all_of(cell, [](char c) { return c >= 'A' && c <= 'Z'; });
-  }
-  return std::ranges::any_of(words, [&](const std::string& word) {
-    return word == "None" || (word == "-" && has_plus) || (word == "NA" && all_codes);
-  });
-}
-
 }  // namespace
 
 TableOptions suggest_options(const io::Table& table, const std::optional<std::string>& target,

@@ -60,6 +60,8 @@ struct Turn {
   bool from_bottom = false;
 };
 
+int known_orientation(int stored) { return stored >= kUpright && stored <= 8 ? stored : kUpright; }
+
 Turn turn_of(int orientation) {
   return {.transposed = orientation >= 5 && orientation <= 8,
           .from_right = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8,
@@ -174,17 +176,18 @@ ImagePart decode_image_part(std::string_view bytes, const std::string& name, con
 
 ImageSummary summarize_image(std::string_view bytes, const std::string& name) {
   ImageRegion whole;
-  Turn turn;
+  int orientation = kUpright;
   const auto all = [&](const StoredImage& stored) {
-    turn = turn_of(stored.orientation);
-    whole = transposed(stored.unreduced.value_or(ImageRegion{0, 0, stored.height, stored.width}), turn);
+    orientation = known_orientation(stored.orientation);
+    whole = transposed(stored.unreduced.value_or(ImageRegion{0, 0, stored.height, stored.width}),
+                       turn_of(orientation));
     return ImageRegion{0, 0, stored.height, stored.width};
   };
   return named(name, [&] {
     const Format& format = format_of(bytes);
     Image image = format.decode(bytes, {.shortest_side = 1}, all).image;
-    turn_upright<Image::kChannels>(image.pixels, image.height, image.width, turn);
-    return ImageSummary{format.format, whole.height, whole.width, std::move(image)};
+    turn_upright<Image::kChannels>(image.pixels, image.height, image.width, turn_of(orientation));
+    return ImageSummary{format.format, whole.height, whole.width, std::move(image), orientation};
   });
 }
 
@@ -192,6 +195,7 @@ Mask decode_mask(std::string_view bytes, const std::string& name) {
   StoredMask stored = named(name, [&] { return format_of(bytes).decode_mask(bytes); });
   Mask& mask = stored.mask;
   turn_upright<1>(mask.values, mask.height, mask.width, turn_of(stored.orientation));
+  mask.orientation = known_orientation(stored.orientation);
   return std::move(mask);
 }
 

@@ -38,6 +38,8 @@ struct ImageSummary {
   int64_t width;
   /// At the smallest size that its decoder offers.
   Image thumbnail;
+  /// As EXIF numbers them, from 1 to 8.
+  int orientation;
 };
 
 /// Decodes all of the image, in the quickest way that still finds any damage.

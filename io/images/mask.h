@@ -28,10 +28,15 @@ struct Mask {
   std::vector<MaskValue> palette = {};
   /// Whether its compression changes values.
   bool is_lossy = false;
+  /// What its EXIF data said, from 1 to 8.
+  int orientation = 1;
 };
 
 /// Takes the formats of `decode_image`, and turns the mask upright as that does.
 Mask decode_mask(std::string_view bytes, const std::string& name);
+
+/// Whether `encode_mask` wrote this file.
+bool is_own_mask(std::string_view bytes);
 
 /// A PNG file from which `decode_mask` gives `mask` again. Its type is the least that holds `largest`, which
 /// is among the palette's colours or else the values. Numbers have at most 16 bits, or 8 beside colours.

@@ -6,6 +6,13 @@ namespace ramet::io {
 
 namespace {
 
+using namespace std::string_view_literals;
+
+/// A whole text chunk with its checksum, since libpng's simplified interface writes none.
+constexpr std::string_view kSignature = "\0\0\0\x0EtEXtSoftware\0Ramet\x66\xF6\x64\xFB"sv;
+/// Where the header chunk of any PNG ends.
+constexpr size_t kSignatureStart = 33;
+
 std::vector<uint8_t> channels_of(const std::vector<MaskValue>& values, bool with_alpha) {
   std::vector<uint8_t> bytes;
   bytes.reserve(values.size() * kRgba);
@@ -22,10 +29,14 @@ std::string write(png_image image, const void* pixels, const void* palette = nul
   RAMET_CHECK(png_image_write_to_memory(&image, file.data(), &size, 0, pixels, 0, palette) != 0,
               "cannot encode a PNG: {}", image.message);
   file.resize(size);
-  return file;
+  return file.insert(kSignatureStart, kSignature);
 }
 
 }  // namespace
+
+bool is_own_mask(std::string_view bytes) {
+  return bytes.size() > kSignatureStart && bytes.substr(kSignatureStart).starts_with(kSignature);
+}
 
 std::string encode_mask(const Mask& mask, MaskValue largest) {
   const std::vector<MaskValue>& values = mask.values;

@@ -142,6 +142,13 @@ class TiffReader {
         *out++ = divides ? std::min<uint32_t>((value * UINT8_MAX + alpha / 2) / alpha, UINT8_MAX) : value;
       *out++ = alpha;
     }
+    // libtiff passes over the alpha beside a palette's indices.
+    if (has_alpha && tag<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE &&
+        tag<uint16_t>(TIFFTAG_BITSPERSAMPLE) == 8 &&
+        tag<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG &&
+        tag<uint16_t>(TIFFTAG_SAMPLESPERPIXEL) > 1) {
+      for (size_t i = 0; const MaskValue alpha : read_numbers(8, /*band=*/1)) pixels[kRgba * i++ + 3] = alpha;
+    }
     return pixels;
   }
 
@@ -173,11 +180,13 @@ class TiffReader {
     fail<InputError>("the TIFF's numbers of {} bits are of an unusual type; save it with 8 or 16 bits", bits);
   }
 
-  /// The only band, as it is stored. A strip is read as a tile that is as wide as the image.
-  std::vector<MaskValue> read_numbers(int bits) {
+  /// One of the bands that lie side by side, as it is stored. A strip is read as a tile that is as wide as
+  /// the image.
+  std::vector<MaskValue> read_numbers(int bits, int band = 0) {
     TIFF* const tiff = tiff_.get();
     const bool is_tiled = TIFFIsTiled(tiff) != 0;
     const auto format = tag<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    const int64_t bands = tag<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
     const int64_t height = tag<uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
     const int64_t width = is_tiled ? tag<uint32_t>(TIFFTAG_TILEWIDTH) : stored_.width;
     const tmsize_t row_size = is_tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
@@ -193,7 +202,7 @@ class TiffReader {
         require(read >= rows * row_size);
         for (int64_t y = 0; y < rows; ++y) {
           for (int64_t x = 0; x < std::min(width, stored_.width - left); ++x) {
-            const double number = number_at(&tile[y * row_size], x, bits, format);
+            const double number = number_at(&tile[y * row_size], x * bands + band, bits, format);
             if (!(number >= 0 && number <= UINT16_MAX) || number != std::trunc(number))
               fail<InputError>("a mask holds whole numbers from 0 to {}, and this has {}", UINT16_MAX,
                                number);

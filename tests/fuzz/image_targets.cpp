@@ -6,6 +6,7 @@
 #include <webp/encode.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "fuzz/targets.h"
@@ -102,7 +103,8 @@ void read_image(std::string_view bytes) {
 
 std::vector<std::string> label_seeds() {
   return {"id,label\n1,cat\nb,dog\nsub\\c.jpg,cat\n", "1.png;x y\nb.png;y\nc;x\n",
-          "file,x,y\n001,1,0\nb,1,1\nphotos/sub/c,0,0\n", "name,tags\nb,\"['x', 'y']\"\nc,[]\nc,['x']\n"};
+          "file,x,y\n001,1,0\nb,1,1\nphotos/sub/c,0,0\n", "name,tags\nb,\"['x', 'y']\"\nc,[]\nc,['x']\n",
+          "nr;photo;mass\n1;b;1,5 kg\n2;c;3 kg\n"};
 }
 
 void read_labels(std::string_view bytes) {
@@ -114,6 +116,7 @@ void read_labels(std::string_view bytes) {
   std::vector<int64_t> target(targets->shape({}).product());
   for (int64_t i = 0; i < listing.size(); ++i) {
     targets->write(listing.label(i), {}, target.data());
+    RAMET_CHECK(!std::isnan(targets->value(listing.label(i))), "a quantity is not a number");
     RAMET_CHECK(!targets->key(listing.label(i)).empty() || encoding.multi_label == true,
                 "a label has no name");
   }

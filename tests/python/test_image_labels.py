@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 from image_data import batches, fitted, noise, save
 from runs import assert_mentions
-from user_data import classifier, predicted_rows, weights, write_net
+from user_data import classifier, predicted_rows, raw_outputs, weights, write_net
 
 DATA = {"type": "image_folder", "train": {"images": "photos", "labels": "labels.csv"}, "size": 4}
 FILES = ["007.png", "a/été.jpg", "b/x.png", "c/x.png", "y.v2.JPG", "z.webp"]
@@ -74,7 +74,10 @@ def test_several_labels_in_any_form(tmp_path):
         ("file,tags", FILES, [f'"{tags}"' for tags in TAGS]),
         ("file,tag", *zip(*long, strict=True)),
         ("file,cat,dog,eel", FILES, *np.transpose(expected)),
-        ("file,cat,dog,eel", FILES, *np.transpose(expected) * 2 - 1),
+        *(
+            ("file,cat,dog,eel", FILES, *np.array(words)[np.transpose(expected)])
+            for words in ([-1, 1], ["", "1"], ["", "X"], ["FALSCH", "WAHR"])
+        ),
     ]:
         write_table(tmp_path / "labels.csv", *arguments)
         assert targets(tmp_path) == targets(tmp_path, multi_label=True) == expected, arguments
@@ -106,10 +109,64 @@ def test_an_unclear_target_is_refused(ramet, tmp_path):
     write_net(tmp_path, DATA, classifier(3))
     write_table(tmp_path / "labels.csv", "file,weight,kind", FILES, np.arange(6) / 4, ANIMALS)
     assert_mentions(ramet("check", "net.json", status=2).stderr, '"weight", "kind"', "data.target")
-    assert_mentions(
-        ramet("check", "net.json", "--set", "data.target=weight", status=2).stderr, "0.25", "classes"
-    )
+    weight = ["--set", "data.target=weight", "--set", "loss.type=cross_entropy"]
+    assert_mentions(ramet("check", "net.json", *weight, status=2).stderr, "quantity", "data.multi_label")
     assert ramet.json("check", "net.json", "--set", "data.target=kind")["train_samples"] == 6
+
+
+def test_the_numbers_of_rows_are_not_taken_for_those_of_files(ramet, tmp_path):
+    for i in range(1, 7):
+        save(noise(4, 4, i), tmp_path / "numbered" / f"{i}.png")
+    data = {"train": {"images": "numbered", "labels": "labels.csv"}, "skip_unmatched": True}
+    # One photo is missing, so the numbers of the rows name more files.
+    rows, photos = range(1, 7), [5, 4, 3, 2, 1, 9]
+    for header, names in [
+        ("nr,photo,kind", photos),
+        (",n,kind", photos),
+        ("a,b,kind", [f"{number}.png" for number in photos]),
+    ]:
+        write_table(tmp_path / "labels.csv", header, rows, names, ANIMALS)
+        assert targets(tmp_path, **data, target="kind") == [1, 2, 0, 1, 0], header
+
+    write_table(tmp_path / "labels.csv", "a,b,label", rows, photos, ANIMALS)
+    init = ["init", "image", "--data", "numbered", "--labels", "labels.csv"]
+    assert_mentions(ramet(*init, status=2).stderr, '"a"', '"b"', "data.file_column")
+    assert_mentions(ramet(*init, "--set", "data.file_column=b").stderr, "5 images in 3 classes")
+
+
+def test_none_is_a_class_and_a_header_may_be_stated(ramet, tmp_path):
+    write_table(tmp_path / "labels.csv", "file,damage", FILES, ["None", "Mild", "Severe"] * 2)
+    assert targets(tmp_path) == [1, 0, 2] * 2
+    write_table(tmp_path / "labels.csv", "file,0,1,2", FILES, *np.eye(3, dtype=int).repeat(2, 1))
+    assert targets(tmp_path, header=True) == [0, 0, 1, 1, 2, 2]
+
+
+def test_a_column_of_parts_is_pointed_out_and_the_table_is_never_overwritten(ramet, tmp_path):
+    write_table(tmp_path / "labels.csv", "file,label,split", FILES, ANIMALS, ["train", "train", "Test"] * 2)
+    write_net(tmp_path, DATA, classifier(3), train={"steps": 0})
+    assert_mentions(ramet("train", "net.json").stderr, '"split"', "all are used alike")
+    assert_mentions(ramet("predict", "run", "photos", "-o", "labels.csv", status=2).stderr, "data.train")
+
+
+def test_a_quantity_is_standardised_and_predicted_in_its_unit(ramet, tmp_path):
+    table, masses = tmp_path / "labels.csv", np.array([3.5, 10, 4.25, 8, 1200.5, 7])
+    write_table(table, "file;mass", FILES, [f"{x} kg".replace(".", ",") for x in masses], separator=";")
+    config = ramet.json("init", "image", "--data", "photos", "--labels", "labels.csv")
+    assert config["model"]["layers"][-1]["out_features"] == 1 and "augment" not in config["data"]
+    (batch,) = batches(tmp_path, DATA | {"validation": DATA["train"]}, classifier(1))
+    np.testing.assert_allclose(batch["targets"][:, 0], (masses - masses.mean()) / masses.std(), rtol=1e-6)
+    ramet("train", "net.json", "--set", "train.steps=2")
+    said = np.array([float(row["mass"]) for row in predicted_rows(ramet, "photos")])
+    np.testing.assert_allclose(said, raw_outputs(ramet, "photos")[:, 0] * masses.std() + masses.mean(), 1e-5)
+
+    ages = np.arange(6) * 7
+    write_table(table, "file,mass", FILES, ages)
+    assert ramet.json("eval", "run")["mae"] == pytest.approx(abs(said - ages).mean(), rel=1e-5)
+    init = ["init", "image", "--data", "photos", "--labels", "labels.csv", "--set", "loss.type=l1"]
+    assert ramet.json(*init)["model"]["layers"][-1]["out_features"] == 1
+    for cells, fragment in [([f"{x} g" for x in ages], '"kg"'), ([*ages[:5], "heavy"], '"heavy"')]:
+        write_table(table, "file,mass", FILES, cells)
+        assert_mentions(ramet("eval", "run", status=2).stderr, "labels.csv: line", fragment)
 
 
 def test_two_tables_share_a_folder(ramet, tmp_path):

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from conftest import ROOT, needs_simulator, simulated
-from image_data import ORIENTATION, encoded, noise, smooth, write_classes
+from image_data import ORIENTATION, encoded, noise, save, smooth, write_classes
 from runs import assert_mentions, conv2d
 from user_data import classifier, predicted_rows, raw_outputs, train_mirror, weights, write_net
 
@@ -107,6 +107,7 @@ def test_webp_and_tiff_give_pillows_colours(seen, tmp_path):
     files += [
         encoded(veiled, "tiff"),
         encoded(veiled.convert("LA"), "tiff"),
+        encoded(veiled.convert("PA"), "tiff"),
         encoded(image, "tiff", big_tiff=True),
     ]
     files += [
@@ -292,6 +293,30 @@ def test_init_fits_a_config_to_the_folder(ramet, tmp_path, side, size):
     assert config["data"]["size"] == size and config["data"]["validation"].endswith("photos/val")
     (tmp_path / "net.json").write_text(json.dumps(config))
     assert ramet.json("train", "net.json", "--set", "train.steps=2")["metrics"]["validation"]["samples"] == 8
+
+
+@pytest.mark.parametrize("parts", [("Train", "Test"), ("training_set", "Validation")])
+def test_the_parts_of_a_dataset_are_no_classes_in_any_spelling(ramet, tmp_path, parts):
+    for part in parts:
+        write_classes(tmp_path / "photos" / part, "ab", 2)
+    (tmp_path / "photos" / parts[1] / "b").rename(tmp_path / "photos" / parts[1] / "B")
+    data = ramet.json("init", "image", "--data", "photos")["data"]
+    assert [data["train"], data["validation"]] == [str(tmp_path / "photos" / part) for part in parts]
+    write_net(tmp_path, data, classifier(2), train={"steps": 0})
+    ramet("train", "net.json")
+    assert [each["samples"] for each in ramet.json("eval", "run")["classes"]] == [2, 2]
+    write_net(tmp_path, DATA, classifier(2))
+    assert_mentions(ramet("check", "net.json").stderr, "look like parts of a dataset")
+
+
+def test_a_class_may_be_called_train_and_images_of_12_bits_get_a_warning(ramet, tmp_path):
+    for name in ("bus/0.png", "bus/1.tif", "train/0.png", "train/1.tif"):
+        save(np.arange(64, dtype=np.uint16).reshape(8, 8) * 65, tmp_path / "photos" / name)
+    done = ramet("init", "image", "--data", "photos")
+    assert_mentions(done.stderr, "4 images in 2 classes")
+    assert "skip_corrupt" not in done.stdout
+    (tmp_path / "net.json").write_text(done.stdout)
+    assert_mentions(ramet("check", "net.json").stderr, "bus/0.png", "3 more images", "16 bits")
 
 
 def test_init_counts_only_the_images_that_training_takes(ramet, tmp_path):

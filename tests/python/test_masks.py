@@ -1,6 +1,7 @@
 """Images with masks, and U-Net, against Pillow, torchvision and PyTorch."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -156,6 +157,10 @@ def test_masks_that_leave_a_doubt_are_named(ramet, tmp_path):
     write_masks(tmp_path, lambda x: x % 2)
     save(LABELS[2] % 2 * 255, tmp_path / "masks/2.png")
     assert_mentions(refusal(), "0.png has the value 1", "2.png has 255", "mask_classes")
+    save(LABELS[2].astype(np.uint16) % 2 * 65535, tmp_path / "masks/2.png")
+    assert_mentions(refusal(), "2.png has 65535", "[1, 65535]")
+    merged = 'data.mask_classes=["background", {"name": "object", "value": [1, 65535]}]'
+    assert_mentions(ramet("init", "image", "--data", ".", "--set", merged).stderr, "2 classes")
     save(LABELS[2], tmp_path / "masks/2.png")
     assert_mentions(
         refusal("--set", 'data.mask_classes=["a","b"]'), "masks/2.png", "no class for the value 2"
@@ -169,6 +174,18 @@ def test_masks_that_leave_a_doubt_are_named(ramet, tmp_path):
     assert ramet.json("check", "net.json", "--set", "data.skip_unmatched=true")["train_samples"] == 2
     save(LABELS[2] * 60, tmp_path / "masks/2.jpg")
     assert_mentions(refusal(), "masks/2.jpg", "lossy")
+
+
+def test_smoothed_classes_and_turned_images_get_a_warning(ramet, tmp_path):
+    write_net(tmp_path, DATA, [conv2d(64, 1)])
+    write_masks(tmp_path)
+    assert "warning" not in ramet("check", "net.json", "--set", "model.layers[0].out_channels=3").stderr
+    upside_down = Image.Exif()
+    upside_down[ORIENTATION] = 3
+    save(noise(WIDTH, HEIGHT), tmp_path / "images/1.png", exif=upside_down)
+    large = (2 * WIDTH, 2 * HEIGHT)
+    write_masks(tmp_path, lambda x: Image.fromarray(x * 50).resize(large, Image.Resampling.BILINEAR))
+    assert_mentions(ramet("check", "net.json").stderr, "with smoothing?", "images/1.png: its EXIF data")
 
 
 def test_validation_masks_are_read_as_the_training_masks_were(ramet, tmp_path):
@@ -293,7 +310,10 @@ def test_init_chooses_a_unet_whose_iou_is_that_of_its_masks(ramet, tmp_path):
     ramet("predict", "run", "images", "-o", "out/")
     said = np.stack([Image.open(tmp_path / "out" / f"{i}.png") for i in range(3)])
     expected = jaccard_score(LABELS[:, ~void].ravel(), said[:, ~void].ravel(), average="macro")
-    assert ramet.json("eval", "run")["iou"] == pytest.approx(expected) and expected > 0.6
+    scores = ramet.json("eval", "run")
+    assert scores["iou"] == pytest.approx(expected) and expected > 0.6
+    of_each = jaccard_score(LABELS[:, ~void].ravel(), said[:, ~void].ravel(), average=None)
+    assert [each["iou"] for each in scores["classes"]] == pytest.approx(of_each)
 
 
 def test_predicted_masks_have_their_images_own_sizes(ramet, tmp_path):
@@ -313,6 +333,12 @@ def test_predicted_masks_have_their_images_own_sizes(ramet, tmp_path):
         expected = functional.interpolate(own[None], size, mode="bilinear")[0].argmax(0)
         np.testing.assert_equal(np.array(Image.open(tmp_path / f"{name}.png")), expected.numpy())
 
+    for output in ("out", "new/inside"):
+        ramet("predict", "run", "new", "-o", output)
+    assert_mentions(ramet("predict", "run", "new", "-o", "new/inside", status=2).stderr, "among the images")
+    shutil.rmtree(tmp_path / "new/inside")
+    save(LABELS[0], tmp_path / "out/sub/b.png")
+    assert_mentions(ramet("predict", "run", "new", "-o", "out", status=2).stderr, "b.png", "no earlier")
     for output, fragment in [("masks", "own masks"), ("x.png", "must be a folder"), ("x.csv", "table")]:
         assert_mentions(ramet("predict", "run", "new", "-o", output, status=2).stderr, fragment)
     save(noise(4, 4), tmp_path / "new/a.png")

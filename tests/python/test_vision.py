@@ -353,6 +353,31 @@ def test_init_writes_a_recipe_that_trains(ramet, tmp_path):
     assert moved == [False, False, True, True]
 
 
+def test_a_model_of_one_channel_learns_a_quantity_from_a_table(ramet, tmp_path):
+    save_model(tmp_path / "base", num_channels=1, id2label={0: "age"}, problem_type="regression")
+    grey = {"size": {"height": 16, "width": 16}, "image_mean": [0.4], "image_std": [0.3]}
+    transformers.ViTImageProcessor(**grey).save_pretrained(tmp_path / "base")
+    photos(tmp_path)
+    files, ages = sorted(tmp_path.glob("photos/*/*.png")), np.arange(6) * 2.5 + 30
+    rows = [f"{file},{age}\n" for file, age in zip(files, ages, strict=True)]
+    (tmp_path / "ages.csv").write_text("file,age\n" + "".join(rows))
+    images = [image.convert("L") for image in open_photos(tmp_path)]
+    source = {"images": "photos", "labels": "ages.csv"}
+    config = ramet.json("init", "image", "--data", "photos", "--labels", "ages.csv", "--model", "base")
+    (tmp_path / "net.json").write_text(json.dumps(config))
+
+    # The folder's own head gives years, and a new one learns them standardised.
+    for run, skip in [("kept", "[]"), ("new", "classifier.*")]:
+        ramet("train", "net.json", "-o", run, "--set", "train.steps=0", "--set", f"init.skip={skip}")
+        ramet("export", run, "--format", "hf", "-o", f"{run}-hf")
+        expected = their_logits(tmp_path / ("base" if run == "kept" else "new-hf"), images)[:, 0].numpy()
+        said = [float(row["age"]) for row in predicted_rows(ramet, "photos", run=run)]
+        assert said == pytest.approx(expected, abs=0.05)
+        for model in (run, f"{run}-hf"):
+            scores = ramet.json("eval", model, "--set", f"data.validation={json.dumps(source)}")
+            assert scores["mae"] == pytest.approx(abs(said - ages).mean(), rel=1e-4)
+
+
 FAULTS = [
     (
         "config.json",
@@ -361,7 +386,7 @@ FAULTS = [
     ),
     ("config.json", {"hidden_act": "silu"}, "hidden_act"),
     ("config.json", {"head_dim": 8}, "head_dim: 8 is not supported"),
-    ("config.json", {"num_channels": 1}, "num_channels: expected that of the data's images"),
+    ("config.json", {"num_channels": 4}, "num_channels: expected that of the data's images"),
     ("config.json", {"num_hidden_layers": 1}, "unexpected: vit.encoder.layer.1."),
     (
         "config.json",

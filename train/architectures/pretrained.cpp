@@ -113,6 +113,16 @@ Json image_options_of(const Json& path, const TransformersForm& form) {
   return config.has("image_size") ? Json::Object{{"size", config["image_size"]}} : Json::Object();
 }
 
+/// A model of one channel gets grey images.
+void follow_channels(const Json& model, Json& section) {
+  if (!model.has("num_channels")) return;
+  const bool is_grey = model["num_channels"] == 1;
+  if (is_grey) default_to(model["num_channels"].replaced_by(true), section, "grayscale");
+  if (!is_grey && section.has("grayscale") && section["grayscale"] == true)
+    section["grayscale"].reject(
+        "this model takes colour; without the option, grey images get three equal channels");
+}
+
 void default_to_image_processor(const Json& path, const TransformersForm& form, Json& section) {
   Json options;
   try {
@@ -246,7 +256,9 @@ void expand_pretrained(Json& config) {
   if (encodes_texts(form)) follow_text_settings(pretrained, config["init"], config["model"], data);
   if (declares(data, "tokenizer"))
     default_to(adapter_or(folder, config["init"], hugging_face::has_vocabulary_in), data, "tokenizer");
-  if (!form.image_processor.empty() && resizes_images(data)) default_to_image_processor(folder, form, data);
+  if (form.image_processor.empty() || !resizes_images(data)) return;
+  follow_channels(config["model"], data);
+  default_to_image_processor(folder, form, data);
 }
 
 bool resizes_images(const Json& section) { return declares(section, "resize"); }

@@ -182,7 +182,7 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   if (purpose == Purpose::Start && task_->uses_loss())
     under_head = settle_head(config_, context.model_folder, info_, preprocessing(), outputs_of_loss(config_),
                              warnings);
-  if (under_head && !preprocessing().classes().empty()) {
+  if (under_head && (!preprocessing().classes().empty() || under_head->values.has("target"))) {
     context.trained = &*under_head;
     load_data(context, checkpoint);
     if (preprocessing().classes() != under_head->classes())

@@ -142,6 +142,14 @@ std::optional<Preprocessing> settle_head(Json& config, const fs::path& folder, c
       renamed.values.set("classes", Json::array_of(*names));
       return renamed;
     }
+    // The head gives the target in its own unit, so a scale that was fitted to the data would not suit it.
+    if (const Json* target = fitted.values.find("target");
+        names && target != nullptr && target->has("mean")) {
+      Preprocessing unscaled = fitted;
+      unscaled.values["target"].set("mean", 0.0);
+      unscaled.values["target"].set("std", 1.0);
+      return unscaled;
+    }
     // Whoever states the head's own size means to keep it.
     if (names || size != nullptr) return std::nullopt;
   }

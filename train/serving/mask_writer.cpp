@@ -2,10 +2,13 @@
 #include <ramet/data/images/likeliest.h>
 #include <ramet/data/images/pairing.h>
 #include <ramet/io/atomic.h>
+#include <ramet/io/files/input_file.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/serving/file_format.h>
 #include <ramet/train/serving/mask_writer.h>
 #include <ramet/train/types/image_targets.h>
+
+#include <unordered_set>
 
 namespace ramet::train {
 
@@ -40,7 +43,9 @@ void MaskWriter::check_files(const Json& section) const {
   std::error_code error;
   const data::ImageListing& listing = images_->listing();
   std::unordered_map<std::string, int64_t> samples;
+  std::unordered_set<std::string_view> inputs;
   for (int64_t i = 0; i < listing.size(); ++i) {
+    inputs.insert(listing.name(i));
     const fs::path file = file_of(i);
     if (fs::equivalent(file, listing.path(i), error))
       fail<InputError>("{}: the output would overwrite the input", file.string());
@@ -57,6 +62,20 @@ void MaskWriter::check_files(const Json& section) const {
       if (!inner.empty() && *inner.begin() != "..")
         fail<InputError>("{}: the output would lie among the run's own {}", path_.string(), role);
     }
+  }
+  for (int64_t i = 0; i < listing.size(); ++i) {
+    const fs::path file = file_of(i);
+    if (!fs::is_regular_file(file, error)) continue;
+    if (!io::is_own_mask(io::InputFile(file).bytes()))
+      fail<InputError>(
+          "{}: this file is no earlier prediction, and would be overwritten; move it, or name another output",
+          file.string());
+    const fs::path name = fs::relative(file, listing.folder() / ".", error);
+    if (inputs.contains(name.native()))
+      fail<InputError>(
+          "{}: this earlier prediction lies among the images, and would be taken for one; name an output "
+          "outside their folder",
+          file.string());
   }
 }
 

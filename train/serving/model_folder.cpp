@@ -59,10 +59,7 @@ void take_labels(const std::filesystem::path& source, Checkpoint& checkpoint) {
 
 Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& stated) {
   Checkpoint checkpoint{.config = resolve_config(stated)};
-  Json& data = checkpoint.config["data"];
-  if (const Json* channels = checkpoint.config["model"].find("num_channels");
-      channels != nullptr && *channels == 1)
-    data.set("grayscale", true);
+  const Json& data = checkpoint.config["data"];
   if (!data.has("normalize"))
     warn_once("normalize",
               fmt::format(

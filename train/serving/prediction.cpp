@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/io/npy.h>
+#include <ramet/train/config/sources.h>
 #include <ramet/train/serving/file_format.h>
 #include <ramet/train/serving/inputs.h>
 #include <ramet/train/serving/mask_writer.h>
@@ -89,6 +90,17 @@ void write_arrays(TrainedModel& trained, const PredictionInputs& inputs, const f
   for (io::NpyWriter& writer : writers) writer.commit();
 }
 
+/// A table of labels is as likely to be called "labels.csv" as the predictions are.
+void refuse_own_data(const Json& section, const fs::path& output) {
+  for (const char* key : {"train", "validation"}) {
+    std::vector<fs::path> paths;
+    if (section.has(key)) list_paths(section[key], paths);
+    std::error_code error;
+    if (std::ranges::any_of(paths, [&](const fs::path& path) { return fs::equivalent(path, output, error); }))
+      fail<InputError>("{}: the output would overwrite the run's own data.{}", output.string(), key);
+  }
+}
+
 WrittenPredictions write_masks(TrainedModel& trained, const fs::path& input, const fs::path& output,
                                const Warn& warn) {
   const Experiment& experiment = trained.experiment();
@@ -119,6 +131,7 @@ WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const f
     if (files.size() > 1) files[i].replace_extension(outputs[i].name + output.extension().string());
     if (std::error_code error; fs::equivalent(input, files[i], error))
       fail<InputError>("{}: the output would overwrite the input", files[i].string());
+    refuse_own_data(experiment.config()["data"], files[i]);
   }
   const PredictionInputs inputs = open_and_warn(experiment, input, warn);
   const int64_t samples = inputs.dataset->size();

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/io/npy.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/image_targets.h>
@@ -39,6 +40,11 @@ data::ImageFolderOptions folder_options(const Json& section, const DataContext& 
 
 bool names(const Json& source, const char* targets) { return source.is_object() && source.has(targets); }
 
+bool has_table(const Json& section) {
+  const Json* validation = validation_source(section);
+  return names(section["train"], "labels") || (validation != nullptr && names(*validation, "labels"));
+}
+
 /// An option for targets that the data does not have would be passed over in silence.
 void check_target_options(const Json& section, const DataContext& context) {
   const Json* validation = validation_source(section);
@@ -48,33 +54,36 @@ void check_target_options(const Json& section, const DataContext& context) {
                            ? R"(the training data has masks, so give {"images": FOLDER, "masks": FOLDER})"
                            : "the training data has no masks");
   }
-  const bool has_table =
-      names(section["train"], "labels") || (validation != nullptr && names(*validation, "labels"));
   for (const char* key : {"mask_classes", "mask_ignore"}) {
     if (section.has(key) && !has_masks) section[key].reject("this is for data with masks");
   }
-  for (const char* key : {"file_column", "target", "label_separator", "encoding"}) {
-    if (section.has(key) && !has_table && context.needs_train)
+  for (const char* key : {"file_column", "target", "label_separator", "encoding", "header", "decimal"}) {
+    if (section.has(key) && !has_table(section) && context.needs_train)
       section[key].reject("this is for a table of labels");
   }
   if (section.has("multi_label") && has_masks)
     section["multi_label"].reject("a pixel of a mask has one class");
-  if (context.targets == data::Meaning::Values && (has_masks || has_table))
-    section["train"].reject("labels and masks are classes, and the loss takes them for quantities");
+  if (context.targets == data::Meaning::Values && has_masks)
+    section["train"].reject("masks hold classes, and the loss takes them for quantities");
 }
 
-/// Whatever the section states replaces what `encoding` has.
-data::TargetEncoding with_stated(data::TargetEncoding encoding, const Json& section) {
-  if (section.has("multi_label")) encoding.multi_label = section["multi_label"].boolean();
-  if (section.has("label_separator")) encoding.separator = section["label_separator"].string();
-  return encoding;
+/// Under a loss of distances, the targets in a table are quantities.
+void expect_quantities(const Json& section, const DataContext& context, data::TargetEncoding& encoding) {
+  if (!encoding.classes.empty())
+    section["train"].reject("the model's outputs are classes, and the loss takes them for quantities");
+  if (!names(section["train"], "labels") && context.needs_train)
+    section["train"].reject("subfolders are classes, and the loss takes them for quantities");
+  // The head of a model folder gives its target unscaled.
+  if (context.trained != nullptr && context.warm_start == nullptr && !encoding.quantity)
+    encoding.quantity.emplace();
 }
 
 /// What the outputs of the initial weights stand for; nothing if the training data is to decide.
 data::TargetEncoding warm_encoding(const Json& section, const WarmStart& start,
                                    const data::SourceOptions& options, std::vector<std::string>& warnings) {
   const data::TargetEncoding known = stored_encoding(start.source.preprocessing.values);
-  if (start.new_outputs || known.classes.empty()) return {};
+  if (start.new_outputs) return {};
+  if (known.classes.empty()) return {.quantity = known.quantity};
   const data::ImageSource source = read_image_source(section["train"]);
   if (!source.masks.empty())
     return known.masks && options.masks.classes.empty() ? known : data::TargetEncoding();
@@ -112,6 +121,8 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
     reading.only_jpeg_and_png = reading.skip_corrupt && predates_webp_and_tiff(context.trained->values);
   }
   encoding = with_stated(std::move(encoding), section);
+  reading.wants_quantities = context.targets == data::Meaning::Values && has_table(section);
+  if (reading.wants_quantities) expect_quantities(section, context, encoding);
 
   const auto open = [&](const Json& source) {
     return blame(source,
@@ -122,6 +133,12 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
   std::optional<data::OpenedSource> validation;
   if (context.needs_train || source == nullptr) train = open(section["train"]);
   if (source != nullptr) validation = open(*source);
+  if (encoding.quantity && (context.targets == data::Meaning::Indices || context.probability_targets)) {
+    section["train"].reject(fmt::format(
+        "the target {:?} is a quantity, and the loss takes classes; if its numbers are classes, set "
+        "data.multi_label to false",
+        encoding.quantity->name));
+  }
   const data::Unmatched unmatched =
       validation ? data::unmatched_in_both(read_image_source(section["train"]),
                                            train ? &train->unmatched : nullptr, *validation)

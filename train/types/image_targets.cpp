@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/types/image_targets.h>
 
@@ -9,6 +10,7 @@ namespace {
 using namespace value;
 
 constexpr const char* kMasksKey = "masks";
+constexpr const char* kQuantityKey = "target";
 /// The first that reads WebP and TIFF.
 constexpr int kRevision = 2;
 
@@ -74,13 +76,16 @@ Options image_target_declarations() {
                R"(What its pixels hold: a number, a colour such as `"#ff8000"`, or `"transparent"`.)"}}));
   return {
       {"file_column", string(), kUnset,
-       "The column of `labels` with the images' names; by default the one that names the most."},
+       "The column of `labels` with the images' names; by default worked out."},
       {"target", one_or_list(string(), {.min = 1}), kUnset,
-       "Its column of labels, or a column of 0 and 1 for each class; by default worked out."},
+       "Its column of labels or of a quantity, or a column of 0 and 1 for each class; by default worked "
+       "out."},
       {"multi_label", boolean(), kUnset, "Whether an image may have several labels; by default worked out."},
       {"label_separator", string(), kUnset,
        "What stands between the labels in a cell; by default worked out."},
       {"encoding", string(), kUnset, "That of `labels`, if it is not UTF-8, UTF-16 or Windows-1252."},
+      {"header", boolean(), kUnset, "Whether a line of `labels` names the columns; by default worked out."},
+      {"decimal", choice({".", ","}), kUnset, "The decimal mark of a quantity; by default worked out."},
       {"mask_classes", list(mask_class, {.min = 2}), kUnset,
        "The classes of `masks`. A bare name has its place in the list as its value. By default each value "
        "in the training masks is a class."},
@@ -95,6 +100,8 @@ data::SourceOptions read_source_options(const Json& section) {
   if (section.has("file_column")) options.file_column = section["file_column"].string();
   if (section.has("target")) options.target = section["target"].strings();
   if (section.has("encoding")) options.encoding = section["encoding"].string();
+  if (section.has("header")) options.header = section["header"].boolean();
+  if (section.has("decimal")) options.decimal = section["decimal"].string().front();
   if (section.has("mask_ignore")) options.masks.ignore = read_mask_values(section["mask_ignore"]);
   for (const Json& each : section.has("mask_classes") ? section["mask_classes"].elements() : Json::Array()) {
     std::vector<data::MaskClass>& classes = options.masks.classes;
@@ -105,11 +112,23 @@ data::SourceOptions read_source_options(const Json& section) {
   return options;
 }
 
+data::TargetEncoding with_stated(data::TargetEncoding encoding, const Json& section) {
+  if (section.has("multi_label")) encoding.multi_label = section["multi_label"].boolean();
+  if (section.has("label_separator")) encoding.separator = section["label_separator"].string();
+  return encoding;
+}
+
 void store_encoding(const data::TargetEncoding& encoding, Json& fitted) {
   if (!encoding.classes.empty()) fitted.set("classes", Json::array_of(encoding.classes));
   fitted.set(kImageRevisionKey, kRevision);
   if (encoding.multi_label == true) fitted.set("multi_label", true);
   if (encoding.separator && encoding.multi_label == true) fitted.set("label_separator", *encoding.separator);
+  if (const std::optional<data::Quantity>& quantity = encoding.quantity) {
+    fitted.set(kQuantityKey, Json::Object{{"name", quantity->name},
+                                          {"mean", quantity->mean},
+                                          {"std", quantity->std},
+                                          {"unit", quantity->unit}});
+  }
   if (!encoding.masks) return;
   Json::Array values;
   for (const auto& [value, label, color] : encoding.masks->entries) {
@@ -125,6 +144,10 @@ void store_encoding(const data::TargetEncoding& encoding, Json& fitted) {
 data::TargetEncoding stored_encoding(const Json& fitted) {
   data::TargetEncoding encoding;
   if (fitted.has("classes")) encoding.classes = fitted["classes"].strings();
+  if (const Json* target = fitted.find(kQuantityKey); target != nullptr && target->has("unit")) {
+    encoding.quantity = {(*target)["name"].string(), (*target)["mean"].number(),
+                         number(kAboveZero)->resolve((*target)["std"]).number(), (*target)["unit"].string()};
+  }
   if (encoding.classes.empty()) return encoding;
   encoding.multi_label = fitted.has("multi_label") && fitted["multi_label"].boolean();
   if (fitted.has("label_separator")) encoding.separator = fitted["label_separator"].string();
@@ -135,6 +158,10 @@ data::TargetEncoding stored_encoding(const Json& fitted) {
 DataDescription describe_targets(const Preprocessing& fitted) {
   const data::TargetEncoding encoding = stored_encoding(fitted.values);
   if (encoding.multi_label == true) return {.facts = {{"Target", "any number of labels for each image"}}};
+  if (const std::optional<data::Quantity>& quantity = encoding.quantity) {
+    return {.facts = {{"Target", fmt::format("{}, a number with mean {:.6g}, std {:.6g}", quantity->name,
+                                             quantity->mean, quantity->std)}}};
+  }
   if (!encoding.masks) return {};
   DataDescription description{{{encoding.masks->by_index ? "Mask index" : "Mask value", "Class"}}};
   for (const auto& [value, label, color] : encoding.masks->entries) {

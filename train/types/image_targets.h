@@ -14,6 +14,9 @@ data::ImageSource read_image_source(const Json& source);
 Options image_target_declarations();
 data::SourceOptions read_source_options(const Json& section);
 
+/// Whatever the section states replaces what `encoding` has.
+data::TargetEncoding with_stated(data::TargetEncoding encoding, const Json& section);
+
 /// `fitted` is `Preprocessing::values`.
 void store_encoding(const data::TargetEncoding& encoding, Json& fitted);
 data::TargetEncoding stored_encoding(const Json& fitted);
