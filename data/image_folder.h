@@ -18,6 +18,8 @@ struct Resize {
   std::vector<int64_t> size = {};
   /// For random crops too.
   Filter filter = Filter::Bilinear;
+  /// Whether half a pixel in the cut's offset rounds to the even one, as in torchvision, and not down.
+  bool rounds_offset = false;
 };
 
 struct ImageFolderOptions {

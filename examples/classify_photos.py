@@ -31,7 +31,8 @@ def middle(plane: Any, height: int, width: int, settings: dict[str, Any]) -> Any
         return ImageOps.fit(plane, (width, height), resample)
     sides = np.ravel(settings["resize"])
     across, down = sides[::-1] if len(sides) == 2 else sides * plane.size // min(plane.size)
-    left, top = (across - width) // 2, (down - height) // 2
+    to_whole = round if settings.get("round_crop") else int
+    left, top = to_whole((across - width) / 2), to_whole((down - height) / 2)
     return plane.resize((across, down), resample).crop((left, top, left + width, top + height))
 
 

@@ -19,12 +19,14 @@ Transform central_part(ImageSize image, double ratio) {
 }
 
 /// What is left when the image is resized to whole pixels and the sample is cut from its middle. Sizes and
-/// offsets are rounded down, as in Transformers.
-Transform cropped_part(ImageSize image, ImageSize sample, std::span<const int64_t> size) {
+/// by default offsets are rounded down, as in Transformers.
+Transform cropped_part(ImageSize image, ImageSize sample, const Resize& resize) {
+  const std::vector<int64_t>& size = resize.size;
   const int64_t shorter = std::min(image.height, image.width);
   const auto along = [&](int64_t source, int64_t stated, int64_t kept) {
     const int64_t resized = size.size() == 1 ? stated * source / shorter : stated;
-    const int64_t offset = (resized - kept) / 2;
+    const int64_t offset =
+        resize.rounds_offset ? std::lrint(static_cast<double>(resized - kept) / 2) : (resized - kept) / 2;
     const double step = static_cast<double>(source) / static_cast<double>(resized);
     return Extent{static_cast<double>(offset) * step, static_cast<double>(kept) * step};
   };
@@ -147,7 +149,7 @@ Transform choose_transform(ImageSize image, ImageSize sample, const Augment& aug
   Transform transform =
       resize.size.empty()
           ? central_part(image, static_cast<double>(sample.width) / static_cast<double>(sample.height))
-          : cropped_part(image, sample, resize.size);
+          : cropped_part(image, sample, resize);
   transform.filter = resize.filter;
   if (!request.random_key) return transform;
   Generator random(derive_key(*request.random_key, index));

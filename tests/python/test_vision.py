@@ -10,6 +10,7 @@ import torchvision
 import transformers
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from torchvision.transforms import v2
 from transformers import AutoImageProcessor, AutoModelForImageClassification
 
 import hugging_face as hf
@@ -174,6 +175,13 @@ def test_a_folder_of_timm_trains_and_exports_under_the_names_of_transformers(ram
     hf.assert_close(our_logits(ramet, "base", "x.npy"), expected)
     hf.assert_close(load_model(tmp_path / "out")(pixels(tmp_path)).logits, expected)
     hf.assert_close(our_logits(ramet), their_logits(tmp_path / "out", open_photos(tmp_path)), 0.01)
+
+    # These are the steps that timm builds of `pretrained_cfg`.
+    steps = [v2.Resize(35, v2.InterpolationMode.BICUBIC), v2.CenterCrop(32), v2.ToImage()]
+    steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(**data["normalize"])]
+    expected = model(torch.stack([v2.Compose(steps)(image) for image in open_photos(tmp_path)])).detach()
+    error = (our_logits(ramet, "base") - expected).abs().max()
+    assert error < 0.002 and 5 * error < (our_logits(ramet) - expected).abs().max()
 
 
 PROCESSORS = {

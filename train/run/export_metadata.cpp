@@ -3,8 +3,8 @@
 namespace ramet::train {
 namespace {
 
-constexpr const char* kOptions[] = {"type",      "size",    "grayscale", "round_pixels", "channels",
-                                    "normalize", "context", "resize",    "interpolation"};
+constexpr const char* kOptions[] = {"type",      "size",    "grayscale", "round_pixels",  "channels",
+                                    "normalize", "context", "resize",    "interpolation", "round_crop"};
 constexpr const char* kPreprocessingKey = "preprocessing";
 constexpr const char* kClassesKey = "classes";
 constexpr const char* kProducerKey = "producer";

@@ -45,6 +45,8 @@ bool prepares_images_as(const Json& section, const Files& files, const Transform
 }
 
 void describe_images(const Json& section, const TransformersForm& form, Files& files) {
+  if (resizes_images(section) && section.has("round_crop") && section["round_crop"].boolean())
+    warn_once("round_crop", "Transformers places the crop of an image up to a pixel from where timm does");
   if (!resizes_images(section) || prepares_images_as(section, files, form)) return;
   files[kImageProcessorFile] = write_image_processor(section).pretty();
   if (const std::vector<int64_t> size = section["size"].integers();

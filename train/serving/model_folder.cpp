@@ -59,7 +59,10 @@ void take_labels(const std::filesystem::path& source, Checkpoint& checkpoint) {
 
 Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& stated) {
   Checkpoint checkpoint{.config = resolve_config(stated)};
-  const Json& data = checkpoint.config["data"];
+  Json& data = checkpoint.config["data"];
+  // A run cuts as Transformers does, so that its export agrees with it.
+  if (is_timm_config(Json::load(hub::local_path(source, hub::Need::Settings) / kConfigFile)))
+    data.set("round_crop", true);
   if (!data.has("normalize"))
     warn_once("normalize",
               fmt::format(

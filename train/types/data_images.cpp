@@ -20,6 +20,7 @@ data::Resize read_resize(const Json& section, bool for_masks) {
   if (for_masks)
     section["resize"].reject("a mask covers its whole image, so that is resized to data.size uncut");
   resize.size = section["resize"].integers();
+  resize.rounds_offset = section.has("round_crop") && section["round_crop"].boolean();
   if (resize.size.front() < size.front() || resize.size.back() < size.back())
     section["resize"].reject_as_not("at least data.size, which is " + section["size"].dump());
   return resize;
@@ -200,6 +201,9 @@ void add_image_folder_data(DataRegistry& types) {
           {"resize", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), kUnset,
            "The image's shorter side, or its height and width, before the sample is cut from its middle. By "
            "default the sample shows as much as it can without distortion."},
+          {"round_crop", boolean(), kUnset,
+           "With `resize`, places the cut as torchvision and timm do, and not as Transformers does. They "
+           "differ by up to a pixel."},
           {"interpolation", choice({"bilinear", "bicubic"}), kUnset,
            "The filter that resizes; by default `bilinear`."},
           {"grayscale", boolean(), false, "One channel in place of red, green and blue."},
