@@ -17,6 +17,7 @@ ramet_add_layer(train
     hub/address.cpp hub/cache.cpp hub/client.cpp hub/download.cpp hub/hub.cpp hub/listing.cpp hub/model_path.cpp
     hub/settings.cpp
     hugging_face/chat.cpp
+    hugging_face/module_names.cpp
     hugging_face/files.cpp hugging_face/folder.cpp hugging_face/kept.cpp hugging_face/tokenizer_settings.cpp
     experiment/head.cpp hugging_face/image_processor.cpp hugging_face/labels.cpp serving/classifier_export.cpp
     hugging_face/sentence_model.cpp

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import peft
 import pytest
 import torch
 import torchvision
@@ -306,7 +307,6 @@ def test_a_body_alone_gets_a_head_that_trains_beside_adapters(ramet, tmp_path):
     assert last(tmp_path / "halves").read_bytes() == last(tmp_path / "run").read_bytes()
 
     shutil.rmtree(tmp_path / "base")
-    assert_mentions(ramet("export", "run", "--format", "peft", "-o", "out", status=2).stderr, "--format hf")
     ramet("export", "run", "--format", "hf", "-o", "out")
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
         "config.json",
@@ -322,6 +322,28 @@ def test_a_body_alone_gets_a_head_that_trains_beside_adapters(ramet, tmp_path):
     assert len(changed) == 2 and not torch.equal(model.classifier.weight, first)
     arrays(tmp_path)
     hf.assert_close(hf.our_outputs(ramet), model(pixels(tmp_path)).logits)
+
+
+@pytest.mark.parametrize("model_type", ["vit", "dinov2", "resnet"])
+def test_peft_loads_an_adapter_and_so_does_ramet(ramet, tmp_path, model_type):
+    save_model(tmp_path / "base", model_type)
+    targets = ["classifier.1"] if model_type == "resnet" else ["query", "value", "dense"]
+    data = photos(tmp_path, ["ant", "bee"])
+    write_config(tmp_path, data, lora={"targets": targets}, train={"batch_size": 4, "steps": 3})
+    ramet("train", "net.json")
+    export = ["export", "run", "--format", "peft", "-o", "adapter"]
+    if model_type == "resnet":
+        return assert_mentions(ramet(*export, status=2).stderr, "batch norms", "--format hf")
+    assert "warning" not in ramet(*export).stderr
+    base = AutoModelForImageClassification.from_pretrained(
+        tmp_path / "base", num_labels=2, ignore_mismatched_sizes=True
+    )
+    model = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")
+    arrays(tmp_path)
+    hf.assert_close(our_logits(ramet, inputs="x.npy"), model(pixels(tmp_path)).logits)
+    assert AutoImageProcessor.from_pretrained(tmp_path / "adapter").size["height"] == 16
+    ramet("train", "net.json", "--set=model.path=adapter", "--set=train.steps=0", "-o", "again")
+    hf.assert_close(our_logits(ramet, "again"), our_logits(ramet))
 
 
 def test_a_folder_predicts_and_is_scored_without_a_run(ramet, tmp_path):

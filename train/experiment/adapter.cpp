@@ -12,6 +12,7 @@
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/adapter_config.h>
 #include <ramet/train/hugging_face/folder.h>
+#include <ramet/train/hugging_face/module_names.h>
 
 #include <algorithm>
 
@@ -47,11 +48,11 @@ AdapterFile read_adapter(const fs::path& folder, const Renaming& rename) {
     const size_t factor = name.rfind(".lora_");
     if (factor == std::string::npos) {
       if (const size_t at = name.find(kBaseLayer); at != std::string::npos) name.erase(at, kBaseLayer.size());
-      if (const std::optional<std::string> ours = rename(name)) file.saved[*ours] = tensor;
+      if (const std::optional<std::string> ours = rename(published_name(name))) file.saved[*ours] = tensor;
       continue;
     }
     const std::string layer = name.substr(0, factor);
-    const std::optional<std::string> weight = rename(layer + std::string(kWeight));
+    const std::optional<std::string> weight = rename(published_name(layer) + std::string(kWeight));
     if (!weight) {
       passed_over = layer;
       continue;

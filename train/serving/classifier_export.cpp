@@ -44,19 +44,6 @@ bool prepares_images_as(const Json& section, const Files& files, const Transform
   }
 }
 
-void describe_images(const Json& section, const TransformersForm& form, Files& files) {
-  if (resizes_images(section) && section.has("round_crop") && section["round_crop"].boolean())
-    warn_once("round_crop", "Transformers places the crop of an image up to a pixel from where timm does");
-  if (!resizes_images(section) || prepares_images_as(section, files, form)) return;
-  files[kImageProcessorFile] = write_image_processor(section).pretty();
-  if (const std::vector<int64_t> size = section["size"].integers();
-      !section.has("resize") && size.front() != size.back()) {
-    warn_once(kImageProcessorFile,
-              "Transformers cannot fit an image to a size that is not square as the run "
-              "did, and will show less of it; train with data.resize");
-  }
-}
-
 /// The folder is that of the encoder alone, with the files of sentence-transformers.
 void describe_embeddings(const Experiment& experiment, const TransformersForm& form, Json& config,
                          Files& files, NamedTensors& weights) {
@@ -77,6 +64,19 @@ void restore_unit(const Output& output, const std::string& layer, NamedTensors& 
   for (auto& [name, tensor] : weights) {
     if (name == layer + ".weight") tensor = tensor * output.std;
     if (name == layer + ".bias") tensor = tensor * output.std + output.mean;
+  }
+}
+
+void describe_images(const Json& section, const TransformersForm& form, Files& files) {
+  if (resizes_images(section) && section.has("round_crop") && section["round_crop"].boolean())
+    warn_once("round_crop", "Transformers places the crop of an image up to a pixel from where timm does");
+  if (!resizes_images(section) || prepares_images_as(section, files, form)) return;
+  files[kImageProcessorFile] = write_image_processor(section).pretty();
+  if (const std::vector<int64_t> size = section["size"].integers();
+      !section.has("resize") && size.front() != size.back()) {
+    warn_once(kImageProcessorFile,
+              "Transformers cannot fit an image to a size that is not square as the run "
+              "did, and will show less of it; train with data.resize");
   }
 }
 

@@ -12,6 +12,9 @@ namespace ramet::train::hugging_face {
 /// on.
 void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights);
 
+/// Writes the image processor for the data `section`, unless the one in `files` does the same.
+void describe_images(const Json& section, const TransformersForm& form, Files& files);
+
 /// Writes the files of sentence-transformers for a model that gives embeddings.
 void describe_pooling(const Experiment& experiment, Files& files);
 

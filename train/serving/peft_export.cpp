@@ -11,6 +11,8 @@
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hugging_face/adapter_config.h>
+#include <ramet/train/hugging_face/image_processor.h>
+#include <ramet/train/hugging_face/module_names.h>
 #include <ramet/train/serving/classifier_export.h>
 #include <ramet/train/serving/peft_base.h>
 #include <ramet/train/serving/peft_export.h>
@@ -42,7 +44,7 @@ class ModuleNames {
   std::string operator()(const std::string& ours) const {
     if (is_body_) return ours.substr(body_.size());
     return is_part_ && ours.starts_with(body_) ? std::string(kTextModelPrefix) + ours.substr(body_.size())
-                                               : ours;
+                                               : loaded_name(ours);
   }
 
  private:
@@ -57,13 +59,14 @@ std::set<std::string> target_names(const Modules& modules, const ModuleNames& na
   std::set<std::string> targets;
   for (const nn::NamedModule& entry : modules) {
     if (as_adapted(entry) == nullptr) continue;
-    const std::string last = entry.name.substr(entry.name.rfind('.') + 1);
+    const std::string name = name_in_base(entry.name);
+    const std::string last = name.substr(name.rfind('.') + 1);
     if (targets.contains(last)) continue;
     const bool serves =
         !name_in_base.has_others() && std::ranges::all_of(modules, [&](const nn::NamedModule& other) {
-          return as_adapted(other) != nullptr || !('.' + other.name).ends_with('.' + last);
+          return as_adapted(other) != nullptr || !('.' + name_in_base(other.name)).ends_with('.' + last);
         });
-    targets.insert(serves ? last : name_in_base(entry.name));
+    targets.insert(serves ? last : name);
   }
   return targets;
 }
@@ -110,12 +113,10 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
                           "on the original; --format hf and gguf write the model as it was trained",
                           config["train"]["frozen_dtype"].string()));
   }
-  // Transformers renames the layers of some as it loads them, and an adapter has no running statistics.
-  if (!form->image_processor.empty())
-    fail<InputError>(
-        "the format peft takes no model of images; --format hf merges the adapters into the model");
   const Experiment experiment = Experiment::without_data(config, checkpoint);
   const ModulePtr model = experiment.make_model(kMeta);
+  if (std::ranges::any_of(model->state_dict(), [](const NamedTensor& entry) { return entry.name.ends_with(".running_mean"); }))
+    fail<InputError>("the format peft has no place for the statistics of batch norms; --format hf writes the whole model");
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
   const std::set<const void*> own = own_tensors(*model, config);
   const PeftBase base = find_peft_base(checkpoint, config, *model, own);
@@ -177,6 +178,11 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
     describe_pooling(experiment, files);
   } else if (form->head) {
     restore_unit(experiment.outputs().front(), std::string(kAdapterPrefix) + form->head->last_layer, tensors);
+  }
+  if (!form->image_processor.empty()) {
+    const Files& source = checkpoint.preprocessing.source_files;
+    if (const auto kept = source.find(kImageProcessorFile); kept != source.end()) files.insert(*kept);
+    describe_images(config["data"], *form, files);
   }
   return {adapter, tensors, files};
 }
