@@ -49,16 +49,20 @@ def test_resizing_is_pillows_antialiased_fit(seen):
         np.testing.assert_allclose(actual, np.stack(planes, -1), atol=0.01)
 
 
-@pytest.mark.parametrize("resize", [23, [15, 20]])
-def test_an_image_is_resized_and_then_cropped(seen, resize):
+@pytest.mark.parametrize(("resize", "to_whole"), [(23, int), ([15, 20], int), (23, round)])
+def test_an_image_is_resized_and_then_cropped(seen, resize, to_whole):
     images = [noise(*size) for size in [(97, 31), (40, 133), (7, 5), (23, 23)]]
     actual = seen(
-        [encoded(image, "png") for image in images], (20, 12), resize=resize, interpolation="bicubic"
+        [encoded(image, "png") for image in images],
+        (20, 12),
+        resize=resize,
+        interpolation="bicubic",
+        round_crop=to_whole is round,
     )
     for image, sample in zip(images, actual, strict=True):
         size = [side * 23 // min(image.size) for side in image.size] if resize == 23 else resize[::-1]
         planes = [plane.convert("F").resize(size, Image.Resampling.BICUBIC) for plane in image.split()]
-        top, left = (size[1] - 12) // 2, (size[0] - 20) // 2
+        top, left = to_whole((size[1] - 12) / 2), to_whole((size[0] - 20) / 2)
         expected = np.stack(planes, -1)[top : top + 12, left : left + 20]
         np.testing.assert_allclose(sample, expected.clip(0, 255), atol=0.01)
 

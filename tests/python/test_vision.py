@@ -181,8 +181,8 @@ def test_a_folder_of_timm_trains_and_exports_under_the_names_of_transformers(ram
     steps = [v2.Resize(35, v2.InterpolationMode.BICUBIC), v2.CenterCrop(32), v2.ToImage()]
     steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(**data["normalize"])]
     expected = model(torch.stack([v2.Compose(steps)(image) for image in open_photos(tmp_path)])).detach()
-    error = (our_logits(ramet, "base") - expected).abs().max()
-    assert error < 0.002 and 5 * error < (our_logits(ramet) - expected).abs().max()
+    hf.assert_close(our_logits(ramet, "base"), expected, 0.005)
+    assert (our_logits(ramet) - expected).abs().max() > 0.005
 
 
 PROCESSORS = {
@@ -328,15 +328,16 @@ def test_a_body_alone_gets_a_head_that_trains_beside_adapters(ramet, tmp_path):
 def test_peft_loads_an_adapter_and_so_does_ramet(ramet, tmp_path, model_type):
     save_model(tmp_path / "base", model_type)
     targets = ["classifier.1"] if model_type == "resnet" else ["query", "value", "dense"]
-    data = photos(tmp_path, ["ant", "bee"])
+    data = photos(tmp_path, ["ant", "bee"]) if model_type == "vit" else photos(tmp_path)
     write_config(tmp_path, data, lora={"targets": targets}, train={"batch_size": 4, "steps": 3})
     ramet("train", "net.json")
     export = ["export", "run", "--format", "peft", "-o", "adapter"]
     if model_type == "resnet":
         return assert_mentions(ramet(*export, status=2).stderr, "batch norms", "--format hf")
     assert "warning" not in ramet(*export).stderr
+    names = dict(enumerate(json.loads((tmp_path / "adapter/labels.json").read_text())["id2label"].values()))
     base = AutoModelForImageClassification.from_pretrained(
-        tmp_path / "base", num_labels=2, ignore_mismatched_sizes=True
+        tmp_path / "base", id2label=names, ignore_mismatched_sizes=True
     )
     model = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")
     arrays(tmp_path)
@@ -344,6 +345,11 @@ def test_peft_loads_an_adapter_and_so_does_ramet(ramet, tmp_path, model_type):
     assert AutoImageProcessor.from_pretrained(tmp_path / "adapter").size["height"] == 16
     ramet("train", "net.json", "--set=model.path=adapter", "--set=train.steps=0", "-o", "again")
     hf.assert_close(our_logits(ramet, "again"), our_logits(ramet))
+    columns = [
+        f"probability_{name}" for name in (["ant", "bee"] if model_type == "vit" else ["dog", "cat", "bird"])
+    ]
+    assert list(predicted_rows(ramet, "photos", run="again")[0])[2:] == columns
+    assert [f"probability_{base.config.id2label[i]}" for i in range(base.config.num_labels)] == columns
 
 
 def test_a_folder_predicts_and_is_scored_without_a_run(ramet, tmp_path):

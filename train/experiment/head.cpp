@@ -40,6 +40,11 @@ std::optional<Json> classifier_config(const Json& model, const fs::path& folder)
   return fits ? std::optional(std::move(file)) : std::nullopt;
 }
 
+std::optional<Labels> labels_of_adapter(const Json& adapter) {
+  const fs::path file = hub::folder_of(adapter, hub::Need::Settings) / hugging_face::kAdapterLabelsFile;
+  return hugging_face::is_there(file) ? hugging_face::read_labels(Json::load(file), "") : std::nullopt;
+}
+
 Kind kind_of_targets(const data::DatasetInfo& data) {
   if (data.classes > 0 && data.target_shape.product() == 1) return Kind::Classes;
   return data.classes > 0 ? Kind::YesOrNo : Kind::Values;
@@ -126,13 +131,16 @@ std::optional<Preprocessing> settle_head(Json& config, const fs::path& folder, c
                                          const Preprocessing& fitted, std::optional<Kind> kind,
                                          std::vector<std::string>& warnings) {
   const Json& model = config["model"];
-  // An adapter may bring a head of its own, and then loading checks its shape.
-  if (!classifier_config(model, folder) || config["init"].has("adapter")) return std::nullopt;
+  if (!classifier_config(model, folder)) return std::nullopt;
   const HeadForm& head = *hugging_face::form_of(model)->head;
   Json& skip = config["init"]["skip"];
   if (fits_any(skip.strings(), head.last_layer + ".weight")) return std::nullopt;
 
-  const std::optional<Labels> labels = labels_of_folder(model, folder);
+  const Json* adapter = config["init"].find("adapter");
+  const std::optional<Labels> labels =
+      adapter != nullptr ? labels_of_adapter(*adapter) : labels_of_folder(model, folder);
+  // An adapter may bring a head without naming its labels, and then loading checks its shape.
+  if (adapter != nullptr && !labels) return std::nullopt;
   const Json* size = model.find(head.size_option);
   if (labels && (size == nullptr || *size == labels->size)) {
     const std::optional<Names> names = names_under_head(*labels, fitted.classes(), head_size(data),

@@ -7,6 +7,10 @@
 
 namespace ramet::train::hugging_face {
 
+/// PEFT has no place for the labels of an adapter's head, so this file has what config.json would say of
+/// them.
+inline constexpr const char* kAdapterLabelsFile = "labels.json";
+
 struct Labels {
   /// The outputs of the head.
   int64_t size = 0;

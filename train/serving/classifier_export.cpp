@@ -80,6 +80,12 @@ void describe_images(const Json& section, const TransformersForm& form, Files& f
   }
 }
 
+void describe_labels(const Experiment& experiment, Files& files) {
+  Json labels = Json::Object();
+  write_labels(labels_of(experiment.outputs().front(), experiment.preprocessing()), labels);
+  files[kAdapterLabelsFile] = labels.pretty();
+}
+
 void describe_pooling(const Experiment& experiment, Files& files) {
   const Json& model = experiment.config()["model"];
   write_sentence_modules(model, experiment.model_facts().output_shape.back() / std::ssize(pooling_of(model)),

@@ -12,6 +12,9 @@ namespace ramet::train::hugging_face {
 /// on.
 void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights);
 
+/// For the folder of an adapter that has a head.
+void describe_labels(const Experiment& experiment, Files& files);
+
 /// Writes the image processor for the data `section`, unless the one in `files` does the same.
 void describe_images(const Json& section, const TransformersForm& form, Files& files);
 

@@ -30,7 +30,7 @@ void take_labels(const std::filesystem::path& source, Checkpoint& checkpoint) {
   Json& config = checkpoint.config;
   if (config["init"].has("adapter")) {
     fail<InputError>(
-        "{}: an adapter does not say what the labels of its head are; use the run, or its export with "
+        "{}: the adapter of a classifier does not run alone; use the run, or its export with "
         "--format hf",
         source.string());
   }

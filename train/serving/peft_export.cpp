@@ -115,8 +115,10 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   }
   const Experiment experiment = Experiment::without_data(config, checkpoint);
   const ModulePtr model = experiment.make_model(kMeta);
-  if (std::ranges::any_of(model->state_dict(), [](const NamedTensor& entry) { return entry.name.ends_with(".running_mean"); }))
-    fail<InputError>("the format peft has no place for the statistics of batch norms; --format hf writes the whole model");
+  if (std::ranges::any_of(model->state_dict(),
+                          [](const NamedTensor& entry) { return entry.name.ends_with(".running_mean"); }))
+    fail<InputError>(
+        "the format peft has no place for the statistics of batch norms; --format hf writes the whole model");
   const Modules modules = nn::modules_of(*model, nn::Listing::EveryName);
   const std::set<const void*> own = own_tensors(*model, config);
   const PeftBase base = find_peft_base(checkpoint, config, *model, own);
@@ -178,6 +180,7 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
     describe_pooling(experiment, files);
   } else if (form->head) {
     restore_unit(experiment.outputs().front(), std::string(kAdapterPrefix) + form->head->last_layer, tensors);
+    describe_labels(experiment, files);
   }
   if (!form->image_processor.empty()) {
     const Files& source = checkpoint.preprocessing.source_files;
