@@ -17,8 +17,11 @@ ramet_add_layer(data
     images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
     images/file_column.cpp images/likeliest.cpp images/quantities.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
+    stratified.cpp table/label_columns.cpp
+    texts/framing.cpp texts/rows.cpp texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
+    tokenizer/bert_characters.cpp tokenizer/word_piece.cpp
     tokenizer/decoder.cpp tokenizer/gguf_vocabulary.cpp tokenizer/stages_json.cpp
     tokenizer/pattern.cpp tokenizer/splitter.cpp tokenizer/tokenizer.cpp tokenizer/tokenizer_json.cpp
   HEADERS

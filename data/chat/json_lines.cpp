@@ -85,16 +85,16 @@ class ValueBuilder {
 };
 
 /// Shift_JIS has a yen sign in the place of the backslash, which would turn JSON's escapes into plain text.
-std::string read_text(const std::filesystem::path& file, const std::string& encoding) {
-  std::string text = io::TextDecoder(io::read_file(file), file.string(), encoding).read_all();
-  if (encoding.empty()) return text;
+void check_backslashes(std::string_view text, const std::string& name, const std::string& encoding,
+                       size_t first_number) {
+  if (encoding.empty()) return;
   const std::string sign = io::meaning_in(encoding, "\\").value_or("");
   const size_t at = io::is_ascii(sign) ? std::string::npos : text.find(sign);
-  if (at == std::string::npos) return text;
+  if (at == std::string::npos) return;
   fail<InputError>(
       "{}:{}: {} reads the backslash of JSON's escapes as {}; the option \"encoding\" can name a variant "
       "that keeps it, as CP932 does for Shift_JIS",
-      file.string(), 1 + std::ranges::count(std::string_view(text).substr(0, at), '\n'), encoding, sign);
+      name, first_number + std::ranges::count(text.substr(0, at), '\n'), encoding, sign);
 }
 
 }  // namespace
@@ -111,12 +111,32 @@ Value parse_json_line(std::string_view line) {
 }
 
 JsonLines::JsonLines(const std::filesystem::path& file, const std::string& encoding)
-    : name_(file.string()), text_(read_text(file, encoding)) {
-  for (size_t start = 0, number = 1; start < text_.size(); ++number) {
+    : JsonLines(file.string(), io::TextDecoder(io::read_file(file), file.string(), encoding).read_all(),
+                encoding, 1) {}
+
+JsonLines::JsonLines(std::string name, std::string text, const std::string& encoding, size_t first_number)
+    : name_(std::move(name)), text_(std::move(text)) {
+  check_backslashes(text_, name_, encoding, first_number);
+  for (size_t start = 0, number = first_number; start < text_.size(); ++number) {
     const std::string_view line = std::string_view(text_).substr(start, text_.find('\n', start) - start);
     start += line.size() + 1;
     if (line.find_first_not_of(" \t") != std::string_view::npos) lines_.emplace_back(number, line);
   }
+}
+
+void JsonLines::in_parts(std::string_view bytes, const std::string& name, const std::string& encoding,
+                         const std::function<void(const JsonLines&)>& take) {
+  io::TextDecoder decoder(bytes, name, encoding);
+  std::string text;
+  size_t number = 1;
+  for (size_t searched = 0; decoder.read(text); searched = text.size()) {
+    if (text.find('\n', searched) == std::string::npos) continue;
+    const JsonLines part(name, text.substr(0, text.rfind('\n') + 1), encoding, number);
+    take(part);
+    number += std::ranges::count(part.text_, '\n');
+    text.erase(0, part.text_.size());
+  }
+  take(JsonLines(name, std::move(text), encoding, number));
 }
 
 void JsonLines::for_each(const std::function<void(size_t, const Value&)>& read) const {

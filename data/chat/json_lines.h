@@ -16,6 +16,9 @@ class JsonLines {
  public:
   /// `encoding` is a name for iconv, or empty.
   JsonLines(const std::filesystem::path& file, const std::string& encoding);
+  /// Hands the lines of a file with these `bytes` to `take`, a megabyte or so at a time.
+  static void in_parts(std::string_view bytes, const std::string& name, const std::string& encoding,
+                       const std::function<void(const JsonLines&)>& take);
   JsonLines(const JsonLines&) = delete;
   JsonLines& operator=(const JsonLines&) = delete;
 
@@ -27,6 +30,8 @@ class JsonLines {
   void for_each(const std::function<void(size_t, const jinja::Value&)>& read) const;
 
  private:
+  JsonLines(std::string name, std::string text, const std::string& encoding, size_t first_number);
+
   std::string name_;
   std::string text_;
   std::vector<std::pair<size_t, std::string_view>> lines_;

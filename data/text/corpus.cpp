@@ -79,7 +79,7 @@ class TokenWriter {
     std::string text;
     bool starts_file = true;
     for (size_t searched = 0; decoder.read(text); searched = text.size()) {
-      if (tokenizer_.bpe && text.size() <= kLongestPiece) {
+      if (!tokenizer_.is_bytes() && text.size() <= kLongestPiece) {
         const size_t from = tokenizer_.revision == 1 ? 0 : searched;
         const size_t cut = last_safe_cut(std::string_view(text).substr(from), tokenizer_);
         if (cut == 0) continue;

@@ -1,6 +1,5 @@
 #include <ramet/data/tokenizer/assembly.h>
-#include <ramet/data/tokenizer/file_json.h>
-#include <ramet/data/tokenizer/parts.h>
+#include <ramet/data/tokenizer/stages_json.h>
 #include <ramet/io/text/text.h>
 
 namespace ramet::data {
@@ -22,11 +21,15 @@ Json replace(const char* from, const char* to) {
   return {{"type", "Replace"}, {"pattern", {{"String", from}}}, {"content", to}};
 }
 
-Json read_merges(std::string_view bytes, std::string_view name, const Json& vocab) {
+std::string read_lines(std::string_view bytes, std::string_view name) {
   if (bytes.size() > kLargestTokenizerFile)
     fail<InputError>("{}: it has {} bytes; the limit is {} MiB", name, bytes.size(),
                      kLargestTokenizerFile >> 20);
-  const std::string text = io::TextDecoder(bytes, std::string(name)).read_all();
+  return io::TextDecoder(bytes, std::string(name)).read_all();
+}
+
+Json read_merges(std::string_view bytes, std::string_view name, const Json& vocab) {
+  const std::string text = read_lines(bytes, name);
   Json merges = Json::array();
   for (size_t start = 0, number = 1; start < text.size(); ++number) {
     const std::string line = text.substr(start, text.find('\n', start) - start);
@@ -53,6 +56,28 @@ Json entry_of(const TokenizerChanges::Token& token) {
           {"rstrip", token.rstrip},   {"normalized", token.normalized},   {"special", token.special}};
 }
 
+/// Whether `stated` is that "BertProcessing" or "RobertaProcessing", or a template that does the same.
+bool frames_alike(const Json& stated, const Json& processor) {
+  if (member(stated, "type") != "TemplateProcessing") {
+    return std::ranges::all_of(std::array{"type", "cls", "sep"},
+                               [&](const char* key) { return member(stated, key) == processor[key]; });
+  }
+  Json steps = Json::array();
+  for (const char* form : {"single", "pair"}) {
+    for (const Json& item : member(stated, form)) {
+      const bool is_text = item.contains("Sequence");
+      const Json& piece = item.at(is_text ? "Sequence" : "SpecialToken");
+      const Json& name = piece.at("id");
+      steps.push_back(is_text ? name : stated.at("special_tokens").at(name.get<std::string>()).at("ids"));
+      steps.push_back(member(piece, "type_id"));
+    }
+  }
+  const Json cls = Json::array({processor["cls"][1]});
+  const Json sep = Json::array({processor["sep"][1]});
+  return processor["type"] == "BertProcessing" &&
+         steps == Json::array({cls, 0, "A", 0, sep, 0, cls, 0, "A", 0, sep, 0, "B", 1, sep, 1});
+}
+
 /// Changes a file, and notes whether that can change any id.
 class Editor {
  public:
@@ -61,9 +86,12 @@ class Editor {
   std::optional<std::string> result() const { return changed_ ? std::optional(file_.dump()) : std::nullopt; }
 
   /// Any other model stays as it is, for its reader to refuse.
-  bool is_bpe() const { return vocab_.is_object() && file_["model"].contains("merges"); }
+  bool is_known() const {
+    return vocab_.is_object() && (file_["model"].contains("merges") || is_word_piece(file_["model"]));
+  }
 
   void set_stages(const TokenizerChanges::Stages& stages) {
+    if (stages.spaces == TokenizerChanges::Stages::Spaces::None) return set_bert_stages(stages);
     const bool of_bytes = stages.spaces == TokenizerChanges::Stages::Spaces::Byte;
     of_bytes ? set_byte_stages(stages) : set_fallback_stages(stages);
     Json& model = file_["model"];
@@ -119,6 +147,8 @@ class Editor {
       if (type != "ByteLevel") set(file_, "post_processor", nullptr);
       return;
     }
+    if (frame.processor != nullptr && frame.start && frame.end)
+      return set_cls_and_sep(frame.processor, *frame.start, *frame.end);
     if (type == "RobertaProcessing" && frame.start && frame.end &&
         stated.at("cls").at(1) == id_for(*frame.start) && stated.at("sep").at(1) == id_for(*frame.end)) {
       return;
@@ -139,6 +169,30 @@ class Editor {
   }
 
  private:
+  void set_cls_and_sep(const char* type, const std::string& cls, const std::string& sep) {
+    Json processor{
+        {"type", type}, {"cls", Json::array({cls, id_for(cls)})}, {"sep", Json::array({sep, id_for(sep)})}};
+    if (frames_alike(member(file_, "post_processor"), processor)) return;
+    if (processor["type"] == "RobertaProcessing")
+      processor.update({{"trim_offsets", true}, {"add_prefix_space", false}});
+    set(file_, "post_processor", processor);
+  }
+
+  void set_bert_stages(const TokenizerChanges::Stages& stages) {
+    set(file_, "normalizer",
+        {{"type", "BertNormalizer"},
+         {"clean_text", true},
+         {"handle_chinese_chars", stages.handle_chinese_chars},
+         {"strip_accents", stages.strip_accents ? Json(*stages.strip_accents) : Json()},
+         {"lowercase", stages.lowercase}});
+    set(file_, "pre_tokenizer", {{"type", "BertPreTokenizer"}});
+    set(file_, "decoder", {{"type", "WordPiece"}, {"prefix", "##"}, {"cleanup", true}});
+    Json& model = file_["model"];
+    if (stages.unknown) set(model, "unk_token", *stages.unknown);
+    set(model, "continuing_subword_prefix", "##");
+    set(model, "max_input_chars_per_word", WordPiece::Options().longest_word);
+  }
+
   void set_byte_stages(const TokenizerChanges::Stages& stages) {
     set(file_, "normalizer", stages.nfc ? Json{{"type", "NFC"}} : Json());
     Json steps = byte_level(stages.add_prefix_space, /*use_regex=*/stages.words.empty());
@@ -236,6 +290,28 @@ std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view 
       .dump();
 }
 
+// Transformers gives each line an id, and keeps the spaces in it.
+std::string tokenizer_json_from_pieces(std::string_view vocab, std::string_view name) {
+  const std::string text = read_lines(vocab, name);
+  Json ids = Json::object();
+  for (size_t start = 0, id = 0; start < text.size(); ++id) {
+    if (id == kMostTokens)
+      fail<InputError>("{}: there are more than {} tokens, which is the limit", name, id);
+    const std::string token = text.substr(start, text.find('\n', start) - start);
+    start += token.size() + 1;
+    ids[token] = id;
+  }
+  if (ids.empty()) fail<InputError>("{}: the file is empty", name);
+  return Json{{"version", "1.0"},
+              {"added_tokens", Json::array()},
+              {"model", {{"type", "WordPiece"}, {"vocab", std::move(ids)}}}}
+      .dump();
+}
+
+bool mentions_word_piece(std::string_view json) {
+  return json.find(R"("max_input_chars_per_word")") != std::string_view::npos;
+}
+
 // Inside a string these quotes would be escaped, so only a step can match.
 bool mentions_byte_level(std::string_view json) {
   constexpr std::string_view kType = R"("ByteLevel")";
@@ -251,7 +327,7 @@ std::string changed_tokenizer_json(std::string json, std::string_view name, cons
   std::optional<std::string> changed =
       naming_file(name, "tokenizer.json", [&]() -> std::optional<std::string> {
         Editor editor(Json::parse(json));
-        if (!editor.is_bpe()) return std::nullopt;
+        if (!editor.is_known()) return std::nullopt;
         if (changes.stages) editor.set_stages(*changes.stages);
         editor.add_tokens(changes);
         if (changes.frame) editor.set_frame(*changes.frame);

@@ -20,8 +20,14 @@ inline constexpr std::string_view kQwenWords =
 std::string tokenizer_json_from_merges(std::string_view vocab, std::string_view vocab_name,
                                        std::string_view merges, std::string_view merges_name);
 
-/// Whether a tokenizer.json has a step "ByteLevel". It does not parse the file, and so costs little.
+/// A WordPiece model with no other stage, from the bytes of a vocab.txt.
+std::string tokenizer_json_from_pieces(std::string_view vocab, std::string_view name);
+
+// These two do not parse the tokenizer.json, and so cost little.
+
+/// Whether it has a step "ByteLevel".
 bool mentions_byte_level(std::string_view json);
+bool mentions_word_piece(std::string_view json);
 
 /// How Transformers changes a tokenizer.json as it loads it.
 struct TokenizerChanges {
@@ -36,7 +42,8 @@ struct TokenizerChanges {
   /// The stages that a tokenizer class builds in place of the file's. It keeps the vocabulary and the merges.
   struct Stages {
     /// How the vocabulary spells a space: as a byte, or as U+2581 through a pre-tokenizer or a normalizer.
-    enum class Spaces : uint8_t { Byte, Metaspace, Replaced };
+    /// WordPiece's has none.
+    enum class Spaces : uint8_t { Byte, Metaspace, Replaced, None };
 
     Spaces spaces = Spaces::Byte;
     bool nfc = false;
@@ -45,15 +52,22 @@ struct TokenizerChanges {
     bool add_prefix_space = false;
     /// Under "Metaspace", whether the text after each added token gets that space too.
     bool legacy = false;
-    /// Under `Replaced`, the token for what even bytes cannot spell.
+    /// Under `Replaced` and `None`, the token for what the vocabulary cannot spell.
     std::optional<std::string> unknown = {};
     /// Whether the special tokens lose their options, such as `lstrip`.
     bool plain_special_tokens = false;
+    // These three are the options of BERT's normalizer.
+    bool lowercase = true;
+    std::optional<bool> strip_accents = {};
+    bool handle_chinese_chars = true;
   };
   /// The tokens before and after each text.
   struct Frame {
     std::optional<std::string> start;
     std::optional<std::string> end;
+    /// "BertProcessing" or "RobertaProcessing", if pairs are joined as by that. Otherwise each text of a pair
+    /// has both tokens.
+    const char* processor = nullptr;
   };
 
   std::optional<Stages> stages = {};

@@ -12,6 +12,8 @@ namespace {
 enum Progress : char { AtStart, AfterEmptyToken, InText };
 
 std::string replaced(std::string text, const Decoder& decoder, bool is_first, bool is_from_bytes) {
+  if (const auto& prefix = decoder.continuing_prefix; prefix && !is_first)
+    text = text.starts_with(*prefix) ? text.substr(prefix->size()) : ' ' + text;
   for (const Decoder::Replacement& step : decoder.replacements) {
     if (is_from_bytes && !step.sees_bytes) continue;
     std::string result;

@@ -8,7 +8,8 @@
 
 namespace ramet::data {
 
-/// The decoders of a vocabulary of characters: "Replace", "Metaspace", "ByteFallback", "Fuse" and "Strip".
+/// The decoders of a vocabulary of characters: "Replace", "Metaspace", "ByteFallback", "Fuse" and "Strip", or
+/// else "WordPiece".
 struct Decoder {
   struct Replacement {
     std::string from;  ///< Not empty.
@@ -20,11 +21,13 @@ struct Decoder {
   };
 
   /// The added tokens that the normalizer changes. They are decoded as it leaves them.
-  std::map<std::string, std::string, std::less<>> normalized;
-  std::vector<Replacement> replacements;
+  std::map<std::string, std::string, std::less<>> normalized = {};
+  /// Under "WordPiece", what a token starts with if no space comes before it.
+  std::optional<std::string> continuing_prefix = {};
+  std::vector<Replacement> replacements = {};
   bool byte_fallback = false;
   /// What a text loses, once, at its start.
-  std::string stripped;
+  std::string stripped = {};
 
   /// What a token stands for inside a text.
   std::string bytes_of(std::string_view token) const;

@@ -63,6 +63,8 @@ class Translator {
         warnings_(warnings) {}
 
   io::GgufMetadata translate(int64_t embeddings) {
+    if (parts_.word_piece)
+      fail<InputError>("the tokenizer is a WordPiece one, and Ramet writes only BPE to GGUF");
     if (std::ssize(parts_.tokens) > embeddings) {
       fail<InputError>("the tokenizer has {} tokens, and the model only {} embeddings", parts_.tokens.size(),
                        embeddings);

@@ -70,6 +70,7 @@ class Encoder {
   void encode_word(std::string_view word) {
     constexpr size_t kLongestKept = 256;
     constexpr size_t kMostKept = 1 << 16;
+    if (parts_.word_piece) return parts_.word_piece->encode(word, ids_);
     if (word.size() > kLongestKept) return parts_.bpe->encode(word, ids_);
     if (seen_.size() == kMostKept) seen_.clear();
     const auto [entry, is_new] = seen_.try_emplace(std::string(word), ids_.size(), 0);
@@ -126,6 +127,7 @@ std::string TokenizerParts::normalize(std::string_view text, bool continues) con
     if (result.empty()) break;
     if (const auto* form = std::get_if<io::NormalForm>(&step)) result = io::normalize(result, *form);
     if (const auto* replace = std::get_if<Replace>(&step)) result = replaced(result, *replace, text.size());
+    if (const auto* bert = std::get_if<BertNormalizer>(&step)) result = (*bert)(result);
     if (const auto* prepend = std::get_if<Prepend>(&step); prepend && !continues)
       result.insert(0, prepend->text);
     check_growth(text.size(), result.size());
@@ -139,7 +141,7 @@ TokenIds TokenizerParts::encode_after(const TokenIds& before, std::string_view t
 }
 
 TokenIds TokenizerParts::encode(std::string_view text, Follows follows, const TokenFilter& counts) const {
-  if (!bpe) {
+  if (is_bytes()) {
     const auto* bytes = reinterpret_cast<const uint8_t*>(text.data());
     return {bytes, bytes + text.size()};
   }
@@ -165,7 +167,7 @@ bool TokenizerParts::starts_with(const TokenIds& text, int64_t id) const {
 }
 
 bool TokenizerParts::ends_with(const TokenIds& text, int64_t id) const {
-  if (revision == 1 || !bpe || text.empty()) return false;
+  if (revision == 1 || is_bytes() || text.empty()) return false;
   const std::span<const int32_t> visible = trimmed(text, *this);
   return text.back() == id || (!visible.empty() && visible.back() == id);
 }

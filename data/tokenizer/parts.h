@@ -5,6 +5,7 @@
 #include <ramet/data/tokenizer/bpe.h>
 #include <ramet/data/tokenizer/decoder.h>
 #include <ramet/data/tokenizer/splitter.h>
+#include <ramet/data/tokenizer/word_piece.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
@@ -25,7 +26,7 @@ struct Replace {
   Pattern pattern;
   std::string content;
 };
-using Normalizer = std::variant<io::NormalForm, Prepend, Replace>;
+using Normalizer = std::variant<io::NormalForm, Prepend, Replace, BertNormalizer>;
 
 /// The pre-tokenizer that writes spaces as a mark. Its splitting is among the `spelled_splitters`.
 struct Metaspace {
@@ -39,6 +40,16 @@ struct Metaspace {
 /// What comes before a text, which decides whether it gets a space before it.
 enum class Follows : uint8_t { Nothing, AddedToken, Text };
 
+/// A step of the template that joins two texts.
+struct PairPiece {
+  /// In place of an id, the ids of the first text or of the second.
+  static constexpr int32_t kFirst = -1;
+  static constexpr int32_t kSecond = -2;
+
+  int32_t id = 0;
+  int32_t type = 0;
+};
+
 /// The stages of a tokenizer, in the order in which a text passes them.
 struct TokenizerParts {
   AddedTokens verbatim_tokens;
@@ -51,12 +62,15 @@ struct TokenizerParts {
   std::optional<Metaspace> metaspace;
   /// The steps after either, which see the text as the vocabulary spells it.
   std::vector<Splitter> spelled_splitters;
-  /// Absent for the tokenizer of plain bytes.
+  // The tokenizer of plain bytes has neither of these two.
   std::optional<Bpe> bpe;
+  std::optional<WordPiece> word_piece;
   /// Only a vocabulary of characters has one.
   std::optional<Decoder> decoder;
   std::vector<int64_t> prefix;
   std::vector<int64_t> suffix;
+  /// Empty if the file's template for pairs is not one that Ramet reads.
+  std::vector<PairPiece> pair = {{PairPiece::kFirst, 0}, {PairPiece::kSecond, 1}};
 
   /// The bytes of each id.
   std::vector<std::string> tokens;
@@ -70,6 +84,8 @@ struct TokenizerParts {
   int revision = Tokenizer::kRevision;
 
   static const TokenizerParts& of(const Tokenizer& tokenizer) { return *tokenizer.parts_; }
+
+  bool is_bytes() const { return !bpe && !word_piece; }
 
   std::string normalize(std::string_view text, bool continues = false) const;
   /// The ids without `prefix` and `suffix`.

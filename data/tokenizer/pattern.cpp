@@ -1,7 +1,7 @@
 #include <oniguruma.h>
 #include <ramet/core/check.h>
 #include <ramet/data/tokenizer/pattern.h>
-#include <ramet/io/text/unicode.h>
+#include <ramet/io/text/characters.h>
 
 #include <array>
 #include <limits>
@@ -100,6 +100,13 @@ Pattern::Pattern(std::string_view source, Syntax syntax) {
 }
 
 void Pattern::find_all(std::string_view text, const std::function<void(size_t, size_t)>& take) const {
+  if (is_in_class_ != nullptr) {
+    size_t end = 0;
+    return io::for_each_character(text, [&](char32_t code, std::string_view character) {
+      end += character.size();
+      if (is_in_class_(code)) take(end - character.size(), end);
+    });
+  }
   if (text.size() > std::numeric_limits<int>::max())
     fail<InputError>("a text of {} bytes is too long to tokenise at once", text.size());
   const std::unique_ptr<OnigRegion, void (*)(OnigRegion*)> region(

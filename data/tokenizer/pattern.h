@@ -19,6 +19,8 @@ class Pattern {
 
   /// A wrong pattern is an `InputError`.
   explicit Pattern(std::string_view source, Syntax syntax = Syntax::Oniguruma);
+  /// Matches each single character of a class.
+  explicit Pattern(bool (*is_in_class)(char32_t)) : is_in_class_(is_in_class) {}
 
   /// Calls `take` with the start and the end of each match in `text`, which is valid UTF-8. A match may be
   /// empty, but not right after another.
@@ -26,6 +28,7 @@ class Pattern {
 
  private:
   std::shared_ptr<void> compiled_;
+  bool (*is_in_class_)(char32_t) = nullptr;
 };
 
 }  // namespace ramet::data

@@ -1,3 +1,4 @@
+#include <ramet/data/tokenizer/bert_characters.h>
 #include <ramet/data/tokenizer/stages_json.h>
 
 namespace ramet::data::tokenizer_file {
@@ -22,6 +23,12 @@ Normalizer read_normalizer(const Json& step, int revision) {
   const Json& type = step.at("type");
   if (type == "Prepend") return Prepend{step.at("prepend").get<std::string>()};
   if (type == "Replace") return Replace{pattern_of(step, revision), step.at("content").get<std::string>()};
+  if (type == "BertNormalizer") {
+    const bool lowercase = step.at("lowercase").get<bool>();
+    const Json& strips = member(step, "strip_accents");
+    return BertNormalizer{step.at("clean_text").get<bool>(), step.at("handle_chinese_chars").get<bool>(),
+                          strips.is_null() ? lowercase : strips.get<bool>(), lowercase};
+  }
   if (type != "NFC" && type != "NFD" && type != "NFKC" && type != "NFKD") refuse("normalizer.type", type);
   return type == "NFC" ? Nfc : type == "NFD" ? Nfd : type == "NFKC" ? Nfkc : Nfkd;
 }
@@ -67,6 +74,7 @@ Metaspace read_metaspace(const Json& step, std::string_view stage) {
 void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
   int spelling_steps = 0;
   for (const Json* step : steps_of(stage, "pretokenizers")) {
+    std::vector<Splitter>& splitters = spelling_steps == 0 ? parts.splitters : parts.spelled_splitters;
     if (step->at("type") == "ByteLevel") {
       ++spelling_steps;
       parts.add_prefix_space = step->value("add_prefix_space", true);
@@ -77,9 +85,11 @@ void read_pre_tokenizer(const Json& stage, TokenizerParts& parts) {
       if (member(*step, "split") == false) continue;
       parts.spelled_splitters.push_back(
           {Pattern(parts.metaspace->mark, Pattern::Syntax::Literal), Splitter::Behavior::MergedWithNext});
+    } else if (step->at("type") == "BertPreTokenizer") {
+      splitters.push_back({Pattern(bert::is_space), Splitter::Behavior::Removed});
+      splitters.push_back({Pattern(bert::is_punctuation)});
     } else {
-      (spelling_steps == 0 ? parts.splitters : parts.spelled_splitters)
-          .push_back(read_splitter(*step, parts.revision));
+      splitters.push_back(read_splitter(*step, parts.revision));
     }
   }
   if (spelling_steps > 1) {
@@ -101,6 +111,17 @@ Decoder::Replacement read_replacement(const Json& step) {
   if (replacement.to.size() > replacement.from.size())
     fail<InputError>("decoder.content is longer than its pattern, which is not supported");
   return replacement;
+}
+
+/// Without a decoder, `tokenizers` puts a space between any two tokens.
+Decoder read_word_piece_decoder(const Json& step) {
+  if (step.is_null()) return {.continuing_prefix = " "};
+  Decoder decoder{.continuing_prefix = step.at("prefix").get<std::string>()};
+  if (member(step, "cleanup") == false) return decoder;
+  decoder.replacements = {{" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
+                          {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
+                          {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+  return decoder;
 }
 
 Decoder read_decoder(const Json& stage) {
@@ -134,8 +155,8 @@ Decoder read_decoder(const Json& stage) {
 
 void refuse(std::string_view setting, const Json& value) {
   fail<InputError>(
-      "{} is {}, which is not supported; Ramet reads byte-level and byte-fallback BPE tokenizers", setting,
-      value.is_primitive() ? value.dump() : value.type_name());
+      "{} is {}, which is not supported; Ramet reads WordPiece, and byte-level and byte-fallback BPE",
+      setting, value.is_primitive() ? value.dump() : value.type_name());
 }
 
 std::vector<const Json*> steps_of(const Json& stage, const char* key) {
@@ -160,12 +181,21 @@ bool is_byte_level(const Json& file) {
                              [](const Json* step) { return member(*step, "type") == "ByteLevel"; });
 }
 
+// The oldest files do not state the type.
+bool is_word_piece(const Json& model) {
+  const Json& type = member(model, "type");
+  return type.is_null() ? model.contains("max_input_chars_per_word") : type == "WordPiece";
+}
+
 void read_stages(const Json& file, TokenizerParts& parts) {
   for (const Json* step : steps_of(member(file, "normalizer"), "normalizers"))
     parts.normalizers.push_back(read_normalizer(*step, parts.revision));
   read_pre_tokenizer(member(file, "pre_tokenizer"), parts);
   if (!is_byte_level(file)) {
-    parts.decoder = read_decoder(member(file, "decoder"));
+    const Json& stage = member(file, "decoder");
+    const bool joins_pieces =
+        is_word_piece(file.at("model")) && (stage.is_null() || member(stage, "type") == "WordPiece");
+    parts.decoder = joins_pieces ? read_word_piece_decoder(stage) : read_decoder(stage);
     return;
   }
   for (const Json* step : steps_of(member(file, "decoder"), "decoders")) {

@@ -15,6 +15,8 @@ std::vector<const Json*> steps_of(const Json& stage, const char* key);
 /// Whether the file's vocabulary spells bytes, not characters.
 bool is_byte_level(const Json& file);
 
+bool is_word_piece(const Json& model);
+
 /// Reads the normalizer, the pre-tokenizer and the decoder.
 void read_stages(const Json& file, TokenizerParts& parts);
 

@@ -13,6 +13,8 @@ namespace {
 using namespace tokenizer_file;
 
 constexpr size_t kMostFramingIds = 1000;
+/// Spelling a word takes time in the square of its length.
+constexpr size_t kLongestWord = 1000;
 
 void require_off(const Json& object, std::string_view place, const char* key) {
   const Json& value = member(object, key);
@@ -32,6 +34,11 @@ void set_token(TokenizerParts& parts, size_t id, const std::string& spelling, st
 void check_model(const Json& file) {
   const Json& model = file.at("model");
   const Json& type = member(model, "type");
+  if (is_word_piece(model)) {
+    if (is_byte_level(file))
+      fail<InputError>(R"(model.type is "WordPiece", which is not supported after "ByteLevel")");
+    return;
+  }
   if (type != "BPE" && (!type.is_null() || !model.contains("merges"))) refuse("model.type", type);
   for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"})
     require_off(model, "model", key);
@@ -57,6 +64,16 @@ void read_model(const Json& model, TokenizerParts& parts) {
     return found->second;
   };
   const Json& unknown = member(model, "unk_token");
+  if (is_word_piece(model)) {
+    const Json& longest = model.at("max_input_chars_per_word");
+    if (!longest.is_number_unsigned() || longest > kLongestWord)
+      fail<InputError>("model.max_input_chars_per_word is not a whole number up to {}", kLongestWord);
+    WordPiece& pieces = parts.word_piece.emplace(
+        WordPiece::Options{known_id(unknown.get<std::string>()), longest.get<size_t>(),
+                           model.at("continuing_subword_prefix").get<std::string>()});
+    for (const auto& [token, id] : ids) pieces.add(token, id);
+    return;
+  }
   Bpe& bpe = parts.bpe.emplace(
       std::move(vocabulary),
       Bpe::Options{.unknown = unknown.is_null() ? Bpe::kNone : known_id(unknown.get<std::string>()),
@@ -92,31 +109,68 @@ void read_added_token(const Json& entry, TokenizerParts& parts) {
   if (ends_text && !parts.end_of_text) parts.end_of_text = id;
 }
 
-void read_post_processor(const Json& step, TokenizerParts& parts) {
-  const auto known_id = [&](const Json& id) {
-    if (id_of(id) >= std::ssize(parts.tokens))
-      fail<InputError>("post_processor adds the unknown id {}", id_of(id));
-    return id_of(id);
-  };
-  const Json& type = step.at("type");
-  std::vector<int64_t> before;
-  if (type == "RobertaProcessing") {
-    before.push_back(known_id(step.at("cls").at(1)));
-    parts.suffix.push_back(known_id(step.at("sep").at(1)));
-  } else if (type == "TemplateProcessing") {
-    std::vector<int64_t>* side = &before;
-    for (const Json& item : step.at("single")) {
-      if (item.contains("Sequence")) {
-        side = &parts.suffix;
-        continue;
-      }
-      const auto name = item.at("SpecialToken").at("id").get<std::string>();
-      for (const Json& id : step.at("special_tokens").at(name).at("ids")) side->push_back(known_id(id));
-      if (side->size() > kMostFramingIds)
-        fail<InputError>("post_processor adds more than {} ids, which is the limit", kMostFramingIds);
+int32_t framing_id(const Json& id, const TokenizerParts& parts) {
+  if (id_of(id) >= std::ssize(parts.tokens))
+    fail<InputError>("post_processor adds the unknown id {}", id_of(id));
+  return id_of(id);
+}
+
+/// `form` is "single" or "pair".
+std::vector<PairPiece> read_template(const Json& step, const char* form, const TokenizerParts& parts) {
+  std::vector<PairPiece> pieces;
+  for (const Json& item : step.at(form)) {
+    const bool is_text = item.contains("Sequence");
+    const Json& piece = item.at(is_text ? "Sequence" : "SpecialToken");
+    const int32_t type = member(piece, "type_id").is_null() ? 0 : id_of(piece["type_id"]);
+    if (is_text) {
+      pieces.push_back({member(piece, "id") == "B" ? PairPiece::kSecond : PairPiece::kFirst, type});
+      continue;
     }
-  } else if (type != "ByteLevel") {
+    for (const Json& id : step.at("special_tokens").at(piece.at("id").get<std::string>()).at("ids"))
+      pieces.push_back({framing_id(id, parts), type});
+    if (pieces.size() > kMostFramingIds)
+      fail<InputError>("post_processor adds more than {} ids, which is the limit", kMostFramingIds);
+  }
+  return pieces;
+}
+
+/// Most tokenizers never see a pair, so a faulty template for those is no reason to refuse one.
+std::vector<PairPiece> read_pair_template(const Json& step, const TokenizerParts& parts) {
+  try {
+    std::vector<PairPiece> pieces = read_template(step, "pair", parts);
+    const auto has_once = [&](int32_t text) { return std::ranges::count(pieces, text, &PairPiece::id) == 1; };
+    return has_once(PairPiece::kFirst) && has_once(PairPiece::kSecond) ? pieces : std::vector<PairPiece>();
+  } catch (const Json::exception&) {
+    return {};
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+void read_post_processor(const Json& step, TokenizerParts& parts) {
+  constexpr int32_t kFirst = PairPiece::kFirst;
+  constexpr int32_t kSecond = PairPiece::kSecond;
+  const Json& type = step.at("type");
+  if (type == "ByteLevel") return;
+  const bool is_framed_already = !parts.prefix.empty() || !parts.suffix.empty();
+  std::vector<PairPiece> single;
+  if (type == "TemplateProcessing") {
+    single = read_template(step, "single", parts);
+    parts.pair = read_pair_template(step, parts);
+  } else if (type == "RobertaProcessing" || type == "BertProcessing") {
+    const int32_t cls = framing_id(step.at("cls").at(1), parts);
+    const int32_t sep = framing_id(step.at("sep").at(1), parts);
+    single = {{cls}, {kFirst}, {sep}};
+    parts.pair = {{cls}, {kFirst}, {sep}, {kSecond, 1}, {sep, 1}};
+    if (type == "RobertaProcessing") parts.pair = {{cls}, {kFirst}, {sep}, {sep}, {kSecond}, {sep}};
+  } else {
     refuse("post_processor.type", type);
+  }
+  if (is_framed_already) parts.pair.clear();
+  std::vector<int64_t> before;
+  for (std::vector<int64_t>* side = &before; const PairPiece& piece : single) {
+    if (piece.id >= 0) side->push_back(piece.id);
+    if (piece.id < 0) side = &parts.suffix;
   }
   parts.prefix.insert(parts.prefix.begin(), before.begin(), before.end());
 }

@@ -5,6 +5,7 @@
 #include <ramet/io/files/cache.h>
 #include <ramet/io/files/environment.h>
 #include <ramet/io/files/input_file.h>
+#include <ramet/io/files/mapped_file.h>
 #include <ramet/io/files/posix.h>
 #include <ramet/io/files/unfinished.h>
 
@@ -83,6 +84,37 @@ CacheEntry cached(const std::string& name, const std::function<void(const Append
     if (make_writable(folder)) return write_entry(folder / name, make);
   }
   return write_entry(TemporaryFolder().path() / name, make);  // The mapping outlives the file's name.
+}
+
+CacheEntry spooled(const std::function<void(const Append&)>& make) {
+  constexpr size_t kMostHeld = size_t{4} << 20;
+  const auto held = std::make_shared<std::string>();
+  std::string name;
+  std::optional<Descriptor> file;
+  size_t size = 0;
+  Checksum sum;
+  make([&](std::string_view bytes) {
+    sum.update(bytes);
+    size += bytes.size();
+    held->append(bytes);
+    if (held->size() < kMostHeld) return;
+    if (!file) {
+      // The folder for temporary files is often in memory.
+      const fs::path folder = cache_folder();
+      name =
+          ((!folder.empty() && make_writable(folder) ? folder : fs::temp_directory_path()) / "spool-XXXXXX")
+              .string();
+      if (!file.emplace(::mkstemp(name.data())).valid()) fail_to("create", name);
+      ::unlink(name.c_str());
+    }
+    write_all(*file, *held, name);
+    held->clear();
+  });
+  if (!file) return {*held, sum.str(), held};
+  write_all(*file, *held, name);
+  const std::shared_ptr<const void> mapping = map_read_only(name, *file, size);
+  if (!mapping) fail_to("map", name);
+  return {{static_cast<const char*>(mapping.get()), size}, sum.str(), mapping};
 }
 
 }  // namespace ramet::io

@@ -22,4 +22,8 @@ using Append = std::function<void(std::string_view bytes)>;
 /// content depends on. If the cache cannot be written to, a temporary file serves for this call.
 CacheEntry cached(const std::string& name, const std::function<void(const Append&)>& make);
 
+/// What `make` writes, for this process alone. Beyond a few megabytes it lies in a temporary file that has no
+/// name, and so costs no heap.
+CacheEntry spooled(const std::function<void(const Append&)>& make);
+
 }  // namespace ramet::io

@@ -1,6 +1,7 @@
 #include <ramet/io/csv.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/io/text/csv_layout.h>
+#include <ramet/io/text/csv_parts.h>
 #include <ramet/io/text/csv_records.h>
 #include <ramet/io/text/number_text.h>
 #include <ramet/io/text/text.h>
@@ -63,11 +64,11 @@ void take_row_name(Record& row, const Table& table) {
 }
 
 /// Adds the rows that `reader` has left. `first` is the header, or else the first row with a filled cell.
+/// `blank_lines` are rows only if another follows, since files often end in some.
 void read_rows(RecordReader& reader, const Record& first, const CsvLayout& layout, bool keep_empty,
-               Table& table) {
+               std::vector<int64_t>& blank_lines, Table& table) {
   const size_t width = table.columns().size();
   const std::vector<std::string> empty_cells(width);
-  std::vector<int64_t> blank_lines;  // They are rows only if another follows, since files often end in some.
   for (Record row; reader.next(row);) {
     const bool empty = row.filled() == 0;
     if (empty && !keep_empty) continue;
@@ -112,6 +113,60 @@ void leave_out_totals(Table& table) {
   table.leave_out([&](int64_t row) { return row == last; }, fmt::format("that {:?} marks as totals", label));
 }
 
+void read_parts(std::string_view bytes, const std::string& name, const CsvOptions& options, size_t part_size,
+                const std::function<void(Table&)>& take) {
+  TextDecoder decoder(bytes, name, options.encoding);
+  std::string decoded;
+  decoded.reserve(std::min(bytes.size(), part_size));
+  bool more_follows = true;
+  // A record that is longer than a part is read again with twice the text.
+  const auto decode_lines = [&] {
+    const size_t wanted = std::max(part_size, 2 * decoded.size());
+    for (size_t searched = decoded.size(); (more_follows = decoder.read(decoded));
+         searched = decoded.size()) {
+      if (decoded.size() >= wanted && decoded.find('\n', searched) != std::string::npos) break;
+    }
+    return std::string_view(decoded).substr(0, more_follows ? decoded.rfind('\n') + 1 : decoded.size());
+  };
+  std::string_view text = decode_lines();
+  CsvOptions known = options;
+  if (const std::optional<char> stated = take_separator_line(text); !known.separator)
+    known.separator = stated;
+  const CsvLayout layout = find_layout(text, known);
+
+  RecordReader reader(text, layout.separator, name);
+  reader.continue_with(text, more_follows);
+  Record first;
+  RecordReader below_preamble = reader;
+  for (size_t i = 0; i <= layout.preamble; ++i) {
+    below_preamble = reader;
+    if (!reader.next_filled(first)) fail<InputError>("{}: the file is empty", name);
+  }
+  Table::Source source{name, decoder.encoding(), layout.separator, layout.has_header};
+  if (layout.preamble > 0) {
+    source.warnings.push_back(
+        fmt::format("{}: the table starts in line {}; left out the text above it", name, first.line));
+  }
+  if (layout.has_row_names) {
+    if (std::optional<std::string> doubt = doubt_of_row_names(reader, source))
+      source.warnings.push_back(std::move(*doubt));
+  }
+  if (!layout.has_header) reader = below_preamble;
+  std::vector<int64_t> blank_lines;
+  bool has_rows = false;
+  while (true) {
+    Table table(source, column_names(first, layout.has_header));
+    read_rows(reader, first, layout, options.keep_empty_rows, blank_lines, table);
+    has_rows |= table.size() > 0;
+    if (table.size() > 0) take(table);
+    if (!more_follows) break;
+    decoded.erase(0, reader.unread().data() - decoded.data());
+    text = decode_lines();
+    reader.continue_with(text, more_follows);
+  }
+  if (!has_rows) fail<InputError>("{}: there are no rows below the header in line {}", name, first.line);
+}
+
 }  // namespace
 
 std::string_view Table::cell(int64_t row, size_t column) const {
@@ -146,36 +201,16 @@ Table parse_csv(std::string_view bytes, const std::string& name, const CsvOption
   if (bytes.size() > kLargestFile) {
     fail<InputError>("{}: a table is held in memory, and may have at most 2 GiB; save it as npy data", name);
   }
-  TextDecoder decoder(bytes, name, options.encoding);
-  const std::string decoded = decoder.read_all();
-  std::string_view text = decoded;
-  CsvOptions known = options;
-  if (const std::optional<char> stated = take_separator_line(text); !known.separator)
-    known.separator = stated;
-  const CsvLayout layout = find_layout(text, known);
+  std::optional<Table> whole;
+  read_parts(bytes, name, options, /*part_size=*/SIZE_MAX, [&](Table& table) { whole = std::move(table); });
+  if (!options.keep_totals) leave_out_totals(whole.value());
+  return std::move(whole).value();
+}
 
-  RecordReader reader(text, layout.separator, name);
-  Record first;
-  RecordReader below_preamble = reader;
-  for (size_t i = 0; i <= layout.preamble; ++i) {
-    below_preamble = reader;
-    if (!reader.next_filled(first)) fail<InputError>("{}: the file is empty", name);
-  }
-  Table::Source source{name, decoder.encoding(), layout.separator, layout.has_header};
-  if (layout.preamble > 0) {
-    source.warnings.push_back(
-        fmt::format("{}: the table starts in line {}; left out the text above it", name, first.line));
-  }
-  if (layout.has_row_names) {
-    if (std::optional<std::string> doubt = doubt_of_row_names(reader, source))
-      source.warnings.push_back(std::move(*doubt));
-  }
-  Table table(std::move(source), column_names(first, layout.has_header));
-  read_rows(layout.has_header ? reader : below_preamble, first, layout, options.keep_empty_rows, table);
-  if (table.size() == 0)
-    fail<InputError>("{}: there are no rows below the header in line {}", name, first.line);
-  if (!options.keep_totals) leave_out_totals(table);
-  return table;
+void parse_csv_in_parts(std::string_view bytes, const std::string& name, const CsvOptions& options,
+                        const std::function<void(const Table&)>& take) {
+  constexpr size_t kPartSize = size_t{2} << 20;
+  read_parts(bytes, name, options, kPartSize, take);
 }
 
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {

@@ -3,6 +3,7 @@
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace ramet::io {
 
@@ -16,6 +17,7 @@ size_t Record::filled() const { return cells.size() - std::ranges::count_if(cell
 
 bool RecordReader::next(Record& record) {
   if (unread_.empty()) return false;
+  const std::string_view from_start = unread_;
   record.line = line_;
   record.cells.clear();
   record.starts_quoted = after_padding(unread_).starts_with('"');
@@ -24,6 +26,11 @@ bool RecordReader::next(Record& record) {
       fail<InputError>("{}: line {} has more than {} cells, which is the limit", name_, line_, kMostCells);
     }
     read_cell(record.cells.emplace_back());
+    if (std::exchange(is_cut_off_, false)) {
+      unread_ = from_start;
+      line_ = record.line;
+      return false;
+    }
     more = unread_.starts_with(separator_);
     if (!unread_.empty()) unread_.remove_prefix(1);
   }
@@ -60,6 +67,8 @@ bool RecordReader::read_quoted(std::string& cell) {
   while (rest.starts_with('"')) {
     const size_t closing = rest.find('"', 1);
     if (closing == std::string_view::npos) {
+      is_cut_off_ = more_follows_;
+      if (is_cut_off_) return true;
       fail<InputError>("{}: line {} opens a quote that is never closed", name_, line_);
     }
     content += rest.substr(1, closing - 1);

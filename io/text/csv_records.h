@@ -26,6 +26,14 @@ class RecordReader {
   RecordReader(std::string_view text, char separator, std::string_view name)
       : unread_(text), separator_(separator), name_(name) {}
 
+  /// Goes on with `text`, which starts where the last record ended. If `more_follows`, it ends with a line,
+  /// and a record whose quote it does not close stays unread.
+  void continue_with(std::string_view text, bool more_follows) {
+    unread_ = text;
+    more_follows_ = more_follows;
+  }
+  std::string_view unread() const { return unread_; }
+
   /// Returns false at the end.
   bool next(Record& record);
   /// Skips records with no filled cell.
@@ -40,6 +48,8 @@ class RecordReader {
   char separator_;
   std::string_view name_;
   int64_t line_ = 1;
+  bool more_follows_ = false;
+  bool is_cut_off_ = false;
 };
 
 }  // namespace ramet::io

@@ -6,6 +6,7 @@
 #include <ramet/io/files/walk.h>
 #include <ramet/io/text/text.h>
 #include <ramet/train/hugging_face/files.h>
+#include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/preprocessing.h>
 
 #include <algorithm>
@@ -196,11 +197,12 @@ Json object_in(const Files& files, const char* name, const fs::path& folder) {
 }
 
 bool has_vocabulary(const Files& files) {
-  return files.contains(kTokenizerFile) || (files.contains(kVocabFile) && files.contains(kMergesFile));
+  return files.contains(kTokenizerFile) || files.contains(kPiecesFile) ||
+         (files.contains(kVocabFile) && files.contains(kMergesFile));
 }
 
 bool has_vocabulary_in(const fs::path& folder) {
-  return is_there(folder / kTokenizerFile) ||
+  return is_there(folder / kTokenizerFile) || is_there(folder / kPiecesFile) ||
          (is_there(folder / kVocabFile) && is_there(folder / kMergesFile));
 }
 

@@ -176,7 +176,7 @@ void keep_other_files(const fs::path& folder, const Json& config, Preprocessing&
 data::Tokenizer keep_tokenizer(const fs::path& source, const fs::path& model_folder,
                                Preprocessing& preprocessing) {
   if ((source.filename() == kVocabFile && is_there(source.parent_path() / kMergesFile)) ||
-      source.filename() == kMergesFile)
+      source.filename() == kMergesFile || source.filename() == kPiecesFile)
     fail<InputError>("{}: this is only a part of a tokenizer; name its folder", source.string());
   if (source.filename() == kSentencePieceFile) refuse_sentencepiece(source);
   std::error_code error;

@@ -35,6 +35,8 @@ struct TokenizerClass {
 };
 
 constexpr const char* kEnd = "<|endoftext|>";
+constexpr std::array<const char*, kRoles.size()> kBertTokens{nullptr, nullptr, "[UNK]", "[SEP]",
+                                                             "[PAD]", "[CLS]", "[MASK]"};
 const TokenizerClass kClasses[] = {
     {"GPT2Tokenizer", " gpt2 gpt_neo gptj opt phi codegen starcoder2 dbrx ", {kEnd, kEnd, kEnd}},
     {"GPTNeoXTokenizer",
@@ -55,7 +57,17 @@ const TokenizerClass kClasses[] = {
     {"GemmaTokenizer",
      " gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text ",
      {"<bos>", "<eos>", "<unk>", nullptr, "<pad>", nullptr, "<mask>"},
-     {.spaces = Spaces::Replaced}}};
+     {.spaces = Spaces::Replaced}},
+    {"BertTokenizer",
+     " bert electra convbert ernie ",
+     kBertTokens,
+     {.spaces = Spaces::None},
+     TokenizerClass::Frame::ClsAndSep},
+    {"DistilBertTokenizer",
+     " distilbert ",
+     kBertTokens,
+     {.spaces = Spaces::None},
+     TokenizerClass::Frame::ClsAndSep}};
 
 /// For these types of model, Transformers passes over the class that a folder names.
 constexpr std::string_view kTypesThatDecide =
@@ -96,6 +108,17 @@ const TokenizerClass* class_of(const Json& named, const Json& model_type) {
     return named.string() == each.name || named.string() == fmt::format("{}Fast", each.name);
   });
   return found == std::end(kClasses) ? nullptr : found;
+}
+
+bool has_merges(const Files& files) { return files.contains(kVocabFile) && files.contains(kMergesFile); }
+
+/// That of the folder's vocabulary, where `Metaspace` stands for `Replaced` too.
+Spaces spaces_of(const Files& files) {
+  const auto file = files.find(kTokenizerFile);
+  if (file == files.end())
+    return files.contains(kPiecesFile) && !has_merges(files) ? Spaces::None : Spaces::Byte;
+  if (data::mentions_byte_level(file->second)) return Spaces::Byte;
+  return data::mentions_word_piece(file->second) ? Spaces::None : Spaces::Metaspace;
 }
 
 }  // namespace
@@ -147,9 +170,11 @@ void TokenizerSettings::read_class() {
   const Json named = setting(setting(values_, kClassKey).is_null() ? model : values_, kClassKey);
   const TokenizerClass* found = class_of(named, setting(model, "model_type"));
   const bool is_in_one_file = files_.contains(kTokenizerFile);
-  // A class makes no sense of the other kind of vocabulary, so such a file is read as it stands.
-  const bool is_byte_level = !is_in_one_file || data::mentions_byte_level(files_.at(kTokenizerFile));
-  if (found != nullptr && is_byte_level != (found->stages.spaces == Spaces::Byte)) found = nullptr;
+  // A class makes no sense of another kind of vocabulary, so such a file is read as it stands.
+  const Spaces spaces = spaces_of(files_);
+  if (found != nullptr &&
+      spaces != (found->stages.spaces == Spaces::Replaced ? Spaces::Metaspace : found->stages.spaces))
+    found = nullptr;
   if (found == nullptr && !is_in_one_file && has_vocabulary(files_)) {
     if (!named.is_null()) {
       named.reject(
@@ -157,7 +182,7 @@ void TokenizerSettings::read_class() {
                       "which writes a tokenizer.json",
                       named.dump()));
     }
-    found = &kClasses[0];
+    found = class_of(spaces == Spaces::None ? "BertTokenizer" : "GPT2Tokenizer", {});
   }
   values_.set(kClassKey, found == nullptr ? kPlainClass : found->name);
   if (found == nullptr) return;
@@ -173,9 +198,17 @@ void TokenizerSettings::read_class() {
     if (!is_wanted || setting(values_, role).is_null()) return std::nullopt;
     return content_of(values_[role]);
   };
-  changes_.stages->unknown = token("unk_token", found->stages.spaces == Spaces::Replaced);
+  changes_.stages->unknown =
+      token("unk_token", found->stages.spaces == Spaces::Replaced || spaces == Spaces::None);
+  if (spaces == Spaces::None) {
+    changes_.stages->lowercase = flag(values_, "do_lower_case", true);
+    changes_.stages->handle_chinese_chars = flag(values_, "tokenize_chinese_chars", true);
+    if (const Json strips = setting(values_, "strip_accents"); !strips.is_null())
+      changes_.stages->strip_accents = strips.boolean();
+  }
   if (found->frame == TokenizerClass::Frame::ClsAndSep) {
-    changes_.frame = {token("cls_token", true), token("sep_token", true)};
+    changes_.frame = {token("cls_token", true), token("sep_token", true),
+                      spaces == Spaces::None ? "BertProcessing" : "RobertaProcessing"};
   } else if (found->frame == TokenizerClass::Frame::OfSettings || !is_in_one_file) {
     // Beside a tokenizer.json, Transformers drops these two settings.
     changes_.frame = {token("bos_token", !is_in_one_file && flag(values_, "add_bos_token")),
@@ -222,11 +255,17 @@ std::string TokenizerSettings::tokenizer_json() const {
   const auto path = [&](const char* name) { return (folder_ / name).string(); };
   if (!has_vocabulary(files_)) {
     if (files_.contains(kSentencePieceFile)) refuse_sentencepiece(folder_ / kSentencePieceFile);
-    fail<InputError>("{}: the folder has no {}, and no {} with a {}; Ramet reads a tokenizer from those",
-                     folder_.string(), kTokenizerFile, kVocabFile, kMergesFile);
+    fail<InputError>(
+        "{}: the folder has no {}, and no {} with a {}; Ramet reads a tokenizer from those, or from a {}",
+        folder_.string(), kTokenizerFile, kVocabFile, kMergesFile, kPiecesFile);
   }
   if (files_.contains(kTokenizerFile))
     return data::changed_tokenizer_json(files_.at(kTokenizerFile), path(kTokenizerFile), changes_);
+  if (!has_merges(files_)) {
+    return data::changed_tokenizer_json(
+        data::tokenizer_json_from_pieces(files_.at(kPiecesFile), path(kPiecesFile)), path(kPiecesFile),
+        changes_);
+  }
   return data::changed_tokenizer_json(
       data::tokenizer_json_from_merges(files_.at(kVocabFile), path(kVocabFile), files_.at(kMergesFile),
                                        path(kMergesFile)),

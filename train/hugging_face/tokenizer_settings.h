@@ -12,6 +12,8 @@ inline constexpr const char* kPlainClass = "PreTrainedTokenizerFast";
 /// A token in the settings is its text, or an object that has that as its "content".
 const std::string& content_of(const Json& token);
 
+/// The vocabulary of WordPiece.
+inline constexpr const char* kPiecesFile = "vocab.txt";
 inline constexpr const char* kSentencePieceFile = "tokenizer.model";
 /// Throws an `InputError` that says how to convert it.
 [[noreturn]] void refuse_sentencepiece(const std::filesystem::path& file);

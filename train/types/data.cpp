@@ -2,7 +2,9 @@
 #include <ramet/core/check.h>
 #include <ramet/data/synthetic.h>
 #include <ramet/data/table/cells.h>
+#include <ramet/data/tokenizer/parts.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/data_text_table.h>
 
 namespace ramet::train {
 namespace {
@@ -48,6 +50,7 @@ void add_built_in_data(DataRegistry& types) {
   add_image_folder_data(types);
   add_text_data(types);
   add_jsonl_data(types);
+  add_text_table_data(types);
   types.add({"synthetic",
              "Random data made once, for timing. Give `shape` and `classes`, or `vocab_size` and `context`.",
              synthetic_declarations()},
@@ -95,9 +98,10 @@ DataDescription describe_preprocessing(const Json& section, const Preprocessing&
   if (const std::vector<std::string> classes = fitted.classes(); !classes.empty())
     description.facts.emplace_back("Classes", counted_names(classes, kMostClassesShown));
   if (const std::optional<data::Tokenizer> tokenizer = fitted.tokenizer()) {
+    const data::TokenizerParts& parts = data::TokenizerParts::of(*tokenizer);
+    const char* kind = parts.bpe ? "BPE" : parts.word_piece ? "WordPiece" : "bytes";
     description.facts.emplace_back(
-        "Tokenizer", fmt::format("{}, with {} tokens", tokenizer->json().empty() ? "bytes" : "BPE",
-                                 fmt::group_digits(tokenizer->vocab_size())));
+        "Tokenizer", fmt::format("{}, with {} tokens", kind, fmt::group_digits(tokenizer->vocab_size())));
   }
   return description;
 }

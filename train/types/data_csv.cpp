@@ -13,20 +13,6 @@ namespace {
 
 using namespace value;
 
-class SeparatorType final : public ValueType {
- public:
-  bool fits_kind(const Json& value) const override { return value.is_string(); }
-  Json resolve(const Json& value) const override {
-    const bool fits = value.is_string() && value.string().size() == 1 && value != "\"" && value != "\n";
-    if (!fits) value.reject_as_not(description());
-    return value;
-  }
-  Json json_schema(const SchemaContext&) const override {
-    return Json::Object{{"type", "string"}, {"minLength", 1}, {"maxLength", 1}};
-  }
-  std::string description() const override { return "one ASCII character"; }
-};
-
 Json column_json(const data::ColumnEncoding& column) {
   Json json = Json::Object{{"name", column.name}, {"missing", column.missing}};
   if (column.is_numeric()) {
@@ -99,9 +85,8 @@ data::TableOptions table_options(const Json& section, const DataContext& context
 
 /// `fitted` is empty for the file that it is yet to be fitted to. It gives any other file its form.
 io::CsvOptions csv_options(const Json& section, const std::string& target, const Json& fitted) {
-  io::CsvOptions options{.known_column = target, .encoding = stated_encoding(section)};
-  if (section.has("separator")) options.separator = section["separator"].string().front();
-  if (section.has("header")) options.header = section["header"].boolean();
+  io::CsvOptions options = stated_table_form(section);
+  options.known_column = target;
   if (!fitted.has("file")) return options;
   io::CsvForm& form = options.expected.emplace(
       io::CsvForm{character(fitted["file"]["separator"]), fitted["file"]["header"].boolean()});
@@ -279,12 +264,8 @@ void add_csv_data(DataRegistry& types) {
                "Columns that are categories even if they look like numbers."},
               {"missing_indicators", boolean(), false,
                "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
-              {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."},
-              encoding_declaration(),
-              {"separator", std::make_shared<SeparatorType>(), kUnset,
-               "By default a comma, a semicolon, a tab or a bar, whichever fits."},
-              {"header", boolean(), kUnset, "Whether a line names the columns; by default worked out."},
-              {"decimal", choice({".", ","}), kUnset, "The decimal mark; by default worked out."}};
+              {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."}} +
+      table_form_declarations();
   types.add({"csv",
              "A table of numbers and text, with a class or a number to predict for each row.",
              options,

@@ -133,7 +133,8 @@ Option tokenizer_declaration() {
   return {"tokenizer",
           std::make_shared<TokenizerType>(),
           kByteTokenizer,
-          "One token a byte, or BPE from a `tokenizer.json` or a Hugging Face folder. A `pretrained` "
+          "One token a byte, or BPE or WordPiece from a `tokenizer.json` or a Hugging Face folder. A "
+          "`pretrained` "
           "model makes its own folder the default, and `init.weights` its tokenizer.",
           "",
           OnResume::CompareContent};

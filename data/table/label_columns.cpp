@@ -1,0 +1,236 @@
+#include <fmt/ranges.h>
+#include <ramet/core/check.h>
+#include <ramet/data/table/categories.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/data/table/label_columns.h>
+#include <ramet/io/text/number_text.h>
+#include <ramet/io/text/unicode.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+namespace ramet::data {
+
+namespace {
+
+/// As `loose_key` spells them, the likelier first.
+constexpr auto kTargetNames = std::to_array<std::string_view>(
+    {"label", "labels", "target", "class", "classes", "classname", "category", "tags"});
+
+/// 1 for yes, 0 for no, and -1 as it stands.
+std::optional<int> answer_of(std::string_view cell) {
+  if (cell == "0" || cell == "1") return cell[0] - '0';
+  const std::string key = io::loose_key(cell);
+  if (key == "true" || key == "yes") return 1;
+  if (key == "false" || key == "no") return 0;
+  std::optional<io::NumberText> number = io::parse_number(cell, '.');
+  if (!number) number = io::parse_number(cell, ',');
+  if (number && (number->value == 0 || std::abs(number->value) == 1)) return static_cast<int>(number->value);
+  return std::nullopt;
+}
+
+template <class Holds>
+bool holds_in_all_rows(const io::Table& table, size_t column, const Holds& holds) {
+  for (int64_t row = 0; row < table.size(); ++row) {
+    if (!holds(table.cell(row, column))) return false;
+  }
+  return true;
+}
+
+/// As Python and JSON write one.
+bool is_list(std::string_view cell) { return cell.starts_with('[') && cell.ends_with(']'); }
+
+std::vector<std::string> split(std::string_view cell, std::string_view separator) {
+  const bool in_brackets = is_list(cell);
+  if (in_brackets) cell = cell.substr(1, cell.size() - 2);
+  std::vector<std::string> labels;
+  while (!cell.empty()) {
+    // A label in quotes may hold the separator.
+    const size_t first = cell.find_first_not_of(' ');
+    const bool is_quoted =
+        in_brackets && first == cell.find_first_of("'\"") && first != std::string_view::npos;
+    const size_t closing = is_quoted ? cell.find(cell[first], first + 1) : 0;
+    const size_t end = separator.empty() ? cell.size() : std::min(cell.find(separator, closing), cell.size());
+    std::string_view label = io::trim(cell.substr(0, end));
+    if (in_brackets && label.size() > 1 && label.find_first_of("'\"") == 0 && label.ends_with(label[0]))
+      label = label.substr(1, label.size() - 2);
+    if (!label.empty()) labels.push_back(category_name(label));
+    cell.remove_prefix(std::min(end + separator.size(), cell.size()));
+  }
+  return labels;
+}
+
+void sort_numbers(std::vector<std::string>& classes) {
+  const auto value = [](const std::string& name) {
+    const std::optional<io::NumberText> number = io::parse_number(name, '.');
+    return number ? number->value : NAN;
+  };
+  if (std::ranges::none_of(classes, [&](const std::string& name) { return std::isnan(value(name)); }))
+    std::ranges::stable_sort(classes, {}, value);
+}
+
+void warn_of_lookalikes(const std::vector<std::string>& classes, const std::string& column,
+                        std::vector<std::string>& warnings) {
+  std::unordered_map<std::string, std::string_view> seen;
+  for (const std::string& name : classes) {
+    const auto [other, is_new] = seen.emplace(io::loose_key(name), name);
+    if (is_new) continue;
+    return warnings.push_back(fmt::format("{} has both {} and {}, which count as different classes", column,
+                                          in_quotes(other->second), in_quotes(name)));
+  }
+}
+
+}  // namespace
+
+void LabelColumns::choose_target(const std::vector<std::string>& stated, const std::vector<size_t>& inputs,
+                                 std::string_view what, std::vector<std::string>& warnings) {
+  target_ = Cells(table_, {}).find(stated);
+  if (const auto input = std::ranges::find_first_of(target_, inputs); input != target_.end()) {
+    fail<InputError>("{}: the column {} has {}, not labels", table_.source().name,
+                     in_quotes(table_.columns()[*input]), what);
+  }
+  if (stated.empty()) guess_target(inputs, warnings);
+  denies_with_minus_ =
+      target_.size() > 1 && std::ranges::all_of(target_, [&](size_t column) {
+        return holds_in_all_rows(table_, column, [](std::string_view cell) { return answer_of(cell) != 0; });
+      });
+}
+
+void LabelColumns::guess_target(const std::vector<size_t>& inputs, std::vector<std::string>& warnings) {
+  const std::string& name = table_.source().name;
+  const std::vector<std::string>& columns = table_.columns();
+  for (size_t column = 0; column < columns.size(); ++column) {
+    const bool is_index = column == 0 && table_.source().has_header &&
+                          (columns[0] == "column_1" || columns[0].starts_with("Unnamed: "));
+    if (std::ranges::count(inputs, column) == 0 && !is_index &&
+        !holds_in_all_rows(table_, column, io::is_missing))
+      target_.push_back(column);
+  }
+  if (target_.empty()) fail<InputError>("{}: no column has labels", name);
+  if (target_.size() == 1) return;
+  for (const std::string_view likely : kTargetNames) {
+    const auto found =
+        std::ranges::find(target_, likely, [&](size_t column) { return io::loose_key(columns[column]); });
+    if (found == target_.end()) continue;
+    target_ = {*found};
+    warnings.push_back(fmt::format("{}: took the labels from the column {}; data.target picks one", name,
+                                   in_quotes(columns[target_.front()])));
+    return;
+  }
+  const auto is_answer = [](std::string_view cell) { return io::is_missing(cell) || answer_of(cell); };
+  if (std::ranges::all_of(target_,
+                          [&](size_t column) { return holds_in_all_rows(table_, column, is_answer); }))
+    return;
+  std::vector<std::string> names = target();
+  std::ranges::transform(names, names.begin(), in_quotes);
+  fail<InputError>(
+      "{}: cannot tell which of the columns {} has the labels; name it in data.target, or with init's "
+      "--target",
+      name, fmt::join(names, ", "));
+}
+
+std::string LabelColumns::place(int64_t row) const {
+  return fmt::format("{}: line {}", table_.source().name, table_.line(row));
+}
+
+std::vector<std::string> LabelColumns::target() const {
+  std::vector<std::string> names(target_.size());
+  std::ranges::transform(target_, names.begin(), [&](size_t column) { return table_.columns()[column]; });
+  return names;
+}
+
+std::string LabelColumns::likely_separator(bool expects_several) const {
+  if (target_.size() > 1) return {};
+  std::unordered_set<std::string_view> cells;
+  for (int64_t row = 0; row < size(); ++row) cells.insert(table_.cell(row, target_.front()));
+  const bool has_lists = std::ranges::any_of(cells, is_list);
+  for (const char* separator : {";", "|", ",", " "}) {
+    std::unordered_map<std::string, int64_t> cells_with;
+    bool divides = false;
+    for (const std::string_view cell : cells) {
+      for (int parts = 0; const std::string& label : split(cell, separator)) {
+        ++cells_with[label];
+        divides |= ++parts > 1;
+      }
+    }
+    if (!divides) continue;
+    // Labels recur in many combinations, whereas most words of a name such as "golden retriever" do not.
+    const auto recurring =
+        std::ranges::count_if(cells_with, [](const auto& entry) { return entry.second > 1; });
+    const bool has_lone_part = std::ranges::any_of(cells, [&](std::string_view cell) {
+      const auto found = cells_with.find(std::string(cell));
+      return found != cells_with.end() && found->second > 1;
+    });
+    const bool is_space = *separator == ' ';
+    const bool combines = cells_with.size() < cells.size() && 2 * recurring > std::ssize(cells_with);
+    if (expects_several || (has_lists && !is_space) || (combines && (has_lone_part || !is_space)) ||
+        (has_lone_part && !is_space && *separator != ','))
+      return separator;
+  }
+  return {};
+}
+
+std::optional<std::vector<std::string>> LabelColumns::labels(int64_t row, std::string_view separator) const {
+  if (target_.size() == 1) {
+    const std::string_view cell = table_.cell(row, target_.front());
+    if (io::is_missing(cell) && std::ranges::count(words_, cell) == 0) return std::nullopt;
+    return split(cell, separator);
+  }
+  if (std::ranges::all_of(target_, [&](size_t column) { return io::is_missing(table_.cell(row, column)); }))
+    return std::nullopt;
+  std::vector<std::string> labels;
+  for (const size_t column : target_) {
+    const std::optional<int> answer = answer_of(table_.cell(row, column));
+    if (!answer || (answer == -1 && !denies_with_minus_)) {
+      fail<InputError>("{}, column {}: {} is neither 0 nor 1", place(row),
+                       in_quotes(table_.columns()[column]), in_quotes(table_.cell(row, column)));
+    }
+    if (answer == 1) labels.push_back(category_name(table_.columns()[column]));
+  }
+  return labels;
+}
+
+std::vector<std::string> LabelColumns::find_classes(std::span<const int64_t> rows, std::string_view separator,
+                                                    bool multi_label,
+                                                    std::vector<std::string>& warnings) const {
+  const std::string& file = table_.source().name;
+  std::vector<std::string> classes = target();
+  std::ranges::transform(classes, classes.begin(), category_name);
+  if (classes.size() > 1) {
+    if (std::set(classes.begin(), classes.end()).size() < classes.size())
+      fail<InputError>("{}: two columns of labels have the same name", file);
+    return classes;
+  }
+  std::set<std::string> names;
+  for (const int64_t row : rows) {
+    if (const auto found = labels(row, separator)) names.insert(found->begin(), found->end());
+  }
+  if (names.size() < 2) {
+    fail<InputError>("{}: expected two or more classes in the column {}, but found {}", file,
+                     in_quotes(classes.front()),
+                     names.empty() ? "none" : "only " + in_quotes(*names.begin()));
+  }
+  const std::string column = fmt::format("{}: the column {}", file, in_quotes(classes.front()));
+  classes.assign(names.begin(), names.end());
+  sort_numbers(classes);
+  if (looks_like_identifiers(classes.size(), size()) && !multi_label) {
+    warnings.push_back(
+        fmt::format("{} has {} classes in {} rows; is it the right target?", column, classes.size(), size()));
+  }
+  warn_of_lookalikes(classes, column, warnings);
+  return classes;
+}
+
+void LabelColumns::require_columns(const std::vector<std::string>& classes) const {
+  std::vector<std::string> columns = target();
+  if (columns.size() == 1) return;
+  std::ranges::transform(columns, columns.begin(), category_name);
+  const CategoryIndex index(columns, /*by_value=*/true);
+  for (const std::string& name : classes) {
+    if (!index.find(name))
+      fail<InputError>("{}: there is no column for the class {}", table_.source().name, in_quotes(name));
+  }
+}
+
+}  // namespace ramet::data

@@ -1,0 +1,194 @@
+#include <ramet/core/check.h>
+#include <ramet/data/table/categories.h>
+#include <ramet/data/table/cells.h>
+#include <ramet/data/texts/text_targets.h>
+#include <ramet/io/text/number_text.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+namespace ramet::data {
+namespace {
+
+using LabelSet = std::vector<int32_t>;
+
+/// NaN where a cell is missing.
+std::vector<double> numbers_of(const io::Table& table, const TextTargetOptions& options) {
+  const Cells cells(table, {.decimal = options.decimal});
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, 0);
+    if (!io::is_missing(cell) && !io::parse_number(cell, '.') && !io::parse_number(cell, ','))
+      cells.reject(row, 0, "is not a number, but the target is one");
+  }
+  return cells.numbers(0).values;
+}
+
+/// Whole numbers that repeat are classes if they are few, or if they count from 0 or 1 as the ids of many do.
+bool are_classes(std::vector<double> values) {
+  constexpr size_t kFew = 20;
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  if (std::ranges::any_of(values, [](double value) { return value != std::trunc(value); })) return false;
+  std::ranges::sort(values);
+  const size_t distinct = values.size() - std::ranges::unique(values).size();
+  if (distinct <= 2) return true;
+  const bool count_up = (values.front() == 0 || values.front() == 1) &&
+                        values[distinct - 1] - values.front() == static_cast<double>(distinct - 1);
+  return (2 * distinct <= values.size() && distinct <= kFew) ||
+         (count_up && (distinct <= kFew || 2 * distinct <= values.size()));
+}
+
+/// A space is never taken for one unasked, since "very good" is a class beside "good" and "very bad".
+std::string find_separator(const LabelColumns& labels, std::optional<bool> multi_label) {
+  if (multi_label == false) return {};
+  const std::string likely = labels.likely_separator(/*expects_several=*/multi_label == true);
+  return likely == " " && !multi_label ? "" : likely;
+}
+
+bool holds_numbers(const LabelColumns& labels, const TextTargetEncoding& encoding,
+                   const TextTargetOptions& options) {
+  if (options.meaning == Meaning::Values) return true;
+  if (options.meaning == Meaning::Indices || labels.target().size() > 1 || encoding.multi_label ||
+      encoding.separator)
+    return false;
+  const Census census = Cells(labels.table(), {}).census(0);
+  if (!census.is_numeric()) return false;
+  // Decimals with a few words among them are numbers with slips. Lists of classes' numbers look alike.
+  if (census.texts > 0) return census.has_marks() && find_separator(labels, {}).empty();
+  return !are_classes(numbers_of(labels.table(), options));
+}
+
+bool often_has_not_one_label(const LabelColumns& labels) {
+  constexpr int64_t kRowsForEachMistake = 20;
+  int64_t others = 0;
+  for (int64_t row = 0; row < labels.size(); ++row) {
+    if (const auto found = labels.labels(row, ""); found && found->size() != 1) ++others;
+  }
+  return others * kRowsForEachMistake >= labels.size();
+}
+
+class ClassReader {
+ public:
+  ClassReader(const LabelColumns& labels, const TextTargetEncoding& encoding)
+      : labels_(labels),
+        encoding_(encoding),
+        classes_(encoding.classes, /*by_value=*/true),
+        separator_(encoding.separator && (!encoding.separator->empty() || encoding.multi_label != true)
+                       ? *encoding.separator
+                       : find_separator(labels, encoding.multi_label)) {}
+
+  /// Nothing for a row without a label.
+  std::optional<LabelSet> read(int64_t row) const {
+    const std::optional<std::vector<std::string>> names = labels_.labels(row, separator_);
+    if (!names || (names->empty() && encoding_.multi_label != true)) return std::nullopt;
+    std::set<int32_t> numbers;
+    for (const std::string& name : *names) numbers.insert(number_of(name, row));
+    if (numbers.size() > 1 && encoding_.multi_label != true) {
+      fail<InputError>("{}: the text has several labels; if that may be, train with data.multi_label",
+                       labels_.place(row));
+    }
+    if (numbers.size() < names->size() && encoding_.classes == std::vector<std::string>{"0", "1"}) {
+      fail<InputError>(
+          "{}: the list says 0 or 1 of each class; list the names of the labels, or give each class a column",
+          labels_.place(row));
+    }
+    return LabelSet(numbers.begin(), numbers.end());
+  }
+
+ private:
+  int32_t number_of(const std::string& name, int64_t row) const {
+    if (const std::optional<int64_t> number = classes_.find(name)) return static_cast<int32_t>(*number);
+    for (int32_t number = 0; encoding_.takes_numbers && number < std::ssize(encoding_.classes); ++number) {
+      if (std::to_string(number) == name) return number;
+    }
+    fail<InputError>("{}: the label {} is none of the {} classes of training, such as {}", labels_.place(row),
+                     in_quotes(name), encoding_.classes.size(), in_quotes(encoding_.classes.front()));
+  }
+
+  const LabelColumns& labels_;
+  const TextTargetEncoding& encoding_;
+  CategoryIndex classes_;
+  std::string separator_;
+};
+
+}  // namespace
+
+TextTargetEncoding fit_targets(LabelColumns& labels, TextTargetEncoding encoding,
+                               const TextTargetOptions& options, std::vector<std::string>& warnings) {
+  if (!encoding.classes.empty()) return encoding;
+  if (encoding.is_number || holds_numbers(labels, encoding, options)) return {.is_number = true};
+  const io::Table& table = labels.table();
+  const bool has_one_column = table.columns().size() == 1;
+  const bool is_stated = encoding.multi_label || encoding.separator;
+  if (!encoding.separator) encoding.separator = find_separator(labels, encoding.multi_label);
+  const std::string& separator = *encoding.separator;
+  if (!encoding.multi_label)
+    encoding.multi_label = has_one_column ? !separator.empty() : often_has_not_one_label(labels);
+  if (!is_stated && !separator.empty()) {
+    warnings.push_back(
+        fmt::format("{}: took cells with {} in them for several labels of one text; data.multi_label says "
+                    "whether that is meant",
+                    table.source().name, in_quotes(separator)));
+  }
+  if (const std::vector<std::string> words = missing_words(table, 0);
+      has_one_column && encoding.multi_label == false && !Cells(table, {}).census(0).is_numeric() &&
+      has_missing_word_as_text(table, 0, words)) {
+    labels.take_as_labels(words);
+    warnings.push_back(fmt::format("{}: took {} for a class, not for a missing label", table.source().name,
+                                   in_quotes(words.front())));
+  }
+  std::vector<int64_t> rows(labels.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  encoding.classes = labels.find_classes(rows, separator, encoding.multi_label == true, warnings);
+  return encoding;
+}
+
+TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, const TextTargetOptions& options,
+                         std::vector<std::string>& warnings) {
+  LabelColumns labels = std::exchange(rows.labels, {}).value();
+  const std::string& name = labels.table().source().name;
+  const bool multi_label = encoding.multi_label == true;
+  if (encoding.is_number && labels.target().size() > 1)
+    fail<InputError>("{}: a number is one column, but the target has {}", name, labels.target().size());
+  if (multi_label) labels.require_columns(encoding.classes);
+  std::vector<std::string> words;
+  std::ranges::copy_if(encoding.classes, std::back_inserter(words), io::is_missing);
+  labels.take_as_labels(std::move(words));
+
+  const std::vector<double> values =
+      encoding.is_number ? numbers_of(labels.table(), options) : std::vector<double>();
+  const ClassReader classes(labels, encoding);
+  TextTargets targets{encoding};
+  std::map<LabelSet, int32_t> indices;
+  RowTally unlabeled;
+  size_t kept = 0;
+  for (int64_t row = 0; row < labels.size(); ++row) {
+    const std::optional<LabelSet> set = encoding.is_number ? std::nullopt : classes.read(row);
+    if (encoding.is_number ? std::isnan(values[row]) : !set) {
+      unlabeled.add(labels.line(row));
+      if (options.skip_unlabeled) continue;
+      if (!multi_label)
+        fail<InputError>("{}: the text has no label; data.skip_unlabeled leaves such rows out",
+                         labels.place(row));
+    }
+    rows.offsets[kept++] = rows.offsets[row];
+    if (encoding.is_number) {
+      targets.values.push_back(values[row]);
+      continue;
+    }
+    const auto [entry, is_new] = indices.emplace(set.value_or(LabelSet()), targets.sets.size());
+    if (is_new) targets.sets.push_back(entry->first);
+    targets.set_of_row.push_back(entry->second);
+  }
+  if (kept == 0) fail<InputError>("{}: no row has a label", name);
+  rows.offsets.resize(kept);
+  if (unlabeled.count() > 0) {
+    warnings.push_back(fmt::format(
+        "{}: there is no label in {}; {}", name, unlabeled.lines(),
+        options.skip_unlabeled ? "such rows are left out" : "that counts as having none of the classes"));
+  }
+  return targets;
+}
+
+}  // namespace ramet::data
