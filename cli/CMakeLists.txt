@@ -35,6 +35,7 @@ ramet_add_layer(
           templates.cpp
           templates/image_data.cpp
           templates/chat.cpp
+          templates/classify.cpp
           templates/pretrained_image.cpp
           text.cpp
   HEADERS run.h

@@ -38,6 +38,17 @@ std::vector<std::string> Overrides::apply() const {
   return assignments;
 }
 
+void assign_columns(std::string_view key, const std::vector<std::string>& columns,
+                    std::vector<std::string>& assignments) {
+  if (columns.empty()) return;
+  const Json value = columns.size() == 1 ? Json(columns.front()) : Json::array_of(columns);
+  assignments.push_back(fmt::format("data.{}={}", key, value.dump()));
+}
+
+Argument text_argument(std::vector<std::string>& columns) {
+  return {"--text", &columns, "The column with the texts; twice for a pair", "COLUMN"};
+}
+
 Argument config_argument(std::string& path) { return {"CONFIG", &path, "A JSON config file"}; }
 
 }  // namespace ramet::cli

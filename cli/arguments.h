@@ -20,4 +20,9 @@ class Overrides {
 
 Argument config_argument(std::string& path);
 
+Argument text_argument(std::vector<std::string>& columns);
+/// Adds the assignment of `data.KEY`, if there are `columns`.
+void assign_columns(std::string_view key, const std::vector<std::string>& columns,
+                    std::vector<std::string>& assignments);
+
 }  // namespace ramet::cli

@@ -40,7 +40,7 @@ train::Checkpoint RunArgument::open_model(const std::vector<std::string>& assign
   if (!train::hugging_face::is_model_folder(path_)) return open(assignments);
   if (best_)
     fail<InputError>("{}: this is a model folder, and --best chooses among a run's checkpoints", path_);
-  return train::hugging_face::as_checkpoint(path_);
+  return train::hugging_face::as_checkpoint(path_, assignments);
 }
 
 std::string RunArgument::step_line() const {

@@ -5,6 +5,7 @@
 #include <ramet/data/chat/sequences.h>
 #include <ramet/data/completions.h>
 #include <ramet/io/text/unicode.h>
+#include <ramet/train/types/text_fields.h>
 
 #include <algorithm>
 
@@ -95,6 +96,50 @@ std::string show_tensors(const data::Batch& sample, const std::vector<std::strin
   return shown;
 }
 
+/// Adds what an encoder gets of one sequence, which may be padded, to `json`, and returns that for people.
+std::string show_text(const data::Batch& sample, int64_t index, const data::Tokenizer& tokenizer,
+                      Json& json) {
+  const auto row = [&](const char* field) {
+    return sample.at(field).flatten(0, -2).select(0, index).to_vector<int64_t>();
+  };
+  std::vector<int64_t> ids = row(train::kInputIds);
+  ids.resize(std::ranges::count(row(train::kAttentionMask), 1));
+  json.set("ids", Json::array_of(ids));
+  json.set("scored", Json::Array(ids.size(), false));
+  if (sample.contains(train::kTokenTypeIds))
+    json.set(train::kTokenTypeIds, Json::array_of(row(train::kTokenTypeIds)));
+  return fmt::format("{} tokens\n{}\n", with_commas(std::ssize(ids)),
+                     json.set("text", tokenizer.decode(ids)).string());
+}
+
+/// Texts that are encoded apart go under `texts`.
+std::string show_texts(const data::Batch& sample, int64_t number, const data::Tokenizer& tokenizer,
+                       const std::vector<std::string>& classes, Json& json) {
+  const Tensor& ids = sample.at(train::kInputIds);
+  const std::string first = show_text(sample, 0, tokenizer, json);
+  if (ids.dim() == 2) {
+    std::string shown = fmt::format("\nSample {}: {}", number, first);
+    if (!sample.contains("targets")) return shown;
+    const Tensor& targets = sample.targets();
+    shown += show_tensors(data::Batch(NamedTensors{{"targets", targets}}), classes, json);
+    if (targets.dim() == 1 || targets.numel() != std::ssize(classes)) return shown;
+    std::vector<std::string> labels;
+    for (size_t i = 0; const int64_t is_so : targets.to_vector<int64_t>()) {
+      if (is_so == 1) labels.push_back(classes[i]);
+      ++i;
+    }
+    json.set("classes", Json::array_of(labels));
+    return shown + fmt::format("  labels: {}\n", printable_name(fmt::to_string(fmt::join(labels, ", "))));
+  }
+  std::string shown;
+  Json::Array& texts = json.set("texts", Json::Array()).elements();
+  for (int64_t i = 0; i < ids.size(1); ++i) {
+    shown += fmt::format("\nSample {}, text {}: {}", number, i + 1,
+                         show_text(sample, i, tokenizer, texts.emplace_back(Json::Object())));
+  }
+  return shown;
+}
+
 }  // namespace
 
 void add_samples(const train::Experiment& experiment, int64_t count, Result& result) {
@@ -107,6 +152,10 @@ void add_samples(const train::Experiment& experiment, int64_t count, Result& res
   for (int64_t index = 0; index < std::min(count, dataset.size()); ++index) {
     Json& json = samples.emplace_back(Json::Object());
     const data::Batch sample = dataset.get_batch({.indices = {&index, 1}});
+    if (tokenizer && !train::text_fields(experiment.data_info()).empty()) {
+      shown += show_texts(sample, index + 1, *tokenizer, classes, json);
+      continue;
+    }
     std::span<const TokenSequence> sequences = data::sequences_of(dataset, index);
     const std::optional<TokenSequence> shifted = sequences.empty() ? as_sequence(sample) : std::nullopt;
     if (shifted) sequences = {&*shifted, 1};

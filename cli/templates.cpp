@@ -6,6 +6,7 @@
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
 #include <ramet/data/text.h>
+#include <ramet/data/texts/suggest.h>
 
 #include <algorithm>
 #include <numeric>
@@ -87,6 +88,22 @@ Json text_config(const Json& data, int64_t tokens) {
            {"batch_size", kBatchSize}, {"steps", steps}, {"clip_grad_norm", 1}, {"eval_every", 250}}}};
 }
 
+/// A table's model makes nothing of sentences.
+void point_to_classify(const io::Table& table, const data::TableOptions& options) {
+  const data::Cells cells(table, {});
+  const auto prose = std::ranges::find_if(
+      options.ignore, [&](const std::string& name) { return data::holds_prose(table, cells.find(name)); });
+  if (prose == options.ignore.end()) return;
+  const std::string advice = fmt::format(
+      "To learn from the texts in the column {}, fine-tune an encoder: ramet init classify --data FILE "
+      "--model "
+      "hf://sentence-transformers/all-MiniLM-L6-v2",
+      data::in_quotes(*prose));
+  if (options.ignore.size() + 1 < table.columns().size()) return report(advice + '\n');
+  fail<InputError>("{}: there is no column to learn from, beside the target. {}", table.source().name,
+                   advice);
+}
+
 }  // namespace
 
 Json table_template(const TemplateRequest& request) {
@@ -106,6 +123,7 @@ Json table_template(const TemplateRequest& request) {
     report(fmt::format("The target is the column {}; --target picks another.\n",
                        data::in_quotes(options.target)));
   for (const std::string& remark : remarks) report(remark + '\n');
+  point_to_classify(table, options);
 
   const int64_t all_rows = table.size();
   data::leave_out_unlabeled(table, options);

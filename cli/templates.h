@@ -26,14 +26,19 @@ struct TemplateRequest {
   DataPath masks;
   /// Those of `--set`. The command applies them to the finished config, so a template only has to heed them.
   std::vector<std::string> assignments;
+  /// The columns of texts.
+  std::vector<std::string> texts;
 };
 
 /// What a template's `config` comes to with the `assignments`.
 train::Json resolve_template(train::Json config, const std::vector<std::string>& assignments);
+/// What `--set` gives for an option; null if it gives nothing.
+train::Json stated_value(const TemplateRequest& request, std::string_view section, std::string_view key);
 
 train::Json table_template(const TemplateRequest& request);
 train::Json image_template(const TemplateRequest& request);
 train::Json text_template(const TemplateRequest& request);
 train::Json chat_template(const TemplateRequest& request);
+train::Json classify_template(const TemplateRequest& request);
 
 }  // namespace ramet::cli

@@ -18,7 +18,8 @@ ramet_add_layer(data
     images/file_column.cpp images/likeliest.cpp images/quantities.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     stratified.cpp table/label_columns.cpp
-    texts/framing.cpp texts/rows.cpp texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
+    texts/framing.cpp texts/rows.cpp texts/suggest.cpp
+    texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
     tokenizer/bert_characters.cpp tokenizer/word_piece.cpp

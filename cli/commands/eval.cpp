@@ -27,9 +27,17 @@ std::string validation_example(const Json* train) {
 class Eval final : public Command {
  public:
   std::string name() const override { return "eval"; }
-  std::string summary() const override { return "Measure a trained model on the validation data"; }
+  std::string summary() const override {
+    return "Measure a trained model on its validation data, or on other data";
+  }
   std::string example() const override { return "runs/net --best"; }
-  Arguments arguments() override { return overrides_.after(run_.before({})); }
+  Arguments arguments() override {
+    return overrides_.after(run_.before(
+        {{"DATA", &data_, "A file or a folder like the training data, in place of the run's validation data"},
+         text_argument(texts_),
+         {"--target", &targets_, "The column with the labels, where DATA has another name for it",
+          "COLUMN"}}));
+  }
 
   Result run() override {
     return in_every_process([this] { return measure(); });
@@ -37,13 +45,18 @@ class Eval final : public Command {
 
  private:
   Result measure() {
-    const std::vector<std::string> assignments = overrides_.apply();
+    std::vector<std::string> assignments = overrides_.apply();
+    if (data_ == "") fail<InputError>("DATA: the path is empty");
+    if (data_) assignments.push_back("data.validation=" + Json(*data_).dump());
+    assign_columns("text", texts_, assignments);
+    assign_columns("target", targets_, assignments);
     const train::Checkpoint checkpoint = run_.open_model(assignments);
     const Json config = train::resolve_config(checkpoint.config, assignments);
     if (train::hugging_face::is_model_folder(run_.path()) &&
         train::validation_source(config["data"]) == nullptr)
-      fail<InputError>("{}: a model folder has no data; name some with --set data.validation=PATH",
-                       run_.path());
+      fail<InputError>(
+          "{}: a model folder has no data; name some as DATA, or with --set data.validation=PATH",
+          run_.path());
     const train::Experiment experiment(config, checkpoint);
     if (!experiment.data().validation) {
       fail<InputError>(
@@ -65,6 +78,9 @@ class Eval final : public Command {
   }
 
   RunArgument run_;
+  std::optional<std::string> data_;
+  std::vector<std::string> texts_;
+  std::vector<std::string> targets_;
   Overrides overrides_;
 };
 

@@ -1,5 +1,5 @@
 #include <fmt/ranges.h>
-#include <ramet/cli/command.h>
+#include <ramet/cli/arguments.h>
 #include <ramet/cli/templates.h>
 #include <ramet/core/check.h>
 #include <ramet/io/text/converter.h>
@@ -30,6 +30,10 @@ const std::vector<Template>& templates() {
        {"--model", "--labels", "--masks", "--target", "--header", "--encoding"}},
       {{"text"}, text_template, {"--encoding"}},
       {{"chat"}, chat_template, {"--model", "--encoding"}, {"--data", "--model"}},
+      {{"classify"},
+       classify_template,
+       {"--model", "--text", "--target", "--header", "--encoding"},
+       {"--data", "--model"}},
   };
   return kAll;
 }
@@ -90,6 +94,7 @@ class Init final : public Command {
          "", names},
         {"--data", &data_, "The file or the folder; without it, the config trains on random data", "PATH"},
         {"--model", &model_, "The model to fine-tune: a Hugging Face folder, or hf://ORG/NAME", "MODEL"},
+        text_argument(texts_),
         {"--target", &target_, "A table's column to predict; by default a likely one", "COLUMN"},
         {"--labels", &labels_, "A CSV file with the labels of the images in --data", "FILE"},
         {"--masks", &masks_, "A folder with the masks of the images in --data", "FOLDER"},
@@ -110,7 +115,8 @@ class Init final : public Command {
                             .encoding = checked_encoding(),
                             .labels = absolute(labels_, "--labels"),
                             .masks = absolute(masks_, "--masks"),
-                            .assignments = assignments_};
+                            .assignments = assignments_,
+                            .texts = texts_};
     if (model_ && !train::hub::is_address(*model_))
       request.model = std::filesystem::absolute(*model_).string();
     Json config = chosen.make(request);
@@ -127,10 +133,10 @@ class Init final : public Command {
     if (data_ == "" || model_ == "")
       fail<InputError>("{}: the path is empty", data_ == "" ? "--data" : "--model");
     const std::pair<std::string_view, bool> options[] = {
-        {"--data", data_.has_value()},        {"--model", model_.has_value()},
-        {"--target", target_.has_value()},    {"--labels", labels_.has_value()},
-        {"--masks", masks_.has_value()},      {"--header", has_header_},
-        {"--encoding", encoding_.has_value()}};
+        {"--data", data_.has_value()},         {"--model", model_.has_value()},
+        {"--target", target_.has_value()},     {"--labels", labels_.has_value()},
+        {"--masks", masks_.has_value()},       {"--header", has_header_},
+        {"--encoding", encoding_.has_value()}, {"--text", !texts_.empty()}};
     for (const auto& [option, is_given] : options) {
       if (!is_given && std::ranges::count(chosen.needs, option) > 0)
         fail<InputError>("the template {} needs {}", template_, fmt::join(chosen.needs, " and "));
@@ -162,6 +168,7 @@ class Init final : public Command {
   std::optional<std::string> labels_;
   std::optional<std::string> masks_;
   std::vector<std::string> assignments_;
+  std::vector<std::string> texts_;
   bool has_header_ = false;
 };
 
@@ -169,6 +176,13 @@ class Init final : public Command {
 
 Json resolve_template(Json config, const std::vector<std::string>& assignments) {
   return train::resolve_config(config.relocate({.file = kOwnOrigin}), assignments);
+}
+
+Json stated_value(const TemplateRequest& request, std::string_view section, std::string_view key) {
+  Json stated = Json::Object();
+  for (const std::string& assignment : request.assignments) train::apply_override(stated, assignment);
+  const Json* options = stated.find(section);
+  return options != nullptr && options->is_object() && options->has(key) ? (*options)[key] : Json();
 }
 
 std::unique_ptr<Command> init_command() { return std::make_unique<Init>(); }

@@ -25,12 +25,15 @@ class Predict final : public Command {
   Arguments arguments() override {
     const Arguments own{
         {"INPUT", &input_,
-         "Like the training data: a table, an image, a folder of images, an array, or prompts in a .jsonl "
+         "Like the training data: a table, texts in CSV or JSON Lines, an image, a folder of images, an "
+         "array, or prompts in a .jsonl "
          "file"},
         {"-o,--output", &output_,
-         "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs; OUT.jsonl: "
+         "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs or embeddings; "
+         "OUT.jsonl: "
          "completions; a folder: masks",
          "OUT"},
+        text_argument(texts_),
         {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
         {"--batch-size", &batch_size_,
          fmt::format("How many prompts to go on with at once; by default {}", kBatchSize), "N"}};
@@ -38,7 +41,8 @@ class Predict final : public Command {
   }
 
   Result run() override {
-    const std::vector<std::string> assignments = overrides_.apply();
+    std::vector<std::string> assignments = overrides_.apply();
+    assign_columns("text", texts_, assignments);
     const auto [samples, paths] = predict(assignments);
     const std::vector<std::string> files(paths.begin(), paths.end());
     Json json = Json::Object{{"path", files.front()}, {"samples", samples}};
@@ -51,6 +55,8 @@ class Predict final : public Command {
  private:
   train::WrittenPredictions predict(const std::vector<std::string>& assignments) {
     std::optional<train::Checkpoint> checkpoint = run_.open_model(assignments);
+    if (!texts_.empty() && !checkpoint->config["data"].has("text"))
+      fail<InputError>("--text goes with an encoder of texts, such as BERT");
     io::remove_abandoned_writes(output_);
     if (train::takes_prompts(*checkpoint, input_)) {
       train::TextModel model(chat_.applied_to(*std::exchange(checkpoint, {})), assignments, run_.path());
@@ -83,6 +89,7 @@ class Predict final : public Command {
   RunArgument run_;
   std::string input_;
   std::string output_;
+  std::vector<std::string> texts_;
   bool as_chat_ = false;
   ChatArguments chat_;
   std::optional<int64_t> batch_size_;

@@ -5,7 +5,6 @@
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/train/architectures/transformers_config.h>
-#include <ramet/train/config/sources.h>
 #include <ramet/train/hugging_face/chat.h>
 #include <ramet/train/loop/fitting.h>
 #include <ramet/train/types/data_jsonl.h>
@@ -20,14 +19,6 @@ using train::Json;
 
 constexpr int64_t kBatchSize = 8;
 constexpr int64_t kLongestContext = 2048;
-
-/// What `--set` gives for an option; null if it gives nothing.
-Json stated_value(const TemplateRequest& request, std::string_view section, std::string_view key) {
-  Json stated = Json::Object();
-  for (const std::string& assignment : request.assignments) train::apply_override(stated, assignment);
-  const Json* options = stated.find(section);
-  return options != nullptr && options->is_object() && options->has(key) ? (*options)[key] : Json();
-}
 
 /// Where an error says that an option would help, it adds how `init` takes that.
 train::Experiment open_experiment(const Json& config, const TemplateRequest& request) {

@@ -283,7 +283,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tokenize, tmp_path, monk
         ("pre_tokenizer", {"type": "Digits"}, "ByteLevel"),
         ("pre_tokenizer", {"type": "Split", "behavior": "Halved"}, "pre_tokenizer.behavior"),
         ("pre_tokenizer", {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "("}}, "pattern"),
-        ("post_processor", {"type": "BertProcessing"}, "post_processor.type"),
+        ("post_processor", {"type": "Shuffling"}, "post_processor.type"),
         ("decoder", {"type": "WordPiece"}, "decoder.type"),
     ],
 )

@@ -80,7 +80,7 @@ bool takes_prompts(const Checkpoint& checkpoint, const fs::path& input) {
   const Json& data = checkpoint.data;
   return (is_json_lines(input) || format_of(input) == ".json") &&
          checkpoint.preprocessing.values.has("tokenizer") && data.has("target_shape") &&
-         data["target_shape"] == data["input_shape"];
+         !data["input_shape"].elements().empty() && data["target_shape"] == data["input_shape"];
 }
 
 int64_t write_completions(TextModel& model, const fs::path& input, const fs::path& output,

@@ -1,17 +1,22 @@
 #include <ramet/core/check.h>
 #include <ramet/core/message_text.h>
 #include <ramet/core/runtime/warning.h>
+#include <ramet/train/architectures/classifier.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/experiment/adapter.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/head.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/experiment/weights.h>
 #include <ramet/train/hub/hub.h>
+#include <ramet/train/hugging_face/adapter_config.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/hugging_face/sentence_model.h>
 #include <ramet/train/serving/model_folder.h>
+#include <ramet/train/types/data_text_table.h>
 #include <ramet/train/types/image_targets.h>
 
 #include <algorithm>
@@ -57,6 +62,12 @@ void take_labels(const std::filesystem::path& source, Checkpoint& checkpoint) {
     checkpoint.preprocessing.values.set("classes", Json::array_of(names));
 }
 
+void drop_spare_tensors(const std::filesystem::path& source, Checkpoint& checkpoint) {
+  const std::vector<std::string> unused = remove_spare_tensors(checkpoint.config["model"], checkpoint.model);
+  if (!unused.empty())
+    warn_once("unused", fmt::format("{}: unused: {}", source.string(), first_few(unused, ", ")));
+}
+
 Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& stated) {
   Checkpoint checkpoint{.config = resolve_config(stated)};
   Json& data = checkpoint.config["data"];
@@ -76,15 +87,77 @@ Checkpoint as_image_classifier(const std::filesystem::path& source, const Json& 
   store_encoding({checkpoint.preprocessing.classes(), !checkpoint.data["target_shape"].elements().empty()},
                  checkpoint.preprocessing.values);
   checkpoint.model = read_tensors(hub::local_path(source));
-  const std::vector<std::string> unused = remove_spare_tensors(checkpoint.config["model"], checkpoint.model);
-  if (!unused.empty())
-    warn_once("unused", fmt::format("{}: unused: {}", source.string(), first_few(unused, ", ")));
+  drop_spare_tensors(source, checkpoint);
+  return checkpoint;
+}
+
+/// For an adapter, the tokenizer and the weights are not in the folder itself.
+void take_tokenizer_and_weights(Checkpoint& checkpoint) {
+  const std::string& weights = checkpoint.config["init"]["weights"].string();
+  keep_tokenizer(hub::local_path(checkpoint.config["data"]["tokenizer"].string(), hub::Need::Settings),
+                 hub::local_path(weights, hub::Need::Settings), checkpoint.preprocessing);
+  checkpoint.model = read_tensors(hub::local_path(weights));
+}
+
+void merge_adapter(Checkpoint& checkpoint) {
+  if (!checkpoint.config["init"].has("adapter")) return;
+  checkpoint.model =
+      with_adapter(checkpoint.model, checkpoint.config, *model_on_meta(checkpoint), /*only_checks=*/false);
+}
+
+/// What the head that `take_labels` has found stands for.
+data::TextTargetEncoding targets_of_head(const Checkpoint& checkpoint) {
+  const int64_t classes = checkpoint.data["classes"].integer();
+  const std::vector<int64_t> shape = checkpoint.data["target_shape"].integers();
+  if (classes == 0 && !shape.empty())
+    checkpoint.config["model"].reject("its head gives several numbers, and a text has one as its target");
+  if (classes == 0) return {.is_number = true};
+  std::vector<std::string> names = checkpoint.preprocessing.classes();
+  for (int64_t id = std::ssize(names); id < (shape.empty() ? classes : shape.front()); ++id)
+    names.push_back(fmt::format("LABEL_{}", id));
+  return {.classes = names, .multi_label = !shape.empty(), .takes_numbers = true};
+}
+
+/// Whether an adapter has trained a head, as opposed to a sentence model.
+bool adapts_classifier(const std::filesystem::path& folder) {
+  if (!is_there(folder / kAdapterConfigFile)) return false;
+  const Json settings = Json::load(folder / kAdapterConfigFile);
+  return settings.has("task_type") && settings["task_type"] == "SEQ_CLS";
+}
+
+/// A classifier, or else a model of embeddings.
+Checkpoint as_text_encoder(const std::filesystem::path& source, Json stated, const Json& model,
+                           const std::vector<std::string>& assignments) {
+  const std::filesystem::path folder = hub::local_path(source, hub::Need::Settings);
+  const bool classifies = labels_of_folder(model, folder) || adapts_classifier(folder);
+  stated["data"]["type"] = stated["data"]["type"].replaced_by(kTextTable);
+  if (classifies) stated["data"].set("target", "label");
+  Checkpoint checkpoint{.config = resolve_config(stated, assignments), .data = Json::Object()};
+  std::optional<data::TextTargetEncoding> targets;
+  if (checkpoint.config["data"].has("target")) {
+    take_labels(source, checkpoint);
+    targets = targets_of_head(checkpoint);
+  } else {
+    checkpoint.config["model"].set("num_labels", 0);
+    if (!is_sentence_model(folder) && !checkpoint.config["model"].has("pooling")) {
+      warn_once("pooling",
+                fmt::format("{}: this is neither a classifier nor a sentence model, so it gives the "
+                            "mean of its tokens",
+                            source.string()));
+    }
+  }
+  take_tokenizer_and_weights(checkpoint);
+  checkpoint.data = describe_layout(
+      assume_text_table(checkpoint.config["data"], targets ? &*targets : nullptr, checkpoint.preprocessing));
+  if (Json* number = checkpoint.preprocessing.values.find("target")) number->set("name", "value");
+  drop_spare_tensors(source, checkpoint);
+  merge_adapter(checkpoint);
   return checkpoint;
 }
 
 }  // namespace
 
-Checkpoint as_checkpoint(const std::filesystem::path& source) {
+Checkpoint as_checkpoint(const std::filesystem::path& source, const std::vector<std::string>& assignments) {
   const std::filesystem::path folder = hub::local_path(source, hub::Need::Settings);
   const std::string path = std::filesystem::absolute(folder).string();
   const std::string model_path = hub::is_address(source.native()) ? source.string() : path;
@@ -98,6 +171,7 @@ Checkpoint as_checkpoint(const std::filesystem::path& source) {
     stated["model"].erase("dropout");
     return as_image_classifier(source, stated);
   }
+  if (encodes_texts(*form_of(model))) return as_text_encoder(source, stated, model, assignments);
   const std::string& context = form_of(model)->context_option;
   if (context.empty()) {
     fail<InputError>(
@@ -110,15 +184,8 @@ Checkpoint as_checkpoint(const std::filesystem::path& source) {
                                  {"target_shape", shape},
                                  {"vocab_size", model["vocab_size"]},
                                  {"classes", model["vocab_size"]}};
-  // For an adapter, these are not the folder itself.
-  const Json& init = checkpoint.config["init"];
-  keep_tokenizer(hub::local_path(checkpoint.config["data"]["tokenizer"].string(), hub::Need::Settings),
-                 hub::local_path(init["weights"].string(), hub::Need::Settings), checkpoint.preprocessing);
-  checkpoint.model = read_tensors(hub::local_path(init["weights"].string()));
-  if (init.has("adapter")) {
-    checkpoint.model =
-        with_adapter(checkpoint.model, checkpoint.config, *model_on_meta(checkpoint), /*only_checks=*/false);
-  }
+  take_tokenizer_and_weights(checkpoint);
+  merge_adapter(checkpoint);
   return checkpoint;
 }
 
