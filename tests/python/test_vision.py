@@ -333,7 +333,8 @@ def test_peft_loads_an_adapter_and_so_does_ramet(ramet, tmp_path, model_type):
     ramet("train", "net.json")
     export = ["export", "run", "--format", "peft", "-o", "adapter"]
     if model_type == "resnet":
-        return assert_mentions(ramet(*export, status=2).stderr, "batch norms", "--format hf")
+        assert_mentions(ramet(*export, status=2).stderr, "batch norms", "--format hf")
+        return
     assert "warning" not in ramet(*export).stderr
     names = dict(enumerate(json.loads((tmp_path / "adapter/labels.json").read_text())["id2label"].values()))
     base = AutoModelForImageClassification.from_pretrained(
