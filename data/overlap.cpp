@@ -75,7 +75,10 @@ double chance_of_twin(const Split& data, double trained) {
   constexpr int64_t kMostInputs = 4096;
   constexpr int64_t kMostRead = 1024;
   constexpr int64_t kFewestRead = 256;
-  const Dims shape = data.validation->info().input_shape;
+  const DatasetInfo info = data.validation->info();
+  // Texts have other fields, and are not equal by chance.
+  if (std::ranges::count(info.all_fields(), "inputs", &Field::name) == 0) return 0;
+  const Dims& shape = info.input_shape;
   const int64_t width = shape.product();
   if (width > kMostInputs || shape.size() >= 3) return 0;  // Images are never equal by chance.
 

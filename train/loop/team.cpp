@@ -5,6 +5,7 @@
 #include <ramet/core/processes.h>
 #include <ramet/core/threads.h>
 #include <ramet/train/experiment/gpu_settings.h>
+#include <ramet/train/experiment/weights.h>
 #include <ramet/train/loop/team.h>
 #include <ramet/train/run/loading.h>
 
@@ -273,13 +274,20 @@ Evaluation evaluate(const Experiment& experiment, const Checkpoint& checkpoint) 
   const auto load = [](const Json& cause, nn::Module& module, const NamedTensors& state) {
     blame(cause, [&] { load_in_pieces(module, state); }, "with this data and config, ");
   };
-  const TeamSetup setup{
-      .load_weights = [&](nn::Module& model) { load(config["model"], model, checkpoint.weights(config)); },
-      .load_task_modules =
-          [&](const RunModules& modules) {
-            RunModules saved = modules.saved_members();
-            load(config["task"], saved, checkpoint.task);
-          }};
+  const TeamSetup setup{.load_weights =
+                            [&](nn::Module& model) {
+                              if (config.has("lora"))
+                                return load(config["model"], model, checkpoint.weights(config));
+                              // A model folder's tensors may have the names of other tools.
+                              blame(
+                                  config["model"], [&] { load_weights(model, checkpoint.weights(config)); },
+                                  "with this data and config, ");
+                            },
+                        .load_task_modules =
+                            [&](const RunModules& modules) {
+                              RunModules saved = modules.saved_members();
+                              load(config["task"], saved, checkpoint.task);
+                            }};
   Evaluation evaluation;
   Team::run(experiment, setup, [&](Team& team) { evaluation = *team.evaluate(); });
   return evaluation;

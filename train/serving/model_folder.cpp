@@ -133,6 +133,7 @@ Checkpoint as_text_encoder(const std::filesystem::path& source, Json stated, con
   stated["data"]["type"] = stated["data"]["type"].replaced_by(kTextTable);
   if (classifies) stated["data"].set("target", "label");
   Checkpoint checkpoint{.config = resolve_config(stated, assignments), .data = Json::Object()};
+  checkpoint.config["data"].erase("validation");  // The weights were never validated on it.
   std::optional<data::TextTargetEncoding> targets;
   if (checkpoint.config["data"].has("target")) {
     take_labels(source, checkpoint);
