@@ -2,6 +2,7 @@
 
 That machine needs a C++ compiler, the CUDA Toolkit, cuDNN, CMake, Ninja and Python. Unpack the bundle there
 and run scripts/gpu_check.py, which expands the rest with Python's `lzma`. `make gpu-bundle` calls this.
+With --built, the bundle also has the compiled programs, and the machine needs only Python and NVIDIA's libraries.
 """
 
 import argparse
@@ -25,8 +26,11 @@ DATA = ROOT / "datasets" / "fashion-mnist"
 # An upload of 64 MiB must have room for the working tree too.
 LIMIT_MIB = 60
 LIBRARIES = "libraries.tar.xz"
-# Tools that the machine has, and what only MPI, the simulator and the op benchmarks need.
-LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libboost-devel", "benchmark"}
+PROGRAMS = "programs.tar.xz"
+SUITES = "suites.json"
+LIST_SUITES = ["-L", "^gpu$", "--show-only=json-v1"]
+# Tools that the machine has, and what only MPI, downloads, the simulator and the op benchmarks need.
+LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libcurl", "openssl", "libboost-devel", "benchmark"}
 UNNEEDED_FILE = re.compile(r"share/(doc|man|info|locale)/|lib/pkgconfig/")
 # The first filter makes the calls in x86 code repeat.
 CODE_FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]
@@ -96,7 +100,23 @@ def pack_libraries(packages: list[Package], prefix: Path, cache: Path) -> Path:
     return path
 
 
-def unpack_libraries(path: Path, prefix: Path) -> None:
+def pack_programs(build: Path, ctest: Path) -> Path:
+    """The product and the GPU's suites, with ctest's list of those, in which paths start at `build`."""
+    command = [str(ctest), "--test-dir", str(build), *LIST_SUITES]
+    listing = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    suites = json.loads(listing.replace(f"{build}/", ""))["tests"]
+    if not suites or not all("command" in suite for suite in suites):
+        sys.exit(f"error: {build} lacks the GPU's suites; build ramet_gpu_tests with RAMET_TEST_ON_GPU=ON")
+    (build / SUITES).write_text(json.dumps({"tests": suites}), encoding="utf-8")
+    names = {SUITES, "bin/ramet", *(suite["command"][0] for suite in suites)}
+    names |= {f"lib/{path.name}" for path in build.glob("lib/*.so*")}
+    with tarfile.open(build / PROGRAMS, "w:xz", preset=1) as archive:
+        for name in sorted(names):
+            add_file(archive, build, name)
+    return build / PROGRAMS
+
+
+def unpack(path: Path, prefix: Path) -> None:
     partial = prefix.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     with tarfile.open(path) as archive:
@@ -152,6 +172,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path, help="the .tar file to write")
     parser.add_argument("--data", type=Path, default=DATA)
+    parser.add_argument("--built", type=Path, help="a build folder whose programs the machine is to run")
     arguments = parser.parse_args()
 
     data = sorted(arguments.data.glob("*-ubyte.gz"))
@@ -162,6 +183,8 @@ def main() -> None:
 
     contents = {name: ROOT / name for name in source_files()}
     contents |= {f"datasets/fashion-mnist/{path.stem}.xz": pack_data(path, ROOT / "build") for path in data}
+    if arguments.built:
+        contents[PROGRAMS] = pack_programs(arguments.built.resolve(), prefix / "bin" / "ctest")
     write_bundle(arguments.output, contents | {LIBRARIES: libraries})
 
 

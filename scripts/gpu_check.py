@@ -13,13 +13,14 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gpu_bundle import DATA, LIBRARIES, ROOT, unpack_data, unpack_libraries
+from gpu_bundle import DATA, LIBRARIES, LIST_SUITES, PROGRAMS, ROOT, SUITES, unpack, unpack_data
 from stage import (
     FAILED,
     NO_TIME,
@@ -37,7 +38,9 @@ from suite import SUITE_SECONDS, Suite
 # A command of ten minutes has time left to unpack the bundle, and to end what hangs.
 DEADLINE_SECONDS = 570
 PREFIX = ROOT / ".env" / "build"
-BUILD = ROOT / "build-gpu"
+HAS_PROGRAMS = (ROOT / PROGRAMS).exists()
+BUILD = ROOT / ("programs" if HAS_PROGRAMS else "build-gpu")
+LOGS = ROOT / "build-gpu" / "logs"
 RAMET = BUILD / "bin" / "ramet"
 FASHION_CNN = ROOT / "configs" / "fashion-cnn.json"
 # Smooth networks under SGD, in which rounding does not grow.
@@ -68,9 +71,19 @@ class GpuCheck:
         self.is_configured = False
         self.built: dict[str, bool] = {}
 
+    def unpack_programs(self) -> str:
+        """They were linked to the folders of another machine."""
+        for archive, folder in ((LIBRARIES, PREFIX), (PROGRAMS, BUILD)):
+            if not folder.exists():
+                unpack(ROOT / archive, folder)
+        wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib")
+        folders = [BUILD / "lib", PREFIX / "lib", *wheels, os.environ.get("LD_LIBRARY_PATH", "/usr/local/cuda/lib64")]
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, folders))
+        return ""
+
     def configure(self) -> None:
         if not PREFIX.exists():
-            unpack_libraries(ROOT / LIBRARIES, PREFIX)
+            unpack(ROOT / LIBRARIES, PREFIX)
         settings = [
             f"CMAKE_PREFIX_PATH={PREFIX}",
             "CMAKE_DISABLE_FIND_PACKAGE_MPI=ON",
@@ -91,6 +104,8 @@ class GpuCheck:
 
     def build(self, target: str) -> bool:
         """Once in a run. The test suites wait until a stage needs them, since they take the longest."""
+        if HAS_PROGRAMS and not self.built:
+            self.built = dict.fromkeys((PRODUCT, TESTS), self.stage.check("unpack", self.unpack_programs))
         if target not in self.built:
             self.built[target] = self.stage.check(f"compile {target}", self.compile, target)
         return self.built[target]
@@ -110,8 +125,11 @@ class GpuCheck:
 
     def suites(self) -> dict[str, Suite]:
         self.build(TESTS)
-        listing = self.stage.run("ctest", "--test-dir", BUILD, "-L", "^gpu$", "--show-only=json-v1")
-        return {test["name"]: Suite.from_ctest(test) for test in json.loads(listing)["tests"]}
+        if HAS_PROGRAMS:
+            listing = (BUILD / SUITES).read_text(encoding="utf-8")
+        else:
+            listing = self.stage.run("ctest", "--test-dir", BUILD, *LIST_SUITES)
+        return {test["name"]: Suite.from_ctest(test, BUILD) for test in json.loads(listing)["tests"]}
 
     def patience(self, seconds: float) -> float:
         """When to take a command for hung. The simulator is slow, and there only the deadline ends one."""
@@ -358,7 +376,7 @@ def main() -> int:
         help=f"{', '.join(STAGES)} or all; by default those before bench",
     )
     parser.add_argument("--deadline", type=float, default=DEADLINE_SECONDS, help="seconds for the whole run")
-    parser.add_argument("--logs", type=Path, default=BUILD / "logs", help="the folder for STAGE.log")
+    parser.add_argument("--logs", type=Path, default=LOGS, help="the folder for STAGE.log")
     parser.add_argument("--jobs", type=int, help="how many compilers to run at once")
     parser.add_argument("-D", dest="define", action="append", default=[], help="a CMake setting")
     parser.add_argument("--workloads", nargs="+", default=WORKLOADS, help="for the bench stage")

@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from stage import CheckError, DeadlineError, Stage
@@ -18,11 +19,12 @@ class Suite:
     variables: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def from_ctest(cls, test: dict[str, Any]) -> Self:
+    def from_ctest(cls, test: dict[str, Any], build: Path) -> Self:
         """A suite that failed to build has no command, and then fails as a missing program."""
         properties = {each["name"]: each["value"] for each in test.get("properties", [])}
         variables = dict(each.split("=", 1) for each in properties.get("ENVIRONMENT", []))
-        return cls(test["name"], test.get("command", [test["name"]]), variables)
+        program, *arguments = test.get("command", [test["name"]])
+        return cls(test["name"], [str(build / program), *arguments], variables)
 
     def check(self, stage: Stage, seconds: float = SUITE_SECONDS) -> None:
         """After a fault, a GPU fails every later call of its process. So what fails is run again alone."""

@@ -79,7 +79,7 @@ def test_the_bundle_unpacks_without_programs_or_debugging_information(tmp_path, 
     gpu_bundle.pack_data(tmp_path / "a-ubyte.gz", tmp_path).rename(tmp_path / "there/a-ubyte.xz")
 
     monkeypatch.setenv("PATH", "")
-    gpu_bundle.unpack_libraries(libraries, tmp_path / "there/build")
+    gpu_bundle.unpack(libraries, tmp_path / "there/build")
     gpu_bundle.unpack_data(tmp_path / "there")
     assert gzip.decompress((tmp_path / "there/a-ubyte.gz").read_bytes()) == b"pixels"
     assert subprocess.run([tmp_path / "there/build/bin/tool"]).returncode == 7
@@ -114,7 +114,7 @@ def test_what_fails_in_a_suite_is_rerun_alone(tmp_path):
     stage = Stage("demo", tmp_path / "log", 600)
     variables = [{"name": "ENVIRONMENT", "value": ["CRASHING=Crashes"]}]
     command = [sys.executable, "-S", "-c", STICKY_SUITE]
-    Suite.from_ctest({"name": "gpu.demo", "command": command, "properties": variables}).check(stage)
+    Suite.from_ctest({"name": "gpu.demo", "command": command, "properties": variables}, Path()).check(stage)
     assert [each.verdict for each in stage.outcomes] == ["FAILED", "FAILED"]
     assert stage.outcomes[1].detail == "2 pass alone, 2 fail: Gpu.Faults Gpu.Crashes"
 
