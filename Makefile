@@ -88,7 +88,7 @@ env-build:
 
 env-bench:
 	@scripts/environment.sh bench/environment.yml .env/bench
-	.env/bench/bin/python -m pip install --quiet --upgrade --root-user-action ignore torch numpy
+	.env/bench/bin/python -m pip install --quiet --upgrade --root-user-action ignore torch numpy transformers peft
 
 env-judges:
 	@scripts/environment.sh tests/environment.yml .env/judges

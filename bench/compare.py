@@ -6,22 +6,49 @@ otherwise idle. Each round is saved at once, and `report.py` makes the table and
 """
 
 import argparse
+import json
 import os
 import re
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import report
 import results
-from programs import BENCH, RAMET, WORKLOADS, ProgramError, Server, run
+import speeches
+from programs import BENCH, FINE_TUNING, RAMET, WORKLOADS, ProgramError, Server, run
 from results import CPU_WORKLOADS, GPU_WORKLOADS, PEERS, Case
 
 PRECISIONS = ["fp32", "bf16"]
 # Ramet heeds the first. The others are for PyTorch's own kernels and its BLAS.
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 # PyTorch's bf16 takes this long on a processor without the instructions. Such a peer gets only one round.
-SLOW_STEP_MS = 10_000
+SLOW_STEP_MS = 15_000
+# The first epochs on a GPU compile kernels, so a turn takes the median of several.
+EPOCHS_ON_GPU = 9
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How both sides run a case."""
+
+    config: Path
+    peer_script: str
+    peers: tuple[str, ...]
+    turn: dict[str, float]  # Its length, as an option of `ramet bench` and as an argument of the peer's turn.
+    settings: tuple[str, ...] = ()
+
+
+def trial_of(case: Case, args: argparse.Namespace) -> Trial:
+    if case.workload in WORKLOADS:
+        peers = PEERS[:1] if args.eager_only else PEERS
+        return Trial(WORKLOADS[case.workload], "peer.py", peers, {"seconds": args.seconds})
+    config = FINE_TUNING[case.workload]
+    narrow_base = case.precision == "bf16" and "lora" in json.loads(config.read_text(encoding="utf-8"))
+    epochs = 1 if case.device == "cpu" else EPOCHS_ON_GPU
+    settings = ("train.frozen_dtype=bfloat16",) if narrow_base else ()
+    return Trial(config, "peer_transformers.py", PEERS[:1], {"epochs": epochs}, settings)
 
 
 def say(case: Case, news: object) -> None:
@@ -61,15 +88,17 @@ class Comparison:
 
     def start_peers(self, case: Case) -> dict[str, Server]:
         peers = {}
-        for name in PEERS[:1] if self.args.eager_only else PEERS:
+        trial = trial_of(case, self.args)
+        for name in trial.peers:
             options = ["--precision", case.precision, *(["--compile"] if name == "compiled" else [])]
-            peers[name] = self.start_server("peer.py", WORKLOADS[case.workload], *options)
+            peers[name] = self.start_server(trial.peer_script, trial.config, *options)
             peers[name].send("prepare")
         say(case, "starting PyTorch")
         return peers
 
     def await_peers(self, case: Case, peers: dict[str, Server]) -> None:
-        case.gflop = self.floor.ask("count", workload=str(WORKLOADS[case.workload]))["gflop"]
+        if case.workload in WORKLOADS:
+            case.gflop = self.floor.ask("count", workload=str(WORKLOADS[case.workload]))["gflop"]
         for name, peer in list(peers.items()):
             try:
                 peer.receive()
@@ -81,13 +110,23 @@ class Comparison:
         args = self.args
         peak = self.floor.ask("peak", precision=case.precision)["gflop_per_s"]
         case.peak_gflop_per_s = max(case.peak_gflop_per_s, peak)
-        ours = [args.ramet, "bench", WORKLOADS[case.workload], "--json", "--devices", args.device]
-        ours += ["--threads", args.threads, "--seconds", args.seconds]
-        ours += ["--set", f"train.precision={case.precision}"]
+        trial = trial_of(case, args)
+        ours = [
+            args.ramet,
+            "bench",
+            trial.config,
+            "--json",
+            "--devices",
+            args.device,
+            "--threads",
+            args.threads,
+        ]
+        ours += [f"--{unit}={length}" for unit, length in trial.turn.items()]
+        ours += [f"--set={each}" for each in (f"train.precision={case.precision}", *trial.settings)]
         times = []
         for name in ["ramet", *peers]:
             try:
-                turn = run(ours) if name == "ramet" else peers[name].ask("turn", seconds=args.seconds)
+                turn = run(ours) if name == "ramet" else peers[name].ask("turn", **trial.turn)
             except ProgramError as error:
                 self.fail(case, error)
                 peers.pop(name, None)
@@ -115,7 +154,9 @@ def parse_arguments() -> argparse.Namespace:
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description=__doc__)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="by default, those for the device")
+    choice.add_argument(
+        "--workloads", nargs="+", choices=WORKLOADS | FINE_TUNING, help="by default, those for the device"
+    )
     choice.add_argument("--odd", action="store_true", help="the workloads with odd sizes")
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, help="by default both; on a GPU, bf16")
     parser.add_argument("--avx2", action="store_true", help="limit both sides to AVX2, by default in fp32")
@@ -147,6 +188,8 @@ def main() -> int:
         os.environ.update(AVX2_ONLY)
     cases: list[Case] = []
     try:
+        if FINE_TUNING.keys() & args.workloads:
+            speeches.write_data()
         with ExitStack() as servers:
             comparison = Comparison(args, servers)
             cases = comparison.cases()

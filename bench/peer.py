@@ -8,7 +8,6 @@ to CUDA graphs.
 import argparse
 import itertools
 import json
-import resource
 import statistics
 import time
 from collections.abc import Callable
@@ -19,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from peer_models import build_model, random_batch
-from serving import configure, seconds_per_call, serve
+from serving import configure, memory_report, peak_resident_mb, seconds_per_call, serve
 
 BATCHES = 8
 WARM_UP_STEPS = 3
@@ -54,10 +53,6 @@ def make_step(
     return step
 
 
-def peak_resident_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
 class Peer:
     def __init__(self, args: argparse.Namespace) -> None:
         self.library_mb = peak_resident_mb()
@@ -85,16 +80,11 @@ class Peer:
             laps.append(seconds_per_call(self.step, steps_per_lap, self.device))
         # The first laps are the warm-up, as far as they can be spared.
         laps = laps[min(WARM_UP_STEPS, len(laps) // 3) :]
-        report = {
+        return {
             "step_ms": 1e3 * statistics.median(laps),
             "steps": len(laps) * steps_per_lap,
-            "peak_memory_mb": peak_resident_mb(),
-            "library_memory_mb": self.library_mb,
+            **memory_report(self.device, self.library_mb),
         }
-        if self.on_gpu:
-            report["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(self.device) / 2**20
-            torch.cuda.empty_cache()  # The others need the memory for their turns.
-        return report
 
 
 def main() -> None:

@@ -12,6 +12,7 @@ from typing import Any
 BENCH = Path(__file__).resolve().parent
 RAMET = BENCH.parent / "build" / "bin" / "ramet"
 WORKLOADS = {path.stem: path for path in sorted((BENCH / "workloads").glob("*.json"))}
+FINE_TUNING = {path.stem: path for path in sorted((BENCH / "fine-tuning").glob("*.json"))}
 # These hold OpenBLAS to kernels for another processor, which would handicap PyTorch.
 HANDICAPS = {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}
 

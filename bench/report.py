@@ -34,7 +34,7 @@ def cells(case: Case) -> list[str]:
         case.precision,
         *(rounded(case.step_ms(name)) if name in case.rounds else "not run" for name in ("ramet", *PEERS)),
         rounded(case.ratio),
-        f"{case.share_of_peak:.0%}",
+        f"{case.share_of_peak:.0%}" if case.gflop else "not counted",
         f"{case.memory_mb('ramet'):,.0f}",
         f"{min(map(case.memory_mb, case.peers)):,.0f}",
     ]
@@ -45,7 +45,11 @@ def notes(cases: list[Case]) -> Iterator[str]:
         alike = [case for case in cases if case.precision == precision]
         peaks = ", ".join(f"`{case.workload}` {case.peak_gflop_per_s:,.0f}" for case in alike)
         yield f"The peak in {precision}, in GFLOP/s, as measured between the rounds: {peaks}."
-    yield "GFLOP in a step: " + ", ".join({f"`{c.workload}` {rounded(c.gflop)}": 0 for c in cases}) + "."
+    yield (
+        "GFLOP in a step: "
+        + ", ".join({f"`{c.workload}` {rounded(c.gflop)}": 0 for c in cases if c.gflop})
+        + "."
+    )
     if cases[0].device == "cpu":
         library = min(case.median(name, "library_memory_mb") for case in cases for name in case.peers)
         yield f"PyTorch takes {library:,.0f} MB once it is imported."

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from programs import Report
 
-CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "gpt-mini", "gpt2")
+CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "gpt-mini", "gpt2", "smollm-lora")
 # The one that needs the most memory is last, and so has the GPU to itself.
-GPU_WORKLOADS = ("cnn", "gpt-mini", "resnet50-gpu", "gpt2-gpu")
+GPU_WORKLOADS = ("cnn", "gpt-mini", "smollm-lora", "resnet50-gpu", "gpt2-gpu")
 PEERS = ("eager", "compiled")
 
 
@@ -28,7 +28,7 @@ class Case:
     avx2_only: bool
     processor: str
     pytorch: str
-    gflop: float = 0
+    gflop: float = 0  # Not counted where the steps differ in size.
     peak_gflop_per_s: float = 0
     # For "ramet" and each of PEERS, a report for each round.
     rounds: dict[str, list[Report]] = field(default_factory=dict)

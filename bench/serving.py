@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import resource
 import signal
 import sys
 import time
@@ -32,6 +33,19 @@ def seconds_per_call(work: Callable[[], object], calls: int, device: torch.devic
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return (time.perf_counter() - start) / calls
+
+
+def peak_resident_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def memory_report(device: torch.device, library_mb: float) -> dict[str, float]:
+    """It ends a turn."""
+    report = {"peak_memory_mb": peak_resident_mb(), "library_memory_mb": library_mb}
+    if device.type == "cuda":
+        report["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 2**20
+        torch.cuda.empty_cache()  # The others need the memory for their turns.
+    return report
 
 
 def serve(*handlers: Callable[..., dict[str, Any]]) -> None:

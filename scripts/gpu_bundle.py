@@ -44,6 +44,8 @@ def needed_packages(environment_file: Path, prefix: Path) -> list[Package]:
     installed = {record["name"]: record for record in records}
     listed = environment_file.read_text(encoding="utf-8").partition("dependencies:")[2]
     pending = sorted(set(re.findall(r"^\s*- ([\w.-]+)", listed, re.MULTILINE)) - LEFT_OUT)
+    # Where another package has brought it along, CMake links it in place of the C library's iconv.
+    pending += installed.keys() & {"libiconv"}
     needed: dict[str, Package] = {}
     while pending:
         name = pending.pop()

@@ -54,22 +54,27 @@ class Bench final : public Command {
   std::string summary() const override { return "Time the training step of a config"; }
   std::string example() const override { return "net.json --set train.precision=bf16 --profile"; }
   Arguments arguments() override {
-    return overrides_.after({config_argument(config_),
-                             {"--seconds", &seconds_, "How long; by default 4", "S"},
-                             {"--profile", &profile_, "Also show the time of each op, layer and kernel"},
-                             {"--trace", &trace_, "Profile, and write a trace that Perfetto opens", "FILE"}});
+    return overrides_.after(
+        {config_argument(config_),
+         {"--seconds", &seconds_, "How long; by default 4", "S"},
+         {"--epochs", &epochs_, "Time whole epochs instead, for steps that differ in size", "N"},
+         {"--profile", &profile_, "Also show the time of each op, layer and kernel"},
+         {"--trace", &trace_, "Profile, and write a trace that Perfetto opens", "FILE"}});
   }
 
   Result run() override {
     if (!std::isfinite(seconds_) || seconds_ < 0)
       fail<InputError>("--seconds: expected 0 or more, found {}", seconds_);
+    if (epochs_ && *epochs_ < 1) fail<InputError>("--epochs: expected 1 or more, found {}", *epochs_);
     return in_every_process([this] {
       train::Experiment experiment(train::load_config(config_, overrides_.apply()));
       train::fit_accumulation(experiment);
       std::optional<io::AtomicFile> trace;
       if (trace_ && processes::rank() == 0) trace.emplace(*trace_);  // A bad path shows before the wait.
-      const train::StepTimes times = train::time_steps(
-          experiment, {.seconds = seconds_, .profile = profile_ || trace_, .trace = trace_.has_value()});
+      const train::StepTimes times = train::time_steps(experiment, {.seconds = seconds_,
+                                                                    .epochs = epochs_.value_or(0),
+                                                                    .profile = profile_ || trace_,
+                                                                    .trace = trace_.has_value()});
       if (trace) {
         trace->write(times.trace);
         trace->commit();
@@ -81,6 +86,7 @@ class Bench final : public Command {
  private:
   std::string config_;
   double seconds_ = 4;
+  std::optional<int64_t> epochs_;
   bool profile_ = false;
   std::optional<std::string> trace_;
   Overrides overrides_;

@@ -162,6 +162,12 @@ def test_bench_writes_nothing(ramet, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+def test_bench_times_whole_epochs(ramet):
+    options = [ROOT / "bench" / "workloads" / "mlp.json", "--set", "data.samples=150"]
+    assert ramet.json("bench", *options, "--epochs", 2)["steps"] == 2 * 3
+    assert "--epochs: expected 1 or more" in ramet("bench", *options, "--epochs", 0, status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("name", "parameters"), [("fashion-cnn", 421738), ("fashion-mlp", 235146), ("fashion-resnet", 11172810)]
 )

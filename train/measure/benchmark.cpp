@@ -35,10 +35,11 @@ int64_t peak_resident_bytes() {
   return kilobytes * 1024;
 }
 
-StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
+StepTimes time_team(Team& team, const Experiment& experiment, const TimingOptions& options) {
   const Device device = team.device();
   // In training the host runs ahead of a GPU, so waiting for it after every step would overstate the time.
-  const int64_t steps_per_lap = device.is_cuda() ? kStepsPerLapOnGpu : 1;
+  int64_t steps_per_lap = device.is_cuda() ? kStepsPerLapOnGpu : 1;
+  if (options.epochs > 0) steps_per_lap = experiment.steps_per_epoch();
   const auto lap = [&](int64_t steps) {
     const Clock::time_point start = Clock::now();
     for (int64_t step = 0; step < steps; ++step) team.train_step();
@@ -46,11 +47,12 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
     return seconds_since(start);
   };
 
-  lap(kWarmUpSteps);
+  if (options.epochs == 0) lap(kWarmUpSteps);
   const int64_t replays_before = team.first().graph_replays();
   std::vector<double> times;
   double total = 0;
-  while (total < seconds || times.size() < kFewestLaps) {
+  while (options.epochs > 0 ? std::ssize(times) < options.epochs
+                            : total < options.seconds || times.size() < kFewestLaps) {
     const double time = lap(steps_per_lap);
     total += time;
     times.push_back(time / static_cast<double>(steps_per_lap));
@@ -67,7 +69,7 @@ StepTimes time_team(Team& team, double seconds, int64_t batch_size) {
                    .fastest_ms = 1e3 * times.front(),
                    .steps = steps,
                    .graph_replays = team.first().graph_replays() - replays_before,
-                   .samples_per_second = static_cast<double>(batch_size) / median,
+                   .samples_per_second = static_cast<double>(experiment.example_batch().size()) / median,
                    .peak_memory_bytes = peak_resident_bytes(),
                    .placement = team.placement()};
   if (device.is_cuda()) result.peak_gpu_bytes = memory_stats(device).peak_allocated_bytes;
@@ -102,7 +104,7 @@ StepTimes time_steps(const Experiment& experiment, const TimingOptions& options)
   require_room_for_steps(experiment.config()["model"], footprint.peak_bytes, experiment.devices());
   StepTimes times;
   Team::run(experiment, fresh_setup(experiment), [&](Team& team) {
-    times = time_team(team, options.seconds, experiment.example_batch().size());
+    times = time_team(team, experiment, options);
     if (options.profile) add_profile(times, team, options);
   });
   return times;

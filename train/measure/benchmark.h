@@ -7,6 +7,8 @@ namespace ramet::train {
 
 struct TimingOptions {
   double seconds = 0;
+  /// If not 0, this many whole epochs are timed in place of `seconds`, from the first step on.
+  int64_t epochs = 0;
   bool profile = false;  ///< Afterwards takes further steps, and records those of the first replica.
   bool trace = false;    ///< Also keeps their events.
 };
