@@ -45,11 +45,8 @@ def notes(cases: list[Case]) -> Iterator[str]:
         alike = [case for case in cases if case.precision == precision]
         peaks = ", ".join(f"`{case.workload}` {case.peak_gflop_per_s:,.0f}" for case in alike)
         yield f"The peak in {precision}, in GFLOP/s, as measured between the rounds: {peaks}."
-    yield (
-        "GFLOP in a step: "
-        + ", ".join({f"`{c.workload}` {rounded(c.gflop)}": 0 for c in cases if c.gflop})
-        + "."
-    )
+    if counts := {f"`{case.workload}` {rounded(case.gflop)}": 0 for case in cases if case.gflop}:
+        yield f"GFLOP in a step: {', '.join(counts)}."
     if cases[0].device == "cpu":
         library = min(case.median(name, "library_memory_mb") for case in cases for name in case.peers)
         yield f"PyTorch takes {library:,.0f} MB once it is imported."
