@@ -1,6 +1,7 @@
 """Runs clang-tidy, and skips a source that has passed before with the same content and settings.
 
 A pass is an empty file in the user's cache, named by a hash that does not depend on where the checkout is.
+Most of a check goes into the headers, so sources are read in batches, and alone only if their batch fails.
 """
 
 import contextlib
@@ -21,6 +22,15 @@ OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
+FILE_NAMES = re.compile(r" -o .*")
+BATCH_SIZE = 12
+ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
+# Each declaration starts in the first column. Names in capitals are macros, and aliases may repeat.
+DECLARED_NAME = re.compile(
+    r"^(?!namespace|using [\w: ]+;)(?=\w).*?\b(?![A-Z_]+\()(\w+)(?:\(|\[|;|\{| =| \{| : | final)",
+    re.MULTILINE,
+)
+CHANGES_LATER_CODE = re.compile(r"^(#\s*(define|undef)|int main\()", re.MULTILINE)
 
 
 @functools.cache
@@ -50,6 +60,38 @@ class Source:
                     found.add(header)
                     pending.append(header)
         return found
+
+    @functools.cached_property
+    def text(self) -> str:
+        return self.path.read_text(encoding="utf-8")
+
+    @functools.cached_property
+    def private_names(self) -> set[str]:
+        return set(DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(self.text))))
+
+    @functools.cached_property
+    def kind(self) -> object:
+        """Only sources of one kind can share a batch. fmt's ranges take the formatter away from `Dims`."""
+        if CHANGES_LATER_CODE.search(self.text):
+            return self.path
+        return FILE_NAMES.sub("", self.command), any(
+            "fmt/ranges.h" in included_names(file) for file in self.files
+        )
+
+    def suits(self, other: "Source") -> bool:
+        """A guess: a clash that it misses costs only time."""
+        return self.kind == other.kind and self.private_names.isdisjoint(other.private_names)
+
+
+def in_batches(sources: list[Source]) -> list[list[Source]]:
+    batches: list[list[Source]] = []
+    for source in sources:
+        open_batches = (batch for batch in batches if len(batch) < BATCH_SIZE)
+        if batch := next((batch for batch in open_batches if all(map(source.suits, batch))), None):
+            batch.append(source)
+        else:
+            batches.append([source])
+    return batches
 
 
 def version_of(program: str | Path) -> str:
@@ -108,12 +150,19 @@ class Tidy:
             f"clang-tidy: {len(sources)} files, {len(sources) - len(pending)} of them unchanged", flush=True
         )
         with ThreadPoolExecutor(jobs) as pool:
-            results = list(pool.map(lambda source: self.run(source, passes[source]), pending))
+            results = list(pool.map(lambda batch: self.run(batch, passes), in_batches(pending)))
         return all(results) and not unreached
 
-    def run(self, source: Source, record: Path) -> bool:
-        command = [str(self.program), "-p", str(self.database_folder), *OPTIONS, str(source.path)]
+    def run(self, batch: list[Source], passes: dict[Source, Path]) -> bool:
+        *others, main = batch
+        command = [str(self.program), "-p", str(self.database_folder), *OPTIONS, str(main.path)]
+        command += [f"--extra-arg=--include={source.path}" for source in others]
         result = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
+        if result.returncode != 0 and others:
+            named = [source for source in batch if f"{source.path}:" in result.stdout] or batch
+            rest = [source for source in batch if source not in named]
+            parts = [*([source] for source in named), *([rest] if rest else [])]
+            return sum(not self.run(part, passes) for part in parts) == 0
         if result.returncode != 0:
             # Headers are reached through the links under build/include; show the files themselves.
             report = re.sub(r"/build/include/\w+/ramet/", "/", result.stdout or result.stderr)
@@ -121,5 +170,6 @@ class Tidy:
             return False
         with contextlib.suppress(OSError):  # Without a cache, linting is only slower.
             self.cache.mkdir(parents=True, exist_ok=True)
-            record.touch()
+            for source in batch:
+                passes[source].touch()
         return True
