@@ -72,7 +72,7 @@ package: all ## Pack that tree as build/ramet-VERSION-linux-ARCH.tar.gz, which w
 
 gpu-bundle: env-build ## Pack build/ramet-gpu.tar, for the GPU check on an offline machine
 	scripts/fashion-mnist.sh datasets/fashion-mnist
-	python3 scripts/gpu_bundle.py build/ramet-gpu.tar
+	python3 scripts/gpu_bundle.py build/ramet-gpu.tar $(ARGS)
 
 clean: ## Remove build/; environments, data and runs stay
 	rm -rf build

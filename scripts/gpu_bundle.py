@@ -2,7 +2,7 @@
 
 That machine needs a C++ compiler, the CUDA Toolkit, cuDNN, CMake, Ninja and Python. Unpack the bundle there
 and run scripts/gpu_check.py, which expands the rest with Python's `lzma`. `make gpu-bundle` calls this.
-With --built, the bundle also has the compiled programs, and the machine needs only Python and NVIDIA's libraries.
+With --built, it also has the compiled programs, and the machine needs only Python and NVIDIA's libraries.
 """
 
 import argparse

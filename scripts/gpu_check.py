@@ -38,6 +38,7 @@ from suite import SUITE_SECONDS, Suite
 # A command of ten minutes has time left to unpack the bundle, and to end what hangs.
 DEADLINE_SECONDS = 570
 PREFIX = ROOT / ".env" / "build"
+TOOLKIT = Path("/usr/local/cuda")
 HAS_PROGRAMS = (ROOT / PROGRAMS).exists()
 BUILD = ROOT / ("programs" if HAS_PROGRAMS else "build-gpu")
 LOGS = ROOT / "build-gpu" / "logs"
@@ -77,7 +78,12 @@ class GpuCheck:
             if not folder.exists():
                 unpack(ROOT / archive, folder)
         wheels = Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib")
-        folders = [BUILD / "lib", PREFIX / "lib", *wheels, os.environ.get("LD_LIBRARY_PATH", "/usr/local/cuda/lib64")]
+        folders = [
+            BUILD / "lib",
+            PREFIX / "lib",
+            *wheels,
+            os.environ.get("LD_LIBRARY_PATH", TOOLKIT / "lib64"),
+        ]
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(map(str, folders))
         return ""
 
@@ -386,7 +392,7 @@ def main() -> int:
 
     deadline = time.monotonic() + options.deadline
     end_at_signals()
-    os.environ["PATH"] = os.pathsep.join([str(PREFIX / "bin"), os.environ["PATH"], "/usr/local/cuda/bin"])
+    os.environ["PATH"] = os.pathsep.join([str(PREFIX / "bin"), os.environ["PATH"], str(TOOLKIT / "bin")])
     options.logs.mkdir(parents=True, exist_ok=True)
     outcomes: list[Outcome] = []
     with tempfile.TemporaryDirectory() as scratch:
