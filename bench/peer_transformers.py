@@ -1,7 +1,7 @@
 """Times epochs of a fine-tuning workload in Transformers and PEFT, whenever `compare.py` gives it a turn.
 
-It gets what makes it fastest: batches of like length, which have little padding and already lie in the device's
-memory, fused AdamW, and in `bf16` a frozen base in bfloat16.
+It gets what makes it fastest: batches of like length, which have little padding and already lie in the
+device's memory, fused AdamW, and in `bf16` a frozen base in bfloat16.
 """
 
 import argparse

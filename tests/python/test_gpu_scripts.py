@@ -114,7 +114,7 @@ def test_what_fails_in_a_suite_is_rerun_alone(tmp_path):
     stage = Stage("demo", tmp_path / "log", 600)
     variables = [{"name": "ENVIRONMENT", "value": ["CRASHING=Crashes"]}]
     command = [sys.executable, "-S", "-c", STICKY_SUITE]
-    Suite.from_ctest({"name": "gpu.demo", "command": command, "properties": variables}, Path()).check(stage)
+    Suite.from_ctest({"name": "gpu.demo", "command": command, "properties": variables}, tmp_path).check(stage)
     assert [each.verdict for each in stage.outcomes] == ["FAILED", "FAILED"]
     assert stage.outcomes[1].detail == "2 pass alone, 2 fail: Gpu.Faults Gpu.Crashes"
 
