@@ -25,6 +25,7 @@ ramet_add_layer(train
     loop/replica_step.cpp loop/replica_validation.cpp loop/step_graph.cpp loop/task_checks.cpp loop/team.cpp
     loop/trainer.cpp loop/update_group.cpp
     loop/heaviest_batch.cpp
+    loop/replica_gathering.cpp
     measure/benchmark.cpp measure/profile.cpp
     measure/device_check/device_check.cpp measure/device_check/ops.cpp measure/device_check/training.cpp
     measure/device_check/transfers.cpp

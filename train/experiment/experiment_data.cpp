@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <ramet/train/experiment/earlier_runs.h>
 #include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/gathering_task.h>
 #include <ramet/train/experiment/resume.h>
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/run/sample_record.h>
@@ -113,11 +114,12 @@ Json Experiment::describe_data() const {
 }
 
 data::Sampler Experiment::sampler(const data::Dataset& dataset, bool shuffle) const {
+  const bool compares_samples = dynamic_cast<const GatheringTask*>(task_.get()) != nullptr;
   return {dataset.size(),
           {.batch_size = batch_size(),
            .shuffle = shuffle,
            .seed = seed(),
-           .join_lone_sample = facts_.needs_two_samples.has_value()}};
+           .join_lone_sample = compares_samples || facts_.needs_two_samples.has_value()}};
 }
 
 data::Sampler Experiment::train_sampler() const {

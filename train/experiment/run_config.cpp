@@ -152,8 +152,9 @@ Options run_options() {
                     "Freezes the model, and trains low-rank updates to its linear layers."}),
       with(Refuse, {"data", one_of(data_types()), kRequired, "What to train and validate on."}),
       with(Refuse, {"task", one_of(task_types()), kUnset,
-                    "How a batch becomes a loss. By default `dpo` for preference pairs, `causal_lm` for a "
-                    "model that predicts tokens, and else `supervised`."}),
+                    "How a batch becomes a loss. By default `dpo` for preference pairs, `contrastive` for "
+                    "texts that are encoded apart, `causal_lm` for a model that predicts tokens, and else "
+                    "`supervised`."}),
       with(Refuse, {"loss", one_of(loss_types()), kUnset,
                     "By default `mse` for real targets, `bce_with_logits` for targets of 0 and 1 with one "
                     "output each, "

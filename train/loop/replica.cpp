@@ -50,6 +50,7 @@ Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modul
       random_sites_(nn::random_sites(model())),
       loss_(experiment.make_loss(device)),
       training_parts_(parts_with(model(), /*training=*/true)),
+      gathering_(dynamic_cast<const GatheringTask*>(&experiment.task())),
       update_groups_(UpdateGroup::all_of(*modules_, experiment.config(), communicator_, partition_.exchange)),
       schedule_(schedule_types().make(experiment.config()["schedule"], experiment.total_steps())),
       meter_(device),

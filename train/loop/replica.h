@@ -3,6 +3,7 @@
 #include <ramet/core/runtime/bf16_weight_cache.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/train/experiment/experiment.h>
+#include <ramet/train/experiment/gathering_task.h>
 #include <ramet/train/loop/moving_average.h>
 #include <ramet/train/loop/step_graph.h>
 #include <ramet/train/loop/task_checks.h>
@@ -69,11 +70,14 @@ class Replica {
   /// One forward and backward of an update.
   struct Pass {
     UpdateGroup& group;
-    const TrainingStep::Objective& objective;
+    const TrainingStep::Objective& objective;  ///< Empty for the model of a `GatheringTask`.
     int64_t batch_size;
     int64_t step;
     uint64_t seed;
   };
+
+  /// It is called once for each of the replica's parts, in their order.
+  using PartObjective = std::function<TaskResult(const Part&)>;
 
   Replica(const Experiment& experiment, std::shared_ptr<RunModules> modules, Device device,
           Communicator* group);
@@ -88,8 +92,13 @@ class Replica {
   // These two run all micro-batches, and return the batch's weight. The second is for virtual replicas.
   Tensor compute_gradients(const Pass& pass, const data::Batch& share);
   Tensor compute_gradients_in_order(const Pass& pass, const data::Batch& share);
+  /// All replicas call it before their first part.
+  PartObjective begin(const Pass& pass, const std::vector<Part>& parts);
   /// Returns the part's loss sum, and adds its scores to `meter`.
-  Tensor forward(const Pass& pass, const Part& part, Meter& meter);
+  Tensor forward(const Pass& pass, const PartObjective& objective, const Part& part, Meter& meter);
+  // These two are for a `GatheringTask`. All replicas call them.
+  PartObjective gather_batch(const Pass& pass, const std::vector<Part>& parts);
+  GatheringTask::Scorer gather_validation(const TaskParts& parts, const NextShare& next_share);
   std::unique_ptr<ValidationTally> score(nn::Module& scored, const NextShare& next_share);
   KeyedRandomGuard::Options random_keys(uint64_t seed, int64_t step, data::Range place) const;
   Tensor batch_weight(const data::Batch& share);
@@ -105,6 +114,7 @@ class Replica {
   RandomSites random_sites_;
   std::unique_ptr<Loss> loss_;
   TaskParts training_parts_;
+  const GatheringTask* gathering_;
   std::vector<std::string> packed_targets_;
   int64_t most_packed_tokens_ = 0;          // In a part, since the last validation.
   std::vector<UpdateGroup> update_groups_;  // The first has the model.

@@ -27,6 +27,7 @@ class Replica::Step final : public TrainingStep {
   const TaskParts& parts() const override { return replica_.training_parts_; }
 
   void update_model() override {
+    if (replica_.gathering_ != nullptr) return run(replica_.update_groups_.front(), {});
     const Task& task = replica_.experiment_.task();
     run(replica_.update_groups_.front(), [&task](const TaskParts& parts, const data::Batch& micro_batch) {
       return task.forward(parts, micro_batch);
@@ -37,6 +38,7 @@ class Replica::Step final : public TrainingStep {
     const auto group = std::ranges::find(replica_.update_groups_, module, &UpdateGroup::name);
     RAMET_CHECK(!module.empty() && group != replica_.update_groups_.end(),
                 "the task updates \"{}\", but has made no such module with an optimizer of its own", module);
+    RAMET_CHECK(objective != nullptr, "the task's update of \"{}\" has no objective", module);
     run(*group, objective);
   }
 
@@ -134,12 +136,13 @@ void Replica::train_step(const data::Batch& share, int64_t batch_size, int64_t s
 Tensor Replica::compute_gradients(const Pass& pass, const data::Batch& share) {
   Tensor weight = batch_weight(share);
   const std::vector<Part> parts = cut(share, pass.batch_size);
+  const PartObjective objective = begin(pass, parts);
   std::optional<Meter> own_meter;
   if (group() != nullptr) own_meter.emplace(device_);
   Tensor scores;
   pass.group.sum_gradients(
       partition_.parts(pass.batch_size), parts.size(), gradient_of_mean(weight), [&](size_t i) {
-        Tensor sum = forward(pass, parts[i], own_meter ? *own_meter : meter_);
+        Tensor sum = forward(pass, objective, parts[i], own_meter ? *own_meter : meter_);
         if (i + 1 < parts.size() || !own_meter) return sum;
         scores = own_meter->flattened();
         if (!partition_.exchange)
@@ -159,6 +162,7 @@ Tensor Replica::compute_gradients_in_order(const Pass& pass, const data::Batch& 
     weights.set(part.number, experiment_.task().weight(training_parts_, part.samples));
   Tensor weight = weights.total("the weight of the batch").to(experiment_.dtype());
 
+  const PartObjective objective = begin(pass, parts);
   const RunModules changing = modules_->part(true, std::not_fn(&RunModules::Member::is_constant));
   BufferMerge buffers(changing, count, communicator_);
   PartSum scores(count, communicator_);
@@ -169,7 +173,7 @@ Tensor Replica::compute_gradients_in_order(const Pass& pass, const data::Batch& 
   };
   pass.group.sum_gradients(count, parts.size(), gradient_of_mean(weight), [&](size_t i) {
     if (i > 0) end_part(parts[i - 1]);
-    Tensor sum = forward(pass, parts[i], own_meter.emplace(device_));
+    Tensor sum = forward(pass, objective, parts[i], own_meter.emplace(device_));
     scores.set(parts[i].number, own_meter->flattened());
     return sum;
   });
@@ -181,11 +185,16 @@ Tensor Replica::compute_gradients_in_order(const Pass& pass, const data::Batch& 
   return weight;
 }
 
-Tensor Replica::forward(const Pass& pass, const Part& part, Meter& meter) {
+Replica::PartObjective Replica::begin(const Pass& pass, const std::vector<Part>& parts) {
+  if (!pass.objective) return gather_batch(pass, parts);
+  return [&](const Part& part) { return pass.objective(training_parts_, part.samples); };
+}
+
+Tensor Replica::forward(const Pass& pass, const PartObjective& objective, const Part& part, Meter& meter) {
   const TaskResult result = [&] {
     const KeyedRandomGuard random(random_keys(pass.seed, pass.step, part.place));
     const AutocastGuard autocast(autocast_);
-    return pass.objective(training_parts_, part.samples);
+    return objective(part);
   }();
   RAMET_CHECK(result.loss_sum.defined() && result.loss_sum.numel() == 1,
               "the task's loss_sum must be one value");

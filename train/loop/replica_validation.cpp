@@ -34,17 +34,23 @@ std::unique_ptr<ValidationTally> Replica::score(nn::Module& scored, const NextSh
   const data::Sampler sampler = experiment_.validation_sampler();
   auto tally =
       std::make_unique<ValidationTally>(experiment_.outputs(), metrics(), sampler.dataset_size(), device_);
+  const GatheringTask::Scorer gathered =
+      gathering_ != nullptr ? gather_validation(parts, next_share) : nullptr;
   data::Loader loader = experiment_.validation_loader(partition_, device_);
   int64_t samples_before = 0;
   for (int64_t step = 0; const std::optional<data::Batch> share = next_share(loader); ++step) {
     for (const auto& [number, place, samples] : cut(*share, sampler.batch_size(step))) {
-      {
+      const int64_t first = samples_before + place.first;
+      if (gathered) {
+        tally->add(gathered({first, place.count}, {samples_before, sampler.batch_size(step)}),
+                   samples.to(device_), first);
+      } else {
         const KeyedRandomGuard random(random_keys(seed_, step, place));
         const AutocastGuard autocast(autocast_);
-        tally->add(task.forward(parts, samples), samples.to(device_), samples_before + place.first);
+        tally->add(task.forward(parts, samples), samples.to(device_), first);
       }
       if (partition_.is_virtual())
-        tally->end_part(task.weight(parts, samples).to(device_), place.count, samples_before + place.first);
+        tally->end_part(task.weight(parts, samples).to(device_), place.count, first);
     }
     if (!partition_.is_virtual()) tally->end_batch(task.weight(parts, *share).to(device_), share->size());
     samples_before += sampler.batch_size(step);

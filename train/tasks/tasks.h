@@ -8,7 +8,8 @@
   X(embed)                      \
   X(causal_lm)                  \
   X(distill)                    \
-  X(dpo)
+  X(dpo)                        \
+  X(contrastive)
 
 namespace ramet::train {
 
