@@ -36,6 +36,8 @@ ramet_add_layer(
           templates/image_data.cpp
           templates/chat.cpp
           templates/classify.cpp
+          templates/embed.cpp
+          templates/text_data.cpp
           templates/pretrained_image.cpp
           text.cpp
   HEADERS run.h

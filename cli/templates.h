@@ -40,5 +40,6 @@ train::Json image_template(const TemplateRequest& request);
 train::Json text_template(const TemplateRequest& request);
 train::Json chat_template(const TemplateRequest& request);
 train::Json classify_template(const TemplateRequest& request);
+train::Json embed_template(const TemplateRequest& request);
 
 }  // namespace ramet::cli

@@ -34,6 +34,7 @@ const std::vector<Template>& templates() {
        classify_template,
        {"--model", "--text", "--target", "--header", "--encoding"},
        {"--data", "--model"}},
+      {{"embed"}, embed_template, {"--model", "--text", "--header", "--encoding"}, {"--data", "--model"}},
   };
   return kAll;
 }

@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/core/message_text.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/label_columns.h>
 #include <ramet/data/texts/rows.h>
@@ -76,6 +77,50 @@ std::vector<std::string> likely_target(const io::Table& table, const Columns& te
   return labels.target();
 }
 
+/// The first of these `loose_key`s that the table has.
+std::optional<size_t> column_among(const io::Table& table, std::initializer_list<std::string_view> usual) {
+  const std::vector<std::string>& names = table.columns();
+  for (const std::string_view name : usual) {
+    const auto found = std::ranges::find(names, name, io::loose_key);
+    if (found != names.end()) return found - names.begin();
+  }
+  return std::nullopt;
+}
+
+/// Only its name makes a column one of negatives.
+Columns likely_pair(const io::Table& table) {
+  const auto anchor = column_among(table, {"anchor", "query", "question"});
+  const auto positive = column_among(table, {"positive", "pos", "answer", "passage", "document"});
+  const auto negative = column_among(table, {"negative", "neg", "hardnegative", "negative1"});
+  Columns found;
+  if (anchor && positive) {
+    found = {*anchor, *positive};
+  } else {
+    const Cells cells(table, {});
+    const auto id = column_among(table, {"id", "idx", "index"});
+    for (size_t column = 0; column < table.columns().size(); ++column) {
+      if (column != negative && column != id && !cells.census(column).is_numeric()) found.push_back(column);
+    }
+    if (found.size() > 2) std::erase_if(found, [&](size_t column) { return !holds_prose(table, column); });
+    if (found.size() == 2 && (found[1] == anchor || found[0] == positive)) std::swap(found[0], found[1]);
+  }
+  if (found.size() != 2) {
+    std::vector<std::string> names = table.columns();
+    std::ranges::transform(names, names.begin(), in_quotes);
+    fail<InputError>(
+        "{}: it is unclear which two columns have the pairs; name the anchors and then the positives, each "
+        "with --text. The file has {}",
+        table.source().name, first_few(names, ", "));
+  }
+  if (negative) found.push_back(*negative);
+  return found;
+}
+
+bool has_empty_cell(const io::Table& table, int64_t row, const Columns& columns) {
+  return std::ranges::any_of(columns,
+                             [&](size_t column) { return io::trim(table.cell(row, column)).empty(); });
+}
+
 }  // namespace
 
 bool holds_prose(const io::Table& table, size_t column) {
@@ -105,10 +150,33 @@ TextSurvey survey_texts(const std::filesystem::path& file, const TextColumns& st
   read_rows(io::InputFile(file).bytes(), file.string(), form, stated.texts, [&](const io::Table& part) {
     if (texts.empty()) choose_columns(part);
     for (int64_t row = 0; row < part.size(); ++row) {
-      survey.has_empty_texts |=
-          std::ranges::any_of(texts, [&](size_t column) { return io::trim(part.cell(row, column)).empty(); });
+      survey.has_empty_texts |= has_empty_cell(part, row, texts);
       survey.has_unlabeled_rows |=
           std::ranges::all_of(target, [&](size_t column) { return io::is_missing(part.cell(row, column)); });
+    }
+  });
+  return survey;
+}
+
+PairSurvey survey_pairs(const std::filesystem::path& file, const std::vector<std::string>& stated,
+                        const io::CsvOptions& form) {
+  PairSurvey survey;
+  Columns texts;
+  std::optional<size_t> grade;
+  std::string first_grade;
+  read_rows(io::InputFile(file).bytes(), file.string(), form, stated, [&](const io::Table& part) {
+    if (texts.empty()) {
+      survey.has_header = part.source().has_header;
+      texts = stated.empty() ? likely_pair(part) : Cells(part, {}).find(stated);
+      for (const size_t column : texts) survey.texts.push_back(part.columns()[column]);
+      grade =
+          column_among(part, {"label", "score", "isduplicate", "similarity", "similarityscore", "relevance"});
+      if (grade && std::ranges::count(texts, *grade) > 0) grade.reset();
+      if (grade) first_grade = part.cell(0, *grade);
+    }
+    for (int64_t row = 0; row < part.size(); ++row) {
+      survey.has_empty_texts |= has_empty_cell(part, row, texts);
+      if (grade && part.cell(row, *grade) != first_grade) survey.grade = part.columns()[*grade];
     }
   });
   return survey;

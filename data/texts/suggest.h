@@ -24,4 +24,13 @@ struct TextSurvey : TextColumns {
 TextSurvey survey_texts(const std::filesystem::path& file, const TextColumns& stated,
                         const io::CsvOptions& form);
 
+struct PairSurvey : TextSurvey {
+  /// A column of labels or scores, which may say that some of the pairs do not match.
+  std::optional<std::string> grade = {};
+};
+
+/// The same for an anchor, its positive and perhaps a hard negative, with no target.
+PairSurvey survey_pairs(const std::filesystem::path& file, const std::vector<std::string>& stated,
+                        const io::CsvOptions& form);
+
 }  // namespace ramet::data
