@@ -110,15 +110,21 @@ void summarize(nn::Module& net, const Dims& tokens, const std::string& body_pref
 }
 
 ModulePtr build_encoder(const EncoderFamily& family, const Json& model, ModelBuilder& builder) {
-  if (text_fields(builder.data()).empty())
+  const std::vector<data::Field> fields = text_fields(builder.data());
+  if (fields.empty())
     model["type"].reject(family.model_type + " takes texts, which the data type text_table gives");
   Dims sizes = builder.input(kInputIds).sizes();
   const models::EncoderOptions options = shared_options(model, family.keys, builder);
   const std::shared_ptr<models::TextEncoder> net = family.make(model, options);
   if (sizes.back() > net->max_length()) {
     model[kContext].reject("the model takes " + std::to_string(net->max_length()) +
-                           " tokens, and data.context is " + std::to_string(sizes.back()));
+                           " tokens, and a text has " + std::to_string(sizes.back()) +
+                           "; lower data.context");
   }
+  if (const Json* types = model.find("type_vocab_size");
+      types != nullptr && *types == 1 && fields.back().name == kTokenTypeIds)
+    types->reject(
+        "the tokenizer gives the second text of a pair another type, which the model does not have");
   ModelFacts& facts = builder.facts();
   facts.vocab_size = options.vocab_size;
   facts.last_layer = model.origin();

@@ -4,6 +4,7 @@
 #include <ramet/train/architectures/classifier.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
+#include <ramet/train/config/default_to.h>
 #include <ramet/train/config/find_option.h>
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/adapter_config.h>
@@ -42,11 +43,6 @@ Json load_config_file(const Json& path) {
                 "run, describe the model in the config and give this folder as init.weights");
   }
   return file;
-}
-
-/// Sets `section.key`, unless it is stated.
-void default_to(const Json& value, Json& section, std::string_view key) {
-  if (section.is_object() && (!section.has(key) || section[key].is_null())) section.set(key, value);
 }
 
 bool is_adapter(const Json& path) {
@@ -185,8 +181,7 @@ void follow_text_settings(const Json& pretrained, const Json& init, Json& model,
   }
   if (!embeds || pretrained.has("pooling")) return;
   try {
-    const Json options = hugging_face::read_sentence_modules(folder);
-    for (const auto& [key, value] : options.members()) default_to(value, model, key);
+    hugging_face::default_to_sentence_modules(folder, model, data);
   } catch (const InputError& error) {
     throw JsonError(fmt::format(
         "{}; to use the encoder alone, which gives other embeddings, state model.pooling", error.what()));

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <ramet/core/glob.h>
 #include <ramet/train/architecture.h>
+#include <ramet/train/config/default_to.h>
 #include <ramet/train/hugging_face/sentence_model.h>
 
 #include <algorithm>
@@ -43,35 +44,34 @@ void refuse_unread(const ConfigReader& file) {
   }
 }
 
-void check_model_settings(const fs::path& folder) {
+/// What goes before each text; null for nothing.
+Json read_default_prompt(const fs::path& folder) {
   ConfigReader file(object_at(folder / kModelFile));
   file.require("model_type", {"SentenceTransformer"});
   if (const Json size = file.take("truncate_dim"); !size.is_null())
     size.reject("Ramet gives whole embeddings");
   const Json name = file.take("default_prompt_name");
-  if (name.is_null()) return;
+  if (name.is_null()) return {};
   const Json prompt = ConfigReader(file.take("prompts", Json::Object())).take(name.string(), "");
-  if (!prompt.string().empty())
-    name.reject(fmt::format("this puts {} before each text, and Ramet does not", prompt.dump()));
+  return prompt.string().empty() ? Json() : prompt;
 }
 
-void check_encoder_settings(const fs::path& folder) {
+/// Whether texts are lowered before the tokenizer; null if not.
+Json read_lowercase(const fs::path& folder) {
   ConfigReader file(encoder_settings(folder));
   for (const char* key : {"max_seq_length", "unpad_inputs"}) file.take(key);
   file.require("transformer_task", {"feature-extraction"});
   file.require("module_output_name", {"token_embeddings"});
   const Json text = Json::Object{{"method", "forward"}, {"method_output_name", "last_hidden_state"}};
   file.require("modality_config", {Json(Json::Object{{"text", text}})});
-  if (const Json lowers = file.take("do_lower_case", false);
-      lowers.boolean() &&
-      ConfigReader(object_at(folder / kTokenizerConfigFile)).take("do_lower_case") != true)
-    lowers.reject("Ramet lowers a text only where tokenizer_config.json has do_lower_case too");
+  const Json lowers = file.take("do_lower_case", false);
   refuse_unread(file);
+  return lowers.boolean() ? lowers : Json();
 }
 
-Json read_pooling(const Json& settings) {
+Json read_pooling(const Json& settings, bool has_prompt) {
   ConfigReader file(settings);
-  // Without a prompt, the third has no effect.
+  if (has_prompt) file.require("include_prompt", {true});
   for (const char* key : {"word_embedding_dimension", "embedding_dimension", "include_prompt"})
     file.take(key);
   Json::Array flagged;
@@ -133,8 +133,8 @@ ValueTypePtr pooling_type() {
 
 bool is_sentence_model(const fs::path& folder) { return is_there(folder / kModulesFile); }
 
-Json read_sentence_modules(const fs::path& folder) {
-  if (!is_sentence_model(folder)) return Json::Object();
+void default_to_sentence_modules(const fs::path& folder, Json& model, Json& data) {
+  if (!is_sentence_model(folder)) return;
   const Json list = Json::load(folder / kModulesFile);
   const Json::Array& modules = list.elements();
   constexpr std::string_view kOrder[] = {"Transformer", "Pooling", "Normalize"};
@@ -147,14 +147,15 @@ Json read_sentence_modules(const fs::path& folder) {
   if (modules.size() < 2) list.reject("there is no Pooling module");
   if (const Json& path = modules[0]["path"]; path != "" && path != ".")
     path.reject("Ramet takes the encoder from the top of the folder");
-  check_model_settings(folder);
-  check_encoder_settings(folder);
+  default_to(read_default_prompt(folder), data, "prompt");
+  default_to(read_lowercase(folder), data, "lowercase");
   const fs::path pooling = settings_of(modules[1], folder);
   if (!is_there(pooling)) modules[1]["path"].reject(pooling.string() + " is missing");
   const bool normalizes = modules.size() > 2;
   if (normalizes) check_normalization(object_at(settings_of(modules[2], folder)));
-  return Json::Object{{"pooling", read_pooling(object_at(pooling))},
-                      {"normalize", list.replaced_by(normalizes)}};
+  default_to(read_pooling(object_at(pooling), data.has("prompt") && !data["prompt"].is_null()), model,
+             "pooling");
+  default_to(list.replaced_by(normalizes), model, "normalize");
 }
 
 std::optional<int64_t> longest_text(const fs::path& folder, bool for_embeddings) {
@@ -175,10 +176,14 @@ void erase_sentence_modules(Files& files) {
   });
 }
 
-void write_sentence_modules(const Json& model, int64_t features, int64_t context, Files& files) {
+void write_sentence_modules(const Json& model, int64_t features, const Json& data, Files& files) {
   // Its named prompts and its measure of similarity still hold.
   Json settings = object_in(files, kModelFile, {});
   for (const char* key : {"default_prompt_name", "truncate_dim", "model_type"}) settings.erase(key);
+  if (const Json* prompt = data.find("prompt")) {
+    settings.set("prompts", ConfigReader(settings).take("prompts", Json::Object())).set("default", *prompt);
+    settings.set("default_prompt_name", "default");
+  }
   erase_sentence_modules(files);
   if (!settings.members().empty()) files[kModelFile] = settings.pretty();
 
@@ -193,10 +198,21 @@ void write_sentence_modules(const Json& model, int64_t features, int64_t context
     return path;
   };
   add("Transformer");
-  files[kEncoderFile] = Json(Json::Object{{"max_seq_length", context}, {"do_lower_case", false}}).pretty();
+  ConfigReader options(data);
+  files[kEncoderFile] = Json(Json::Object{{"max_seq_length", options.take("context")},
+                                          {"do_lower_case", options.take("lowercase", false)}})
+                            .pretty();
   files[add("Pooling") + '/' + kConfigFile] = pooling_settings(pooling_of(model), features).pretty();
   if (model.has("normalize") && model["normalize"].boolean()) add("Normalize");
   files[kModulesFile] = Json(modules).pretty();
+}
+
+void write_truncation(const Json& data, Files& files) {
+  const Json before = object_in(files, kTokenizerConfigFile, {});
+  Json settings = before;
+  if (data.has("context")) settings.set("model_max_length", data["context"]);
+  if (data.has("truncation_side")) settings.set("truncation_side", data["truncation_side"]);
+  if (settings != before) files[kTokenizerConfigFile] = settings.pretty();
 }
 
 std::vector<std::string> pooling_of(const Json& model) {

@@ -16,9 +16,10 @@ std::vector<std::string> pooling_of(const Json& model);
 
 bool is_sentence_model(const std::filesystem::path& folder);
 
-/// The options `pooling` and `normalize` that `folder` states; none if it is no sentence model. A module or
-/// a setting that would change the embeddings in another way is an error that names it.
-Json read_sentence_modules(const std::filesystem::path& folder);
+/// Gives `model` its `pooling` and `normalize`, and `data` its `prompt` and `lowercase`, where `folder` is a
+/// sentence model and they are not stated. A module or a setting that would change the embeddings in another
+/// way is an error that names it.
+void default_to_sentence_modules(const std::filesystem::path& folder, Json& model, Json& data);
 
 /// The most tokens that `folder` gives a text, if it says so: as its tokenizer has it or, where
 /// `for_embeddings`, as sentence-transformers does.
@@ -27,7 +28,10 @@ std::optional<int64_t> longest_text(const std::filesystem::path& folder, bool fo
 /// Removes the files of a sentence model.
 void erase_sentence_modules(Files& files);
 
-/// Writes them for a resolved `model` whose tokens have `features`, and whose texts were cut to `context`.
-void write_sentence_modules(const Json& model, int64_t features, int64_t context, Files& files);
+/// Writes them for a resolved `model` whose tokens have `features`, and for its resolved `data`.
+void write_sentence_modules(const Json& model, int64_t features, const Json& data, Files& files);
+
+/// Makes tokenizer_config.json cut a text as the resolved `data` does.
+void write_truncation(const Json& data, Files& files);
 
 }  // namespace ramet::train::hugging_face

@@ -44,6 +44,16 @@ bool prepares_images_as(const Json& section, const Files& files, const Transform
   }
 }
 
+void warn_of_changed_texts(const Json& section) {
+  for (const char* key : {"prompt", "lowercase"}) {
+    if (section.has(key) && section[key] != false)
+      warn_once(
+          key,
+          fmt::format("Transformers has no place for the run's data.{}, so apply that to each text yourself",
+                      key));
+  }
+}
+
 /// The folder is that of the encoder alone, with the files of sentence-transformers.
 void describe_embeddings(const Experiment& experiment, const TransformersForm& form, Json& config,
                          Files& files, NamedTensors& weights) {
@@ -89,7 +99,7 @@ void describe_labels(const Experiment& experiment, Files& files) {
 void describe_pooling(const Experiment& experiment, Files& files) {
   const Json& model = experiment.config()["model"];
   write_sentence_modules(model, experiment.model_facts().output_shape.back() / std::ssize(pooling_of(model)),
-                         experiment.inputs().front().shape.back(), files);
+                         experiment.config()["data"], files);
 }
 
 void describe_classifier(const Checkpoint& checkpoint, const TransformersForm& form, Json& config,
@@ -98,8 +108,11 @@ void describe_classifier(const Checkpoint& checkpoint, const TransformersForm& f
       Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);
   const Json& model = experiment.config()["model"];
   if (gives_embeddings(model)) return describe_embeddings(experiment, form, config, files, weights);
-  // With these, sentence-transformers would pass over the head.
-  if (encodes_texts(form)) erase_sentence_modules(files);
+  if (encodes_texts(form)) {
+    // With these, sentence-transformers would pass over the head.
+    erase_sentence_modules(files);
+    warn_of_changed_texts(experiment.config()["data"]);
+  }
   const Output& output = experiment.outputs().front();
   write_labels(labels_of(output, checkpoint.preprocessing), config);
   restore_unit(output, form.head->last_layer, weights);

@@ -9,6 +9,7 @@
 #include <ramet/train/architectures/transformers_config.h>
 #include <ramet/train/hugging_face/folder.h>
 #include <ramet/train/hugging_face/kept.h>
+#include <ramet/train/hugging_face/sentence_model.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/run/export_history.h>
 #include <ramet/train/serving/classifier_export.h>
@@ -195,6 +196,7 @@ NamedTensors write_folder(const fs::path& folder, const Checkpoint& checkpoint, 
   config.set(kAuthorKey, kAuthor);
   files[kConfigFile] = config.pretty();
   if (tokenizer) settle_tokenizer(files, preprocessing, *tokenizer);
+  if (tokenizer && form.head) write_truncation(checkpoint.config["data"], files);
 
   write_files(folder, files, kWeightsFile, weights, training_history(checkpoint));
   return weights;
@@ -210,8 +212,11 @@ void write_adapter_folder(const fs::path& folder, const PeftAdapter& adapter, co
   });
   if (const std::optional<data::Tokenizer> tokenizer = preprocessing.tokenizer()) {
     settle_tokenizer(files, preprocessing, *tokenizer);
-    if (!exported_form(checkpoint.config["model"]).head)
+    if (exported_form(checkpoint.config["model"]).head) {
+      write_truncation(checkpoint.config["data"], files);
+    } else {
       files[kGenerationFile] = generation_config(preprocessing, tokenizer).pretty();
+    }
   }
   files.insert(adapter.files.begin(), adapter.files.end());
   files[kAdapterConfigFile] = adapter.config.pretty();
