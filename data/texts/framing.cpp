@@ -1,6 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/texts/framing.h>
 #include <ramet/data/tokenizer/parts.h>
+#include <ramet/io/text/characters.h>
 
 #include <array>
 
@@ -18,6 +19,14 @@ std::array<int64_t, 2> kept_sizes(int64_t first, int64_t second, int64_t room) {
   if (first + second <= room) return {first, second};
   const int64_t shorter = std::min({first, second, room / 2});
   return first > second ? std::array{room - shorter, shorter} : std::array{shorter, room - shorter};
+}
+
+std::string as_prepared(const Framing& framing, std::string_view text, bool is_first) {
+  std::string whole = (is_first ? framing.prompt : "") + std::string(text);
+  if (!framing.lowercase) return whole;
+  std::string lowered;
+  io::for_each_character(whole, [&](char32_t code, std::string_view) { lowered += io::lower_case(code); });
+  return lowered;
 }
 
 }  // namespace
@@ -47,7 +56,7 @@ FramedText frame(const Framing& framing, std::span<const std::string_view> texts
   };
   std::array<TokenIds, 2> own;
   for (size_t i = 0; i < texts.size(); ++i) {
-    own.at(i) = parts.encode(texts[i], Follows::Nothing, unless_special);
+    own.at(i) = parts.encode(as_prepared(framing, texts[i], i == 0), Follows::Nothing, unless_special);
     result.own += std::ssize(own[i]);
     if (parts.word_piece) result.unknown += std::ranges::count(own[i], parts.word_piece->unknown());
   }

@@ -12,6 +12,9 @@ struct Framing {
   int64_t context = 512;
   /// Whether a longer text loses its start, and not its end.
   bool cuts_start = false;
+  /// It goes before a text, or before the first of a pair.
+  std::string prompt = {};
+  bool lowercase = false;
 };
 
 struct FramedText {

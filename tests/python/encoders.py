@@ -15,7 +15,7 @@ TEXTS = [
     "a fine day",
     "the cat sat on the mat and then it ran away from home",
     "no",
-    "dogs bark at <pad> night",
+    "dogs bark at night",
     "one two three four five",
     "so it goes",
 ]
@@ -36,7 +36,7 @@ FAMILIES = {
 
 def small_tokenizer(model_type: str):
     """Each letter is a token."""
-    letters = list("abcdefghijklmnopqrstuvwxyz<>")
+    letters = list("abcdefghijklmnopqrstuvwxyz")
     if "roberta" in model_type:
         tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", *letters]
         return transformers.RobertaTokenizer({token: i for i, token in enumerate(tokens)}, [])

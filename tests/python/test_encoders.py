@@ -33,7 +33,8 @@ MAIN_FAMILIES = ["bert", "distilbert", "roberta", "modernbert"]
 
 def in_float64(folder):
     config = transformers.AutoConfig.from_pretrained(folder)
-    model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float64).eval()
+    with WithoutFloat32():
+        model = AutoModelForSequenceClassification.from_config(config, dtype=torch.float64).eval()
     model.load_state_dict(load_file(folder / "model.safetensors"))
     return model
 
@@ -52,8 +53,8 @@ def test_logits_and_gradients_of_pairs_in_float64_and_the_exports(ramet, tmp_pat
     assert "warning" not in ramet("train", "net.json").stderr
 
     inputs = tokens(tmp_path / "base", pairs=True)
+    model = in_float64(tmp_path / "base")
     with WithoutFloat32():
-        model = in_float64(tmp_path / "base")
         model(**inputs, labels=torch.tensor(LABELS)).loss.backward()
         torch.optim.SGD(model.parameters(), lr=0.5).step()
         logits = model(**inputs).logits

@@ -3,8 +3,9 @@
 namespace ramet::train {
 namespace {
 
-constexpr const char* kOptions[] = {"type",      "size",    "grayscale", "round_pixels",  "channels",
-                                    "normalize", "context", "resize",    "interpolation", "round_crop"};
+constexpr const char* kOptions[] = {"type",      "size",      "grayscale",      "round_pixels",  "channels",
+                                    "normalize", "context",   "resize",         "interpolation", "round_crop",
+                                    "prompt",    "lowercase", "truncation_side"};
 constexpr const char* kPreprocessingKey = "preprocessing";
 constexpr const char* kClassesKey = "classes";
 constexpr const char* kProducerKey = "producer";

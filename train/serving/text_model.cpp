@@ -2,6 +2,7 @@
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/serving/text_model.h>
+#include <ramet/train/tasks/encoded_texts.h>
 #include <ramet/train/types/data_jsonl.h>
 
 #include <algorithm>
@@ -17,6 +18,9 @@ data::LineOptions checked_line_options(const TrainedModel& trained, const std::s
                      name, section["type"].dump());
   }
   const ModelFacts& facts = trained.experiment().model_facts();
+  if (is_text_encoder(*trained.shared_model()))
+    fail<InputError>("{}: an encoder does not generate text; `ramet predict` gives its labels or embeddings",
+                     name);
   if (facts.output_shape.size() != 3 || !facts.features_last)
     facts.last_layer.reject(
         "to generate, the model must give [N, T, vocabulary], as a last linear layer does");

@@ -53,7 +53,9 @@ data::TextRowOptions row_options(const Json& section, const Preprocessing& fitte
   data::TextRowOptions options{
       .framing = {.tokenizer = fitted.tokenizer().value(),
                   .context = section["context"].integer(),
-                  .cuts_start = side == "left"},
+                  .cuts_start = side == "left",
+                  .prompt = section.has("prompt") ? section["prompt"].string() : "",
+                  .lowercase = is_set(section, "lowercase")},
       .texts = section["text"].strings(),
       .form = stated_table_form(section),
       .on_empty = section["skip_empty"].boolean() ? OnEmpty::LeaveOut : OnEmpty::Refuse};
@@ -289,6 +291,9 @@ void add_text_table_data(DataRegistry& types) {
                "what its folder states the default."},
               {"truncation_side", choice({"right", "left"}), kUnset,
                "Where a longer text is cut; by default as the tokenizer's settings say, or else `right`."},
+              {"prompt", string(), kUnset, "It goes before each text or pair, as `query: ` does for E5."},
+              {"lowercase", boolean(), kUnset,
+               "Lowers the case before the tokenizer, as some sentence models ask."},
               {"multi_label", boolean(), kUnset,
                "Whether a text may have several labels; by default worked out."},
               {"label_separator", string(), kUnset,
