@@ -6,8 +6,10 @@
 #include <ramet/train/hugging_face/adapter_config.h>
 #include <ramet/train/hugging_face/image_processor.h>
 #include <ramet/train/hugging_face/labels.h>
+#include <ramet/train/hugging_face/sentence_model.h>
 
 #include "fuzz/targets.h"
+#include "support/temp_folder.h"
 
 namespace ramet::fuzz {
 namespace {
@@ -82,10 +84,41 @@ void read_classifier(std::string_view bytes) {
   if (const std::optional<Labels> labels = read_labels(file, "Net")) write_labels(*labels, file);
 }
 
+std::vector<std::string> sentence_seeds() {
+  const auto folder = [](const char* others) {
+    return fmt::format(R"([[{{"path": "", "type": "sentence_transformers.models.Transformer"}},
+{{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}},
+{{"path": "2_Normalize", "type": "sentence_transformers.models.Normalize"}}], {}])",
+                       others);
+  };
+  return {folder(R"({"pooling_mode_cls_token": true}, {"max_seq_length": 9, "do_lower_case": true}, {}, {})"),
+          folder(R"({"pooling_mode": ["mean", "max"], "include_prompt": true}, {"unpad_inputs": false},
+{"prompts": {"q": "query: "}, "default_prompt_name": "q"}, {"model_max_length": 1e30})")};
+}
+
+/// A list of the files' contents.
+void read_sentence_model(std::string_view bytes) {
+  using namespace train::hugging_face;
+  static const testing::TempFolder folder;
+  std::filesystem::create_directory(folder / "1_Pooling");
+  const Json::Array contents = Json::parse(bytes).elements();
+  Files files;
+  for (const char* name : {"modules.json", "1_Pooling/config.json", "sentence_bert_config.json",
+                           "config_sentence_transformers.json", kTokenizerConfigFile}) {
+    const Json content = files.size() < contents.size() ? contents[files.size()] : Json();
+    folder.write(name, files[name] = content.dump());
+  }
+  Json model = Json::Object();
+  Json data = Json::Object{{"context", longest_text(folder.path(), /*for_embeddings=*/true).value_or(1)}};
+  default_to_sentence_modules(folder.path(), model, data);
+  write_sentence_modules(model, 8, data, files);
+}
+
 }  // namespace
 
 const Target kHubListing{"hub_listing", listing_seeds, read_listing};
 const Target kAdapterConfig{"adapter_config", adapter_seeds, read_adapter};
+const Target kSentenceModel{"sentence_model", sentence_seeds, read_sentence_model};
 const Target kClassifierFolder{"classifier_folder", classifier_seeds, read_classifier};
 
 }  // namespace ramet::fuzz

@@ -19,10 +19,27 @@ extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenize
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
+extern const Target kSentenceModel;
 extern const Target kTiff, kWebp, kMask, kImageLabels;
-inline const std::vector<const Target*> kTargets{
-    &kSafetensors,      &kNpy,        &kIdx,    &kText,       &kCsv,           &kTokenizer, &kTokenizerFolder,
-    &kConfig,           &kCheckpoint, &kFitted, &kHubListing, &kAdapterConfig, &kTemplate,  &kJsonLine,
-    &kClassifierFolder, &kTiff,       &kWebp,   &kMask,       &kImageLabels};
+inline const std::vector<const Target*> kTargets{&kSafetensors,
+                                                 &kNpy,
+                                                 &kIdx,
+                                                 &kText,
+                                                 &kCsv,
+                                                 &kTokenizer,
+                                                 &kTokenizerFolder,
+                                                 &kConfig,
+                                                 &kCheckpoint,
+                                                 &kFitted,
+                                                 &kHubListing,
+                                                 &kAdapterConfig,
+                                                 &kTemplate,
+                                                 &kJsonLine,
+                                                 &kClassifierFolder,
+                                                 &kSentenceModel,
+                                                 &kTiff,
+                                                 &kWebp,
+                                                 &kMask,
+                                                 &kImageLabels};
 
 }  // namespace ramet::fuzz
