@@ -3,8 +3,8 @@
 import json
 import shutil
 
+import peft
 import pytest
-import torch
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
@@ -93,9 +93,14 @@ def test_an_adapter_is_a_sentence_model_too(ramet, tmp_path):
     write_config(tmp_path, data=PAIRS, model={"pooling": "max", "normalize": True}, lora={"rank": 2})
     ramet("train", "net.json", "--set=train.steps=2")
     ours = our_outputs(ramet)
-    assert_close(ours.norm(dim=1), torch.ones(len(TEXTS)))
     assert "warning" not in ramet("export", "run", "--format", "peft", "-o", "adapter").stderr
-    assert_close(ours, theirs(tmp_path / "adapter"))
+    model, inputs = (
+        peft.AutoPeftModelForFeatureExtraction.from_pretrained(tmp_path / "adapter"),
+        tokens(tmp_path / "adapter"),
+    )
+    features = {"token_embeddings": model(**inputs).last_hidden_state, **inputs}
+    pooled = Pooling.load(str(tmp_path / "adapter/1_Pooling"))(features)
+    assert_close(ours, Normalize()(pooled)["sentence_embedding"])
     assert_close(ours, our_outputs(ramet, "adapter"))
 
 

@@ -6,6 +6,7 @@
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/serving/inputs.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/text_fields.h>
 
 #include <algorithm>
 
@@ -68,9 +69,12 @@ PredictionInputs open_prediction_inputs(const Experiment& experiment, const fs::
   const data::DatasetInfo& info = experiment.data_info();
   const Fields& fields = experiment.inputs();
   const Fields of_data = info.all_fields();
-  // A task may give the model inputs of its own, such as noise.
-  const bool takes_data = std::ranges::all_of(
-      fields, [&](const data::Field& field) { return std::ranges::count(of_data, field) > 0; });
+  // A task may give the model inputs of its own, such as noise. Of texts that are encoded apart, it takes
+  // one.
+  const bool takes_data =
+      !text_fields(info).empty() || std::ranges::all_of(fields, [&](const data::Field& field) {
+        return std::ranges::count(of_data, field) > 0;
+      });
   auto open = takes_data ? data_types().traits<DataTraits>(section).open_inputs : nullptr;
   if (!open && takes_data && info.fields.empty()) open = open_array_inputs;
   PredictionInputs inputs = open ? open(section, experiment.data_context(), path) : open_fields(fields, path);
