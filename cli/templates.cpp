@@ -154,7 +154,10 @@ Json image_template(const TemplateRequest& request) {
   const ImageData found = survey_image_data(request);
   const data::ImageListing& images = found.images;
   Json data = found.section;
-  if (!data.has("validation")) data.set("validation", validation_share(images.size()));
+  if (!data.has("validation")) {
+    data.set("validation", validation_share(images.size()));
+    if (!found.has_masks()) data.set("split", "stratified");
+  }
   data.set("round_pixels", true);
   data.set("normalize", Json::Object{{"mean", 0.5}, {"std", 0.25}});
   if (found.has_masks() && request.model)

@@ -17,7 +17,8 @@ ramet_add_layer(data
     images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
     images/file_column.cpp images/likeliest.cpp images/quantities.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
-    stratified.cpp table/label_columns.cpp
+    images/split_facts.cpp split_kinds.cpp table/split_column.cpp
+    table/label_columns.cpp
     texts/framing.cpp texts/rows.cpp texts/suggest.cpp
     texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace ramet::data {
 
@@ -17,7 +18,7 @@ void check_indices(std::span<const int64_t> indices, int64_t size) {
   }
 }
 
-class Subset final : public Dataset {
+class Subset : public Dataset {
  public:
   Subset(DatasetPtr whole, std::vector<int64_t> indices)
       : whole_(std::move(whole)), indices_(std::move(indices)) {
@@ -47,6 +48,7 @@ class Subset final : public Dataset {
   }
 
   const DatasetPtr& whole() const { return whole_; }
+  const std::vector<int64_t>& indices() const { return indices_; }
 
   std::vector<int64_t> in_whole(std::span<const int64_t> indices) const {
     check_indices(indices, size());
@@ -65,6 +67,27 @@ class Subset final : public Dataset {
 
   DatasetPtr whole_;
   std::vector<int64_t> indices_;
+};
+
+std::vector<int64_t> all_indices(int64_t size) {
+  std::vector<int64_t> indices(size);
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
+}
+
+class Grouped final : public Subset {
+ public:
+  Grouped(const DatasetPtr& whole, std::vector<uint64_t> groups)
+      : Subset(whole, all_indices(whole->size())), groups_(std::move(groups)) {
+    RAMET_CHECK(std::ssize(groups_) == whole->size(), "there are {} groups for {} samples", groups_.size(),
+                whole->size());
+  }
+
+  std::string fingerprint() const override { return whole()->fingerprint(); }
+  const std::vector<uint64_t>& groups() const { return groups_; }
+
+ private:
+  std::vector<uint64_t> groups_;
 };
 
 }  // namespace
@@ -124,6 +147,38 @@ Split split_by(const DatasetPtr& whole, const std::vector<bool>& held_out) {
   for (int64_t i = 0; i < std::ssize(held_out); ++i)
     (held_out[i] ? sides.validation : sides.train).push_back(i);
   return {subset(whole, std::move(sides.train)), subset(whole, std::move(sides.validation))};
+}
+
+Split split_by(const DatasetPtr& whole, const SplitIndices& sides) {
+  if (std::ssize(sides.train) + std::ssize(sides.validation) == whole->size())
+    return {subset(whole, sides.train), sides.validation.empty() ? nullptr : subset(whole, sides.validation)};
+  std::vector<int64_t> used;
+  std::ranges::merge(sides.train, sides.validation, std::back_inserter(used));
+  std::vector<bool> held_out;
+  for (const int64_t index : used) held_out.push_back(std::ranges::binary_search(sides.validation, index));
+  return split_by(subset(whole, std::move(used)), held_out);
+}
+
+std::vector<bool> held_out_marks(const Split& split) {
+  const DatasetPtr whole = whole_of(split);
+  if (!whole) return {};
+  std::vector<bool> marks(whole->size());
+  for (const int64_t index : static_cast<const Subset&>(*split.validation).indices()) marks[index] = true;
+  return marks;
+}
+
+DatasetPtr with_groups(const DatasetPtr& dataset, std::vector<uint64_t> groups) {
+  return std::make_shared<Grouped>(dataset, std::move(groups));
+}
+
+std::vector<uint64_t> groups_of(const DatasetPtr& dataset) {
+  if (const auto* grouped = dynamic_cast<const Grouped*>(dataset.get())) return grouped->groups();
+  const auto* part = dynamic_cast<const Subset*>(dataset.get());
+  const std::vector<uint64_t> all = part != nullptr ? groups_of(part->whole()) : std::vector<uint64_t>();
+  std::vector<uint64_t> groups;
+  if (all.empty()) return groups;
+  for (const int64_t index : part->indices()) groups.push_back(all[index]);
+  return groups;
 }
 
 }  // namespace ramet::data

@@ -78,7 +78,10 @@ LineSamples read_samples(const std::filesystem::path& file, const LineOptions& o
     for (const Remark remark : line.sample.remarks) remarked[remark].push_back(lines.number(index));
     (line.is_chat ? result.has_chats : result.has_completions) = true;
     result.has_texts |= line.is_text;
-    if (!line.sample.sequences.empty()) result.keys.push_back(line.key);
+    if (!line.sample.sequences.empty()) {
+      result.keys.push_back(line.key);
+      result.lines.push_back(static_cast<int64_t>(lines.number(index)));
+    }
     for (TokenSequence& sequence : line.sample.sequences) {
       result.longest = std::max(result.longest, sequence.positions());
       result.sequences.push_back(std::move(sequence));

@@ -26,6 +26,8 @@ struct LineOptions {
 struct LineSamples : Sequences {
   /// The positions of the longest sequence.
   int64_t longest = 0;
+  /// Of each sample in the file, from 1.
+  std::vector<int64_t> lines = {};
   bool has_chats = false;
   bool has_completions = false;
   bool has_texts = false;

@@ -14,6 +14,7 @@ class LabelTable {
   LabelTable(std::string_view bytes, const std::string& name, const SourceOptions& options,
              const ImageFinder& images, std::vector<std::string>& warnings);
 
+  const io::Table& table() const { return table_; }
   int64_t size() const { return table_.size(); }
   /// "train.csv: line 7"
   std::string place(int64_t row) const;

@@ -148,16 +148,12 @@ DatasetPtr text_rows_dataset(TextRows rows, std::optional<TextTargets> targets,
   return std::make_shared<TextRowsDataset>(std::move(rows), std::move(targets), options);
 }
 
-std::vector<int32_t> strata_of(const TextTargets& targets) {
-  constexpr int64_t kStrata = 10;
-  if (!targets.encoding.is_number) return targets.set_of_row;
-  std::vector<double> sorted = targets.values;
-  std::ranges::sort(sorted);
-  std::vector<int32_t> strata(sorted.size());
-  std::ranges::transform(targets.values, strata.begin(), [&](double value) {
-    return static_cast<int32_t>((std::ranges::lower_bound(sorted, value) - sorted.begin()) * kStrata /
-                                std::ssize(sorted));
-  });
+SampleHashes strata_of(const TextTargets& targets) {
+  if (targets.encoding.is_number) return strata_of_numbers(targets.values);
+  // The sets are numbered as they come, which the order of the rows would change.
+  SampleHashes strata(targets.set_of_row.size());
+  std::ranges::transform(targets.set_of_row, strata.begin(),
+                         [&](int32_t set) { return io::hash(std::as_bytes(std::span(targets.sets[set]))); });
   return strata;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <ramet/data/dataset.h>
+#include <ramet/data/split_kinds.h>
 #include <ramet/data/texts/text_targets.h>
 
 namespace ramet::data {
@@ -25,6 +25,6 @@ DatasetPtr text_rows_dataset(TextRows rows, std::optional<TextTargets> targets,
 
 /// For each row, a number that it shares with those of a like target: the same classes, or the same tenth of
 /// the numbers.
-std::vector<int32_t> strata_of(const TextTargets& targets);
+SampleHashes strata_of(const TextTargets& targets);
 
 }  // namespace ramet::data

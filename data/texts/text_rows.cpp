@@ -110,6 +110,7 @@ class Reader {
       written_ += bytes.size();
     };
     rows_.offsets.push_back(written_);
+    rows_.lines.push_back(line);
     std::string joined;
     for (const size_t column : texts_) joined.append(io::trim(part.cell(row, column))).push_back('\0');
     const uint64_t hash = io::hash(std::as_bytes(std::span(joined)));

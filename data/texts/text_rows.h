@@ -30,6 +30,8 @@ struct TextRows {
   io::CacheEntry stored = {};
   /// Of each row within that.
   std::vector<size_t> offsets = {};
+  /// Where each row starts in the file.
+  std::vector<int64_t> lines = {};
   /// The sequences of a row.
   int64_t sequences = 1;
   int64_t longest = 0;

@@ -172,6 +172,7 @@ TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, con
         fail<InputError>("{}: the text has no label; data.skip_unlabeled leaves such rows out",
                          labels.place(row));
     }
+    rows.lines[kept] = rows.lines[row];
     rows.offsets[kept++] = rows.offsets[row];
     if (encoding.is_number) {
       targets.values.push_back(values[row]);
@@ -183,6 +184,7 @@ TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, con
   }
   if (kept == 0) fail<InputError>("{}: no row has a label", name);
   rows.offsets.resize(kept);
+  rows.lines.resize(kept);
   if (unlabeled.count() > 0) {
     warnings.push_back(fmt::format(
         "{}: there is no label in {}; {}", name, unlabeled.lines(),

@@ -2,8 +2,9 @@
 #include <ramet/core/random.h>
 #include <ramet/data/subset.h>
 #include <ramet/train/experiment/held_out.h>
-#include <ramet/train/run/sample_record.h>
+#include <ramet/train/experiment/held_out_groups.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/splits.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +15,8 @@ namespace {
 using data::KeyCounts;
 using data::Overlap;
 using Keys = std::vector<uint64_t>;
+
+constexpr const char* kInTrainedGroups = "are in groups that were trained on";
 
 int64_t count_marked(const std::vector<bool>& marks) { return std::count(marks.begin(), marks.end(), true); }
 
@@ -38,6 +41,7 @@ void repeat_warnings(LoadedData& data, const SampleRecord& record) {
   warn_of_overlap(data, record.duplicates, "have duplicates in the training data");
   warn_of_overlap(data, record.trained_earlier,
                   "were trained on before this run, in init.weights or a teacher");
+  warn_of_overlap(data, record.in_trained_groups, kInTrainedGroups);
   if (record.in_doubt) warn_of_doubt(data);
 }
 
@@ -98,29 +102,49 @@ std::vector<bool> choose_untrained(const Keys& keys, std::vector<bool> held, con
   return held;
 }
 
-/// Replaces a share that has samples that `earlier` trained on, if enough others are there. Returns the marks
-/// of the new one, or none.
-std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, uint64_t seed) {
-  const data::DatasetPtr whole = data::whole_of(data);
-  if (!whole) return {};
+/// Whether the share has samples that `earlier` trained on, and chance does not explain them. If so, or with
+/// `always`, it fills in the `keys` of all samples, and marks those that `earlier` `held` out.
+bool has_trained_samples(const LoadedData& data, const SampleRecord& earlier, bool always, Keys& keys,
+                         std::vector<bool>& held) {
   const Keys held_keys = data::all_sample_keys(data.validation);
   const Keys doubtful =
       keys_where(held_keys, data::find_samples(held_keys, earlier.untrained, earlier.trained), false);
   const KeyCounts trained = earlier.trained.by_inputs();
-  if (std::ranges::none_of(doubtful,
-                           [&](uint64_t key) { return trained.find(key & ~data::kTargetBits).has_value(); }))
-    return {};
+  const bool matches = std::ranges::any_of(
+      doubtful, [&](uint64_t key) { return trained.find(key & ~data::kTargetBits).has_value(); });
+  if (!matches && !always) return false;
 
-  const Keys keys = data::all_sample_keys(whole);
-  const std::vector<bool> held = data::find_samples(keys, earlier.untrained, earlier.trained);
+  keys = data::all_sample_keys(data::whole_of(data));
+  held = data::find_samples(keys, earlier.untrained, earlier.trained);
   // Other data can match by chance. The earlier data shows by having all that was held out of it.
   const bool has_earlier_data =
       !earlier.untrained.keys.empty() && count_marked(held) == earlier.untrained.total();
-  if (!has_earlier_data && data::find_overlap_of_inputs(doubtful, earlier.trained, data).samples == 0)
-    return {};
+  return matches &&
+         (has_earlier_data || data::find_overlap_of_inputs(doubtful, earlier.trained, data).samples > 0);
+}
+
+/// Replaces a share that has samples or groups that `earlier` trained on, if enough others are there. Returns
+/// the marks of the new one, or none.
+std::vector<bool> hold_out_again(LoadedData& data, const SampleRecord& earlier, uint64_t seed) {
+  const data::DatasetPtr whole = data::whole_of(data);
+  if (!whole) return {};
+  const bool has_trained_groups = in_groups(data.validation, earlier.trained_groups).samples > 0;
+  Keys keys;
+  std::vector<bool> held;
+  const bool has_trained = has_trained_samples(data, earlier, has_trained_groups, keys, held);
+  if (!has_trained && !has_trained_groups) return {};
 
   const int64_t wanted = data.validation->size();
-  std::vector<bool> chosen = choose_untrained(keys, held, earlier, wanted, seed);
+  std::vector<bool> chosen;
+  if (const Keys groups = data::groups_of(whole); groups.empty()) {
+    chosen = choose_untrained(keys, held, earlier, wanted, seed);
+  } else {
+    const KeyCounts trained = earlier.trained.by_inputs();
+    std::vector<bool> is_trained(keys.size());
+    for (size_t i = 0; has_trained && i < keys.size(); ++i)
+      is_trained[i] = !held[i] && trained.find(keys[i] & ~data::kTargetBits);
+    chosen = choose_untrained_groups(groups, held, is_trained, earlier, wanted, seed);
+  }
   const int64_t count = count_marked(chosen);
   if (2 * count < std::min<int64_t>(wanted, KeyCounts::kCapacity)) return {};
   if (4 * count < 3 * wanted) {
@@ -137,6 +161,7 @@ SampleRecord start_for_text(const LoadedData& data, const SampleRecord& earlier,
   SampleRecord record{
       .trained = earlier.trained,
       .untrained = earlier.untrained,
+      .trained_groups = earlier.trained_groups,
       .trained_text = training_steps ? earlier.trained_text.merged(own) : earlier.trained_text};
   if (const data::Corpus* held = data::corpus_of(data.validation)) {
     if (is_share) record.held_out_text = data::Stretch::of(*held);
@@ -149,9 +174,16 @@ SampleRecord start_for_text(const LoadedData& data, const SampleRecord& earlier,
 }
 
 std::optional<SampleRecord> start_for_samples(LoadedData& data, const SampleRecord& earlier, bool is_share,
-                                              bool training_steps, uint64_t seed) {
-  SampleRecord record{.trained_text = earlier.trained_text};
-  if (is_share && !earlier.trained.keys.empty()) record.chosen = hold_out_again(data, earlier, seed);
+                                              bool training_steps, const Json& config) {
+  const Json& section = config["data"];
+  SampleRecord record{.trained_groups = earlier.trained_groups, .trained_text = earlier.trained_text};
+  if (is_share && !earlier.trained.keys.empty() && !is_fixed_split(section))
+    record.chosen = hold_out_again(data, earlier, config["seed"].integer());
+  // Such a split reads cells that the samples need not show, and that may be changed or spelled anew.
+  if (is_share && split_kind(section) != "random") record.chosen = data::held_out_marks(data);
+  const KeyCounts groups = earlier.trained_groups.merged(group_set(data.train));
+  if (training_steps) record.trained_groups = groups;
+  record.in_trained_groups = in_groups(data.validation, groups);
   const Keys train_keys = data::all_sample_keys(data.train);
   if (train_keys.empty()) return std::nullopt;
   const KeyCounts own = KeyCounts::of(train_keys);
@@ -192,6 +224,14 @@ Json member_or_null(const Json& object, std::string_view key) {
   return object.has(key) ? object[key] : Json();
 }
 
+/// Says what is held out, and how.
+std::string share_text(const Json& section) {
+  if (held_out_share(section) == 0) return "none of its training data";
+  std::string text = fmt::to_string(held_out_share(section));
+  if (split_kind(section) != "random") text += fmt::format(" in a {} split", split_kind(section));
+  return fold_of(section) > 0 ? fmt::format("{} as fold {}", text, fold_of(section)) : text;
+}
+
 void check_validation_file(LoadedData& data, const Json& section, const Checkpoint& trained,
                            const SampleRecordPtr& record) {
   if (member_or_null(section, "validation") == member_or_null(trained.config["data"], "validation")) {
@@ -201,6 +241,7 @@ void check_validation_file(LoadedData& data, const Json& section, const Checkpoi
   if (!record) return;
   warn_of_overlap(data, unless_stray(trained_among_validation(data, *record), data.validation->size()),
                   "were trained on");
+  warn_of_overlap(data, in_groups(data.validation, record->trained_groups), kInTrainedGroups);
 }
 
 bool restore_share(LoadedData& data, const Checkpoint& trained, const SampleRecord& record) {
@@ -239,9 +280,8 @@ SampleRecordPtr start_sample_record(LoadedData& data, const Json& config, const 
   const SampleRecord& before = earlier.record ? *earlier.record : none;
   const bool is_share = data.validation && held_out_share(config["data"]) > 0;
   std::optional<SampleRecord> record =
-      data::corpus_of(data.train)
-          ? start_for_text(data, before, is_share, training_steps)
-          : start_for_samples(data, before, is_share, training_steps, config["seed"].integer());
+      data::corpus_of(data.train) ? start_for_text(data, before, is_share, training_steps)
+                                  : start_for_samples(data, before, is_share, training_steps, config);
   if (!record) {
     if (earlier.in_doubt) warn_of_doubt(data);
     return nullptr;
@@ -261,6 +301,7 @@ SampleRecordPtr resume_sample_record(LoadedData& data, const Checkpoint& saved, 
     record->trained_text = record->trained_text.merged(data::Passages::of(*text));
   } else {
     record->trained = record->trained.merged(KeyCounts::of(data::all_sample_keys(data.train)));
+    record->trained_groups = record->trained_groups.merged(group_set(data.train));
   }
   return record;
 }
@@ -271,12 +312,14 @@ void restore_validation(LoadedData& data, const Json& config, const Checkpoint& 
   const Json& section = config["data"];
   const Json& original = trained.config["data"];
   const double share = held_out_share(section);
-  const bool same_share = share == held_out_share(original);
+  const bool same_share = share_text(section) == share_text(original);
+  const data::Split usual = data;
   if (trained.samples && same_share) restore_choice(data, *trained.samples);
   if (is_same_dataset(trained, "validation", data.validation)) {
     if (trained.samples) repeat_warnings(data, *trained.samples);
     return;
   }
+  set_split(data, usual);
   if (!may_be_trained(trained) && !same_share) return;
 
   const SampleRecordPtr known = record();
@@ -284,6 +327,7 @@ void restore_validation(LoadedData& data, const Json& config, const Checkpoint& 
   if (known && same_share && restore_share(data, trained, *known)) return;
   const bool other_files = member_or_null(section, "train") != member_or_null(original, "train");
   if (known && (other_files || !same_share) && trained_among_validation(data, *known).samples == 0) {
+    warn_of_overlap(data, in_groups(data.validation, known->trained_groups), kInTrainedGroups);
     if (same_share) {
       data.warnings.emplace_back(
           "this data has none of the samples that the run held out; if it is the training data with other "
@@ -294,10 +338,7 @@ void restore_validation(LoadedData& data, const Json& config, const Checkpoint& 
 
   std::string why = "the data has changed since training, and has none of the samples that the run held out";
   if (!known) why = "the data has changed since training, and the checkpoint does not say what was held out";
-  if (!same_share) {
-    why = held_out_share(original) > 0 ? fmt::format("the run held out {}", held_out_share(original))
-                                       : "the run held out none of its training data";
-  }
+  if (!same_share) why = "the run held out " + share_text(original);
   section["validation"].reject(fmt::format(
       "{}, so this share would score samples that were trained on. To score other data, give its path as "
       "data.validation",

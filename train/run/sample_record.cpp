@@ -99,6 +99,9 @@ NamedTensors SampleRecord::to_tensors() const {
     writer.add_keys("untrained", untrained);
   }
   writer.add("chosen", packed(chosen));
+  writer.add_keys("trained_groups", trained_groups);
+  if (in_trained_groups.samples > 0)
+    writer.add("in_trained_groups", {in_trained_groups.samples, in_trained_groups.is_estimate ? 1 : 0});
   writer.add_keys("trained_text", trained_text.hashes);
   const auto& [tokens, hash] = held_out_text;
   writer.add("text", {trained_text.stride, tokens, static_cast<int64_t>(hash)});
@@ -115,10 +118,12 @@ SampleRecord SampleRecord::from_tensors(NamedTensors tensors, std::string source
           .held_out = reader.keys("held_out"),
           .untrained = reader.keys(reader.numbers("has_untrained").empty() ? "held_out" : "untrained"),
           .chosen = reader.bits("chosen"),
+          .trained_groups = reader.keys("trained_groups"),
           .trained_text = {reader.keys("trained_text"), text[0]},
           .held_out_text = {text[1], static_cast<uint64_t>(text[2])},
           .duplicates = reader.overlap("duplicates"),
           .trained_earlier = reader.overlap("trained_earlier"),
+          .in_trained_groups = reader.overlap("in_trained_groups"),
           .in_doubt = !reader.numbers("in_doubt").empty()};
 }
 

@@ -14,8 +14,10 @@ struct SampleRecord {
   data::KeyCounts held_out = {};
   /// What this run or an earlier one held out, and none has trained on.
   data::KeyCounts untrained = {};
-  /// Marks the held-out samples among all, if they are not those that the seed chooses.
+  /// Marks the held-out samples among all, if they are not those that the seed chooses at random.
   std::vector<bool> chosen = {};
+  /// Of the runs that were split by group.
+  data::KeyCounts trained_groups = {};
 
   /// For text, these stand in for `trained` and `held_out`.
   data::Passages trained_text = {};
@@ -24,6 +26,8 @@ struct SampleRecord {
   /// The validation samples that are in this run's training data too, and those that earlier runs trained on.
   data::Overlap duplicates = {};
   data::Overlap trained_earlier = {};
+  /// The validation samples in `trained_groups`.
+  data::Overlap in_trained_groups = {};
   /// Whether the initial weights may have been trained on held-out samples, with no record to count them by.
   bool in_doubt = false;
 

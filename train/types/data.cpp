@@ -5,6 +5,7 @@
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_text_table.h>
+#include <ramet/train/types/splits.h>
 
 namespace ramet::train {
 namespace {
@@ -75,12 +76,6 @@ double held_out_share(const Json& section) {
 const Json* validation_source(const Json& section) {
   const Json* validation = section.find("validation");
   return validation == nullptr || validation->is_number() ? nullptr : validation;
-}
-
-data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, const DataContext& context) {
-  const double share = held_out_share(section);
-  if (share == 0) return {.train = all};
-  return blame(section["validation"], [&] { return data::hold_out(all, share, context.seed); });
 }
 
 std::string counted_names(std::vector<std::string> names, size_t most) {

@@ -18,7 +18,6 @@ Options source_declarations(const ValueTypePtr& source, const std::string& train
                             const std::string& validation_help);
 /// The share of the training data that `validation` asks for, or 0.
 double held_out_share(const Json& section);
-data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, const DataContext& context);
 /// What `validation` names, or null if it is a share or absent.
 const Json* validation_source(const Json& section);
 

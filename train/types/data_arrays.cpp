@@ -1,9 +1,12 @@
 #include <ramet/core/check.h>
 #include <ramet/data/arrays/array_format.h>
+#include <ramet/data/table/split_column.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/splits.h>
 #include <ramet/train/types/warm_start.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace ramet::train {
 namespace {
@@ -23,6 +26,9 @@ Options array_declarations() {
                                      {"targets", input_path(), kRequired, "Labels or values, `[N, ...]`."}});
   return source_declarations(files, "The training files.",
                              "A share of the training samples to hold out, or files.") +
+         split_declarations(
+             input_path(),
+             "An array `[N]` with the training samples' groups, times, or other strata than the target's.") +
          image_declarations() +
          Options{{"channels", choice({"auto", "first", "last", "none"}), "auto",
                   "Where the stored inputs have their channels. `none` adds a dimension of size 1."}};
@@ -99,6 +105,44 @@ data::ArrayFormat format_to_train(const data::Array& inputs, const data::Array& 
   return format;
 }
 
+/// `numbers` as the one column of a table, whose lines are the samples.
+io::Table as_column(const data::Array& numbers, const std::string& name, int64_t samples) {
+  const Tensor& stored = numbers.tensor;
+  if (stored.numel() != samples || stored.dim() == 0 || stored.size(0) != samples) {
+    fail<InputError>("{}: expected one number for each of the {} samples, found the shape {}", numbers.source,
+                     samples, stored.sizes());
+  }
+  const bool is_real = stored.is_floating_point();
+  const Tensor wide = stored.to(is_real ? kFloat64 : kInt64).contiguous();
+  io::Table table({.name = numbers.source}, {name});
+  for (int64_t i = 0; i < samples; ++i) {
+    if (is_real && !std::isfinite(wide.data_ptr<double>()[i]))
+      fail<InputError>("{}: sample {} is {}", numbers.source, i, wide.data_ptr<double>()[i]);
+    const std::string cell =
+        is_real ? fmt::to_string(wide.data_ptr<double>()[i]) : fmt::to_string(wide.data_ptr<int64_t>()[i]);
+    table.add_row(i, {&cell, 1});
+  }
+  return table;
+}
+
+data::Split split_arrays(const ArrayType& type, const data::DatasetPtr& all, const Json& section,
+                         const DataContext& context) {
+  SplitFacts facts;
+  std::optional<io::Table> column;
+  if (const Json* file = split_column(section, "train")) {
+    column =
+        blame(*file, [&] { return as_column(data::any_array(file->string()), file->string(), all->size()); });
+    facts.table = &*column;
+  }
+  if (const data::DatasetInfo info = all->info(); info.target_shape.product() == 1) {
+    facts.strata = [&, classes = info.classes > 0] {
+      const io::Table targets = as_column(type.read(section["train"]["targets"].string()), "", all->size());
+      return data::strata_in(data::Cells(targets, {.decimal = '.'}), 0, classes);
+    };
+  }
+  return hold_out_share(all, section, context, facts);
+}
+
 LoadedData load_arrays(const ArrayType& type, const Json& section, const DataContext& context) {
   const data::ArrayOptions options = array_options(section, context);
   LoadedData loaded;
@@ -124,12 +168,10 @@ LoadedData load_arrays(const ArrayType& type, const Json& section, const DataCon
       return data::augmented(stored, read_augment(section), options.normalize.value_or(data::Normalize()));
     });
   };
-  if (const Json* validation = validation_source(section)) {
-    if (context.needs_train) loaded.train = open(section["train"]);
-    loaded.validation = open(*validation);
-  } else {
-    static_cast<data::Split&>(loaded) = hold_out_share(open(section["train"]), section, context);
-  }
+  const Json* validation = validation_source(section);
+  if (context.needs_train || validation == nullptr)
+    static_cast<data::Split&>(loaded) = split_arrays(type, open(section["train"]), section, context);
+  if (validation != nullptr) loaded.validation = open(*validation);
   // Ids have no tokenizer of their own, but keep that of the run that they go on from.
   const WarmStart* start = context.warm_start;
   if (start != nullptr && !start->new_inputs && context.inputs == data::Meaning::Indices)

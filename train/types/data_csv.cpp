@@ -1,12 +1,12 @@
 #include <ramet/core/check.h>
-#include <ramet/data/table/cells.h>
+#include <ramet/data/table/split_column.h>
 #include <ramet/io/text/csv_layout.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/splits.h>
 #include <ramet/train/types/table_warm_start.h>
 #include <ramet/train/types/text_encoding.h>
 
 #include <algorithm>
-#include <numeric>
 
 namespace ramet::train {
 namespace {
@@ -70,6 +70,13 @@ data::TableEncoding encoding_from(const Json& json) {
   return encoding;
 }
 
+bool takes_column(const WarmStart& start, const std::string& name) {
+  const Json* features = start.source.preprocessing.values.find("features");
+  return !start.new_inputs && features != nullptr &&
+         std::ranges::any_of(features->elements(),
+                             [&](const Json& column) { return column["name"] == name; });
+}
+
 data::TableOptions table_options(const Json& section, const DataContext& context) {
   data::TableOptions options{.target = section["target"].string(),
                              .ignore = section["ignore"].strings(),
@@ -80,6 +87,11 @@ data::TableOptions table_options(const Json& section, const DataContext& context
                              .probability_targets = context.probability_targets};
   if (section.has("features")) options.features = section["features"].strings();
   if (section.has("decimal")) options.decimal = section["decimal"].string().front();
+  // A held-out group is one that the model has never seen, so its name can tell the model nothing.
+  const WarmStart* start = context.warm_start;
+  if (split_kind(section) == "group" && section.has("split_column") && !section.has("features") &&
+      !(start != nullptr && takes_column(*start, section["split_column"].string())))
+    options.ignore.push_back(section["split_column"].string());
   return options;
 }
 
@@ -99,14 +111,14 @@ io::CsvOptions csv_options(const Json& section, const std::string& target, const
   return options;
 }
 
-data::SplitIndices split_rows(const io::Table& table, const Json& section, const DataContext& context) {
-  if (const double share = held_out_share(section); share > 0) {
-    return blame(section["validation"],
-                 [&] { return data::hold_out_indices(table.size(), share, context.seed); });
-  }
-  std::vector<int64_t> all(table.size());
-  std::iota(all.begin(), all.end(), 0);
-  return {.train = all};
+SplitFacts split_facts(const data::Cells& cells, const data::TableOptions& options) {
+  const auto strata = [&] {
+    const size_t target = cells.find(options.target);
+    return data::strata_in(cells, target,
+                           options.targets == data::Meaning::Indices ||
+                               std::ranges::count(cells.find(options.categorical), target) > 0);
+  };
+  return {[&] { return data::row_hashes(cells, options); }, strata, &cells.table()};
 }
 
 /// A column more may be an index in front, which shifts all others.
@@ -158,21 +170,24 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   };
   const auto load_training_file = [&] {
     const io::Table table = read(section["train"]);
-    const data::SplitIndices rows = split_rows(table, section, context);
+    const data::Cells cells(table, options);
+    const SplitFacts facts = split_facts(cells, options);
+    const data::SplitIndices rows = split_rows(table.size(), section, context, facts);
     if (follows_table) {
       fitted = warm_start_json(*start, table, rows.train, options, warnings);
     } else if (context.trained == nullptr) {
       fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table);
     }
     const data::DatasetPtr all = data::table_dataset(table, encoding_from(fitted), options, warnings);
-    loaded.train = data::subset(all, rows.train);
-    if (!rows.validation.empty()) loaded.validation = data::subset(all, rows.validation);
+    static_cast<data::Split&>(loaded) = split_of(all, rows, section, facts);
   };
   const Json* validation = validation_source(section);
   if (context.needs_train || validation == nullptr) blame(section["train"], load_training_file);
   if (validation != nullptr) {
     loaded.validation = blame(*validation, [&] {
-      return data::table_dataset(read(*validation), encoding_from(fitted), options, warnings);
+      const io::Table table = read(*validation);
+      return with_groups(data::table_dataset(table, encoding_from(fitted), options, warnings), section,
+                         &table);
     });
   }
   return loaded;
@@ -256,6 +271,9 @@ void add_csv_data(DataRegistry& types) {
   const Options options =
       source_declarations(input_path(), "A CSV or TSV file.",
                           "A share of the training rows to hold out, or a file.") +
+      split_declarations(string(),
+                         "The column of groups, of times, or of other strata than the target's. One of "
+                         "groups is no feature unless `features` lists it.") +
       Options{{"target", string(), kRequired, "The column to predict."},
               {"features", one_or_list(string(), {.min = 1}), kUnset,
                "The columns to learn from; by default all others."},

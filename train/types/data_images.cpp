@@ -1,7 +1,9 @@
 #include <fmt/format.h>
+#include <ramet/data/images/split_facts.h>
 #include <ramet/io/npy.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/image_targets.h>
+#include <ramet/train/types/splits.h>
 #include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
@@ -107,6 +109,15 @@ void warn_of_other_classes(const WarmStart* start, const data::TargetEncoding& e
                      counted_names(encoding.classes, 5) + start->new_layer_hint("last"));
 }
 
+std::optional<io::Table> split_column_of(const data::OpenedSource& opened, const Json& section,
+                                         std::string_view key, const data::SourceOptions& options) {
+  const Json* name = split_column(section, key);
+  if (name == nullptr) return std::nullopt;
+  return blame(*name, [&] {
+    return data::column_of_images(opened, options, name->string(), /*needed=*/key == "train");
+  });
+}
+
 LoadedData load_image_folder(const Json& section, const DataContext& context) {
   check_target_options(section, context);
   const bool has_masks = names(section["train"], "masks");
@@ -154,11 +165,15 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
                  [&] { return data::image_dataset(std::move(opened.images), options, has_masks); });
   };
   LoadedData loaded;
-  if (train) loaded.train = dataset(*train, "train");
+  if (train) {
+    const std::optional<io::Table> column = split_column_of(*train, section, "train", reading);
+    SplitFacts facts{.table = column ? &*column : nullptr};
+    if (!has_masks) facts.strata = [strata = data::strata_of(train->images)] { return strata; };
+    loaded = hold_out_share(dataset(*train, "train"), section, context, facts);
+  }
   if (validation) {
-    loaded.validation = dataset(*validation, "validation");
-  } else {
-    loaded = hold_out_share(loaded.train, section, context);
+    const std::optional<io::Table> column = split_column_of(*validation, section, "validation", reading);
+    loaded.validation = with_groups(dataset(*validation, "validation"), section, column ? &*column : nullptr);
   }
   store_encoding(encoding, loaded.preprocessing.values);
   loaded.warnings = std::move(warnings);
@@ -194,6 +209,9 @@ void add_image_folder_data(DataRegistry& types) {
       source_declarations(image_source_type(),
                           "A folder with one subfolder for each class, or images with their labels or masks.",
                           "A share of the training images to hold out, or other images.") +
+      split_declarations(string(),
+                         "The column of groups, times or strata in the table of labels. Else `folder` stands "
+                         "for the name of each image's own folder.") +
       Options{
           {"size", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), 224,
            "The side of a sample, or its height and width. It shows the middle of its image, or with masks "

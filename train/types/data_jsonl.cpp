@@ -7,6 +7,7 @@
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_jsonl.h>
+#include <ramet/train/types/splits.h>
 #include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -134,9 +135,18 @@ LoadedData load_jsonl(const Json& section, const DataContext& context) {
         values[kChatDateKey].dump()));
   }
 
-  if (train) loaded.train = data::sequence_dataset(std::move(*train), positions);
-  if (validation) loaded.validation = data::sequence_dataset(std::move(*validation), positions);
-  if (!validation) static_cast<data::Split&>(loaded) = hold_out_share(loaded.train, section, context);
+  const io::CsvOptions form{.encoding = options.encoding};
+  if (train) {
+    const std::optional<io::Table> column = read_split_column(section, "train", form, train->lines);
+    static_cast<data::Split&>(loaded) =
+        hold_out_share(data::sequence_dataset(std::move(*train), positions), section, context,
+                       {.table = column ? &*column : nullptr});
+  }
+  if (validation) {
+    const std::optional<io::Table> column = read_split_column(section, "validation", form, validation->lines);
+    loaded.validation = with_groups(data::sequence_dataset(std::move(*validation), positions), section,
+                                    column ? &*column : nullptr);
+  }
   return loaded;
 }
 
@@ -162,6 +172,7 @@ void add_jsonl_data(DataRegistry& types) {
   const Options options =
       source_declarations(input_path(), "A JSON Lines file.",
                           "A share of the samples to hold out, or a file.") +
+      split_declarations(string(), "The key of a line's group, time or stratum.") +
       Options{
           {"form", choice(data::line_form_names()), kUnset,
            "Which keys of a line to read, where it has those of several forms. By default, the first of "

@@ -1,7 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/message_text.h>
-#include <ramet/data/stratified.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/texts/text_dataset.h>
 #include <ramet/data/tokenizer/parts.h>
@@ -10,6 +9,7 @@
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_text_table.h>
+#include <ramet/train/types/splits.h>
 #include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -142,8 +142,6 @@ void check_options(const Json& section) {
   for (const char* key : {"multi_label", "label_separator"}) {
     if (section.has(key)) section[key].reject("this is for data with a target");
   }
-  if (section["split"] == "stratified")
-    section["split"].reject("the strata are those of the target, and there is none");
 }
 
 /// A model that has learnt from pairs would take a single text without complaint, and the reverse.
@@ -192,16 +190,17 @@ LoadedData load_text_table(const Json& section, const DataContext& context) {
     return data::text_rows_dataset(std::move(opened.rows), std::move(opened.targets),
                                    batch_options(fitted, longest, context.dtype));
   };
-  data::Split& split = loaded;
+  if (train) {
+    const std::optional<io::Table> column =
+        read_split_column(section, "train", options.form, train->rows.lines);
+    SplitFacts facts{.table = column ? &*column : nullptr};
+    if (train->targets) facts.strata = [strata = data::strata_of(*train->targets)] { return strata; };
+    static_cast<data::Split&>(loaded) = hold_out_share(dataset(*train), section, context, facts);
+  }
   if (validation) {
-    split = {train ? dataset(*train) : nullptr, dataset(*validation)};
-  } else if (section["split"] == "stratified" && held_out_share(section) > 0) {
-    const std::vector<int32_t> strata = data::strata_of(train.value().targets.value());
-    split = blame(section["validation"], [&] {
-      return data::hold_out_stratified(dataset(train.value()), strata, held_out_share(section), context.seed);
-    });
-  } else {
-    split = hold_out_share(dataset(train.value()), section, context);
+    const std::optional<io::Table> column =
+        read_split_column(section, "validation", options.form, validation->rows.lines);
+    loaded.validation = with_groups(dataset(*validation), section, column ? &*column : nullptr);
   }
   return loaded;
 }
@@ -274,10 +273,8 @@ void add_text_table_data(DataRegistry& types) {
   const Options options =
       source_declarations(input_path(), "A CSV or JSON Lines file.",
                           "A share of the rows to hold out, or a file.") +
-      Options{{"split", choice({"random", "stratified"}), "random",
-               "How that share is chosen. `stratified` takes it from each class, or from each tenth of the "
-               "numbers."},
-              {"text", one_or_list(string(), {.min = 1, .max = 3}), kUsualColumn,
+      split_declarations(string(), "The column of groups, of times, or of other strata than the target's.") +
+      Options{{"text", one_or_list(string(), {.min = 1, .max = 3}), kUsualColumn,
                "The column of texts, or two for a pair. Without a `target` they are encoded apart: an "
                "anchor, its "
                "positive and perhaps a hard negative.",

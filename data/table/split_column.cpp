@@ -1,0 +1,106 @@
+#include <ramet/core/random.h>
+#include <ramet/data/table/split_column.h>
+#include <ramet/io/checksum.h>
+#include <ramet/io/text/number_text.h>
+#include <ramet/io/text/unicode.h>
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <unordered_set>
+
+namespace ramet::data {
+namespace {
+
+uint64_t hash_of(std::string_view text) { return io::hash(std::as_bytes(std::span(text))); }
+
+/// Spreadsheets drop the zeros that an id starts with.
+uint64_t hash_of_name(std::string_view cell) {
+  std::string name = io::loose_key(category_name(cell));
+  if (name.find_first_not_of("0123456789") == std::string::npos) name.erase(0, name.find_first_not_of('0'));
+  return hash_of(name);
+}
+
+/// Spreadsheets and R drop a double's last digits.
+uint64_t hash_of_number(double value) {
+  return std::isnan(value) ? 0 : derive_key(0, std::bit_cast<uint32_t>(static_cast<float>(value) + 0.0F));
+}
+
+/// Looks at each different text once, as long as they are few.
+template <class Hash>
+SampleHashes hashes_of_texts(const io::Table& table, size_t column, const Hash& hash) {
+  constexpr size_t kMostRemembered = 4096;
+  std::unordered_map<std::string_view, uint64_t> known;
+  SampleHashes hashes(table.size());
+  for (int64_t row = 0; row < table.size(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    const auto found = known.find(cell);
+    hashes[row] = found != known.end() ? found->second : hash(cell);
+    if (found == known.end() && known.size() < kMostRemembered) known.emplace(cell, hashes[row]);
+  }
+  return hashes;
+}
+
+SampleHashes hashes_of_values(const Cells& cells, size_t column, bool as_text) {
+  if (as_text || !cells.census(column).is_numeric()) {
+    return hashes_of_texts(cells.table(), column, [](std::string_view cell) {
+      return io::is_missing(cell) ? 0 : hash_of_name(cell);
+    });
+  }
+  SampleHashes hashes(cells.table().size());
+  std::ranges::transform(cells.numbers(column).values, hashes.begin(), hash_of_number);
+  return hashes;
+}
+
+}  // namespace
+
+SampleHashes groups_in(const Cells& cells, size_t column) {
+  for (int64_t row = 0; row < cells.table().size(); ++row) {
+    if (cells.table().cell(row, column).empty())
+      cells.reject(row, column, "is empty, and each row needs its group");
+  }
+  return hashes_of_texts(cells.table(), column, hash_of_name);
+}
+
+std::vector<double> times_in(const Cells& cells, size_t column) {
+  const io::Table& table = cells.table();
+  for (int64_t row = 0; row < table.size(); ++row) {
+    if (io::is_missing(table.cell(row, column)))
+      cells.reject(row, column, "counts as missing, and each row needs its time");
+  }
+  return cells.numbers(column).values;
+}
+
+SampleHashes strata_in(const Cells& cells, size_t column, bool classes) {
+  constexpr size_t kMostSingled = 20;
+  SampleHashes strata = hashes_of_values(cells, column, classes);
+  if (classes || !cells.census(column).is_numeric() ||
+      std::unordered_set(strata.begin(), strata.end()).size() <= kMostSingled)
+    return strata;
+  std::vector<double> values = cells.numbers(column).values;
+  std::ranges::replace_if(values, [](double value) { return std::isnan(value); }, HUGE_VAL);
+  return strata_of_numbers(values);
+}
+
+SampleHashes row_hashes(const Cells& cells, const TableOptions& options) {
+  const std::vector<size_t> categorical = cells.find(options.categorical);
+  std::vector<size_t> left_out = cells.find(options.ignore);
+  left_out.push_back(cells.find(options.target));
+  std::vector<size_t> columns = cells.find(options.features);
+  if (columns.empty()) {
+    columns.resize(cells.table().columns().size());
+    std::iota(columns.begin(), columns.end(), 0);
+  }
+  SampleHashes rows(cells.table().size());
+  for (const size_t column : columns) {
+    if (std::ranges::count(left_out, column) > 0) continue;
+    const SampleHashes values = hashes_of_values(cells, column, std::ranges::count(categorical, column) > 0);
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const uint64_t pair[] = {rows[row], values[row]};
+      rows[row] = io::hash(std::as_bytes(std::span(pair)));
+    }
+  }
+  return rows;
+}
+
+}  // namespace ramet::data
