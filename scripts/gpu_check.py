@@ -48,7 +48,7 @@ FASHION_CNN = ROOT / "configs" / "fashion-cnn.json"
 SMALL_RUNS = sorted((ROOT / "tests" / "cuda" / "configs").glob("*.json"))
 LOSS_TOLERANCE = 1e-4
 REQUIRED_ACCURACY = 0.91
-WORKLOADS = ["cnn", "gpt-mini", "smollm-lora", "resnet50-gpu", "gpt2-gpu"]
+WORKLOADS = ["cnn", "gpt-mini", "smollm-lora", "minilm", "resnet50-gpu", "gpt2-gpu"]
 # The suites that compute-sanitizer runs, with what narrows each.
 SANITIZED = {"gpu.op_table": ["--gtest_filter=OpTable.BFloat16*"], "gpu.kernels": [], "gpu.products": []}
 GPT2 = ROOT / "bench" / "workloads" / "gpt2-gpu.json"
