@@ -88,20 +88,33 @@ Json text_config(const Json& data, int64_t tokens) {
            {"batch_size", kBatchSize}, {"steps", steps}, {"clip_grad_norm", 1}, {"eval_every", 250}}}};
 }
 
-/// A table's model makes nothing of sentences.
+/// A table's model at best counts the words of a sentence.
 void point_to_classify(const io::Table& table, const data::TableOptions& options) {
   const data::Cells cells(table, {});
+  std::vector<std::string> names = options.text;
+  names.insert(names.end(), options.ignore.begin(), options.ignore.end());
   const auto prose = std::ranges::find_if(
-      options.ignore, [&](const std::string& name) { return data::holds_prose(table, cells.find(name)); });
-  if (prose == options.ignore.end()) return;
+      names, [&](const std::string& name) { return data::holds_prose(table, cells.find(name)); });
+  if (prose == names.end()) return;
   const std::string advice = fmt::format(
-      "To learn from the texts in the column {}, fine-tune an encoder: ramet init classify --data FILE "
+      "To learn more from the texts in the column {}, fine-tune an encoder: ramet init classify --data FILE "
       "--model "
       "hf://sentence-transformers/all-MiniLM-L6-v2",
       data::in_quotes(*prose));
   if (options.ignore.size() + 1 < table.columns().size()) return report(advice + '\n');
   fail<InputError>("{}: there is no column to learn from, beside the target. {}", table.source().name,
                    advice);
+}
+
+/// The answer to the question which number is the day.
+std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
+  std::vector<std::string> chosen;
+  std::ranges::copy_if(request.assignments, std::back_inserter(chosen),
+                       [](const std::string& assignment) { return assignment.starts_with("data.date_format="); });
+  if (chosen.empty()) return {};
+  const Json data = Json::Object{{"type", "csv"}, {"train", request.data.value().string()}, {"target", "y"}};
+  const Json section = resolve_template(table_config(data, 1, 1), chosen)["data"];
+  return section.has("date_format") ? section["date_format"].strings() : std::vector<std::string>();
 }
 
 }  // namespace
@@ -118,7 +131,8 @@ Json table_template(const TemplateRequest& request) {
         table.line(0)));
   }
   std::vector<std::string> remarks;
-  const data::TableOptions options = data::suggest_options(table, request.target, remarks);
+  data::TableOptions options = data::suggest_options(table, request.target, remarks);
+  options.date_formats = stated_date_formats(request);
   if (!request.target)
     report(fmt::format("The target is the column {}; --target picks another.\n",
                        data::in_quotes(options.target)));
@@ -142,6 +156,8 @@ Json table_template(const TemplateRequest& request) {
   if (request.has_header) data.set("header", true);
   if (!options.ignore.empty()) data.set("ignore", Json::array_of(options.ignore));
   if (!options.categorical.empty()) data.set("categorical", Json::array_of(options.categorical));
+  if (!options.dates.empty()) data.set("dates", Json::array_of(options.dates));
+  if (!options.text.empty()) data.set("text", Json::array_of(options.text));
   if (data::needs_missing_indicators(columns, table.size())) data.set("missing_indicators", true);
   if (table.size() < all_rows) data.set("skip_unlabeled", true);
   if (table.size() > 1) data.set("validation", validation_share(table.size()));

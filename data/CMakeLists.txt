@@ -21,6 +21,7 @@ ramet_add_layer(data
     table/label_columns.cpp
     texts/framing.cpp texts/rows.cpp texts/suggest.cpp
     texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
+    table/date_parts.cpp table/dates.cpp table/words.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp
     tokenizer/added_tokens.cpp tokenizer/assembly.cpp tokenizer/bpe.cpp tokenizer/byte_spellings.cpp tokenizer/parts.cpp
     tokenizer/bert_characters.cpp tokenizer/word_piece.cpp

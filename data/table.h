@@ -27,6 +27,33 @@ struct TableOptions {
   bool missing_indicators = false;
   /// A target of numbers must lie in [0, 1], and is not standardised.
   bool probability_targets = false;
+  /// Columns of dates or times. Each gives several features: a trend, and the cycles that training covers.
+  std::vector<std::string> dates = {};
+  /// Such as "DD/MM/YYYY", which decides on all dates that look like it; by default worked out.
+  std::vector<std::string> date_formats = {};
+  /// Columns of free text. Each gives counts of its words, in at most `word_buckets` inputs.
+  std::vector<std::string> text = {};
+  int64_t word_buckets = 1024;
+};
+
+/// How the training file wrote a column of dates.
+struct DateSpelling {
+  /// As in `TableOptions::date_formats`.
+  std::vector<std::string> formats = {};
+  bool clock_only = false;
+  /// Times without a zone, and times at an offset from UTC. A column never has both.
+  bool has_local_times = false;
+  bool has_offsets = false;
+};
+
+/// What one feature takes from a column of dates.
+struct DateEncoding {
+  /// "trend", "year_sin", "year_cos", "day_of_month", "weekday", "day_sin" or "day_cos".
+  std::string part = {};
+  DateSpelling spelling = {};
+  /// Of the training rows, in seconds since 1970.
+  double first = 0;
+  double last = 0;
 };
 
 struct ColumnEncoding {
@@ -43,8 +70,14 @@ struct ColumnEncoding {
   bool constant = false;
   /// Whether a second input is 1 for a missing number, and 0 for any other.
   bool missing_indicator = false;
+  /// Set if the number or the category is derived from the dates in the column `name`.
+  std::optional<DateEncoding> date = {};
+  /// For a column of free text: the words that count, the commonest first, and the inputs that they share.
+  std::vector<std::string> words = {};
+  int64_t buckets = 0;
 
-  bool is_numeric() const { return categories.empty(); }
+  bool is_text() const { return buckets > 0; }
+  bool is_numeric() const { return categories.empty() && !is_text(); }
 };
 
 struct TableEncoding {

@@ -10,6 +10,7 @@ ramet_add_layer(io
     net/load.cpp
     proto/event_log.cpp proto/onnx.cpp
     text/characters.cpp
+    text/date_text.cpp
     text/converter.cpp text/csv.cpp text/csv_layout.cpp text/csv_records.cpp text/json_limits.cpp text/number_text.cpp
     text/text.cpp text/unicode.cpp
   HEADERS atomic.h checksum.h csv.h files.h folder_lock.h idx.h image.h npy.h safetensors.h

@@ -44,6 +44,7 @@ ramet_add_layer(train
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/muon.cpp types/norm_layers.cpp types/optimizers.cpp
     types/schedules.cpp types/spatial_layers.cpp types/table_warm_start.cpp types/text_encoding.cpp types/warm_start.cpp
+    types/table_features.cpp
     serving/mask_writer.cpp types/image_augment.cpp types/image_targets.cpp
   HEADERS
     architecture.h config/json.h config/options.h config/registry.h loss.h metric.h model_builder.h optimizer_options.h

@@ -6,6 +6,8 @@
 #include <ramet/data/checks.h>
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
+#include <ramet/data/table/dates.h>
+#include <ramet/data/table/words.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/text/number_text.h>
 
@@ -32,8 +34,7 @@ struct Encoded {
   std::vector<int64_t> unset_rows = {};
 };
 
-Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& encoding) {
-  Numbers numbers = cells.numbers(column);
+Encoded encode_numbers(const Cells& cells, size_t column, const ColumnEncoding& encoding, Numbers numbers) {
   Encoded encoded{std::move(numbers.values)};
   // A unit may be left out, unless 0.5 could then mean 50%.
   const bool same_unit = numbers.unit == encoding.unit || (numbers.unit.empty() && encoding.unit != "%");
@@ -76,9 +77,31 @@ Encoded encode_categories(const Cells& cells, size_t column, const ColumnEncodin
 }
 
 Encoded encode(const Cells& cells, size_t column, const ColumnEncoding& encoding, bool is_target) {
-  return encoding.is_numeric() ? encode_numbers(cells, column, encoding)
+  return encoding.is_numeric() ? encode_numbers(cells, column, encoding, cells.numbers(column))
                                : encode_categories(cells, column, encoding, is_target);
 }
+
+Encoded encode_date_part(const Cells& cells, size_t column, const ColumnEncoding& encoding, Dates& dates) {
+  const DateEncoding& date = encoding.date.value();
+  std::vector<double> values = date_part_values(dates.read(column, &date.spelling), date.part);
+  if (encoding.is_numeric()) return encode_numbers(cells, column, encoding, {std::move(values), ""});
+  Encoded encoded{std::move(values)};
+  for (int64_t row = 0; double& value : encoded.values) {
+    const std::string_view day = std::isnan(value) ? "" : kWeekdays[static_cast<size_t>(value) % 7];
+    const auto found = std::ranges::find(encoding.categories, day);
+    value = static_cast<double>(found == encoding.categories.end() ? kUnknown : found - encoding.categories.begin());
+    if (value == kUnknown && !day.empty()) encoded.unknown_rows.push_back(row);
+    ++row;
+  }
+  return encoded;
+}
+
+/// A table's features as the model is to get them.
+struct EncodedFeatures {
+  /// Row by row, a number for each feature and each indicator. For a text it is its place in `texts`.
+  std::vector<double> cells;
+  std::vector<WordCounts> texts = {};
+};
 
 Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const TableOptions& options) {
   const io::Table& table = cells.table();
@@ -110,12 +133,12 @@ Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const 
 /// Keeps one number for each cell, and spreads the categories out only for a batch.
 class TableDataset final : public Dataset {
  public:
-  TableDataset(std::vector<double> cells, const TableEncoding& encoding, Column targets, DType dtype)
-      : cells_(std::move(cells)), targets_(std::move(targets)), dtype_(dtype) {
+  TableDataset(EncodedFeatures features, const TableEncoding& encoding, Column targets, DType dtype)
+      : cells_(std::move(features.cells)), texts_(std::move(features.texts)), targets_(std::move(targets)), dtype_(dtype) {
     for (const std::string& name : encoding.target.categories) classes_.push_back(in_quotes(name));
     for (const ColumnEncoding& feature : encoding.features) {
-      categories_.push_back(std::ssize(feature.categories));
-      width_ += std::max<int64_t>(categories_.back(), 1);
+      categories_.push_back(feature.is_text() ? kText : std::ssize(feature.categories));
+      width_ += std::max<int64_t>({categories_.back(), feature.buckets, 1});
       if (!feature.missing_indicator) continue;
       categories_.push_back(0);
       ++width_;
@@ -139,6 +162,10 @@ class TableDataset final : public Dataset {
   std::string fingerprint() const override {
     io::Checksum checksum;
     checksum.update({reinterpret_cast<const char*>(cells_.data()), cells_.size() * sizeof(double)});
+    for (const WordCounts& text : texts_) {
+      for (int64_t row = 0; row < size(); ++row)
+        checksum.update(fmt::format("{};", io::hash(std::as_bytes(text.of_row(row)))));
+    }
     targets_.add_to(checksum);
     return checksum.str();
   }
@@ -159,11 +186,15 @@ class TableDataset final : public Dataset {
     for (size_t i = 0; i < keys.size(); ++i) {
       std::copy_n(&cells_[rows[i] * cells.size()], cells.size(), cells.begin());
       keys[i] = sample_key(std::as_bytes(std::span(cells)), std::as_bytes(std::span(&keys[i], 1)));
+      for (const WordCounts& text : texts_)
+        keys[i] = sample_key(std::as_bytes(text.of_row(rows[i])), std::as_bytes(std::span(&keys[i], 1)));
     }
     return keys;
   }
 
  private:
+  static constexpr int64_t kText = -1;
+
   template <class Real>
   Tensor gather(std::span<const int64_t> rows) const {
     Tensor inputs = empty({std::ssize(rows), width_}, {dtype_, kCPU});
@@ -172,6 +203,12 @@ class TableDataset final : public Dataset {
     for (const int64_t row : rows) {
       const double* cell = &cells_[row * categories_.size()];
       for (const int64_t count : categories_) {
+        if (count == kText) {
+          const WordCounts& text = texts_[static_cast<size_t>(*cell++)];
+          text.write(row, out);
+          out += text.buckets();
+          continue;
+        }
         if (count == 0) *out++ = *cell;
         if (count > 0 && *cell != kUnknown) out[static_cast<int64_t>(*cell)] = 1;
         out += count;
@@ -182,10 +219,11 @@ class TableDataset final : public Dataset {
   }
 
   std::vector<double> cells_;
+  std::vector<WordCounts> texts_;
   Column targets_;
   std::vector<std::string> classes_;  ///< In quotes.
   DType dtype_;
-  std::vector<int64_t> categories_;  ///< Of each cell of a row; 0 for a number or an indicator.
+  std::vector<int64_t> categories_;  ///< Of each cell of a row; 0 for a number or an indicator, or `kText`.
   int64_t width_ = 0;
 };
 
@@ -216,24 +254,37 @@ class Tally {
   std::vector<std::string> columns_;
 };
 
-/// Row by row, a number for each feature and each indicator.
-std::vector<double> encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features,
+Dates dates_of(const Cells& cells, const std::vector<ColumnEncoding>& features, const TableOptions& options) {
+  std::vector<size_t> columns;
+  for (const ColumnEncoding& feature : features) {
+    if (feature.date && feature.date->part == date_part::kTrend) columns.push_back(cells.find(feature.name));
+  }
+  return {cells, columns, options};
+}
+
+EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features, const TableOptions& options,
                                     std::vector<std::string>& warnings) {
   const io::Table& table = cells.table();
   const size_t width =
       features.size() + std::ranges::count(features, true, &ColumnEncoding::missing_indicator);
   std::vector<double> values(table.size() * width);
+  std::vector<WordCounts> texts;
+  Dates dates = dates_of(cells, features, options);
   Tally filled;
   Tally ignored;
   for (size_t at = 0; const ColumnEncoding& feature : features) {
     const size_t column = cells.find(feature.name);
-    const Encoded encoded = encode(cells, column, feature, /*is_target=*/false);
+    const Encoded encoded =
+        feature.is_text() ? Encoded{std::vector(table.size(), static_cast<double>(texts.size()))}
+        : feature.date    ? encode_date_part(cells, column, feature, dates)
+                          : encode(cells, column, feature, /*is_target=*/false);
+    if (feature.is_text()) texts.emplace_back(table, column, feature);
     for (int64_t row = 0; row < table.size(); ++row) values[row * width + at] = encoded.values[row];
     ++at;
     if (feature.missing_indicator) {
       for (const int64_t row : encoded.missing_rows) values[row * width + at] = 1;
       ++at;
-    } else {
+    } else if (!feature.date || feature.date->part == date_part::kTrend) {
       filled.add(encoded.missing_rows.size(), table.columns()[column]);
     }
     if (!encoded.unset_rows.empty()) {
@@ -244,8 +295,8 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
     if (feature.is_numeric()) {
       ignored.add(encoded.unknown_rows.size(), table.columns()[column]);
     } else if (!encoded.unknown_rows.empty()) {
-      warnings.push_back(fmt::format("{} has a category that training did not have in {}",
-                                     cells.place(column), rows_text(cells, column, encoded.unknown_rows)));
+      warnings.push_back(fmt::format("{} has a {} that training did not have in {}",
+                                     cells.place(column), feature.date ? "weekday" : "category", rows_text(cells, column, encoded.unknown_rows)));
     }
     if (!encoded.far_rows.empty()) {
       warnings.push_back(fmt::format(
@@ -259,7 +310,7 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
     warnings.push_back(fmt::format("{}: the model ignores {}", file,
                                    ignored.str("new number", " where the training rows had only one")));
   }
-  return values;
+  return {std::move(values), std::move(texts)};
 }
 
 }  // namespace
@@ -267,8 +318,8 @@ std::vector<double> encode_features(const Cells& cells, const std::vector<Column
 DatasetPtr table_dataset(const io::Table& table, const TableEncoding& encoding, const TableOptions& options,
                          std::vector<std::string>& warnings) {
   const Cells cells(table, options, &encoding);
-  std::vector<double> values = encode_features(cells, encoding.features, warnings);
-  return std::make_shared<TableDataset>(std::move(values), encoding,
+  EncodedFeatures features = encode_features(cells, encoding.features, options, warnings);
+  return std::make_shared<TableDataset>(std::move(features), encoding,
                                         encode_targets(cells, encoding.target, options),
                                         checked_value_dtype(options.dtype));
 }

@@ -1,6 +1,8 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/table/cells.h>
+#include <ramet/data/table/dates.h>
+#include <ramet/data/table/words.h>
 #include <ramet/io/text/number_text.h>
 #include <ramet/io/text/unicode.h>
 
@@ -46,18 +48,22 @@ class Fitter {
         train_rows_(train_rows),
         options_(options),
         categorical_(cells_.find(options.categorical)),
+        dates_(cells_.find(options.dates)),
+        texts_(cells_.find(options.text)),
         warnings_(warnings) {}
 
   TableEncoding fit() {
     const size_t target = cells_.find(options_.target);
     TableEncoding encoding{.separator = table_.source().separator};
+    check_kinds(target);
     for (const size_t column : feature_columns(target)) {
-      const bool numeric = !contains(categorical_, column) && cells_.census(column).is_numeric();
-      ColumnEncoding feature = numeric ? fit_numeric_feature(column) : fit_categories(column);
-      if (feature.missing < std::ssize(train_rows_)) {
-        encoding.features.push_back(std::move(feature));
-      } else {
+      std::vector<ColumnEncoding> features = fit_column(column);
+      if (features[0].missing == std::ssize(train_rows_)) {
         warn(column, "has no values to train on, and is left out");
+      } else if (contains(texts_, column) && !features[0].is_text()) {
+        warn(column, "has no word that is in two training rows, and is left out");
+      } else {
+        std::ranges::move(features, std::back_inserter(encoding.features));
       }
     }
     if (encoding.features.empty()) {
@@ -81,10 +87,61 @@ class Fitter {
     return columns;
   }
 
-  ColumnEncoding fit_numbers(size_t column) const {
-    const Numbers numbers = cells_.numbers(column);
-    ColumnEncoding encoding{
-        .name = table_.columns()[column], .unit = numbers.unit, .decimal = cells_.decimal_mark(column)};
+  void check_kinds(size_t target) const {
+    for (const auto& [key, columns] : {std::pair("dates", &dates_), std::pair("text", &texts_)}) {
+      for (const size_t column : *columns) {
+        const char* other = column == target                                 ? "the target"
+                            : contains(categorical_, column)                 ? "in data.categorical"
+                            : columns == &dates_ && contains(texts_, column) ? "in data.text"
+                                                                             : nullptr;
+        if (other) fail<InputError>("{} is both in data.{} and {}", cells_.place(column), key, other);
+      }
+    }
+  }
+
+  std::vector<ColumnEncoding> fit_column(size_t column) {
+    if (contains(dates_, column)) return fit_dates(column);
+    if (contains(texts_, column)) return {fit_words(table_, column, train_rows_, options_.word_buckets)};
+    if (contains(categorical_, column) || !cells_.census(column).is_numeric()) return {fit_categories(column)};
+    ColumnEncoding feature = fit_numeric_feature(column, cells_.numbers(column));
+    feature.decimal = cells_.decimal_mark(column);
+    return {feature};
+  }
+
+  std::vector<ColumnEncoding> fit_dates(size_t column) {
+    Dates reader(cells_, dates_, options_);
+    const DateColumn& dates = reader.read(column);
+    DateEncoding date{.spelling = dates.spelling, .first = NAN, .last = NAN};
+    for (const int64_t row : train_rows_) {
+      date.first = std::fmin(date.first, dates.seconds[row]);
+      date.last = std::fmax(date.last, dates.seconds[row]);
+    }
+    std::vector<ColumnEncoding> features;
+    for (const std::string_view part : useful_date_parts(dates, train_rows_)) {
+      const Numbers numbers{date_part_values(dates, part), ""};
+      ColumnEncoding& feature = features.emplace_back(
+          part == date_part::kWeekday ? fit_weekdays(column, numbers) : fit_numeric_feature(column, numbers));
+      feature.missing_indicator &= part == date_part::kTrend;
+      date.part = part;
+      feature.date = date;
+    }
+    return features;
+  }
+
+  ColumnEncoding fit_weekdays(size_t column, const Numbers& days) const {
+    ColumnEncoding encoding{.name = table_.columns()[column]};
+    for (int day = 0; day < std::ssize(kWeekdays); ++day) {
+      if (std::ranges::any_of(train_rows_, [&](int64_t row) { return days.values[row] == day; }))
+        encoding.categories.emplace_back(kWeekdays[day]);
+    }
+    encoding.missing =
+        std::ranges::count_if(train_rows_, [&](int64_t row) { return std::isnan(days.values[row]); });
+    if (encoding.missing > 0) encoding.categories.emplace_back();
+    return encoding;
+  }
+
+  ColumnEncoding fit_numbers(size_t column, const Numbers& numbers) const {
+    ColumnEncoding encoding{.name = table_.columns()[column], .unit = numbers.unit};
     double count = 0;
     double squares = 0;
     for (const int64_t row : train_rows_) {  // Welford's method.
@@ -103,8 +160,8 @@ class Fitter {
     return encoding;
   }
 
-  ColumnEncoding fit_numeric_feature(size_t column) {
-    ColumnEncoding encoding = fit_numbers(column);
+  ColumnEncoding fit_numeric_feature(size_t column, const Numbers& numbers) {
+    ColumnEncoding encoding = fit_numbers(column, numbers);
     const bool partly_missing = encoding.missing > 0 && encoding.missing < std::ssize(train_rows_);
     encoding.missing_indicator = partly_missing && options_.missing_indicators;
     if (partly_missing && encoding.constant && !encoding.missing_indicator) {
@@ -116,7 +173,8 @@ class Fitter {
   }
 
   ColumnEncoding fit_numeric_target(size_t column) const {
-    ColumnEncoding encoding = fit_numbers(column);
+    ColumnEncoding encoding = fit_numbers(column, cells_.numbers(column));
+    encoding.decimal = cells_.decimal_mark(column);
     encoding.constant = false;  // Other targets are still to be scored as they are.
     if (options_.probability_targets) {
       encoding.mean = 0;
@@ -147,7 +205,7 @@ class Fitter {
                                kMostCategories));
     }
     if (looks_like_identifiers(distinct, std::ssize(train_rows_) - missing)) {
-      warn(column, "has another text in most rows, as names, ids and dates do; consider data.ignore");
+      warn(column, "has another text in most rows, as names, ids and dates do; consider data.ignore, data.dates or data.text");
     }
     warn_of_lookalikes(column, counts);
     return {.name = table_.columns()[column],
@@ -209,6 +267,8 @@ class Fitter {
   Rows train_rows_;
   const TableOptions& options_;
   std::vector<size_t> categorical_;
+  std::vector<size_t> dates_;
+  std::vector<size_t> texts_;
   std::vector<std::string>& warnings_;
 };
 
@@ -219,6 +279,7 @@ TableEncoding fit_table(const io::Table& table, Rows train_rows, const TableOpti
   for (const int64_t row : train_rows) {
     RAMET_CHECK(row >= 0 && row < table.size(), "fit_table: there is no row {} among {}", row, table.size());
   }
+  RAMET_CHECK(options.word_buckets > 0, "fit_table: word_buckets is {}", options.word_buckets);
   return Fitter(table, train_rows, options, warnings).fit();
 }
 

@@ -1,5 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
+#include <ramet/data/table/suggest.h>
 #include <ramet/data/tokenizer.h>
 #include <ramet/data/tokenizer/gguf_vocabulary.h>
 #include <ramet/io/text/text.h>
@@ -46,12 +47,17 @@ std::vector<std::string> csv_seeds() {
           "\uFEFF# a|b|c\n\uFF11|\u22122|e\u0301\n3|4|\"two\nlines\"\n",
           "1,2,0\n3,5,1\n4,7,0\n",
           "\"x\" \"k\" \"y\"\n\"1\" -nan 3 \"a\"\n\"2\" 1.500 3 \"b\"\n",
+          "when,day,note,y\n2024-02-29T10:30:00.5+01:00,13/02/2024 2:30 PM,a good day,1\n"
+          "\"Mon, 5 Jan 2026 00:00 GMT\",1.2.26,\"A bad, bad day\",0\nNaT,31.12.99,,1\n",
           utf16};
 }
 
 void read_csv(std::string_view bytes) {
   io::Table table = io::parse_csv(bytes, "table.csv");
-  const data::TableOptions options{.target = table.columns().back(), .missing_indicators = true};
+  std::vector<std::string> remarks;
+  data::TableOptions options{.target = table.columns().back(), .missing_indicators = true, .word_buckets = 2};
+  options.dates = data::suggest_options(table, options.target, remarks).dates;
+  if (std::ranges::count(table.columns(), "note") > 0) options.text = {"note"};
   data::leave_out_unlabeled(table, options);
   std::vector<int64_t> rows(table.size());
   std::iota(rows.begin(), rows.end(), 0);

@@ -269,8 +269,9 @@ void add_checkpoint_files(io::BufferedFolder& folder, const Checkpoint& checkpoi
   Json state = checkpoint.state.to_json();
   const bool shares_weights = !frozen_files.members().empty();
   const bool is_compressed = !compressed.members().empty();
+  const bool has_new_encoding = checkpoint.preprocessing.values.has("format_version");
   state.members().insert(state.members().begin(),
-                         {"format_version", shares_weights || is_compressed ? 2 : 1});
+                         {"format_version", shares_weights || is_compressed || has_new_encoding ? 2 : 1});
   state.set("config", checkpoint.config);
   state.set("data", checkpoint.data);
   state.set("preprocessing", checkpoint.preprocessing.values);

@@ -3,6 +3,7 @@
 #include <ramet/io/text/csv_layout.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/splits.h>
+#include <ramet/train/types/table_features.h>
 #include <ramet/train/types/table_warm_start.h>
 #include <ramet/train/types/text_encoding.h>
 
@@ -19,9 +20,10 @@ Json column_json(const data::ColumnEncoding& column) {
     json.set("mean", column.mean);
     json.set("std", column.std);
     json.set("unit", column.unit);
-  } else {
+  } else if (!column.is_text()) {
     json.set("categories", Json::array_of(column.categories));
   }
+  store_derivation(column, json);
   if (column.decimal) json.set("decimal", std::string(1, *column.decimal));
   if (column.constant) json.set("constant", true);
   if (column.missing_indicator) json.set("missing_indicator", true);
@@ -37,6 +39,8 @@ data::ColumnEncoding column_from(const Json& json) {
   const auto flag = [&](const char* key) { return json.has(key) && json[key].boolean(); };
   data::ColumnEncoding column{
       .name = json["name"].string(), .missing = json["missing"].integer(), .constant = flag("constant")};
+  load_derivation(json, column);
+  if (column.is_text()) return column;
   if (json.has("categories")) {
     column.categories = json["categories"].strings();
     return column;
@@ -58,6 +62,7 @@ Json encoding_json(const data::TableEncoding& encoding, const io::Table& table) 
                            {"header", source.has_header}};
   if (!source.has_header) file.set("columns", table.columns().size());
   Json json = Json::Object{{"file", file}, {"features", features}, {"target", column_json(encoding.target)}};
+  if (has_derived_features(encoding)) json.set("format_version", 2);
   if (!encoding.target.is_numeric()) json.set("classes", Json::array_of(encoding.target.categories));
   return json;
 }
@@ -92,6 +97,7 @@ data::TableOptions table_options(const Json& section, const DataContext& context
   if (split_kind(section) == "group" && section.has("split_column") && !section.has("features") &&
       !(start != nullptr && takes_column(*start, section["split_column"].string())))
     options.ignore.push_back(section["split_column"].string());
+  read_feature_options(section, options);
   return options;
 }
 
@@ -247,7 +253,14 @@ std::string statistics(const Json& column) {
 
 DataDescription describe_table(const Preprocessing& fitted) {
   DataDescription description{.table = {{"Column", "Kind", "In the training rows", "Missing"}}};
-  for (const Json& column : fitted.values["features"].elements()) {
+  const data::TableEncoding encoding = encoding_from(fitted.values);
+  for (size_t i = 0; const Json& column : fitted.values["features"].elements()) {
+    if (const data::ColumnEncoding& feature = encoding.features[i++]; feature.date || feature.is_text()) {
+      const auto [kind, made] = describe_derivation(feature, encoding);
+      if (description.table.size() == 1 || description.table.back()[0] != feature.name)
+        description.table.push_back({feature.name, kind, made, fmt::to_string(fmt::group_digits(feature.missing))});
+      continue;
+    }
     const Json* categories = column.find("categories");
     const char* numbers = column.has("missing_indicator") ? "number, indicator" : "number";
     description.table.push_back({column["name"].string(), categories ? "categories" : numbers,
@@ -283,7 +296,7 @@ void add_csv_data(DataRegistry& types) {
               {"missing_indicators", boolean(), false,
                "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."}} +
-      table_form_declarations();
+      feature_declarations() + table_form_declarations();
   types.add({"csv",
              "A table of numbers and text, with a class or a number to predict for each row.",
              options,

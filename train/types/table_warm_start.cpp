@@ -34,9 +34,15 @@ void check_features(const WarmStart& start, const std::vector<ColumnEncoding>& k
       fail<InputError>("{}: {} needs the column {}, which {}{}", table.source().name, start.key,
                        in_quotes(name), lack, start.new_layer_hint("first"));
     }
-    if (feature.is_numeric() && find_name(options.categorical, name)) {
-      fail<InputError>("{}: {} takes the column {} as a number, not as categories{}", table.source().name,
-                       start.key, in_quotes(name), start.new_layer_hint("first"));
+    const std::string_view kind = feature.date           ? "dates"
+                                  : feature.is_text()    ? "free text"
+                                  : feature.is_numeric() ? "a number"
+                                                         : "categories";
+    for (const auto& [stated, columns] : {std::pair("categories", &options.categorical),
+                                          std::pair("dates", &options.dates), std::pair("free text", &options.text)}) {
+      if (kind == stated || !find_name(*columns, name)) continue;
+      fail<InputError>("{}: {} takes the column {} as {}, not as {}{}", table.source().name, start.key,
+                       in_quotes(name), kind, stated, start.new_layer_hint("first"));
     }
   }
   std::vector<std::string> unused;
@@ -49,6 +55,7 @@ void check_features(const WarmStart& start, const std::vector<ColumnEncoding>& k
     if (name == nullptr || (was_constant(kept[name - names.data()]) && !feature.constant))
       unused.push_back(feature.name);
   }
+  unused.erase(std::ranges::unique(unused).begin(), unused.end());
   if (unused.empty()) return;
   warnings.push_back(fmt::format("{}: {} has no input for the column {}{}, so it is left out{}",
                                  table.source().name, start.key, in_quotes(unused.front()),
