@@ -131,6 +131,11 @@ int64_t Bert::max_length() const {
          (is_roberta(options_) ? options_.pad_token_id.value_or(0) + 1 : 0);
 }
 
+bool Bert::takes_types(bool texts_had_types) const {
+  // BERT's tokenizer in Transformers always gives them, and RoBERTa's never does.
+  return is_roberta(options_) ? texts_had_types : !is_distilbert(options_);
+}
+
 Tensor Bert::features(const TextBatch& texts) const {
   Tensor x = embeddings(texts);
   for (size_t i = 0; i < layers->size(); ++i) {

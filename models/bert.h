@@ -62,7 +62,7 @@ class Bert : public nn::Cloneable<Bert, TextEncoder> {
   explicit Bert(const BertOptions& options);
 
   int64_t max_length() const override;
-  bool expects_types() const override { return options_.variant == BertVariant::Bert; }
+  bool takes_types(bool texts_had_types) const override;
   void fields(nn::Visitor& v) override;
 
   nn::Child<BertEmbeddings> embeddings;

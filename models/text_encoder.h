@@ -48,8 +48,8 @@ class TextEncoder : public nn::Module {
 
   /// The most tokens of a text.
   virtual int64_t max_length() const { return options_.max_position_embeddings; }
-  /// Whether its tokenizer in Transformers gives `token_type_ids`.
-  virtual bool expects_types() const { return false; }
+  /// Whether an export has the input `token_type_ids`, which the texts of its run may have lacked.
+  virtual bool takes_types(bool /*texts_had_types*/) const { return false; }
 
  protected:
   explicit TextEncoder(EncoderOptions options);

@@ -160,6 +160,13 @@ def test_dropout_depends_on_neither_the_devices_nor_checkpointing(ramet, tmp_pat
     assert abs(metrics(plain, "train")[0]["loss"] - metrics(alone, "train")[0]["loss"]) > 1e-3
 
 
+def test_virtual_replicas_give_the_same_bits_across_a_resume(ramet, tmp_path):
+    write_with_dropout(tmp_path, "bert", virtual_replicas=3)
+    train_with_dropout(ramet, "shared", "--devices=cpu:0,cpu:1", "--stop-after=1")
+    shared = train_with_dropout(ramet, "shared", "--devices=cpu:0,cpu:1,cpu:2", "--resume")
+    assert last(shared).read_bytes() == last(train_with_dropout(ramet, "alone")).read_bytes()
+
+
 @needs_simulator
 @pytest.mark.parametrize(
     ("model_type", "precision", "tolerance"), [("bert", "fp32", 1e-4), ("modernbert", "bf16", 5e-2)]

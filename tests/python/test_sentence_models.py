@@ -86,6 +86,8 @@ def test_a_plain_encoder_gives_the_mean_and_exports_no_pooler_that_it_lacked(ram
     ramet("export", "run", "--format", "hf", "-o", "out")
     assert_close(our_outputs(ramet), theirs(tmp_path / "out"))
     assert not any("pooler" in name for name in load_file(tmp_path / "out/model.safetensors"))
+    write_config(tmp_path, init={"weights": "run", "skip": "classifier.*"}, output="classifier")
+    assert_mentions(ramet("check", "net.json", status=2).stderr, "missing", "bert.pooler.dense.weight")
 
 
 def test_an_adapter_is_a_sentence_model_too(ramet, tmp_path):

@@ -1,4 +1,5 @@
 #include <ramet/core/glob.h>
+#include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/nn/detail/tree.h>
 #include <ramet/nn/lora.h>
@@ -30,6 +31,8 @@ constexpr std::pair<std::string_view, std::string_view> kTextModelPrefixes[] = {
 /// The first BERTs came from TensorFlow, and their files still have its names.
 constexpr std::pair<std::string_view, std::string_view> kOldEndings[] = {
     {"LayerNorm.gamma", "LayerNorm.weight"}, {"LayerNorm.beta", "LayerNorm.bias"}};
+/// As buffers, these are only carried along, and a file need not have them.
+constexpr std::string_view kCarriedPooler = "*bert*.pooler.dense.*";
 /// Either all of those that fit a pattern are in a file, or none is.
 constexpr const char* kOptional[] = {"*.adapter.lora_?", "*.num_batches_tracked"};
 
@@ -134,11 +137,21 @@ NamedTensors plain_weights(const Checkpoint& checkpoint) {
   return load_trained_model(experiment_on_cpu(checkpoint), checkpoint)->state_dict();
 }
 
+NamedTensors without_blank_pooler(NamedTensors weights) {
+  const auto is_pooler = [](const NamedTensor& entry) { return glob_match(kCarriedPooler, entry.name); };
+  if (std::ranges::none_of(weights, [&](const NamedTensor& entry) {
+        return is_pooler(entry) && (decompressed(entry.tensor) != 0).any().item<bool>();
+      }))
+    std::erase_if(weights, is_pooler);
+  return weights;
+}
+
 NamedTensors read_weights(const fs::path& source, bool to_be_rounded) {
   if (is_run_or_checkpoint(source)) {
     const Checkpoint checkpoint = open_checkpoint(source);
-    return to_be_rounded && checkpoint.config.has("lora") ? weights_with_updates(checkpoint)
-                                                          : plain_weights(checkpoint);
+    return without_blank_pooler(to_be_rounded && checkpoint.config.has("lora")
+                                    ? weights_with_updates(checkpoint)
+                                    : plain_weights(checkpoint));
   }
   if (is_checkpoint_file(source) && source.extension() == ".safetensors") return read_weights_file(source);
   return hugging_face::read_tensors(hub::local_path(source));

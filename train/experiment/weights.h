@@ -29,8 +29,9 @@ NamedTensors read_task_weights(const std::filesystem::path& source, const Json& 
 /// What Transformers has in place of an architecture's `body_prefix`, in a multimodal model.
 inline constexpr std::string_view kTextModelPrefix = "model.language_model.";
 
-/// The buffers in which a model of embeddings carries a pooler to its export. A file need not have one.
-inline constexpr std::string_view kCarriedPooler = "*bert*.pooler.dense.*";
+/// A model of embeddings carries a pooler along, as buffers that are zeros if its folder had none. No other
+/// model may take those for weights.
+NamedTensors without_blank_pooler(NamedTensors weights);
 
 /// Gives the name that `model` has for a tensor of another tool, or nothing for one that loading passes over.
 using Renaming = std::function<std::optional<std::string>(const std::string& stored)>;

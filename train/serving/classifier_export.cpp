@@ -1,4 +1,3 @@
-#include <ramet/core/glob.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/train/architectures/classifier.h>
@@ -58,11 +57,7 @@ void warn_of_changed_texts(const Json& section) {
 void describe_embeddings(const Experiment& experiment, const TransformersForm& form, Json& config,
                          Files& files, NamedTensors& weights) {
   for (const char* key : {"id2label", "label2id", "problem_type", "num_labels"}) config.erase(key);
-  const auto is_pooler = [](const NamedTensor& entry) { return glob_match(kCarriedPooler, entry.name); };
-  if (std::ranges::none_of(weights, [&](const NamedTensor& entry) {
-        return is_pooler(entry) && (entry.tensor != 0).any().item<bool>();
-      }))
-    std::erase_if(weights, is_pooler);
+  weights = without_blank_pooler(std::move(weights));
   for (NamedTensor& entry : weights) entry.name.erase(0, form.body_prefix.size());
   describe_pooling(experiment, files);
 }

@@ -46,7 +46,8 @@ std::vector<data::Field> fields_of_one_text(const nn::Module& encoder,
         .name = name, .dtype = kInt64, .shape = {fields.front().shape.back()}, .open_dims = {{0, "length"}}};
   };
   std::vector<data::Field> taken{field(kInputIds), field(kAttentionMask)};
-  if (as_encoder(encoder).expects_types()) taken.push_back(field(kTokenTypeIds));
+  if (as_encoder(encoder).takes_types(fields.back().name == kTokenTypeIds))
+    taken.push_back(field(kTokenTypeIds));
   return taken;
 }
 
