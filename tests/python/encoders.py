@@ -60,7 +60,7 @@ def save_model(folder: Path, model_type="bert", kind=AutoModelForSequenceClassif
 
 def write_config(folder: Path, targets=None, data=None, model=None, **sections) -> None:
     """texts.csv, and net.json for one step on it with the model in base/. `data` and `model` amend those."""
-    with open(folder / "texts.csv", "w", newline="") as file:
+    with (folder / "texts.csv").open("w", newline="") as file:
         rows = zip(TEXTS, OTHERS, targets or [CLASSES[label] for label in LABELS], strict=True)
         csv.writer(file).writerows([("text", "other", "label"), *rows])
     config = {

@@ -23,7 +23,7 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def table(tmp_path):
-    with open(tmp_path / "texts.csv", "w", newline="") as file:
+    with (tmp_path / "texts.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text",), *zip(TEXTS)])
 
 

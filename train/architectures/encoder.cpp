@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/train/architectures/encoder.h>
 #include <ramet/train/hugging_face/sentence_model.h>
 #include <ramet/train/types/text_fields.h>
@@ -105,7 +106,8 @@ void summarize(nn::Module& net, const Dims& tokens, const std::string& body_pref
       continue;
     }
     for (const auto& [index, layer] : part->named_children())
-      facts.layers.push_back({name + '.' + index, layer->name(), shape, count_elements(layer->parameters())});
+      facts.layers.push_back(
+          {fmt::format("{}.{}", name, index), layer->name(), shape, count_elements(layer->parameters())});
   }
 }
 
@@ -117,9 +119,8 @@ ModulePtr build_encoder(const EncoderFamily& family, const Json& model, ModelBui
   const models::EncoderOptions options = shared_options(model, family.keys, builder);
   const std::shared_ptr<models::TextEncoder> net = family.make(model, options);
   if (sizes.back() > net->max_length()) {
-    model[kContext].reject("the model takes " + std::to_string(net->max_length()) +
-                           " tokens, and a text has " + std::to_string(sizes.back()) +
-                           "; lower data.context");
+    model[kContext].reject(fmt::format("the model takes {} tokens, and a text has {}; lower data.context",
+                                       net->max_length(), sizes.back()));
   }
   if (const Json* types = model.find("type_vocab_size");
       types != nullptr && *types == 1 && fields.back().name == kTokenTypeIds)
