@@ -84,8 +84,10 @@ def test_messages_list_the_programs_architectures(own, ramet, tmp_path):
     hf.edit_json(tmp_path / "base/config.json", model_type="other")
     write_config(tmp_path)
     own("train", "net.json")
-    built_in = ["resnet", "hf_resnet", "vit", "dinov2", "gpt2", "llama", *hf.FAMILIES]
+    encoders = ["bert", "distilbert", "roberta", "xlm_roberta", "modernbert"]
+    built_in = ["resnet", "hf_resnet", "vit", "dinov2", *encoders, "gpt2", "llama", *hf.FAMILIES]
     read = json.dumps([name for name in built_in if name != "hf_resnet"], separators=",:")
+    read = read.replace("xlm_", "xlm-")
     for program, names in [(ramet, built_in), (own, [*built_in, "windowless_mistral", "own_llama"])]:
         exported = f"a {', '.join(names)} or pretrained model"
         assert read in program("generate", "base", "--prompt=a", status=2).stderr.replace(", ", ",")
