@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: sample-data.sh penguins|stamps|fortunes|fashion-npy
+# Usage: sample-data.sh penguins|stamps|terms|fortunes|fashion-npy
 # Puts the data of one of the configs in datasets/NAME, from a Debian package. Needs no root.
 set -euo pipefail
 
@@ -18,6 +18,21 @@ stamps() {
   "$scripts/debian-package.sh" tuxpaint-stamps-default .
   mv usr/share/tuxpaint/stamps/{animals,food,household,plants,vehicles} data
   find data ! -type d ! -name '*.png' -delete
+}
+
+# Terms of the Free On-line Dictionary of Computing (Denis Howe, GFDL), each with the first sentence of its entry.
+# Every fourth is to test on.
+terms() {
+  "$scripts/debian-package.sh" dict-foldoc .
+  echo term,definition | tee data/train.csv > data/test.csv
+  gzip --decompress < usr/share/dictd/foldoc.dict.dz | awk -v RS= -F '\n' '
+    { gsub(/"/, "\"\"") }
+    /^[^ ]/ { term = $1; next }
+    term != "" && /^ *<(programming|networking|operating system)[,>]/ {
+      gsub(/[{}]/, ""); gsub(/\n */, " "); sub(/^ *<[^>]*> */, ""); sub(/\.  .*/, ".")
+      if (length($0) >= 40) print "\"" term "\",\"" $0 "\"" >> (++count % 4 ? "data/train.csv" : "data/test.csv")
+    }
+    { term = "" }'
 }
 
 # The sayings of the program `fortune`, without their indexes.
@@ -40,9 +55,9 @@ fashion_npy() {
 }
 
 case $name in
-  penguins | stamps | fortunes | fashion-npy) ;;
+  penguins | stamps | terms | fortunes | fashion-npy) ;;
   *)
-    echo "Usage: $0 penguins|stamps|fortunes|fashion-npy" >&2
+    echo "Usage: $0 penguins|stamps|terms|fortunes|fashion-npy" >&2
     exit 2
     ;;
 esac
