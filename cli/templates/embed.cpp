@@ -12,11 +12,11 @@ namespace {
 
 using train::Json;
 
-data::TextSurvey find_pairs(const TemplateRequest& request) {
+data::PairSurvey find_pairs(const TemplateRequest& request) {
   const std::vector<std::string> stated = stated_columns(request).texts;
   if (stated.size() == 1 || stated.size() > 3)
     fail<InputError>("--text: name two columns, an anchor and its positive, or three with a hard negative");
-  const data::PairSurvey found = data::survey_pairs(*request.data, stated, table_form(request));
+  data::PairSurvey found = data::survey_pairs(*request.data, stated, table_form(request));
   if (found.grade) {
     const std::string doubt = fmt::format("{}: each row counts as a match, whatever the column {} says of it",
                                           request.data->string(), data::in_quotes(*found.grade));

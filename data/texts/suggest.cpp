@@ -179,7 +179,12 @@ PairSurvey survey_pairs(const std::filesystem::path& file, const std::vector<std
       if (grade && part.cell(row, *grade) != first_grade) survey.grade = part.columns()[*grade];
     }
   });
-  return survey;
+  // In a table of nothing but texts, only this tells a first row from a header.
+  const auto is_sentence = [](const std::string& name) { return std::ranges::count(name, ' ') >= 4; };
+  if (form.header || !stated.empty() || std::ranges::none_of(survey.texts, is_sentence)) return survey;
+  io::CsvOptions without_header = form;
+  without_header.header = false;
+  return survey_pairs(file, stated, without_header);
 }
 
 }  // namespace ramet::data

@@ -254,6 +254,9 @@ def test_init_finds_the_columns_or_asks(ramet, tmp_path):
     numbered = [[f"r{i}", i, *row[:2]] for i, row in enumerate(triples)]
     assert found(["id", "year", "body", "question"], numbered) == ["question", "body"]
     assert found(["a", "b", "c"], triples, "--text", "c", "--text", "a") == ["c", "a"]
+    sentences, pairs = ["tea", "the tea was very good"], [row[:2] for row in triples]
+    assert found(sentences, pairs) == ["column_1", "column_2"]
+    assert found(sentences, pairs, "--header") == sentences
     assert_mentions(error(["a", "b", "c"], triples), "unclear", "--text", '"c"')
     assert_mentions(error(["a", "b", "c"], triples, "--text", "a"), "two columns")
     graded = [[*row[:2], i % 2] for i, row in enumerate(triples)]

@@ -88,7 +88,9 @@ def test_an_environment_follows_its_files_content(machine, manager):
 def test_the_packages_under_pip_go_to_the_environments_own_pip(machine):
     machine.add("micromamba", MANAGER + 'mkdir "$2/bin"; cp "$HOME/site/python" "$2/bin"')
     machine.add("python", 'echo "python $*" >> "$HOME/calls"', "site")
-    (machine.home / "packages.yml").write_text(PACKAGES + "  - pip\n  - pip:\n      - six==1.16.0 # A comment.\n")
+    (machine.home / "packages.yml").write_text(
+        PACKAGES + "  - pip\n  - pip:\n      - six==1.16.0 # A comment.\n"
+    )
     conda, pip = machine.set_up().splitlines()
     assert conda.endswith("/.env/build zlib >=1,<2 pip")
     assert re.fullmatch(r"python -m pip install .*--no-deps .* six==1.16.0", pip)

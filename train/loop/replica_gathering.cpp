@@ -26,8 +26,8 @@ class Gatherer {
     // A copy would keep the sign of a zero, which the sum over replicas loses.
     features_.narrow(0, first, samples.size()).add_(own.detach());
     const std::vector<uint64_t> keys = task_.keys(samples);
-    keys_ += distributed::pack(first) +
-             distributed::pack_text({reinterpret_cast<const char*>(keys.data()), keys.size() * sizeof(uint64_t)});
+    keys_ += distributed::pack(first) + distributed::pack_text({reinterpret_cast<const char*>(keys.data()),
+                                                                keys.size() * sizeof(uint64_t)});
     return own;
   }
 
