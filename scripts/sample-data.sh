@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: sample-data.sh penguins|stamps|terms|fortunes|fashion-npy
+# Usage: sample-data.sh penguins|stamps|terms|fortunes|reviews|fashion-npy
 # Puts the data of one of the configs in datasets/NAME, from a Debian package. Needs no root.
 set -euo pipefail
 
@@ -42,6 +42,18 @@ fortunes() {
   mv usr/share/games/fortunes/* data
 }
 
+# Amazon's reviews of fine foods, collected by McAuley and Leskovec, as R's package modeldata samples them (MIT).
+# Each is one line. Of the short ones, the first 2,000 are to train on, and the others to test on.
+reviews() {
+  "$scripts/debian-package.sh" r-cran-modeldata .
+  for part in training testing; do
+    "$scripts/r_table.py" usr/lib/R/site-library/modeldata/data "${part}_data" |
+      LC_ALL=C awk 'length <= 400' > "$part.csv"
+  done
+  head --lines 2001 training.csv > data/train.csv
+  tail --lines +2002 training.csv | cat testing.csv - > data/other.csv
+}
+
 # Usage: idx_to_npy IDX HEADER_BYTES SHAPE. Both formats store bytes in the same order, after their header.
 idx_to_npy() {
   printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' "{'descr': '|u1', 'fortran_order': False, 'shape': ($3), }"
@@ -55,9 +67,9 @@ fashion_npy() {
 }
 
 case $name in
-  penguins | stamps | terms | fortunes | fashion-npy) ;;
+  penguins | stamps | terms | fortunes | reviews | fashion-npy) ;;
   *)
-    echo "Usage: $0 penguins|stamps|terms|fortunes|fashion-npy" >&2
+    echo "Usage: $0 penguins|stamps|terms|fortunes|reviews|fashion-npy" >&2
     exit 2
     ;;
 esac

@@ -1,6 +1,6 @@
 #include <ramet/core/check.h>
 #include <ramet/data/images/file_column.h>
-#include <ramet/data/table/cells.h>
+#include <ramet/data/table/label_columns.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
@@ -67,11 +67,6 @@ void require_agreement(const io::Table& table, const Candidate& first, const Can
 }
 
 }  // namespace
-
-bool is_index_column(const io::Table& table, size_t column) {
-  const std::string& name = table.columns()[column];
-  return column == 0 && table.source().has_header && (name == "column_1" || name.starts_with("Unnamed: "));
-}
 
 std::optional<size_t> find_file_column(const io::Table& table, const ImageFinder& images,
                                        std::span<const size_t> labels) {

@@ -10,7 +10,4 @@ namespace ramet::data {
 std::optional<size_t> find_file_column(const io::Table& table, const ImageFinder& images,
                                        std::span<const size_t> labels);
 
-/// Whether it is the first column and has no name in the header, as pandas and R write their row numbers.
-bool is_index_column(const io::Table& table, size_t column);
-
 }  // namespace ramet::data

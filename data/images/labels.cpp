@@ -5,8 +5,6 @@
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/io/files/input_file.h>
-#include <ramet/io/text/number_text.h>
-#include <ramet/io/text/unicode.h>
 
 #include <algorithm>
 #include <map>
@@ -109,8 +107,12 @@ class Matcher {
     }
     // Among several labels, "None" says that there are none.
     if (!multi_label_) table_.take_words_as_labels(encoding.classes);
-    if (encoding.classes.empty()) encoding.classes = find_classes();
-    if (multi_label_) require_columns(encoding.classes);
+    if (encoding.classes.empty()) {
+      std::vector<int64_t> matched;
+      for (const std::vector<int64_t>& rows : rows_) matched.insert(matched.end(), rows.begin(), rows.end());
+      encoding.classes = table_.find_classes(matched, separator_, multi_label_, warnings_);
+    }
+    if (multi_label_) table_.require_columns(encoding.classes);
   }
 
   /// Nothing for an image without a label, which joins the unmatched.
@@ -187,72 +189,6 @@ class Matcher {
     return others > 1 && others * kImagesForEachMistake >= labeled;
   }
 
-  /// Columns keep their order, and numbers go by their values.
-  std::vector<std::string> find_classes() const {
-    std::vector<std::string> classes = table_.target();
-    std::ranges::transform(classes, classes.begin(), category_name);
-    if (classes.size() > 1) {
-      if (std::set(classes.begin(), classes.end()).size() < classes.size())
-        fail<InputError>("{}: two columns of labels have the same name", name_);
-      return classes;
-    }
-    std::set<std::string> names;
-    for (const std::vector<int64_t>& rows : rows_) {
-      for (const int64_t row : rows) {
-        if (const auto labels = table_.labels(row, separator_)) names.insert(labels->begin(), labels->end());
-      }
-    }
-    if (names.size() < 2) {
-      fail<InputError>("{}: expected two or more classes in the column {}, but found {}", name_,
-                       in_quotes(classes.front()),
-                       names.empty() ? "none" : "only " + in_quotes(*names.begin()));
-    }
-    const std::string column = fmt::format("{}: the column {}", name_, in_quotes(classes.front()));
-    classes.assign(names.begin(), names.end());
-    sort_numbers(classes);
-    warn_of_doubtful(classes, column);
-    return classes;
-  }
-
-  static void sort_numbers(std::vector<std::string>& classes) {
-    const auto value = [](const std::string& name) {
-      const std::optional<io::NumberText> number = io::parse_number(name, '.');
-      return number ? number->value : NAN;
-    };
-    if (std::ranges::any_of(classes, [&](const std::string& name) { return std::isnan(value(name)); }))
-      return;
-    std::ranges::stable_sort(classes, {}, value);
-  }
-
-  void warn_of_doubtful(const std::vector<std::string>& classes, const std::string& column) const {
-    if (looks_like_identifiers(classes.size(), table_.size()) && !multi_label_) {
-      warnings_.push_back(
-          fmt::format("{} has {} classes in {} rows; is it the right target? Numbers that are quantities "
-                      "need a loss such as mse",
-                      column, classes.size(), table_.size()));
-    }
-    std::unordered_map<std::string, std::string_view> seen;
-    for (const std::string& name : classes) {
-      const auto [other, is_new] = seen.emplace(io::loose_key(name), name);
-      if (is_new) continue;
-      warnings_.push_back(fmt::format("{} has both {} and {}, which count as different classes", column,
-                                      in_quotes(other->second), in_quotes(name)));
-      return;
-    }
-  }
-
-  /// A class without its column would seem never to hold.
-  void require_columns(const std::vector<std::string>& classes) const {
-    std::vector<std::string> columns = table_.target();
-    if (columns.size() == 1) return;
-    std::ranges::transform(columns, columns.begin(), category_name);
-    const CategoryIndex index(columns, /*by_value=*/true);
-    for (const std::string& name : classes) {
-      if (!index.find(name))
-        fail<InputError>("{}: there is no column for the class {}", name_, in_quotes(name));
-    }
-  }
-
   [[noreturn]] void reject_second_label(int64_t row, int64_t first_row) const {
     fail<InputError>("{}: {} has {}; if an image may have several, train with data.multi_label",
                      table_.place(row), in_quotes(table_.file(row)),
@@ -308,11 +244,7 @@ std::shared_ptr<const ImageTargets> label_with_quantities(ImageListing& images, 
     if (value) values.push_back(*value);
   }
   if (!encoding.quantity) encoding.quantity = fit_quantity(table.target().front(), numbers.unit, values);
-  if (const std::string& unit = encoding.quantity->unit;
-      !unit.empty() && !numbers.unit.empty() && unit != numbers.unit) {
-    fail<InputError>("{}: the target is in {}, but that of training was in {}", table.place(0),
-                     in_quotes(numbers.unit), in_quotes(unit));
-  }
+  table.require_unit(numbers, *encoding.quantity);
   return quantity_targets(std::move(values), *encoding.quantity);
 }
 

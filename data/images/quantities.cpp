@@ -1,8 +1,5 @@
 #include <fmt/format.h>
 #include <ramet/data/images/quantities.h>
-#include <ramet/data/table/cells.h>
-
-#include <numeric>
 
 namespace ramet::data {
 
@@ -26,15 +23,6 @@ class QuantityTargets final : public ImageTargets {
 };
 
 }  // namespace
-
-Quantity fit_quantity(std::string name, std::string unit, std::span<const double> values) {
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
-  double squares = 0;
-  for (const double value : values) squares += (value - mean) * (value - mean);
-  const double spread = std::sqrt(squares / count);
-  return {std::move(name), mean, is_rounding(spread, mean) ? 1 : spread, std::move(unit)};
-}
 
 std::shared_ptr<const ImageTargets> quantity_targets(std::vector<double> values, const Quantity& quantity) {
   return std::make_shared<QuantityTargets>(std::move(values), quantity);

@@ -7,6 +7,7 @@
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <unordered_set>
 
@@ -18,12 +19,17 @@ namespace {
 constexpr auto kTargetNames = std::to_array<std::string_view>(
     {"label", "labels", "target", "class", "classes", "classname", "category", "tags"});
 
+/// Excel saves TRUE and FALSE in the language of its user.
+constexpr auto kYes = std::to_array<std::string_view>(
+    {"true", "yes", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"});
+constexpr auto kNo = std::to_array<std::string_view>({"false", "no", "falsch", "faux", "falso", "onwaar"});
+
 /// 1 for yes, 0 for no, and -1 as it stands.
 std::optional<int> answer_of(std::string_view cell) {
   if (cell == "0" || cell == "1") return cell[0] - '0';
   const std::string key = io::loose_key(cell);
-  if (key == "true" || key == "yes") return 1;
-  if (key == "false" || key == "no") return 0;
+  if (std::ranges::count(kYes, key) > 0) return 1;
+  if (std::ranges::count(kNo, key) > 0) return 0;
   std::optional<io::NumberText> number = io::parse_number(cell, '.');
   if (!number) number = io::parse_number(cell, ',');
   if (number && (number->value == 0 || std::abs(number->value) == 1)) return static_cast<int>(number->value);
@@ -83,6 +89,22 @@ void warn_of_lookalikes(const std::vector<std::string>& classes, const std::stri
 
 }  // namespace
 
+Quantity fit_quantity(std::string name, std::string unit, std::span<const double> values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  const double spread = std::sqrt(squares / count);
+  return {std::move(name), mean, is_rounding(spread, mean) ? 1 : spread, std::move(unit)};
+}
+
+bool is_index_column(const io::Table& table, size_t column) {
+  const std::string& name = table.columns()[column];
+  return column == 0 && table.source().has_header && (name == "column_1" || name.starts_with("Unnamed: "));
+}
+
+bool is_usual_name_of_labels(std::string_view key) { return std::ranges::count(kTargetNames, key) > 0; }
+
 void LabelColumns::choose_target(const std::vector<std::string>& stated, const std::vector<size_t>& inputs,
                                  std::string_view what, std::vector<std::string>& warnings) {
   target_ = Cells(table_, {}).find(stated);
@@ -91,19 +113,21 @@ void LabelColumns::choose_target(const std::vector<std::string>& stated, const s
                      in_quotes(table_.columns()[*input]), what);
   }
   if (stated.empty()) guess_target(inputs, warnings);
-  denies_with_minus_ =
-      target_.size() > 1 && std::ranges::all_of(target_, [&](size_t column) {
-        return holds_in_all_rows(table_, column, [](std::string_view cell) { return answer_of(cell) != 0; });
-      });
+  const auto has_answer = [&](int answer) {
+    return !std::ranges::all_of(target_, [&](size_t column) {
+      return holds_in_all_rows(table_, column,
+                               [&](std::string_view cell) { return answer_of(cell) != answer; });
+    });
+  };
+  denies_with_minus_ = target_.size() > 1 && !has_answer(0);
+  denies_with_blank_ = denies_with_minus_ && !has_answer(-1);
 }
 
 void LabelColumns::guess_target(const std::vector<size_t>& inputs, std::vector<std::string>& warnings) {
   const std::string& name = table_.source().name;
   const std::vector<std::string>& columns = table_.columns();
   for (size_t column = 0; column < columns.size(); ++column) {
-    const bool is_index = column == 0 && table_.source().has_header &&
-                          (columns[0] == "column_1" || columns[0].starts_with("Unnamed: "));
-    if (std::ranges::count(inputs, column) == 0 && !is_index &&
+    if (std::ranges::count(inputs, column) == 0 && !is_index_column(table_, column) &&
         !holds_in_all_rows(table_, column, io::is_missing))
       target_.push_back(column);
   }
@@ -140,6 +164,44 @@ std::vector<std::string> LabelColumns::target() const {
   return names;
 }
 
+bool LabelColumns::has_fractions() const {
+  if (target_.size() > 1) return false;
+  const size_t column = target_.front();
+  if (!Cells(table_, {}).census(column).is_numeric()) return false;
+  // Between commas, "1,2" is more likely two labels than a number with a decimal comma.
+  const char other_mark = decimal_.value_or(table_.source().separator == ',' ? '.' : ',');
+  return !holds_in_all_rows(table_, column, [&](std::string_view cell) {
+    std::optional<io::NumberText> number = io::parse_number(cell, decimal_.value_or('.'));
+    if (!number) number = io::parse_number(cell, other_mark);
+    return !number || std::fmod(number->value, 1) == 0;
+  });
+}
+
+Numbers LabelColumns::numbers() const {
+  if (target_.size() > 1)
+    fail<InputError>("{}: a quantity is one column, and the target has {}", table_.source().name,
+                     target_.size());
+  const size_t column = target_.front();
+  const Cells cells(table_, {.decimal = decimal_});
+  for (int64_t row = 0; row < size(); ++row) {
+    const std::string_view cell = table_.cell(row, column);
+    if (!io::is_missing(cell) && !io::parse_number(cell, '.') && !io::parse_number(cell, ','))
+      cells.reject(row, column, "is not a number, but the target is a quantity");
+  }
+  return cells.numbers(column);
+}
+
+void LabelColumns::take_words_as_labels(const std::vector<std::string>& classes) {
+  if (target_.size() > 1) return;
+  const size_t column = target_.front();
+  const bool is_text = !Cells(table_, {}).census(column).is_numeric();
+  label_words_ = missing_words(table_, column);
+  std::erase_if(label_words_, [&](const std::string& word) {
+    return classes.empty() ? !is_text || !has_missing_word_as_text(table_, column, {word})
+                           : std::ranges::count(classes, word) == 0;
+  });
+}
+
 std::string LabelColumns::likely_separator(bool expects_several) const {
   if (target_.size() > 1) return {};
   std::unordered_set<std::string_view> cells;
@@ -174,13 +236,14 @@ std::string LabelColumns::likely_separator(bool expects_several) const {
 std::optional<std::vector<std::string>> LabelColumns::labels(int64_t row, std::string_view separator) const {
   if (target_.size() == 1) {
     const std::string_view cell = table_.cell(row, target_.front());
-    if (io::is_missing(cell) && std::ranges::count(words_, cell) == 0) return std::nullopt;
+    if (io::is_missing(cell) && std::ranges::count(label_words_, cell) == 0) return std::nullopt;
     return split(cell, separator);
   }
   if (std::ranges::all_of(target_, [&](size_t column) { return io::is_missing(table_.cell(row, column)); }))
     return std::nullopt;
   std::vector<std::string> labels;
   for (const size_t column : target_) {
+    if (denies_with_blank_ && table_.cell(row, column).empty()) continue;
     const std::optional<int> answer = answer_of(table_.cell(row, column));
     if (!answer || (answer == -1 && !denies_with_minus_)) {
       fail<InputError>("{}, column {}: {} is neither 0 nor 1", place(row),
@@ -189,6 +252,14 @@ std::optional<std::vector<std::string>> LabelColumns::labels(int64_t row, std::s
     if (answer == 1) labels.push_back(category_name(table_.columns()[column]));
   }
   return labels;
+}
+
+void LabelColumns::require_unit(const Numbers& numbers, const Quantity& quantity) const {
+  if (const std::string& unit = quantity.unit;
+      !unit.empty() && !numbers.unit.empty() && unit != numbers.unit) {
+    fail<InputError>("{}: the target is in {}, but that of training was in {}", place(0),
+                     in_quotes(numbers.unit), in_quotes(unit));
+  }
 }
 
 std::vector<std::string> LabelColumns::find_classes(std::span<const int64_t> rows, std::string_view separator,
@@ -216,7 +287,9 @@ std::vector<std::string> LabelColumns::find_classes(std::span<const int64_t> row
   sort_numbers(classes);
   if (looks_like_identifiers(classes.size(), size()) && !multi_label) {
     warnings.push_back(
-        fmt::format("{} has {} classes in {} rows; is it the right target?", column, classes.size(), size()));
+        fmt::format("{} has {} classes in {} rows; is it the right target? Numbers that are quantities need "
+                    "a loss such as mse",
+                    column, classes.size(), size()));
   }
   warn_of_lookalikes(classes, column, warnings);
   return classes;

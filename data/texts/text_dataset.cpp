@@ -96,8 +96,8 @@ class TextRowsDataset final : public Dataset {
     shape.insert(0, std::ssize(rows));
     const Tensor values = zeros(shape, {kFloat64, kCPU});
     for (auto* next = values.data_ptr<double>(); const int64_t row : rows) {
-      if (targets.encoding.is_number) {
-        *next = targets.values[row];
+      if (const std::optional<Quantity>& quantity = targets.encoding.quantity) {
+        *next = (targets.values[row] - quantity->mean) / quantity->std;
       } else if (targets.encoding.multi_label == true) {
         for (const int32_t label : targets.sets[targets.set_of_row[row]]) next[label] = 1;
       } else {
@@ -110,7 +110,7 @@ class TextRowsDataset final : public Dataset {
 
   /// It does not depend on how the classes are numbered.
   static std::string target_text(const TextTargets& targets, int64_t row) {
-    if (targets.encoding.is_number) return fmt::to_string(targets.values[row]);
+    if (targets.encoding.quantity) return fmt::to_string(targets.values[row]);
     std::set<std::string_view> names;
     for (const int32_t label : targets.sets[targets.set_of_row[row]])
       names.insert(targets.encoding.classes[label]);
@@ -135,10 +135,10 @@ DatasetInfo text_layout(int64_t sequences, bool has_types, const TextTargetEncod
   if (encoding == nullptr) return info;
   const bool multi_label = encoding->multi_label == true;
   info.classes = multi_label ? 2 : std::ssize(encoding->classes);
-  info.target_dtype = encoding->is_number ? options.dtype : kInt64;
-  info.target_shape = encoding->is_number ? Dims{1}
-                      : multi_label       ? Dims{std::ssize(encoding->classes)}
-                                          : Dims();
+  info.target_dtype = encoding->quantity ? options.dtype : kInt64;
+  info.target_shape = encoding->quantity ? Dims{1}
+                      : multi_label      ? Dims{std::ssize(encoding->classes)}
+                                         : Dims();
   info.fields.push_back({"targets", info.target_dtype, info.target_shape, Field::Role::Target});
   return info;
 }
@@ -149,7 +149,7 @@ DatasetPtr text_rows_dataset(TextRows rows, std::optional<TextTargets> targets,
 }
 
 SampleHashes strata_of(const TextTargets& targets) {
-  if (targets.encoding.is_number) return strata_of_numbers(targets.values);
+  if (targets.encoding.quantity) return strata_of_numbers(targets.values);
   // The sets are numbered as they come, which the order of the rows would change.
   SampleHashes strata(targets.set_of_row.size());
   std::ranges::transform(targets.set_of_row, strata.begin(),

@@ -48,7 +48,8 @@ class Reader {
     rows_.stored = std::move(stored);
     if (!target_.empty()) {
       const std::vector<std::string> names = labels_.value().columns();
-      rows_.labels.emplace(std::move(labels_).value()).choose_target(names, {}, "", warnings);
+      rows_.labels.emplace(std::move(labels_).value(), options_.decimal)
+          .choose_target(names, {}, "", warnings);
     }
     return std::move(rows_);
   }
@@ -64,6 +65,7 @@ class Reader {
         fail<InputError>("{} is both a text and the target", cells.place(column));
     }
     std::vector<std::string> names;
+    names.reserve(target_.size());
     for (const size_t column : target_) names.push_back(part.columns()[column]);
     labels_.emplace(part.source(), names);
     const bool is_pair = texts_.size() == 2 && !options_.apart;
@@ -74,6 +76,7 @@ class Reader {
 
   std::vector<FramedText> frame_row(const io::Table& part, int64_t row) const {
     std::vector<std::string_view> texts;
+    texts.reserve(texts_.size());
     for (const size_t column : texts_) texts.push_back(part.cell(row, column));
     std::vector<FramedText> sequences;
     const size_t in_each = texts.size() / rows_.sequences;
@@ -131,6 +134,7 @@ class Reader {
 
     if (target_.empty()) return;
     std::vector<std::string> cells;
+    cells.reserve(target_.size());
     for (const size_t column : target_) cells.emplace_back(part.cell(row, column));
     labels_.value().add_row(line, cells);
   }

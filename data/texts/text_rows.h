@@ -20,6 +20,7 @@ struct TextRowOptions {
   bool apart = false;
   std::vector<std::string> target = {};
   io::CsvOptions form = {};
+  std::optional<char> decimal = {};
   OnEmpty on_empty = OnEmpty::Refuse;
 };
 

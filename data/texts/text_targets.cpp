@@ -2,7 +2,6 @@
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/texts/text_targets.h>
-#include <ramet/io/text/number_text.h>
 
 #include <algorithm>
 #include <numeric>
@@ -14,22 +13,14 @@ namespace {
 
 using LabelSet = std::vector<int32_t>;
 
-/// NaN where a cell is missing.
-std::vector<double> numbers_of(const io::Table& table, const TextTargetOptions& options) {
-  const Cells cells(table, {.decimal = options.decimal});
-  for (int64_t row = 0; row < table.size(); ++row) {
-    const std::string_view cell = table.cell(row, 0);
-    if (!io::is_missing(cell) && !io::parse_number(cell, '.') && !io::parse_number(cell, ','))
-      cells.reject(row, 0, "is not a number, but the target is one");
-  }
-  return cells.numbers(0).values;
+std::vector<double> present(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return std::isnan(value); });
+  return values;
 }
 
 /// Whole numbers that repeat are classes if they are few, or if they count from 0 or 1 as the ids of many do.
 bool are_classes(std::vector<double> values) {
   constexpr size_t kFew = 20;
-  std::erase_if(values, [](double value) { return std::isnan(value); });
-  if (std::ranges::any_of(values, [](double value) { return value != std::trunc(value); })) return false;
   std::ranges::sort(values);
   const size_t distinct = values.size() - std::ranges::unique(values).size();
   if (distinct <= 2) return true;
@@ -53,10 +44,10 @@ bool holds_numbers(const LabelColumns& labels, const TextTargetEncoding& encodin
       encoding.separator)
     return false;
   const Census census = Cells(labels.table(), {}).census(0);
-  if (!census.is_numeric()) return false;
-  // Decimals with a few words among them are numbers with slips. Lists of classes' numbers look alike.
-  if (census.texts > 0) return census.has_marks() && find_separator(labels, {}).empty();
-  return !are_classes(numbers_of(labels.table(), options));
+  // Lists of the numbers of classes look like decimals, and decimals with a few words are numbers with slips.
+  const bool may_be_lists = census.texts > 0 || !labels.has_fractions();
+  if (!census.is_numeric() || (may_be_lists && !find_separator(labels, {}).empty())) return false;
+  return labels.has_fractions() || (census.texts == 0 && !are_classes(present(labels.numbers().values)));
 }
 
 bool often_has_not_one_label(const LabelColumns& labels) {
@@ -116,8 +107,12 @@ class ClassReader {
 
 TextTargetEncoding fit_targets(LabelColumns& labels, TextTargetEncoding encoding,
                                const TextTargetOptions& options, std::vector<std::string>& warnings) {
-  if (!encoding.classes.empty()) return encoding;
-  if (encoding.is_number || holds_numbers(labels, encoding, options)) return {.is_number = true};
+  if (!encoding.classes.empty() || encoding.quantity) return encoding;
+  if (holds_numbers(labels, encoding, options)) {
+    const auto [values, unit] = labels.numbers();
+    const std::string name = labels.target().front();
+    return {.quantity = options.scales ? fit_quantity(name, unit, present(values)) : Quantity{.name = name}};
+  }
   const io::Table& table = labels.table();
   const bool has_one_column = table.columns().size() == 1;
   const bool is_stated = encoding.multi_label || encoding.separator;
@@ -131,13 +126,8 @@ TextTargetEncoding fit_targets(LabelColumns& labels, TextTargetEncoding encoding
                     "whether that is meant",
                     table.source().name, in_quotes(separator)));
   }
-  if (const std::vector<std::string> words = missing_words(table, 0);
-      has_one_column && encoding.multi_label == false && !Cells(table, {}).census(0).is_numeric() &&
-      has_missing_word_as_text(table, 0, words)) {
-    labels.take_as_labels(words);
-    warnings.push_back(fmt::format("{}: took {} for a class, not for a missing label", table.source().name,
-                                   in_quotes(words.front())));
-  }
+  // Among several labels, "None" says that there are none.
+  if (encoding.multi_label == false) labels.take_words_as_labels({});
   std::vector<int64_t> rows(labels.size());
   std::iota(rows.begin(), rows.end(), 0);
   encoding.classes = labels.find_classes(rows, separator, encoding.multi_label == true, warnings);
@@ -149,23 +139,19 @@ TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, con
   LabelColumns labels = std::exchange(rows.labels, {}).value();
   const std::string& name = labels.table().source().name;
   const bool multi_label = encoding.multi_label == true;
-  if (encoding.is_number && labels.target().size() > 1)
-    fail<InputError>("{}: a number is one column, but the target has {}", name, labels.target().size());
   if (multi_label) labels.require_columns(encoding.classes);
-  std::vector<std::string> words;
-  std::ranges::copy_if(encoding.classes, std::back_inserter(words), io::is_missing);
-  labels.take_as_labels(std::move(words));
-
-  const std::vector<double> values =
-      encoding.is_number ? numbers_of(labels.table(), options) : std::vector<double>();
+  if (!multi_label && !encoding.quantity) labels.take_words_as_labels(encoding.classes);
+  const Numbers numbers = encoding.quantity ? labels.numbers() : Numbers();
+  const std::vector<double>& values = numbers.values;
+  if (encoding.quantity) labels.require_unit(numbers, *encoding.quantity);
   const ClassReader classes(labels, encoding);
   TextTargets targets{encoding};
   std::map<LabelSet, int32_t> indices;
   RowTally unlabeled;
   size_t kept = 0;
   for (int64_t row = 0; row < labels.size(); ++row) {
-    const std::optional<LabelSet> set = encoding.is_number ? std::nullopt : classes.read(row);
-    if (encoding.is_number ? std::isnan(values[row]) : !set) {
+    const std::optional<LabelSet> set = encoding.quantity ? std::nullopt : classes.read(row);
+    if (encoding.quantity ? std::isnan(values[row]) : !set) {
       unlabeled.add(labels.line(row));
       if (options.skip_unlabeled) continue;
       if (!multi_label)
@@ -174,7 +160,7 @@ TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, con
     }
     rows.lines[kept] = rows.lines[row];
     rows.offsets[kept++] = rows.offsets[row];
-    if (encoding.is_number) {
+    if (encoding.quantity) {
       targets.values.push_back(values[row]);
       continue;
     }

@@ -12,14 +12,15 @@ struct TextTargetEncoding {
   std::vector<std::string> classes = {};
   std::optional<bool> multi_label = {};
   std::optional<std::string> separator = {};
-  bool is_number = false;
+  std::optional<Quantity> quantity = {};
   /// Whether a label that is no class's name may be a class's number, from 0.
   bool takes_numbers = false;
 };
 
 struct TextTargetOptions {
   Meaning meaning = Meaning::Auto;
-  std::optional<char> decimal = {};
+  /// Whether numbers are standardised.
+  bool scales = true;
   bool skip_unlabeled = false;
 };
 
@@ -27,7 +28,7 @@ struct TextTargets {
   TextTargetEncoding encoding = {};
   /// The different sets of classes that rows have, each ascending. Without `multi_label` each has one.
   std::vector<std::vector<int32_t>> sets = {};
-  // Each row has either the index of its set, or its number.
+  // Each row has either the index of its set, or its number as the file has it.
   std::vector<int32_t> set_of_row = {};
   std::vector<double> values = {};
 };

@@ -104,7 +104,7 @@ void read_image(std::string_view bytes) {
 std::vector<std::string> label_seeds() {
   return {"id,label\n1,cat\nb,dog\nsub\\c.jpg,cat\n", "1.png;x y\nb.png;y\nc;x\n",
           "file,x,y\n001,1,0\nb,1,1\nphotos/sub/c,0,0\n", "name,tags\nb,\"['x', 'y']\"\nc,[]\nc,['x']\n",
-          "nr;photo;mass\n1;b;1,5 kg\n2;c;3 kg\n"};
+          ";photo;mass\n1;b;1,5 kg\n2;c;3 kg\n"};
 }
 
 void read_labels(std::string_view bytes) {

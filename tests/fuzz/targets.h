@@ -19,7 +19,7 @@ extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenize
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
-extern const Target kSentenceModel;
+extern const Target kSentenceModel, kTextRows;
 extern const Target kTiff, kWebp, kMask, kImageLabels;
 inline const std::vector<const Target*> kTargets{&kSafetensors,
                                                  &kNpy,
@@ -37,6 +37,7 @@ inline const std::vector<const Target*> kTargets{&kSafetensors,
                                                  &kJsonLine,
                                                  &kClassifierFolder,
                                                  &kSentenceModel,
+                                                 &kTextRows,
                                                  &kTiff,
                                                  &kWebp,
                                                  &kMask,

@@ -1,6 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
 #include <ramet/data/table/suggest.h>
+#include <ramet/data/texts/rows.h>
+#include <ramet/data/texts/text_dataset.h>
 #include <ramet/data/tokenizer.h>
 #include <ramet/data/tokenizer/gguf_vocabulary.h>
 #include <ramet/io/text/text.h>
@@ -70,6 +72,15 @@ void read_csv(std::string_view bytes) {
                       {}, warnings);
 }
 
+constexpr const char* kWordPiece =
+    R"({"model":{"type":"WordPiece","vocab":{"?":0,"<":1,">":2,"a":3,"ab":4,"##ab":5,"##b":6,"e":7},
+"unk_token":"?","continuing_subword_prefix":"##","max_input_chars_per_word":5},
+"normalizer":{"type":"BertNormalizer","clean_text":true,"handle_chinese_chars":true,"lowercase":true},
+"pre_tokenizer":{"type":"BertPreTokenizer"},"decoder":{"type":"WordPiece","prefix":"##","cleanup":true},
+"added_tokens":[{"id":2,"content":">","special":true}],
+"post_processor":{"type":"TemplateProcessing","single":[{"Sequence":{"id":"A"}}],"special_tokens":{"s":{"ids":[2]}},
+"pair":[{"Sequence":{"id":"A"}},{"SpecialToken":{"id":"s"}},{"Sequence":{"id":"B","type_id":1}}]}})";
+
 std::vector<std::string> tokenizer_seeds() {
   return {R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"ab":2,"Ġ":3,"Ġab":4},"merges":["a b","Ġ ab"]},
 "pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},"decoder":{"type":"ByteLevel"},
@@ -94,6 +105,7 @@ std::vector<std::string> tokenizer_seeds() {
 "added_tokens":[{"id":8,"content":"</s>","normalized":true}],
 "decoder":{"type":"Sequence","decoders":[{"type":"Replace","pattern":{"String":"▁"},"content":" "},
 {"type":"ByteFallback"},{"type":"Fuse"},{"type":"Strip","content":" ","start":1,"stop":0}]}})",
+          kWordPiece,
           R"({"model":{"type":"BPE","vocab":{"a":0,"b":1,"▁":2,"▁a":3,"<0xC3>":4,"<0xA9>":5},
 "merges":[["▁","a"]],"byte_fallback":true},"pre_tokenizer":{"type":"Sequence","pretokenizers":[
 {"type":"Metaspace","replacement":"▁","prepend_scheme":"first","split":true},{"type":"Digits"}]},
@@ -113,10 +125,15 @@ void read_tokenizer(std::string_view bytes) {
   RAMET_CHECK(streamed == tokenizer.decode(ids) && io::valid_utf8_size(streamed) == streamed.size(),
               "decoding piece by piece gives {:?}", streamed);
   try {
+    const data::Framing framing{tokenizer, /*context=*/9};
+    data::check_framing(framing, 2);
+    const std::string_view pair[] = {"ab ab > abab é a", "b a"};
+    RAMET_CHECK(std::ssize(data::frame(framing, pair).tokens) <= framing.context,
+                "a pair exceeds its context");
     std::vector<std::string> warnings;
     data::gguf_vocabulary(tokenizer, tokenizer.vocab_size(), warnings);
   } catch (const InputError&) {
-    return;  // llama.cpp lacks most kinds of tokenizer.
+    return;  // Some have no template for pairs, and llama.cpp lacks most kinds.
   }
 }
 
@@ -137,7 +154,8 @@ a b
 {"tokenizer_class":"LlamaTokenizer","legacy":true,"add_prefix_space":null})",
           "tokenizer.json\n" + tokenizer_seeds().back() + R"(~tokenizer_config.json
 {"unk_token":"b"}~config.json
-{"model_type":"gemma3_text"})"};
+{"model_type":"gemma3_text"})",
+          "vocab.txt\n[UNK]\n[CLS]\n[SEP]\nab\n##ab~tokenizer_config.json\n{\"strip_accents\":false}"};
 }
 
 /// A "~" parts the files, and the first line of each is its name.
@@ -154,8 +172,44 @@ void read_tokenizer_folder(std::string_view bytes) {
   read_tokenizer(hf::TokenizerSettings(files, "folder").tokenizer_json());
 }
 
+std::vector<std::string> text_table_seeds() {
+  return {"text,label\n\"ab, \"\"a\"\"\nb\",x\né > ab,y\n,x\na,\n",
+          "premise;hypothesis;score\na;ab;1,5\nab ab;a;-2\n", "text\ty\na\t1;2\nab\t2\n",
+          R"({"text":"ab","tags":["x","y, z"]})"
+          "\n"
+          R"({"text":7,"tags":[]})"};
+}
+
+void read_text_table(std::string_view bytes) {
+  static const data::Tokenizer kPieces = data::Tokenizer::parse(kWordPiece);
+  std::vector<std::string> texts;
+  data::read_rows(bytes, "texts", {}, {}, [&](const io::Table& part) { texts = part.columns(); });
+  // The last column is the target, and one or two before it are the texts.
+  const std::vector<std::string> target{texts.back()};
+  texts.pop_back();
+  if (texts.empty()) return;
+  if (texts.size() > 2) texts.resize(2);
+  std::vector<std::string> warnings;
+  data::TextRows rows = data::read_text_rows(bytes, "texts",
+                                             {.framing = {kPieces, /*context=*/6},
+                                              .texts = texts,
+                                              .target = target,
+                                              .on_empty = data::TextRowOptions::OnEmpty::LeaveOut},
+                                             warnings);
+  const data::TextTargetOptions options{.skip_unlabeled = true};
+  data::TextTargets targets = data::read_targets(
+      rows, data::fit_targets(rows.labels.value(), {}, options, warnings), options, warnings);
+  const data::SampleHashes strata = data::strata_of(targets);
+  const data::DatasetPtr all = data::text_rows_dataset(std::move(rows), std::move(targets), {.longest = 6});
+  std::vector<int64_t> indices(all->size());
+  std::iota(indices.begin(), indices.end(), 0);
+  RAMET_CHECK(all->get_batch({indices}).at("input_ids").size(1) <= 6, "a text exceeds its context");
+  RAMET_CHECK(strata.size() == all->sample_keys(indices).size(), "not each row has a stratum");
+}
+
 }  // namespace
 
+const Target kTextRows{"text_table", text_table_seeds, read_text_table};
 const Target kText{"text", text_seeds, read_text};
 const Target kCsv{"csv", csv_seeds, read_csv};
 const Target kTokenizer{"tokenizer", tokenizer_seeds, read_tokenizer};

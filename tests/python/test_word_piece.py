@@ -25,7 +25,7 @@ def encode(test_program, tmp_path, tokenizer, texts) -> list[list[int]]:
 def assert_ids_of_transformers(ramet, folder, source="base", context=512):
     """For single texts and for pairs."""
     reference = AutoTokenizer.from_pretrained(folder)
-    pairs = list(zip(ODD_TEXTS, ODD_TEXTS[1:] + [PROSE[:3000].strip()], strict=True))
+    pairs = list(zip(ODD_TEXTS, [*ODD_TEXTS[1:], PROSE[:3000].strip()], strict=True))
     write_table(ramet.folder / "t.jsonl", ("a", "b", "label"), [(*p, i % 2) for i, p in enumerate(pairs)])
     for columns in (["a"], ["a", "b"]):
         write_config(ramet.folder, "t.jsonl", text=columns, tokenizer=source, context=context)

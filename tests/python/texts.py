@@ -19,7 +19,7 @@ ODD_TEXTS = [
     f"{'a' * 100} {'a' * 101} ##ing a##b “quoted” — dash… ¿qué?",
 ]
 PROSE = (ROOT / "docs" / "modules.md").read_text()
-WORDS = "good fine bad poor the tea was cake is very".split()
+WORDS = ["good", "fine", "bad", "poor", "the", "tea", "was", "cake", "is", "very"]
 
 
 def word_piece(lowercase: bool = True, **options) -> BertWordPieceTokenizer:
@@ -41,7 +41,7 @@ def save_bert(folder: Path, kind=transformers.BertModel, **settings):
 
 def write_table(file: Path, header, rows, encoding="utf-8", **form) -> None:
     """As JSON Lines or as CSV, by the file's name."""
-    with open(file, "w", newline="", encoding=encoding) as out:
+    with file.open("w", newline="", encoding=encoding) as out:
         if file.suffix == ".jsonl":
             out.writelines(json.dumps(dict(zip(header, row, strict=True))) + "\n" for row in rows)
         else:

@@ -111,7 +111,7 @@ data::TextTargetEncoding targets_of_head(const Checkpoint& checkpoint) {
   const std::vector<int64_t> shape = checkpoint.data["target_shape"].integers();
   if (classes == 0 && !shape.empty())
     checkpoint.config["model"].reject("its head gives several numbers, and a text has one as its target");
-  if (classes == 0) return {.is_number = true};
+  if (classes == 0) return {.quantity = data::Quantity{.name = "value"}};
   std::vector<std::string> names = checkpoint.preprocessing.classes();
   for (int64_t id = std::ssize(names); id < (shape.empty() ? classes : shape.front()); ++id)
     names.push_back(fmt::format("LABEL_{}", id));
@@ -150,7 +150,6 @@ Checkpoint as_text_encoder(const std::filesystem::path& source, Json stated, con
   take_tokenizer_and_weights(checkpoint);
   checkpoint.data = describe_layout(
       assume_text_table(checkpoint.config["data"], targets ? &*targets : nullptr, checkpoint.preprocessing));
-  if (Json* number = checkpoint.preprocessing.values.find("target")) number->set("name", "value");
   drop_spare_tensors(source, checkpoint);
   merge_adapter(checkpoint);
   return checkpoint;

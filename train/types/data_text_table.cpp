@@ -10,6 +10,7 @@
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_text_table.h>
 #include <ramet/train/types/splits.h>
+#include <ramet/train/types/stored_quantity.h>
 #include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -59,6 +60,7 @@ data::TextRowOptions row_options(const Json& section, const Preprocessing& fitte
       .texts = section["text"].strings(),
       .form = stated_table_form(section),
       .on_empty = section["skip_empty"].boolean() ? OnEmpty::LeaveOut : OnEmpty::Refuse};
+  if (section.has("decimal")) options.decimal = section["decimal"].string()[0];
   if (section.has("target")) options.target = section["target"].strings();
   options.apart = options.target.empty() && options.texts.size() > 1;
   if (!options.apart && options.texts.size() > 2)
@@ -70,10 +72,9 @@ data::TextRowOptions row_options(const Json& section, const Preprocessing& fitte
 }
 
 data::TextTargetOptions target_options(const Json& section, const DataContext& context) {
-  data::TextTargetOptions options{.meaning = context.targets,
-                                  .skip_unlabeled = section["skip_unlabeled"].boolean()};
-  if (section.has("decimal")) options.decimal = section["decimal"].string().front();
-  return options;
+  return {.meaning = context.targets,
+          .scales = !context.probability_targets,
+          .skip_unlabeled = section["skip_unlabeled"].boolean()};
 }
 
 int64_t joined_texts(const data::TextRowOptions& options) {
@@ -81,13 +82,11 @@ int64_t joined_texts(const data::TextRowOptions& options) {
 }
 
 void store(const data::TextRowOptions& options, const TextTargetEncoding* targets, Json& fitted) {
-  for (const char* key : {"classes", "multi_label", "label_separator", "target", kNumberedKey})
+  for (const char* key : {"classes", "multi_label", "label_separator", kQuantityKey, kNumberedKey})
     fitted.erase(key);
   fitted.set(kJoinedKey, joined_texts(options));
   if (targets == nullptr) return;
-  // Numbers are not rescaled, so that the model's outputs mean the same in other tools.
-  if (targets->is_number)
-    fitted.set("target", Json::Object{{"name", options.target.front()}, {"mean", 0}, {"std", 1}});
+  if (targets->quantity) store_quantity(*targets->quantity, fitted);
   if (!targets->classes.empty()) fitted.set("classes", Json::array_of(targets->classes));
   if (targets->takes_numbers) fitted.set(kNumberedKey, true);
   if (targets->multi_label != true) return;
@@ -98,7 +97,7 @@ void store(const data::TextRowOptions& options, const TextTargetEncoding* target
 TextTargetEncoding stored_targets(const Preprocessing& fitted) {
   TextTargetEncoding encoding{.classes = fitted.classes(),
                               .takes_numbers = is_set(fitted.values, kNumberedKey)};
-  if (encoding.classes.empty()) return {.is_number = fitted.values.has("target")};
+  if (encoding.classes.empty()) return {.quantity = stored_quantity(fitted.values)};
   encoding.multi_label = is_set(fitted.values, "multi_label");
   if (fitted.values.has("label_separator")) encoding.separator = fitted.values["label_separator"].string();
   return encoding;
@@ -252,8 +251,7 @@ PredictionInputs open_text_inputs(const Json& section, const DataContext& contex
 DataDescription describe_text_table(const Preprocessing& fitted) {
   const TextTargetEncoding targets = stored_targets(fitted);
   if (targets.multi_label == true) return {.facts = {{"Target", "any number of labels for each text"}}};
-  if (targets.is_number)
-    return {.facts = {{"Target", fitted.values["target"]["name"].string() + ", a number"}}};
+  if (targets.quantity) return {.facts = {{"Target", quantity_text(*targets.quantity)}}};
   return {};
 }
 

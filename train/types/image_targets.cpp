@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/types/image_targets.h>
+#include <ramet/train/types/stored_quantity.h>
 
 #include <set>
 
@@ -10,7 +11,6 @@ namespace {
 using namespace value;
 
 constexpr const char* kMasksKey = "masks";
-constexpr const char* kQuantityKey = "target";
 /// The first that reads WebP and TIFF.
 constexpr int kRevision = 2;
 
@@ -123,12 +123,7 @@ void store_encoding(const data::TargetEncoding& encoding, Json& fitted) {
   fitted.set(kImageRevisionKey, kRevision);
   if (encoding.multi_label == true) fitted.set("multi_label", true);
   if (encoding.separator && encoding.multi_label == true) fitted.set("label_separator", *encoding.separator);
-  if (const std::optional<data::Quantity>& quantity = encoding.quantity) {
-    fitted.set(kQuantityKey, Json::Object{{"name", quantity->name},
-                                          {"mean", quantity->mean},
-                                          {"std", quantity->std},
-                                          {"unit", quantity->unit}});
-  }
+  if (encoding.quantity) store_quantity(*encoding.quantity, fitted);
   if (!encoding.masks) return;
   Json::Array values;
   for (const auto& [value, label, color] : encoding.masks->entries) {
@@ -144,10 +139,7 @@ void store_encoding(const data::TargetEncoding& encoding, Json& fitted) {
 data::TargetEncoding stored_encoding(const Json& fitted) {
   data::TargetEncoding encoding;
   if (fitted.has("classes")) encoding.classes = fitted["classes"].strings();
-  if (const Json* target = fitted.find(kQuantityKey); target != nullptr && target->has("unit")) {
-    encoding.quantity = {(*target)["name"].string(), (*target)["mean"].number(),
-                         number(kAboveZero)->resolve((*target)["std"]).number(), (*target)["unit"].string()};
-  }
+  encoding.quantity = stored_quantity(fitted);
   if (encoding.classes.empty()) return encoding;
   encoding.multi_label = fitted.has("multi_label") && fitted["multi_label"].boolean();
   if (fitted.has("label_separator")) encoding.separator = fitted["label_separator"].string();
@@ -158,10 +150,7 @@ data::TargetEncoding stored_encoding(const Json& fitted) {
 DataDescription describe_targets(const Preprocessing& fitted) {
   const data::TargetEncoding encoding = stored_encoding(fitted.values);
   if (encoding.multi_label == true) return {.facts = {{"Target", "any number of labels for each image"}}};
-  if (const std::optional<data::Quantity>& quantity = encoding.quantity) {
-    return {.facts = {{"Target", fmt::format("{}, a number with mean {:.6g}, std {:.6g}", quantity->name,
-                                             quantity->mean, quantity->std)}}};
-  }
+  if (encoding.quantity) return {.facts = {{"Target", quantity_text(*encoding.quantity)}}};
   if (!encoding.masks) return {};
   DataDescription description{{{encoding.masks->by_index ? "Mask index" : "Mask value", "Class"}}};
   for (const auto& [value, label, color] : encoding.masks->entries) {

@@ -16,6 +16,8 @@ set(sources
   data/chat/sample_encoder data/chat/samples data/chat/scored_turns tests/fuzz/chat_targets
   io/images/image io/images/png io/images/tiff io/images/webp data/images/label_table data/images/labels
   data/images/pairing tests/fuzz/image_targets
+  data/table/label_columns data/texts/framing data/texts/rows data/texts/text_dataset data/texts/text_rows
+  data/texts/text_targets data/tokenizer/bert_characters data/tokenizer/word_piece
   data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer/added_tokens
   data/tokenizer/assembly data/tokenizer/bpe data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer data/tokenizer/tokenizer_json
