@@ -39,8 +39,8 @@ def test_from_a_file_to_labels(ramet, tmp_path):
     save_bert(tmp_path / "base")
     rows = [(i, *row) for i, row in enumerate([*reviews(80), ("", "pos"), ("good", "")])]
     write_table(tmp_path / "train.csv", ("id", "review", "mood"), rows)
-    refused = ramet("init", "table", "--data", "train.csv", status=2)
-    assert_mentions(refused.stderr, 'the column "review"', "ramet init classify --data")
+    as_table = ramet("init", "table", "--data", "train.csv")
+    assert_mentions(as_table.stderr, 'the column "review"', "ramet init classify --data")
 
     config, said = init(ramet, "--set", "optimizer.lr=0.01")
     assert_mentions(said, "empty text, in line 82", "no label in line 83", "one of 2 classes")
