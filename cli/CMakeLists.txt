@@ -14,6 +14,7 @@ ramet_add_layer(
           commands/predict.cpp
           commands/report.cpp
           commands/schema.cpp
+          commands/sweep.cpp
           commands/train.cpp
           data_text.cpp
           downloads.cpp
@@ -32,6 +33,9 @@ ramet_add_layer(
           run_argument.cpp
           sample_text.cpp
           signals.cpp
+          sweep/child.cpp
+          sweep/runner.cpp
+          sweep/summary.cpp
           templates.cpp
           templates/image_data.cpp
           templates/chat.cpp

@@ -57,6 +57,7 @@ using Commands = std::vector<std::unique_ptr<Command>>;
 
 std::unique_ptr<Command> init_command();
 std::unique_ptr<Command> train_command();
+std::unique_ptr<Command> sweep_command();
 std::unique_ptr<Command> check_command();
 std::unique_ptr<Command> eval_command();
 std::unique_ptr<Command> predict_command();

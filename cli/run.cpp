@@ -65,9 +65,9 @@ int parse_and_run(int argc, const char* const* argv) {
   // A program with types of its own goes by its own name.
   const std::string program = argc > 0 ? std::filesystem::path(argv[0]).filename().string() : "ramet";
   Commands commands;
-  for (const auto make : {init_command, train_command, check_command, eval_command, predict_command,
-                          generate_command, chat_command, export_command, inspect_command, bench_command,
-                          report_command, devices_command, schema_command})
+  for (const auto make : {init_command, train_command, sweep_command, check_command, eval_command,
+                          predict_command, generate_command, chat_command, export_command, inspect_command,
+                          bench_command, report_command, devices_command, schema_command})
     commands.push_back(make());
   commands.push_back(completion_command(program, commands));
 

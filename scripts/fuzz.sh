@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 seconds=${1:-300}
 targets=("${@:2}")
 if ((${#targets[@]} == 0)); then
-  targets=(config safetensors npy idx text csv tokenizer tokenizer_folder template jsonl hub_listing adapter_config checkpoint fitted)
+  targets=(config search safetensors npy idx text csv tokenizer tokenizer_folder template jsonl hub_listing adapter_config checkpoint fitted)
   targets+=(sentence_model classifier_folder tiff webp mask image_labels)
 fi
 export ASAN_SYMBOLIZER_PATH=$PWD/.env/fuzz/bin/llvm-symbolizer UBSAN_OPTIONS=print_stacktrace=1

@@ -98,9 +98,13 @@ Html section(const char* title, const char* layout, const Html& content) {
 }  // namespace
 
 Html report_page(std::span<const History> runs) {
-  const std::string title =
-      runs.size() == 1 ? runs.front().name : fmt::format("{} runs compared", runs.size());
-  Html body("<header><h1>{}</h1><small>Ramet {}</small></header>\n{}\n", title, RAMET_VERSION, summary(runs));
+  return report_page(runs,
+                     runs.size() == 1 ? runs.front().name : fmt::format("{} runs compared", runs.size()), {});
+}
+
+Html report_page(std::span<const History> runs, const std::string& title, const Html& lead) {
+  Html body("<header><h1>{}</h1><small>Ramet {}</small></header>\n{}{}\n", title, RAMET_VERSION, lead,
+            summary(runs));
   for (const History& run : runs) {
     for (const std::string& warning : run.warnings) body.add(R"(<p class="card warning">{}</p>)", warning);
   }

@@ -24,5 +24,7 @@ Html configs(std::span<const History> runs);
 
 /// The whole document.
 Html report_page(std::span<const History> runs);
+/// The same under another title, with `lead` above the runs.
+Html report_page(std::span<const History> runs, const std::string& title, const Html& lead);
 
 }  // namespace ramet::cli

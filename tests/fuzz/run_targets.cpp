@@ -11,6 +11,9 @@
 #include <ramet/train/experiment/run_config.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/run/sample_record.h>
+#include <ramet/train/sweep/search.h>
+
+#include <ranges>
 
 #include "fuzz/targets.h"
 #include "support/temp_folder.h"
@@ -50,6 +53,26 @@ void read_config(std::string_view bytes) {
               "it does not read back as written");
   if (mark != std::string_view::npos) train::apply_override(config, bytes.substr(mark + 1));
   train::differences(config, resolved(config), "");
+}
+
+std::vector<std::string> search_seeds() {
+  return {"optimizer.lr=log:1e-4..0.1\ntrain.epochs=-1..9", R"(a=1,"x,\"y",[2,3],{"b":null},../c)"};
+}
+
+/// Each line is for `--vary`.
+void read_search(std::string_view bytes) {
+  std::vector<train::sweep::Axis> axes;
+  for (const auto line : std::views::split(bytes, '\n'))
+    axes.push_back(train::sweep::parse_axis({line.begin(), line.end()}));
+  for (const Json& trial : train::sweep::choose_trials(axes, 3, 0)) {
+    for (const train::sweep::Axis& axis : axes) {
+      const Json& value = trial[axis.key];
+      RAMET_CHECK(
+          !axis.interval || (value.number() >= axis.interval->low && value.number() <= axis.interval->high),
+          "{} is outside its range", value.dump());
+    }
+  }
+  train::sweep::choose_trials(axes, std::nullopt, 0);
 }
 
 const testing::TempFolder& scratch() {
@@ -137,6 +160,7 @@ void read_fitted(std::string_view bytes) {
 
 const Target kFitted{"fitted", fitted_seeds, read_fitted};
 const Target kConfig{"config", config_seeds, read_config};
+const Target kSearch{"search", search_seeds, read_search};
 const Target kCheckpoint{"checkpoint", checkpoint_seeds, read_checkpoint};
 
 }  // namespace ramet::fuzz

@@ -16,6 +16,7 @@ struct Target {
 
 extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
     kFitted;
+extern const Target kSearch;
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
@@ -31,6 +32,7 @@ inline const std::vector<const Target*> kTargets{&kSafetensors,
                                                  &kConfig,
                                                  &kCheckpoint,
                                                  &kFitted,
+                                                 &kSearch,
                                                  &kHubListing,
                                                  &kAdapterConfig,
                                                  &kTemplate,

@@ -5,7 +5,7 @@ import re
 from conftest import ROOT
 
 LOWEST_FIRST = ["config", "hugging_face", "hub", "run", "metrics", "types", "architectures", "experiment"]
-LOWEST_FIRST += ["tasks", "loop", "serving", "measure"]
+LOWEST_FIRST += ["tasks", "loop", "serving", "measure", "sweep"]
 
 
 def test_no_include_runs_back_up():

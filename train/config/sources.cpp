@@ -65,16 +65,6 @@ std::vector<std::string> split_key(std::string_view key) {
   return parts;
 }
 
-Json parse_or_string(std::string_view text, const Origin& place) {
-  try {
-    return Json::parse(text, place);
-  } catch (const JsonError&) {
-    throw;  // It is JSON, with a repeated key or past a limit.
-  } catch (const InputError&) {
-    return text;
-  }
-}
-
 size_t list_index(const Json& list, const std::string& part, const Origin& place) {
   size_t index = 0;
   const auto [end, error] = std::from_chars(part.data(), part.data() + part.size(), index);
@@ -92,6 +82,16 @@ Json read_with_bases(const fs::path& file) {
   Json config = read_chain(file, chain);
   config.erase("extends");
   return config;
+}
+
+Json parse_value(std::string_view text, const Origin& place) {
+  try {
+    return Json::parse(text, place);
+  } catch (const JsonError&) {
+    throw;  // It is JSON, with a repeated key or past a limit.
+  } catch (const InputError&) {
+    return text;
+  }
 }
 
 void apply_override(Json& config, std::string_view assignment) {
@@ -119,7 +119,7 @@ void apply_override(Json& config, std::string_view assignment) {
       place.reject(fmt::format("this is {}, which has no key \"{}\"", target->dump(), part));
     }
   }
-  Json value = parse_or_string(assignment.substr(equals + 1), place);
+  Json value = parse_value(assignment.substr(equals + 1), place);
   if (!restates_type(parts.back(), *target, value)) *target = value.relocate(place);
 }
 

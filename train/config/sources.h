@@ -9,6 +9,9 @@ namespace ramet::train {
 /// The file on top of those that it `extends`. Objects merge key by key; all else replaces.
 Json read_with_bases(const std::filesystem::path& file);
 
+/// `text` as JSON, or else as a string.
+Json parse_value(std::string_view text, const Origin& place);
+
 /// Applies one "KEY=VALUE" of `--set`. KEY is dotted, and indexes a list with "layers.2" or "layers[2]".
 /// VALUE is JSON, or else a string.
 void apply_override(Json& config, std::string_view assignment);

@@ -24,6 +24,7 @@ Options synthetic_declarations() {
           {"context", integer(kAtLeastOne), kUnset, "The length of a sequence of ids.", "shape"},
           {"samples", integer(kAtLeastOne), kUnset, "How many to make; by default eight batches."},
           {"validation", fraction(), kUnset, "A share of the samples to hold out."},
+          fold_declaration(),
           shuffle()};
 }
 

@@ -92,6 +92,11 @@ void check_fold(const Json& fold, const data::Share& share) {
 
 }  // namespace
 
+Option fold_declaration() {
+  return {"fold", value::integer(kAtLeastOne), kUnset,
+          "Holds out this one of the `1 / validation` folds, from 1. `ramet sweep --folds` sets it."};
+}
+
 Options split_declarations(const ValueTypePtr& column, const std::string& column_help) {
   std::vector<std::string> names;
   for (const SplitKind& kind : kKinds) names.emplace_back(kind.name);
@@ -99,8 +104,7 @@ Options split_declarations(const ValueTypePtr& column, const std::string& column
            "How a share is held out: by chance, from each class alike, in whole groups, or as the latest "
            "samples."},
           {kColumnKey, column, kUnset, column_help, "", OnResume::CompareContent},
-          {"fold", value::integer(kAtLeastOne), kUnset,
-           "Holds out this one of the `1 / validation` folds, from 1. `ramet sweep --folds` sets it."}};
+          fold_declaration()};
 }
 
 std::string split_kind(const Json& section) {

@@ -8,6 +8,7 @@
 
 namespace ramet::train {
 
+Option fold_declaration();
 /// `split`, `split_column` and `fold`.
 Options split_declarations(const ValueTypePtr& column, const std::string& column_help);
 
