@@ -1,4 +1,5 @@
 #include <ramet/core/random.h>
+#include <ramet/data/table/dates.h>
 #include <ramet/data/table/split_column.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/text/number_text.h>
@@ -52,6 +53,22 @@ SampleHashes hashes_of_values(const Cells& cells, size_t column, bool as_text) {
   return hashes;
 }
 
+SampleHashes hashes_of_dates(const DateColumn& dates) {
+  SampleHashes hashes(dates.seconds.size());
+  std::ranges::transform(dates.seconds, hashes.begin(), [](double seconds) {
+    return std::isnan(seconds) ? 0 : derive_key(1, static_cast<uint64_t>(std::llround(seconds)));
+  });
+  return hashes;
+}
+
+const DateSpelling* spelling_in(const TableEncoding* trained, const std::string& name) {
+  if (trained == nullptr) return nullptr;
+  const auto found = std::ranges::find_if(trained->features, [&](const ColumnEncoding& feature) {
+    return feature.date && io::loose_key(feature.name) == io::loose_key(name);
+  });
+  return found != trained->features.end() && found->date ? &found->date->spelling : nullptr;
+}
+
 }  // namespace
 
 SampleHashes groups_in(const Cells& cells, size_t column) {
@@ -62,13 +79,12 @@ SampleHashes groups_in(const Cells& cells, size_t column) {
   return hashes_of_texts(cells.table(), column, hash_of_name);
 }
 
-std::vector<double> times_in(const Cells& cells, size_t column) {
-  const io::Table& table = cells.table();
-  for (int64_t row = 0; row < table.size(); ++row) {
-    if (io::is_missing(table.cell(row, column)))
-      cells.reject(row, column, "counts as missing, and each row needs its time");
-  }
-  return cells.numbers(column).values;
+std::vector<double> times_in(const Cells& cells, size_t column, const TableOptions& options) {
+  std::vector<double> times = time_stamps(cells, column, options);
+  const auto missing = std::ranges::find_if(times, [](double time) { return std::isnan(time); });
+  if (missing != times.end())
+    cells.reject(missing - times.begin(), column, "counts as missing, and each row needs its time");
+  return times;
 }
 
 SampleHashes strata_in(const Cells& cells, size_t column, bool classes) {
@@ -82,8 +98,11 @@ SampleHashes strata_in(const Cells& cells, size_t column, bool classes) {
   return strata_of_numbers(values);
 }
 
-SampleHashes row_hashes(const Cells& cells, const TableOptions& options) {
-  const std::vector<size_t> categorical = cells.find(options.categorical);
+SampleHashes row_hashes(const Cells& cells, const TableOptions& options, const TableEncoding* trained) {
+  std::vector<size_t> texts = cells.find(options.categorical);
+  std::ranges::copy(cells.find(options.text), std::back_inserter(texts));
+  const std::vector<size_t> dates = cells.find(options.dates);
+  Dates reader(cells, dates, options);
   std::vector<size_t> left_out = cells.find(options.ignore);
   left_out.push_back(cells.find(options.target));
   std::vector<size_t> columns = cells.find(options.features);
@@ -94,7 +113,10 @@ SampleHashes row_hashes(const Cells& cells, const TableOptions& options) {
   SampleHashes rows(cells.table().size());
   for (const size_t column : columns) {
     if (std::ranges::count(left_out, column) > 0) continue;
-    const SampleHashes values = hashes_of_values(cells, column, std::ranges::count(categorical, column) > 0);
+    const SampleHashes values =
+        std::ranges::count(dates, column) > 0
+            ? hashes_of_dates(reader.read(column, spelling_in(trained, cells.table().columns()[column])))
+            : hashes_of_values(cells, column, std::ranges::count(texts, column) > 0);
     for (size_t row = 0; row < rows.size(); ++row) {
       const uint64_t pair[] = {rows[row], values[row]};
       rows[row] = io::hash(std::as_bytes(std::span(pair)));

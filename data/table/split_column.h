@@ -10,11 +10,12 @@ namespace ramet::data {
 /// An empty cell is an `InputError`.
 SampleHashes groups_in(const Cells& cells, size_t column);
 /// A cell that is no number or date is an `InputError`.
-std::vector<double> times_in(const Cells& cells, size_t column);
+std::vector<double> times_in(const Cells& cells, size_t column, const TableOptions& options);
 /// A stratum for each value, or for each tenth of many different numbers unless they are `classes`.
 SampleHashes strata_in(const Cells& cells, size_t column, bool classes);
 
-/// A hash of each row's features. A column that the model does not get has no part in it.
-SampleHashes row_hashes(const Cells& cells, const TableOptions& options);
+/// A hash of each row's features. A column that the model does not get has no part in it. `trained`, which
+/// may be null, tells how the training file wrote its dates.
+SampleHashes row_hashes(const Cells& cells, const TableOptions& options, const TableEncoding* trained);
 
 }  // namespace ramet::data

@@ -140,6 +140,27 @@ def test_folds_in_time_are_those_of_scikit_learn(ramet):
         assert ramet.json("check", "net.json")["validation_samples"] == len(after)
 
 
+@pytest.mark.parametrize("write", [as_table, as_jsonl])
+def test_dates_are_ordered_by_the_calendar(ramet, write):
+    def day(i):
+        return f"{i % 10 + 1}/{i // 10 + 1}/2024"
+
+    assert held_out(ramet, write, ROWS, day, split="time", date_format="DD/MM/YYYY") == set(ROWS[80:])
+    assert_mentions(
+        ramet("check", "net.json", "--set", "data.date_format=null", status=2).stderr, "date_format"
+    )
+
+
+def test_the_spelling_of_dates_moves_no_row(ramet):
+    def stratified(spelling):
+        def day(i):
+            return spelling.format(day=i % 28 + 1, month=i // 28 + 1)
+
+        return held_out(ramet, as_table, ROWS, day, split="stratified", split_column=None, dates="side")
+
+    assert stratified("{day}.{month}.2024") == stratified("2024-{month:02}-{day:02} 00:00:00")
+
+
 def test_numbers_are_stratified_by_tenths(ramet, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i},{1.1**i}\n" for i in ROWS))
     data = {"type": "csv", "train": "t.csv", "target": "y", "validation": 0.2, "split": "stratified"}

@@ -10,6 +10,7 @@ import pytest
 
 from conftest import needs_simulator, simulated
 from live_runs import running, wait_until
+from pages import Page
 from runs import assert_mentions, layer, linear, normal
 from user_data import weights, write_net
 
@@ -55,7 +56,9 @@ def test_each_trial_of_a_grid_is_that_training_and_the_best_config_trains_it_aga
 
     ramet("train", results["best_config"], "-o", "again")
     assert weights(tmp_path / "again") == weights(tmp_path / results["best"]["name"])
-    assert_mentions((tmp_path / results["report"]).read_text(), "Ranked by validation loss", "<svg")
+    ranking, runs = Page(tmp_path / results["report"]).tables("summary")
+    names = [trial["name"] for trial in results["trials"]]
+    assert [row[1] for row in ranking[1:]] == [row[0] for row in runs[1:]] == names
 
 
 def test_folds_give_a_mean_and_a_spread_on_any_devices(ramet, tmp_path):

@@ -72,9 +72,8 @@ SweepFolder::SweepFolder(fs::path folder, Plan& plan, int threads)
   for (const Trial& trial : plan.trials) {
     trials[std::stoul(trial.name.substr(kTrialPrefix.size())) - 1] = Json::Object{
         {"values", trial.values}, {"data", trial.data.front()}, {"initial_weights", trial.checksum}};
-    const std::string text = trial.config.pretty();
     if (!fs::exists(config_of(trial)) || Json::load(config_of(trial)) != trial.config)
-      io::write_file(config_of(trial), text);
+      io::write_file(config_of(trial), trial.config.pretty());
   }
   const Json state = Json::Object{
       {"sweep_format", kFormat}, {"folds", plan.folds}, {"threads", threads_}, {"trials", trials}};
@@ -149,11 +148,11 @@ Validation SweepFolder::finish(const SweepRun& run) const {
   const std::optional<Checkpoint> saved = newest_of(run);
   if (!saved || !saved->state.validation || !saved->state.best)
     fail("{}: the run has left no validation score", (folder_ / run.name()).string());
-  if (saved->data != planned_data(run)) {
-    fail(
-        "the data changed while the sweep ran, so {} does not count; restore the data, and the same command "
-        "goes on",
-        run.name());
+  const bool has_other_data = saved->data != planned_data(run);
+  if (has_other_data || checksum_of_initial_weights(run.trial->config) != run.trial->checksum) {
+    io::remove_folder(folder_ / run.name());
+    fail("the {} changed while the sweep ran, so {} does not count; undo that, and the same command goes on",
+         has_other_data ? "data" : "initial weights", run.name());
   }
   const Validation& result =
       run.trial->config["checkpoint"]["use"] == "best" ? *saved->state.best : *saved->state.validation;

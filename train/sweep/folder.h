@@ -40,7 +40,8 @@ class SweepFolder {
   std::optional<Validation> result_of(const SweepRun& run) const;
   /// Removes what the run has trained on other data than the plan's.
   void prepare(const SweepRun& run) const;
-  /// Stores the result of a run that has just finished. If the data has changed meanwhile, it throws.
+  /// Stores the result of a run that has just finished. If the data or the initial weights have changed
+  /// meanwhile, it removes the run and throws.
   Validation finish(const SweepRun& run) const;
 
  private:

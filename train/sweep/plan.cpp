@@ -125,10 +125,9 @@ class Planner {
     trial.config["train"].set("precision", first.precision());
     trial.config["train"].erase("devices");
     trial.config.erase("output");
-    for (const fs::path& source : initial_sources(trial.config)) {
-      if (!checksums_.contains(source)) checksums_[source] = checksum_of_weights(source);
-      trial.checksum += checksums_[source];
-    }
+    const auto [known, is_new] = checksums_.try_emplace(initial_sources(trial.config));
+    if (is_new) known->second = checksum_of_initial_weights(trial.config);
+    trial.checksum = known->second;
 
     // Most trials share their data, whose other folds are then read once.
     const Json described = first.describe_data();
@@ -181,7 +180,7 @@ class Planner {
   const PlanRequest& request_;
   Plan plan_;
   std::map<std::string, std::vector<Json>> folds_of_data_;
-  std::map<fs::path, std::string> checksums_;
+  std::map<std::vector<fs::path>, std::string> checksums_;
   std::set<std::string> losses_;
   std::set<std::pair<std::string, std::vector<bool>>> held_out_;
   std::set<std::string> warned_;
@@ -190,6 +189,12 @@ class Planner {
 }  // namespace
 
 Plan make_plan(const PlanRequest& request) { return Planner(request).make(); }
+
+std::string checksum_of_initial_weights(const Json& config) {
+  std::string checksums;
+  for (const fs::path& source : initial_sources(config)) checksums += checksum_of_weights(source);
+  return checksums;
+}
 
 Json standalone_config(const Trial& trial) {
   Json config = trial.config;

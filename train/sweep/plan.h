@@ -46,6 +46,9 @@ struct PlanRequest {
 /// A trial that could not train is an `InputError` that names its values.
 Plan make_plan(const PlanRequest& request);
 
+/// Empty without `init`.
+std::string checksum_of_initial_weights(const Json& config);
+
 /// The config that a trial stands for outside the sweep.
 Json standalone_config(const Trial& trial);
 

@@ -117,14 +117,15 @@ io::CsvOptions csv_options(const Json& section, const std::string& target, const
   return options;
 }
 
-SplitFacts split_facts(const data::Cells& cells, const data::TableOptions& options) {
+SplitFacts split_facts(const data::Cells& cells, const data::TableOptions& options,
+                       const data::TableEncoding* trained) {
   const auto strata = [&] {
     const size_t target = cells.find(options.target);
     return data::strata_in(cells, target,
                            options.targets == data::Meaning::Indices ||
                                std::ranges::count(cells.find(options.categorical), target) > 0);
   };
-  return {[&] { return data::row_hashes(cells, options); }, strata, &cells.table()};
+  return {[&, trained] { return data::row_hashes(cells, options, trained); }, strata, &cells.table()};
 }
 
 /// A column more may be an index in front, which shifts all others.
@@ -176,8 +177,10 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   };
   const auto load_training_file = [&] {
     const io::Table table = read(section["train"]);
-    const data::Cells cells(table, options);
-    const SplitFacts facts = split_facts(cells, options);
+    const std::optional<data::TableEncoding> known =
+        fitted.has("features") ? std::optional(encoding_from(fitted)) : std::nullopt;
+    const data::Cells cells(table, options, known ? &*known : nullptr);
+    const SplitFacts facts = split_facts(cells, options, known ? &*known : nullptr);
     const data::SplitIndices rows = split_rows(table.size(), section, context, facts);
     if (follows_table) {
       fitted = warm_start_json(*start, table, rows.train, options, warnings);
@@ -258,7 +261,8 @@ DataDescription describe_table(const Preprocessing& fitted) {
     if (const data::ColumnEncoding& feature = encoding.features[i++]; feature.date || feature.is_text()) {
       const auto [kind, made] = describe_derivation(feature, encoding);
       if (description.table.size() == 1 || description.table.back()[0] != feature.name)
-        description.table.push_back({feature.name, kind, made, fmt::to_string(fmt::group_digits(feature.missing))});
+        description.table.push_back(
+            {feature.name, kind, made, fmt::to_string(fmt::group_digits(feature.missing))});
       continue;
     }
     const Json* categories = column.find("categories");

@@ -4,6 +4,7 @@
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/image_targets.h>
 #include <ramet/train/types/splits.h>
+#include <ramet/train/types/table_features.h>
 #include <ramet/train/types/warm_start.h>
 
 namespace ramet::train {
@@ -212,6 +213,7 @@ void add_image_folder_data(DataRegistry& types) {
       split_declarations(string(),
                          "The column of groups, times or strata in the table of labels. Else `folder` stands "
                          "for the name of each image's own folder.") +
+      Options{date_format_declaration()} +
       Options{
           {"size", one_or_list(integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2}), 224,
            "The side of a sample, or its height and width. It shows the middle of its image, or with masks "

@@ -8,6 +8,7 @@
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_jsonl.h>
 #include <ramet/train/types/splits.h>
+#include <ramet/train/types/table_features.h>
 #include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -173,6 +174,7 @@ void add_jsonl_data(DataRegistry& types) {
       source_declarations(input_path(), "A JSON Lines file.",
                           "A share of the samples to hold out, or a file.") +
       split_declarations(string(), "The key of a line's group, time or stratum.") +
+      Options{date_format_declaration()} +
       Options{
           {"form", choice(data::line_form_names()), kUnset,
            "Which keys of a line to read, where it has those of several forms. By default, the first of "

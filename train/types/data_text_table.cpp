@@ -11,6 +11,7 @@
 #include <ramet/train/types/data_text_table.h>
 #include <ramet/train/types/splits.h>
 #include <ramet/train/types/stored_quantity.h>
+#include <ramet/train/types/table_features.h>
 #include <ramet/train/types/text_encoding.h>
 #include <ramet/train/types/warm_start.h>
 
@@ -272,6 +273,7 @@ void add_text_table_data(DataRegistry& types) {
       source_declarations(input_path(), "A CSV or JSON Lines file.",
                           "A share of the rows to hold out, or a file.") +
       split_declarations(string(), "The column of groups, of times, or of other strata than the target's.") +
+      Options{date_format_declaration()} +
       Options{{"text", one_or_list(string(), {.min = 1, .max = 3}), kUsualColumn,
                "The column of texts, or two for a pair. Without a `target` they are encoded apart: an "
                "anchor, its "

@@ -57,7 +57,13 @@ data::SplitIndices split_by_groups(int64_t, const Json& section, const SplitFact
 
 data::SplitIndices split_by_time(int64_t, const Json& section, const SplitFacts& facts,
                                  const data::Share& share) {
-  return data::time_split(read_column(*facts.table, section, data::times_in), share);
+  data::TableOptions options;
+  if (section.has("dates")) options.dates = section["dates"].strings();
+  if (section.has("date_format")) options.date_formats = section["date_format"].strings();
+  const auto times = [&](const data::Cells& cells, size_t column) {
+    return data::times_in(cells, column, options);
+  };
+  return data::time_split(read_column(*facts.table, section, times), share);
 }
 
 struct SplitKind {

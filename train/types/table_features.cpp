@@ -24,12 +24,16 @@ std::string cycle_name(std::string_view part) {
 
 }  // namespace
 
+Option date_format_declaration() {
+  return {"date_format", date_format_type(), kUnset,
+          "Which number is the day in dates that look like this; by default worked out."};
+}
+
 Options feature_declarations() {
   using namespace value;
   return {{"dates", one_or_list(string()), kUnset,
            "Columns of dates or times, which give a trend and the cycles of the calendar and the clock."},
-          {"date_format", date_format_type(), kUnset,
-           "Which number is the day in dates that look like this; by default worked out."},
+          date_format_declaration(),
           {"text", one_or_list(string()), kUnset, "Columns of free text, which give counts of their words."},
           {"word_buckets", integer({.min = 2, .max = kMostBuckets}), kUnset,
            "The most inputs that a column of free text gives; by default 1,024."}};
@@ -78,8 +82,9 @@ void load_derivation(const Json& entry, data::ColumnEncoding& feature) {
 }
 
 bool has_derived_features(const data::TableEncoding& encoding) {
-  return std::ranges::any_of(encoding.features,
-                             [](const data::ColumnEncoding& feature) { return feature.date || feature.is_text(); });
+  return std::ranges::any_of(encoding.features, [](const data::ColumnEncoding& feature) {
+    return feature.date || feature.is_text();
+  });
 }
 
 std::pair<std::string, std::string> describe_derivation(const data::ColumnEncoding& feature,
@@ -100,7 +105,8 @@ std::pair<std::string, std::string> describe_derivation(const data::ColumnEncodi
   if (spelling.has_offsets) kind += ", in UTC";
   const auto shown = [&](double seconds) {
     const auto minutes = static_cast<int64_t>(seconds / 60);
-    return spelling.clock_only ? fmt::format("{:02}:{:02}", minutes / 60, minutes % 60) : io::iso_date(seconds);
+    return spelling.clock_only ? fmt::format("{:02}:{:02}", minutes / 60, minutes % 60)
+                               : io::iso_date(seconds);
   };
   return {kind, fmt::format("{} to {}: {}", shown(feature.date->first), shown(feature.date->last),
                             fmt::join(parts, ", "))};

@@ -7,6 +7,7 @@
 
 namespace ramet::train {
 
+Option date_format_declaration();
 Options feature_declarations();
 void read_feature_options(const Json& section, data::TableOptions& options);
 
