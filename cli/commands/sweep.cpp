@@ -71,8 +71,7 @@ class Sweep final : public Command {
     return "Search a config's keys, or cross-validate it, and rank the results";
   }
   std::string example() const override {
-    return "net.json --vary optimizer.lr=1e-3,3e-3,1e-2 --vary train.batch_size=32,128 --folds 5 -o "
-           "runs/search";
+    return "net.json --vary optimizer.lr=1e-3,1e-2 --folds 5 -o runs/lr";
   }
 
   Arguments arguments() override {
