@@ -10,14 +10,21 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
 from sentence_transformers.sentence_transformer.losses import MultipleNegativesRankingLoss
 from sentence_transformers.util import cos_sim
+from transformers import AutoModel
 
 from conftest import needs_simulator, simulated
+from encoders import save_model
 from replicas import assert_runs_agree, assert_same_bytes, needs_mpi, on_ranks
 from runs import assert_mentions, last, metrics
-from texts import WORDS, save_bert, write_table
+from texts import write_table
 
 COLUMNS = ["anchor", "positive", "negative"]
 LR = 0.02
+WORDS = "abcdefghij"
+
+
+def save_bert(folder, **settings) -> None:
+    save_model(folder, "bert", AutoModel, **settings)
 
 
 def distinct_rows(count: int, width: int = 2) -> list[list[str]]:
@@ -254,7 +261,7 @@ def test_init_finds_the_columns_or_asks(ramet, tmp_path):
     numbered = [[f"r{i}", i, *row[:2]] for i, row in enumerate(triples)]
     assert found(["id", "year", "body", "question"], numbered) == ["question", "body"]
     assert found(["a", "b", "c"], triples, "--text", "c", "--text", "a") == ["c", "a"]
-    sentences, pairs = ["tea", "the tea was very good"], [row[:2] for row in triples]
+    sentences, pairs = ["tea", "a tea is no cake"], [row[:2] for row in triples]
     assert found(sentences, pairs) == ["column_1", "column_2"]
     assert found(sentences, pairs, "--header") == sentences
     assert_mentions(error(["a", "b", "c"], triples), "unclear", "--text", '"c"')
