@@ -10,6 +10,7 @@ ramet_add_layer(
           mappings/shapes.cpp
           mappings/spatial.cpp
           probes.cpp
+          text.cpp
           trace.cpp
   HEADERS export.h
   USES core nn io)

@@ -2,6 +2,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/onnx/mappings.h>
 #include <ramet/onnx/probes.h>
+#include <ramet/onnx/surround.h>
 
 namespace ramet {
 namespace onnx {
@@ -88,18 +89,16 @@ Tensor stored(const Value& value, std::optional<DType> weight_dtype) {
   return rounded;
 }
 
-/// Gives `model` the nodes and initializers that lead from its inputs to its outputs.
-void add_nodes(const Trace& trace, std::optional<DType> weight_dtype, io::OnnxModel& model) {
+/// Gives `graph` the nodes and initializers that lead from `inputs` to the trace's outputs.
+Wires add_nodes(const Trace& trace, std::optional<DType> weight_dtype, Graph& graph, const Wires& inputs) {
   static const Mappings mappings = all_mappings();
-  Graph graph(port_names(model));
   Formulas formulas;
   Wires wires(trace.values.size());
   const auto define = [&](size_t value, const Wire& wire) {
     wires[value] = wire.to(trace.values[value].dtype);
     formulas.offer(wires[value], trace.values[value].sizes);
   };
-  for (size_t i = 0; i < model.inputs.size(); ++i)
-    define(i, {&graph, model.inputs[i].name, model.inputs[i].dtype});
+  for (size_t i = 0; i < inputs.size(); ++i) define(i, inputs[i]);
   for (size_t i = 0; i < trace.values.size(); ++i) {
     const Value& value = trace.values[i];
     if (value.constant.defined()) define(i, graph.initializer(value.name, stored(value, weight_dtype)));
@@ -120,16 +119,28 @@ void add_nodes(const Trace& trace, std::optional<DType> weight_dtype, io::OnnxMo
 
   Wires outputs;
   for (const size_t value : trace.outputs) outputs.push_back(wires[value]);
-  graph.finish(outputs, model);
+  return outputs;
 }
 
 io::OnnxModel convert(const nn::Module& module, const detail::OnnxForward& forward,
-                      const std::vector<OnnxInput>& inputs, const OnnxOptions& options) {
+                      const std::vector<OnnxInput>& inputs, const Surroundings* surroundings,
+                      const OnnxOptions& options) {
   RAMET_CHECK(is_floating_point(options.weight_dtype.value_or(kFloat32)),
               "weight_dtype must be a floating-point dtype, not {}", *options.weight_dtype);
   const Trace trace = trace_at_many_sizes(module, forward, inputs);
   io::OnnxModel model = declare_ports(trace, inputs, options);
-  add_nodes(trace, options.weight_dtype, model);
+  if (surroundings != nullptr) {
+    model.inputs = surroundings->inputs;
+    model.outputs = surroundings->outputs;
+    model.opset = io::kOnnxTextOpset;
+  }
+  Graph graph(port_names(model));
+  Wires ports;
+  for (const io::OnnxPort& port : model.inputs) ports.push_back({&graph, port.name, port.dtype});
+  const AddModule add_module = [&](const Wires& wires) {
+    return add_nodes(trace, options.weight_dtype, graph, wires);
+  };
+  graph.finish(surroundings != nullptr ? surroundings->connect(ports, add_module) : add_module(ports), model);
   model.name = module.name();
   model.metadata = options.metadata;
   return model;
@@ -141,27 +152,41 @@ std::vector<std::string> describe(const std::vector<io::OnnxPort>& ports) {
     std::string sizes;
     for (const auto& size : port.sizes)
       std::visit([&](const auto& x) { sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", x); }, size);
-    lines.push_back(fmt::format("{}: {} [{}]", port.name, port.dtype, sizes));
+    lines.push_back(fmt::format("{}: {} [{}]", port.name,
+                                port.is_text ? "string" : fmt::format("{}", port.dtype), sizes));
   }
   return lines;
 }
 
+OnnxSummary write(const nn::Module& model, const detail::OnnxForward& forward,
+                  const std::vector<OnnxInput>& inputs, const Surroundings* surroundings,
+                  const std::filesystem::path& path, const OnnxOptions& options) {
+  io::OnnxModel converted;
+  try {
+    converted = convert(model, forward, checked(inputs), surroundings, options);
+  } catch (const Error& error) {
+    fail<OnnxError>("cannot export {} to ONNX: {}", model.name(), error.what());
+  }
+  OnnxSummary summary{describe(converted.inputs), describe(converted.outputs), {path}};
+  const std::filesystem::path external = io::write_onnx(path, converted, options.max_file_bytes);
+  if (!external.empty()) summary.files.push_back(external);
+  return summary;
+}
+
 }  // namespace
+
+OnnxSummary export_surrounded(const nn::Module& model, const detail::OnnxForward& forward,
+                              const std::vector<OnnxInput>& inputs, const Surroundings& surroundings,
+                              const std::filesystem::path& path, const OnnxOptions& options) {
+  return write(model, forward, inputs, &surroundings, path, options);
+}
+
 }  // namespace onnx
 
 OnnxSummary detail::export_onnx(const nn::Module& model, const OnnxForward& forward,
                                 const std::vector<OnnxInput>& inputs, const std::filesystem::path& path,
                                 const OnnxOptions& options) {
-  io::OnnxModel converted;
-  try {
-    converted = onnx::convert(model, forward, onnx::checked(inputs), options);
-  } catch (const Error& error) {
-    fail<OnnxError>("cannot export {} to ONNX: {}", model.name(), error.what());
-  }
-  OnnxSummary summary{onnx::describe(converted.inputs), onnx::describe(converted.outputs), {path}};
-  const std::filesystem::path external = io::write_onnx(path, converted, options.max_file_bytes);
-  if (!external.empty()) summary.files.push_back(external);
-  return summary;
+  return onnx::write(model, forward, inputs, nullptr, path, options);
 }
 
 OnnxSummary export_onnx(const nn::Module& model, const OnnxInput& input, const std::filesystem::path& path,

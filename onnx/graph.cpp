@@ -75,7 +75,7 @@ Wires Graph::add(std::string_view type, const Wires& inputs, const Attributes& a
                  size_t outputs) {
   io::OnnxNode made{std::string(type), {}, {}, attributes};
   for (const Wire& input : inputs) made.inputs.push_back(input.name);
-  while (made.inputs.back().empty()) made.inputs.pop_back();
+  while (!made.inputs.empty() && made.inputs.back().empty()) made.inputs.pop_back();
   Wires& results = made_[describe(made)];
   if (!results.empty() && !type.starts_with("Random")) return results;
   results.clear();

@@ -36,6 +36,7 @@ ramet_add_layer(train
     run/saved_checkpoints.cpp run/scores.cpp
     serving/export.cpp serving/hugging_face_export.cpp serving/inputs.cpp serving/model_folder.cpp
     serving/onnx_export.cpp serving/prediction.cpp serving/prediction_table.cpp serving/run.cpp
+    serving/raw_categories.cpp serving/raw_dates.cpp serving/raw_inputs.cpp serving/raw_numbers.cpp serving/raw_words.cpp
     serving/trained_model.cpp
     serving/gguf_export.cpp serving/gguf_text.cpp
     serving/completions.cpp serving/text_model.cpp

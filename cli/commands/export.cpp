@@ -19,6 +19,7 @@ struct Request {
   const train::Checkpoint& checkpoint;
   std::string output;
   std::optional<std::string> dtype_name;
+  bool raw = false;
 
   /// For a format whose `--dtype` is that of a tensor.
   std::optional<DType> dtype() const {
@@ -45,7 +46,8 @@ Result write_tensors(const Request& request) {
 
 Result write_onnx(const Request& request) {
   train::TrainedModel trained(request.checkpoint, {"train.devices=cpu"});
-  const OnnxSummary summary = train::export_onnx(trained, request.output, request.dtype());
+  const OnnxSummary summary =
+      (request.raw ? train::export_raw_onnx : train::export_onnx)(trained, request.output, request.dtype());
   Json json = Json::Object{{"path", summary.files.front().string()},
                            {"inputs", Json::array_of(summary.inputs)},
                            {"outputs", Json::array_of(summary.outputs)}};
@@ -130,6 +132,7 @@ class Export final : public Command {
         {{"--format", &format_, fmt::format("By default {}", fmt::join(uses, "; ")), "FORMAT", names},
          {"-o,--output", &output_, "The file or folder to write", "PATH"},
          {"--dtype", &dtype_, "By default as trained, and f16 for gguf", "DTYPE", dtypes},
+         {"--raw", &raw_, "For onnx and a table: take its own columns, and give labels or values"},
          {"--weights",
           &weights_,
           "The moving average, or the last step's; by default those that were validated",
@@ -143,6 +146,7 @@ class Export final : public Command {
       fail<InputError>("--dtype {}: the format {} takes {}", *dtype_, format.name,
                        fmt::join(format.dtypes, ", "));
     }
+    if (raw_ && format.write != write_onnx) fail<InputError>("--raw goes with --format onnx");
     train::Checkpoint checkpoint = run_.open_model();
     if (train::hugging_face::is_model_folder(run_.path())) {
       if (is_source(checkpoint.config, output_))
@@ -153,7 +157,7 @@ class Export final : public Command {
     if (is_data_file(checkpoint.config, output_))
       fail<InputError>("{}: the export would overwrite the run's data", output_);
     io::remove_abandoned_writes(output_);
-    Result result = format.write({checkpoint, output_, dtype_});
+    Result result = format.write({checkpoint, output_, dtype_, raw_});
     result.text.insert(0, run_.step_line());
     return run_.with_step(result);
   }
@@ -165,6 +169,7 @@ class Export final : public Command {
   std::string output_;
   std::optional<std::string> dtype_;
   std::optional<std::string> weights_;
+  bool raw_ = false;
 };
 
 }  // namespace

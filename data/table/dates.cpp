@@ -150,9 +150,10 @@ class Reader {
     if (format == nullptr) return nullptr;
     const std::optional<int64_t> against = survey[format].against;
     if (!against) return format;
-    cells_.reject(*against, column_,
-                  fmt::format("is not {}, {}; correct the cell, or set data.date_format to this file's format",
-                              format->name, given ? "which data.date_format states" : "as in the training data"));
+    cells_.reject(
+        *against, column_,
+        fmt::format("is not {}, {}; correct the cell, or set data.date_format to this file's format",
+                    format->name, given ? "which data.date_format states" : "as in the training data"));
   }
 
   /// The only one that the column's cells allow, or else the one that the other columns agree on.
@@ -165,7 +166,8 @@ class Reader {
     for (const size_t column : all_columns) {
       if (column == column_) continue;
       const Formats theirs = Survey(cells_.table(), column, [](auto&&...) {}).possible(shape);
-      std::erase_if(shared, [&](const DateFormat* format) { return std::ranges::count(theirs, format) == 0; });
+      std::erase_if(shared,
+                    [&](const DateFormat* format) { return std::ranges::count(theirs, format) == 0; });
     }
     return shared.size() == 1 ? shared[0] : nullptr;
   }
@@ -191,9 +193,10 @@ class Reader {
     const auto against = [&](const DateFormat* format) { return survey[format].against.value_or(0); };
     std::ranges::sort(formats, {}, against);
     const int64_t earlier = against(formats[formats.size() - 2]);
-    cells_.reject(against(formats.back()), column_,
-                  fmt::format("has day and month in another order than {} in line {}",
-                              in_quotes(cells_.table().cell(earlier, column_)), cells_.table().line(earlier)));
+    cells_.reject(
+        against(formats.back()), column_,
+        fmt::format("has day and month in another order than {} in line {}",
+                    in_quotes(cells_.table().cell(earlier, column_)), cells_.table().line(earlier)));
   }
 
   void take(int64_t row, const DateText& date) {
@@ -206,7 +209,8 @@ class Reader {
     spelling.has_local_times |= !date.has_zone;
     spelling.has_offsets |= date.offset != 0;
     if (spelling.has_local_times && spelling.has_offsets) {
-      const bool unlike_training = trained_ && (date.has_zone ? trained_->has_local_times : trained_->has_offsets);
+      const bool unlike_training =
+          trained_ && (date.has_zone ? trained_->has_local_times : trained_->has_offsets);
       cells_.reject(row, column_,
                     fmt::format("has {} offset from UTC, unlike {}, so the times cannot be compared",
                                 date.has_zone ? "an" : "no", unlike_training ? others : "other cells"));
@@ -229,9 +233,8 @@ bool is_plainly_date(std::string_view cell) {
     return (cell.starts_with("19") || cell.starts_with("20")) && io::parse_date(cell);
   if (cell.size() < kPaddedLength && std::ranges::count(cell, '.') == 2) return false;
   if (const std::optional<DateText> date = io::parse_date(cell)) return date->has_date || !date->has_zone;
-  return std::ranges::any_of(io::date_formats(), [&](const DateFormat& format) {
-           return io::parse_date(cell, format).has_value();
-         });
+  return std::ranges::any_of(
+      io::date_formats(), [&](const DateFormat& format) { return io::parse_date(cell, format).has_value(); });
 }
 
 }  // namespace
@@ -240,6 +243,17 @@ const DateColumn& Dates::read(size_t column, const DateSpelling* trained) {
   if (last_column_ != column) last_ = Reader(cells_, column, trained).read(options_.date_formats, columns_);
   last_column_ = column;
   return last_;
+}
+
+std::vector<const DateFormat*> known_date_formats(const std::vector<std::string>& stated,
+                                                  const DateSpelling& trained) {
+  Formats known;
+  for (const DateFormat& format : io::date_formats()) {
+    const DateFormat* given = find_shape(stated, format.shape);
+    if ((given != nullptr ? given : find_shape(trained.formats, format.shape)) == &format)
+      known.push_back(&format);
+  }
+  return known;
 }
 
 std::vector<double> time_stamps(const Cells& cells, size_t column, const TableOptions& options) {

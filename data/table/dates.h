@@ -3,6 +3,7 @@
 // Columns of dates and times: deciding how each is spelt, and the features that it gives.
 
 #include <ramet/data/table/cells.h>
+#include <ramet/io/text/date_text.h>
 
 namespace ramet::data {
 
@@ -30,6 +31,10 @@ class Dates {
   std::optional<size_t> last_column_;
   DateColumn last_;
 };
+
+/// Of each look, the format that is `stated`, or else the one that training had.
+std::vector<const io::DateFormat*> known_date_formats(const std::vector<std::string>& stated,
+                                                      const DateSpelling& trained);
 
 /// A time for each row, by which rows can be ordered: the seconds since 1970 of a column of dates, or the
 /// values of a column of numbers. It is NaN where the cell is missing.
@@ -59,7 +64,8 @@ inline constexpr std::string_view kAll[] = {kTrend,   kYearSine, kYearCosine, kD
 
 inline constexpr std::string_view kWeekdays[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
                                                  "Friday", "Saturday", "Sunday"};
-/// Sines are rounded to multiples of one over this. Equal ones then are equal, whatever library computes them.
+/// Sines are rounded to multiples of one over this. Equal ones then are equal, whatever library computes
+/// them.
 inline constexpr double kSineSteps = 1 << 20;
 
 /// The trend, and each cycle that the training rows go through and vary in.

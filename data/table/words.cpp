@@ -13,8 +13,10 @@ namespace {
 constexpr size_t kMostWords = 10'000;
 /// Longer runs of letters are codes, or sentences in a script without spaces.
 constexpr size_t kLongestWord = 64;
+/// They include all that a table's reader trims off a cell.
 constexpr std::string_view kSeparators =
-    " \t\n\r!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~\u00A0\u202F\u3000¡¿«»‘’“”„–—…、。，！？";
+    " \t\n\r!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~\u00A0\u202F\u3000¡¿«»‘’“”„–—…、。，！？"
+    "\v\f\u0085\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200A\u2028\u2029\u205F";
 
 template <class Visit>
 void for_each_word(std::string_view text, const Visit& visit) {
@@ -101,14 +103,15 @@ ColumnEncoding fit_words(const io::Table& table, size_t column, std::span<const 
 
 std::unordered_map<std::string, int64_t> word_buckets(const ColumnEncoding& encoding) {
   // Common words would drown each other, so half of the buckets hold only one.
-  const int64_t own = std::ssize(encoding.words) <= encoding.buckets ? encoding.buckets : encoding.buckets / 2;
+  const int64_t own =
+      std::ssize(encoding.words) <= encoding.buckets ? encoding.buckets : encoding.buckets / 2;
   std::unordered_map<std::string, int64_t> buckets;
   for (int64_t rank = 0; const std::string& word : encoding.words) {
     const std::string lower = with_capitals(word, 0);
-    const int64_t bucket =
-        rank < own ? rank
-                   : own + static_cast<int64_t>(io::hash(std::as_bytes(std::span(lower))) %
-                                                static_cast<uint64_t>(encoding.buckets - own));
+    const int64_t bucket = rank < own
+                               ? rank
+                               : own + static_cast<int64_t>(io::hash(std::as_bytes(std::span(lower))) %
+                                                            static_cast<uint64_t>(encoding.buckets - own));
     for (const std::string& spelling : {word, lower, with_capitals(word, 1), with_capitals(word, SIZE_MAX)}) {
       // Another word may have the same capitals, as "Masse" and "Maße" have.
       buckets.emplace(composed(spelling), bucket);

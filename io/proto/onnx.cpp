@@ -5,23 +5,31 @@
 #include <ramet/io/proto/onnx.h>
 #include <ramet/io/proto/protobuf.h>
 
+#include <algorithm>
+
 namespace ramet::io {
 namespace {
 
 constexpr int64_t kIrVersion = 8;
+constexpr int64_t kTextIrVersion = 9;
+constexpr int64_t kStringType = 8;
+constexpr std::string_view kMlDomain = "ai.onnx.ml";
+constexpr int64_t kMlOpset = 4;
 constexpr int64_t kLargestMessage = std::numeric_limits<int32_t>::max();
 /// Smaller tensors stay in the model's file, where shape inference can read them.
 constexpr int64_t kSmallestExternal = 1024;
 /// Lets a runtime map external tensors.
 constexpr int64_t kPageBytes = 4096;
 
+bool is_of_ml_domain(const OnnxNode& node) { return node.type == "LabelEncoder"; }
+
 ProtoMessage key_and_value(std::string_view key, std::string_view value) {
   return ProtoMessage().string(1, key).string(2, value);
 }
 
 ProtoMessage encode(const OnnxAttribute& attribute) {
-  enum : uint8_t { kName = 1, kReal = 2, kInteger = 3, kText = 4, kIntegers = 8, kType = 20 };
-  enum : uint8_t { kRealType = 1, kIntegerType = 2, kTextType = 3, kIntegersType = 7 };
+  enum : uint8_t { kName = 1, kReal = 2, kInteger = 3, kText = 4, kIntegers = 8, kTexts = 9, kType = 20 };
+  enum : uint8_t { kRealType = 1, kIntegerType = 2, kTextType = 3, kIntegersType = 7, kTextsType = 8 };
   ProtoMessage message;
   message.string(kName, attribute.name);
   if (const auto* real = std::get_if<float>(&attribute.value))
@@ -30,18 +38,23 @@ ProtoMessage encode(const OnnxAttribute& attribute) {
     return message.integer(kInteger, *integer).integer(kType, kIntegerType);
   if (const auto* text = std::get_if<std::string>(&attribute.value))
     return message.string(kText, *text).integer(kType, kTextType);
+  if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute.value)) {
+    for (const std::string& text : *texts) message.string(kTexts, text);
+    return message.integer(kType, kTextsType);
+  }
   for (const int64_t integer : std::get<std::vector<int64_t>>(attribute.value))
     message.integer(kIntegers, integer);
   return message.integer(kType, kIntegersType);
 }
 
 ProtoMessage encode(const OnnxNode& node) {
-  enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kType = 4, kAttribute = 5 };
+  enum : uint8_t { kInput = 1, kOutput = 2, kName = 3, kType = 4, kAttribute = 5, kDomain = 7 };
   ProtoMessage message;
   for (const std::string& input : node.inputs) message.string(kInput, input);
   for (const std::string& output : node.outputs) message.string(kOutput, output);
   message.string(kName, node.outputs.front()).string(kType, node.type);
   for (const OnnxAttribute& attribute : node.attributes) message.message(kAttribute, encode(attribute));
+  if (is_of_ml_domain(node)) message.string(kDomain, kMlDomain);
   return message;
 }
 
@@ -56,7 +69,8 @@ ProtoMessage encode(const OnnxPort& port) {
                                   : ProtoMessage().string(kNamedSize, std::get<std::string>(size)));
   }
   ProtoMessage tensor_type;
-  tensor_type.integer(kElementType, onnx_data_type(port.dtype)).message(kShape, shape);
+  tensor_type.integer(kElementType, port.is_text ? kStringType : onnx_data_type(port.dtype))
+      .message(kShape, shape);
   ProtoMessage type;
   type.message(kTensorType, tensor_type);
   return ProtoMessage().string(kName, port.name).message(kType, type);
@@ -135,8 +149,12 @@ Content encode_model(const OnnxModel& model, ExternalData* external) {
   enum : uint8_t { kDomain = 1, kVersion = 2 };
   const Content graph = encode_graph(model, external);
   ProtoMessage message;
-  message.integer(kIr, kIrVersion).string(kProducer, "ramet").string(kProducerVersion, RAMET_VERSION);
-  message.message(kOpset, ProtoMessage().string(kDomain, "").integer(kVersion, kOnnxOpset));
+  message.integer(kIr, model.opset < kOnnxTextOpset ? kIrVersion : kTextIrVersion)
+      .string(kProducer, "ramet")
+      .string(kProducerVersion, RAMET_VERSION);
+  message.message(kOpset, ProtoMessage().string(kDomain, "").integer(kVersion, model.opset));
+  if (std::ranges::any_of(model.nodes, is_of_ml_domain))
+    message.message(kOpset, ProtoMessage().string(kDomain, kMlDomain).integer(kVersion, kMlOpset));
   for (const auto& [key, value] : model.metadata) message.message(kMetadata, key_and_value(key, value));
   Content content;
   content.add(Piece{message.header(kGraph, graph.size()).bytes()});

@@ -12,10 +12,12 @@ namespace ramet::io {
 
 /// The version of the default operator set that the nodes follow.
 inline constexpr int64_t kOnnxOpset = 18;
+/// The first that splits and matches strings. What the nodes above mean is the same in it.
+inline constexpr int64_t kOnnxTextOpset = 20;
 
 struct OnnxAttribute {
   std::string name;
-  std::variant<int64_t, float, std::string, std::vector<int64_t>> value;
+  std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<std::string>> value;
 };
 
 struct OnnxNode {
@@ -31,6 +33,8 @@ struct OnnxPort {
   DType dtype;
   /// A number, or the name of a size that varies.
   std::vector<std::variant<int64_t, std::string>> sizes;
+  /// It then holds strings, whatever its `dtype`.
+  bool is_text = false;
 };
 
 struct OnnxModel {
@@ -40,6 +44,7 @@ struct OnnxModel {
   std::vector<OnnxNode> nodes;  ///< Each comes after those that it reads.
   NamedTensors initializers;
   std::map<std::string, std::string> metadata;
+  int64_t opset = kOnnxOpset;
 };
 
 /// The number of `dtype` in `TensorProto.DataType`.

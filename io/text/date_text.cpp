@@ -56,7 +56,8 @@ std::vector<Word> month_names() {
 
 std::vector<Word> weekday_names() {
   std::vector<Word> words{{""}};
-  for (const std::string day : {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}) {
+  for (const std::string day :
+       {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}) {
     for (const char* gap : {" ", ", "}) words.insert(words.end(), {{day + gap}, {day.substr(0, 3) + gap}});
   }
   return words;
@@ -105,9 +106,10 @@ const std::optional<Symbol>& symbol_of(char letter) {
   return all[static_cast<uint8_t>(letter)];
 }
 
-constexpr std::string_view kPlainPatterns[] = {
-    "CY-m-d1", "CY/m/d1", "CY.m.d1", "CYMD1", "CY年m月d日1", "CY-b-d1", "wdogbg7",
-    "wbgdo, CY1", "wbgdo CY1", "CY-M", "CY/M", "M/CY", "bgCY", "H:N2"};
+constexpr std::string_view kTimePattern = "H:N2";
+constexpr std::string_view kPlainPatterns[] = {"CY-m-d1", "CY/m/d1", "CY.m.d1",    "CYMD1",     "CY年m月d日1",
+                                               "CY-b-d1", "wdogbg7", "wbgdo, CY1", "wbgdo CY1", "CY-M",
+                                               "CY/M",    "M/CY",    "bgCY",       kTimePattern};
 
 struct Fields {
   std::array<int, static_cast<size_t>(ZoneMinute) + 1> values = {};
@@ -201,11 +203,13 @@ std::string number_regex(const Symbol& symbol, const Wanted& wanted) {
   std::vector<std::string> choices;
   for (int tens = 0; tens <= symbol.high / 10; ++tens) {
     std::string ones;
-    for (int value = std::max(10 * tens, symbol.low); value <= std::min(10 * tens + 9, symbol.high); ++value) {
+    for (int value = std::max(10 * tens, symbol.low); value <= std::min(10 * tens + 9, symbol.high);
+         ++value) {
       if (wanted(value)) ones += static_cast<char>('0' + value % 10);
     }
     if (!ones.empty())
-      choices.push_back(fmt::format("{}{}[{}]", tens, tens == 0 && symbol.fewest_digits == 1 ? "?" : "", ones));
+      choices.push_back(
+          fmt::format("{}{}[{}]", tens, tens == 0 && symbol.fewest_digits == 1 ? "?" : "", ones));
   }
   return regex_any_of(choices);
 }
@@ -213,11 +217,16 @@ std::string number_regex(const Symbol& symbol, const Wanted& wanted) {
 /// Nothing if no text matches.
 std::optional<std::string> pattern_regex(std::string_view pattern, DateField field, const Wanted& wanted) {
   const Wanted any = [](int) { return true; };
+  const bool skips_time = field != None && field < Hour;
   std::string regex;
   for (const char& letter : pattern) {
     const std::optional<Symbol>& symbol = symbol_of(letter);
     if (!symbol) {
       regex += regex_literal({&letter, 1});
+      continue;
+    }
+    if (skips_time && letter == '1') {
+      regex += "(?:[ t,].*)?";
       continue;
     }
     const bool is_asked = field != None && symbol->field == field;
@@ -277,6 +286,11 @@ std::string date_regex(std::span<const DateFormat* const> formats, DateField fie
   const auto add = [&](std::string_view pattern) {
     if (auto choice = pattern_regex(pattern, field, wanted)) choices.push_back(std::move(*choice));
   };
+  if (field >= Hour) {
+    // No date has a colon, so the first one is the hour's.
+    const std::optional<std::string> time = pattern_regex(kTimePattern, field, wanted);
+    return time ? "(?i:(?:[^:]*[ t])?" + *time + ')' : "";
+  }
   std::ranges::for_each(kPlainPatterns, add);
   for (const DateFormat* format : formats) add(format->pattern);
   return choices.empty() ? "" : "(?i:" + regex_any_of(choices) + ')';

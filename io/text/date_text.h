@@ -68,9 +68,10 @@ enum class DateField : uint8_t {
   ZoneMinute
 };
 
-/// In RE2's syntax, the texts that `parse_date` reads by itself or in one of `formats`, and that have `field`
-/// with a value for which `wanted` holds; all of them for `None`. It is empty if there are none. It does not
-/// know how long a month is, or that AM and PM follow an hour from 1 to 12.
+/// In RE2's syntax. For `None`, it matches the texts that `parse_date` reads by itself or in one of
+/// `formats`, but does not know how long a month is, or that AM and PM follow an hour from 1 to 12. For
+/// another `field`, it picks among those the ones that have it, with a value for which `wanted` holds. It is
+/// empty if there are none.
 std::string date_regex(std::span<const DateFormat* const> formats, DateField field,
                        const std::function<bool(int)>& wanted);
 

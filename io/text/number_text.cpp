@@ -86,6 +86,8 @@ std::optional<NumberText> parse_number(std::string_view text, char decimal) {
   return NumberText{negative ? -*value : *value, std::string(unit)};
 }
 
+std::span<const std::string_view> missing_cells() { return kMissing; }
+
 bool is_missing(std::string_view text) { return std::ranges::find(kMissing, text) != kMissing.end(); }
 
 }  // namespace ramet::io

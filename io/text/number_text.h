@@ -3,6 +3,7 @@
 // Numbers as people and spreadsheets write them in the cells of a table.
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,5 +21,6 @@ std::optional<NumberText> parse_number(std::string_view text, char decimal);
 
 /// Whether a cell is empty or says that it has no value, as "NA" and "?" do.
 bool is_missing(std::string_view text);
+std::span<const std::string_view> missing_cells();
 
 }  // namespace ramet::io

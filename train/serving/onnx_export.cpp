@@ -1,8 +1,15 @@
 #include <ramet/core/check.h>
+#include <ramet/onnx/surround.h>
 #include <ramet/train/experiment/sample_layout.h>
+#include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/export_metadata.h>
 #include <ramet/train/serving/onnx_export.h>
+#include <ramet/train/serving/raw_inputs.h>
 #include <ramet/train/tasks/encoded_texts.h>
+#include <ramet/train/types/table_features.h>
+
+#include <algorithm>
+#include <cmath>
 
 namespace ramet::train {
 namespace {
@@ -24,16 +31,90 @@ Json describe_outputs(const std::vector<Output>& outputs) {
   return described;
 }
 
-}  // namespace
-
-OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file,
-                        std::optional<DType> weight_dtype) {
+OnnxOptions checked_options(const TrainedModel& trained, const std::filesystem::path& file,
+                            std::optional<DType> weight_dtype) {
   if (is_needed_by_checkpoint(file)) {
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   }
+  return {.metadata = export_metadata(trained.experiment().config()["data"], trained.preprocessing()),
+          .weight_dtype = weight_dtype};
+}
+
+std::vector<io::OnnxPort> answer_ports(const Output& output, const std::vector<std::string>& columns) {
+  const auto unused = [&](std::string name) {
+    while (std::ranges::count(columns, name) > 0) name += '_';
+    return name;
+  };
+  if (output.kind == Output::Kind::Values)
+    return {{unused(output.value_name.empty() ? "value" : output.value_name), kFloat64, {"batch"}}};
+  return {{unused("label"), kUInt8, {"batch"}, /*is_text=*/true},
+          {unused("probabilities"), kFloat32, {"batch", columns_of(output)}}};
+}
+
+/// What `predict` writes to a table, for the `answer_ports`.
+onnx::Wires answers(const Output& output, const onnx::Wire& result, const onnx::Wire& readable) {
+  using onnx::node;
+  onnx::Graph& graph = *result.graph;
+  if (output.kind == Output::Kind::Values) {
+    const onnx::Wire values =
+        node("Reshape", {result, graph.list({-1})}).to(kFloat64) * output.std + output.mean;
+    return {where(readable, values, values.scalar(NAN))};
+  }
+  onnx::Wire logits = node("Reshape", {result, graph.list({-1, output.shape.product()})});
+  // A lone logit is the second class's.
+  if (output.shape.product() == 1) logits = node("Pad", {logits, graph.list({0, 1, 0, 0})});
+  const onnx::Wire likeliest = graph.add("ArgMax", {logits}, {{"axis", 1}, {"keepdims", 0}}, kInt64)[0];
+  const onnx::Texts labels{node("Gather", {onnx::texts(graph, output.class_names).wire, likeliest})};
+  return {labels.unless(!readable, "").wire,
+          where(readable.unsqueeze({1}), node("Softmax", {logits}), logits.scalar(NAN))};
+}
+
+}  // namespace
+
+OnnxSummary export_raw_onnx(TrainedModel& trained, const std::filesystem::path& file,
+                            std::optional<DType> weight_dtype) {
   const Experiment& experiment = trained.experiment();
-  OnnxOptions options{.metadata = export_metadata(experiment.config()["data"], trained.preprocessing()),
-                      .weight_dtype = weight_dtype};
+  const Json& section = experiment.config()["data"];
+  if (!trained.preprocessing().values.has("features")) {
+    fail<InputError>(
+        "--raw is for a model of a table's columns, but this one's data.type is {}; without it, the "
+        "file's metadata says how to prepare the input",
+        section["type"].dump());
+  }
+  const Output& output = experiment.outputs().front();
+  const bool is_one_answer =
+      output.kind == Output::Kind::Classes ? positions_of(output) == 1 : output.shape.product() == 1;
+  if (experiment.outputs().size() > 1 || !is_one_answer)
+    fail<InputError>("--raw is for a model that gives one class or one number for each row");
+  OnnxOptions options = checked_options(trained, file, weight_dtype);
+  if (output.kind == Output::Kind::Classes)
+    options.metadata["classes"] = Json::array_of(output.class_names).dump();
+
+  const data::TableEncoding encoding = encoding_for_prediction(trained.preprocessing().values);
+  data::TableOptions stated;
+  read_feature_options(section, stated);
+  if (section.has("decimal")) stated.decimal = section["decimal"].string().front();
+  const std::vector<std::string> columns = raw::column_names(encoding);
+  onnx::Surroundings surroundings{{}, answer_ports(output, columns), {}};
+  for (const std::string& name : columns)
+    surroundings.inputs.push_back({name, kUInt8, {"batch"}, /*is_text=*/true});
+  surroundings.connect = [&](const onnx::Wires& cells, const onnx::AddModule& model) {
+    const raw::ModelInputs rows = raw::encode_rows(cells, encoding, stated);
+    return answers(output, model({rows.values}).front(), rows.readable);
+  };
+  const std::string& field = experiment.inputs().front().name;
+  const auto forward = [&](nn::Module& copy, const std::vector<Tensor>& tensors) {
+    return experiment.task().predict(copy, data::Batch(NamedTensors{{field, tensors.front()}}));
+  };
+  return onnx::export_surrounded(trained.model(), forward,
+                                 {{field, meta_batch(experiment.inputs(), 2).at(field)}}, surroundings, file,
+                                 options);
+}
+
+OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file,
+                        std::optional<DType> weight_dtype) {
+  const Experiment& experiment = trained.experiment();
+  OnnxOptions options = checked_options(trained, file, weight_dtype);
   for (const Output& output : experiment.outputs()) options.output_names.push_back(output.name);
   if (!experiment.task().uses_loss())
     options.metadata["outputs"] = describe_outputs(experiment.outputs()).dump();

@@ -229,8 +229,7 @@ void check_positions(const io::Table& table, const data::TableEncoding& encoding
 PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path) {
   const Json& fitted = context.trained->values;
-  data::TableEncoding encoding = encoding_from(fitted);
-  mark_constant_features(encoding);
+  const data::TableEncoding encoding = encoding_for_prediction(fitted);
   io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
   reading.keep_empty_rows = true;
   reading.keep_totals = has_category_like_totals(encoding);
@@ -282,6 +281,12 @@ DataDescription describe_table(const Preprocessing& fitted) {
 }
 
 }  // namespace
+
+data::TableEncoding encoding_for_prediction(const Json& fitted) {
+  data::TableEncoding encoding = encoding_from(fitted);
+  mark_constant_features(encoding);
+  return encoding;
+}
 
 void add_csv_data(DataRegistry& types) {
   const ValueTypePtr names = one_or_list(string());

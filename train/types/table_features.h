@@ -11,6 +11,9 @@ Option date_format_declaration();
 Options feature_declarations();
 void read_feature_options(const Json& section, data::TableOptions& options);
 
+/// How `predict` reads a table's columns, given the `values` of a run's preprocessing.
+data::TableEncoding encoding_for_prediction(const Json& fitted);
+
 /// Adds to a feature's entry in the preprocessing, and reads that back.
 void store_derivation(const data::ColumnEncoding& feature, Json& entry);
 void load_derivation(const Json& entry, data::ColumnEncoding& feature);
