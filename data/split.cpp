@@ -155,6 +155,7 @@ Split split_by(const DatasetPtr& whole, const SplitIndices& sides) {
   std::vector<int64_t> used;
   std::ranges::merge(sides.train, sides.validation, std::back_inserter(used));
   std::vector<bool> held_out;
+  held_out.reserve(used.size());
   for (const int64_t index : used) held_out.push_back(std::ranges::binary_search(sides.validation, index));
   return split_by(subset(whole, std::move(used)), held_out);
 }

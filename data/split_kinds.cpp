@@ -121,6 +121,7 @@ SplitIndices stratified_split(const SampleHashes& keys, const SampleHashes& stra
     }
   } else {
     std::vector<int64_t> sizes;
+    sizes.reserve(ranked.size());
     for (const auto& [stratum, samples] : ranked) sizes.push_back(std::ssize(samples));
     const int64_t wanted = std::llround(share.fraction * static_cast<double>(keys.size()));
     const std::vector<int64_t> quotas =
@@ -154,6 +155,7 @@ SplitIndices group_split(const SampleHashes& groups, const Share& share) {
   for (const uint64_t group : groups) ++states[group].size;
   require_enough(states.size(), fewest_parts(share), "groups", share);
   std::vector<Group> ranked;
+  ranked.reserve(states.size());
   for (auto& [group, state] : states)
     ranked.push_back({group_rank(group, share.seed), state.size, &state.is_held});
   std::ranges::sort(ranked, {}, &Group::rank);

@@ -131,8 +131,8 @@ class Sweep final : public Command {
       fail<InputError>("--folds: expected 2 to {}, found {}", kMostFolds, *folds_);
     if (seed_ && !trials_)
       throw InputError("--seed is for the draws of --trials; the seed of the runs is set with --set seed=S");
-    std::vector<Axis> axes;
-    for (const std::string& text : axes_) axes.push_back(parse_axis(text));
+    std::vector<Axis> axes(axes_.size());
+    std::ranges::transform(axes_, axes.begin(), parse_axis);
     return choose_trials(axes, trials_, seed_.value_or(0));
   }
 
