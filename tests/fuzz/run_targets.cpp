@@ -72,6 +72,7 @@ void read_search(std::string_view bytes) {
           "{} is outside its range", value.dump());
     }
   }
+  std::erase_if(axes, [](const train::sweep::Axis& axis) { return axis.interval.has_value(); });
   train::sweep::choose_trials(axes, std::nullopt, 0);
 }
 

@@ -41,7 +41,8 @@ void repeat_warnings(LoadedData& data, const SampleRecord& record) {
   warn_of_overlap(data, record.duplicates, "have duplicates in the training data");
   warn_of_overlap(data, record.trained_earlier,
                   "were trained on before this run, in init.weights or a teacher");
-  warn_of_overlap(data, record.in_trained_groups, kInTrainedGroups);
+  if (record.in_trained_groups.samples > std::max(record.duplicates.samples, record.trained_earlier.samples))
+    warn_of_overlap(data, record.in_trained_groups, kInTrainedGroups);
   if (record.in_doubt) warn_of_doubt(data);
 }
 
@@ -239,9 +240,11 @@ void check_validation_file(LoadedData& data, const Json& section, const Checkpoi
         "the validation data has changed since training, so this score is not comparable with the run's");
   }
   if (!record) return;
-  warn_of_overlap(data, unless_stray(trained_among_validation(data, *record), data.validation->size()),
-                  "were trained on");
-  warn_of_overlap(data, in_groups(data.validation, record->trained_groups), kInTrainedGroups);
+  const Overlap samples = unless_stray(trained_among_validation(data, *record), data.validation->size());
+  warn_of_overlap(data, samples, "were trained on");
+  if (const Overlap groups = in_groups(data.validation, record->trained_groups);
+      groups.samples > samples.samples)
+    warn_of_overlap(data, groups, kInTrainedGroups);
 }
 
 bool restore_share(LoadedData& data, const Checkpoint& trained, const SampleRecord& record) {
