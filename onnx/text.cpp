@@ -13,7 +13,8 @@ Wire text(Graph& graph, const std::string& value) {
 }  // namespace
 
 Wire Texts::matches(const std::string& regex) const {
-  return wire.graph->add("RegexFullMatch", {wire}, {{"pattern", regex.empty() ? R"([^\s\S])" : regex}}, kBool)[0];
+  return wire.graph->add("RegexFullMatch", {wire}, {{"pattern", regex.empty() ? R"([^\s\S])" : regex}},
+                         kBool)[0];
 }
 
 Wire Texts::number_by_bits(int64_t largest, const std::function<std::string(int)>& regex_of_bit) const {
@@ -50,7 +51,9 @@ Texts Texts::rejoined(const std::string& delimiter, int64_t pieces, const std::s
   std::string padding;
   for (int64_t i = 1; i < pieces; ++i) padding += delimiter;
   const Wire all = followed_by(padding).split(delimiter).wire;
-  const auto piece_at = [&](int64_t i) { return node("Gather", {all, wire.graph->scalar(i, kInt64)}, {{"axis", 1}}); };
+  const auto piece_at = [&](int64_t i) {
+    return node("Gather", {all, wire.graph->scalar(i, kInt64)}, {{"axis", 1}});
+  };
   Texts joined{piece_at(0)};
   for (int64_t i = 1; i < pieces; ++i)
     joined = {node("StringConcat", {(joint.empty() ? joined : joined.followed_by(joint)).wire, piece_at(i)})};

@@ -83,7 +83,7 @@ Encoded encode(const Cells& cells, size_t column, const ColumnEncoding& encoding
 
 Encoded encode_date_part(const Cells& cells, size_t column, const ColumnEncoding& encoding, Dates& dates) {
   const DateEncoding& date = encoding.date.value();
-  std::vector<double> values = date_part_values(dates.read(column, &date.spelling), date.part);
+  std::vector<double> values = date_part_values(dates.read(column, &date), date.part);
   if (encoding.is_numeric()) return encode_numbers(cells, column, encoding, {std::move(values), ""});
   Encoded encoded{std::move(values)};
   for (int64_t row = 0; double& value : encoded.values) {
@@ -279,6 +279,10 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
         : feature.date    ? encode_date_part(cells, column, feature, dates)
                           : encode(cells, column, feature, /*is_target=*/false);
     if (feature.is_text()) texts.emplace_back(table, column, feature);
+    if (feature.is_text() && texts.back().has_no_words())
+      warnings.push_back(fmt::format("{} has no word that training had", cells.place(column)));
+    if (feature.date && lacks_times(dates.read(column, &*feature.date), *feature.date))
+      warnings.push_back(fmt::format("{} has no time of day but midnight, unlike in training", cells.place(column)));
     for (int64_t row = 0; row < table.size(); ++row) values[row * width + at] = encoded.values[row];
     ++at;
     if (feature.missing_indicator) {

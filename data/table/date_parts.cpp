@@ -32,7 +32,17 @@ double part_of(double seconds, std::string_view part) {
 
 }  // namespace
 
-std::vector<std::string_view> useful_date_parts(const DateColumn& dates, std::span<const int64_t> train_rows) {
+bool lacks_times(const DateColumn& dates, const DateEncoding& feature) {
+  if (feature.part != kDayCosine) return false;
+  const auto is_midnight = [](double time) { return std::fmod(time, io::kSecondsPerDay) == 0; };
+  const auto is_missing = [](double time) { return std::isnan(time); };
+  const auto midnights = std::ranges::count_if(dates.seconds, is_midnight);
+  return midnights > 1 &&
+         midnights + std::ranges::count_if(dates.seconds, is_missing) == std::ssize(dates.seconds);
+}
+
+std::vector<std::string_view> useful_date_parts(const DateColumn& dates,
+                                                std::span<const int64_t> train_rows) {
   std::vector<double> times;
   for (const int64_t row : train_rows) {
     if (!std::isnan(dates.seconds[row])) times.push_back(dates.seconds[row]);

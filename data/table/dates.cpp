@@ -116,10 +116,13 @@ const DateFormat* find_shape(const std::vector<std::string>& names, const std::s
 /// Reads one column.
 class Reader {
  public:
-  Reader(const Cells& cells, size_t column, const DateSpelling* trained)
-      : cells_(cells), column_(column), trained_(trained) {
+  Reader(const Cells& cells, size_t column, const DateEncoding* trained)
+      : cells_(cells),
+        column_(column),
+        trained_(trained ? &trained->spelling : nullptr),
+        latest_short_year_(trained ? latest_short_year_time(*trained) : HUGE_VAL) {
     result_.seconds.assign(cells.table().size(), NAN);
-    if (trained != nullptr) result_.spelling = *trained;
+    if (trained != nullptr) result_.spelling = trained->spelling;
   }
 
   DateColumn read(const std::vector<std::string>& stated, const std::vector<size_t>& all_columns) && {
@@ -215,12 +218,19 @@ class Reader {
                     fmt::format("has {} offset from UTC, unlike {}, so the times cannot be compared",
                                 date.has_zone ? "an" : "no", unlike_training ? others : "other cells"));
     }
+    if (date.has_short_year && std::floor(date.seconds) > latest_short_year_) {
+      cells_.reject(row, column_,
+                    fmt::format("would be {}, but the training data suggests the century before; write the "
+                                "year with four digits",
+                                io::iso_date(date.seconds)));
+    }
     result_.seconds[row] = date.seconds;
   }
 
   const Cells& cells_;
   size_t column_;
   const DateSpelling* trained_;
+  double latest_short_year_;
   DateColumn result_;
   bool has_cells_ = false;
 };
@@ -239,7 +249,7 @@ bool is_plainly_date(std::string_view cell) {
 
 }  // namespace
 
-const DateColumn& Dates::read(size_t column, const DateSpelling* trained) {
+const DateColumn& Dates::read(size_t column, const DateEncoding* trained) {
   if (last_column_ != column) last_ = Reader(cells_, column, trained).read(options_.date_formats, columns_);
   last_column_ = column;
   return last_;
@@ -254,6 +264,11 @@ std::vector<const DateFormat*> known_date_formats(const std::vector<std::string>
       known.push_back(&format);
   }
   return known;
+}
+
+double latest_short_year_time(const DateEncoding& trained) {
+  constexpr double kHalfCentury = 50 * 365.25 * io::kSecondsPerDay;
+  return std::max(trained.last, (trained.first + trained.last) / 2 + kHalfCentury);
 }
 
 std::vector<double> time_stamps(const Cells& cells, size_t column, const TableOptions& options) {

@@ -22,7 +22,7 @@ class Dates {
       : cells_(cells), columns_(std::move(columns)), options_(options) {}
 
   /// `trained` is how the training file had the column. The result lasts until another column is read.
-  const DateColumn& read(size_t column, const DateSpelling* trained = nullptr);
+  const DateColumn& read(size_t column, const DateEncoding* trained = nullptr);
 
  private:
   const Cells& cells_;
@@ -35,6 +35,9 @@ class Dates {
 /// Of each look, the format that is `stated`, or else the one that training had.
 std::vector<const io::DateFormat*> known_date_formats(const std::vector<std::string>& stated,
                                                       const DateSpelling& trained);
+
+/// Beyond this time, a date whose year has two digits would lie nearer to training a century earlier.
+double latest_short_year_time(const DateEncoding& trained);
 
 /// A time for each row, by which rows can be ordered: the seconds since 1970 of a column of dates, or the
 /// values of a column of numbers. It is NaN where the cell is missing.
@@ -67,6 +70,9 @@ inline constexpr std::string_view kWeekdays[] = {"Monday", "Tuesday",  "Wednesda
 /// Sines are rounded to multiples of one over this. Equal ones then are equal, whatever library computes
 /// them.
 inline constexpr double kSineSteps = 1 << 20;
+
+/// Whether `feature` needs a time of day, and a later file has lost them all, as spreadsheets can make it.
+bool lacks_times(const DateColumn& dates, const DateEncoding& feature);
 
 /// The trend, and each cycle that the training rows go through and vary in.
 std::vector<std::string_view> useful_date_parts(const DateColumn& dates, std::span<const int64_t> train_rows);

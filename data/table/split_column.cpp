@@ -61,12 +61,12 @@ SampleHashes hashes_of_dates(const DateColumn& dates) {
   return hashes;
 }
 
-const DateSpelling* spelling_in(const TableEncoding* trained, const std::string& name) {
+const DateEncoding* trained_dates(const TableEncoding* trained, const std::string& name) {
   if (trained == nullptr) return nullptr;
   const auto found = std::ranges::find_if(trained->features, [&](const ColumnEncoding& feature) {
     return feature.date && io::loose_key(feature.name) == io::loose_key(name);
   });
-  return found != trained->features.end() && found->date ? &found->date->spelling : nullptr;
+  return found != trained->features.end() && found->date ? &*found->date : nullptr;
 }
 
 }  // namespace
@@ -115,7 +115,7 @@ SampleHashes row_hashes(const Cells& cells, const TableOptions& options, const T
     if (std::ranges::count(left_out, column) > 0) continue;
     const SampleHashes values =
         std::ranges::count(dates, column) > 0
-            ? hashes_of_dates(reader.read(column, spelling_in(trained, cells.table().columns()[column])))
+            ? hashes_of_dates(reader.read(column, trained_dates(trained, cells.table().columns()[column])))
             : hashes_of_values(cells, column, std::ranges::count(texts, column) > 0);
     for (size_t row = 0; row < rows.size(); ++row) {
       const uint64_t pair[] = {rows[row], values[row]};

@@ -28,6 +28,7 @@ class WordCounts {
   WordCounts(const io::Table& table, size_t column, const ColumnEncoding& encoding);
 
   int64_t buckets() const { return buckets_; }
+  bool has_no_words() const { return found_.empty(); }
   /// Sorted, with one entry for each word.
   std::span<const int32_t> of_row(int64_t row) const {
     return std::span(found_).subspan(starts_[row], starts_[row + 1] - starts_[row]);

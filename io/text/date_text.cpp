@@ -161,7 +161,9 @@ std::optional<DateText> read(std::string_view pattern, std::string_view text) {
     if (hour < 1 || hour > 12) return std::nullopt;
     hour = hour % 12 + 12 * (fields[Half] - 1);
   }
-  DateText result{.has_date = fields.has(Year), .day = std::max(fields[Day], 1)};
+  DateText result{.has_date = fields.has(Year),
+                  .has_short_year = fields.has(Year) && !fields.has(Century),
+                  .day = std::max(fields[Day], 1)};
   result.has_zone = fields.has(ZoneSign);
   result.offset = (3 - 2 * fields[ZoneSign]) * 60 * (60 * fields[ZoneHour] + fields[ZoneMinute]);
   int64_t seconds = 60 * (60 * hour + fields[Minute]) + fields[Second] - result.offset;

@@ -30,6 +30,7 @@ struct DateText {
   /// Since 1970 began, in UTC if the text has a zone. A time without a date lies on that first day.
   double seconds = 0;
   bool has_date = true;
+  bool has_short_year = false;
   /// The day of the month as it is written.
   int day = 1;
   bool has_zone = false;

@@ -28,7 +28,7 @@ TOWNS = [
     "a+b",
     "",
 ]
-WORDS = "good bad Über iPhone late parcel box the was again привет".split()
+WORDS = ["good", "bad", "Über", "iPhone", "late", "parcel", "box", "the", "was", "again", "привет"]
 PADS = ["", "", " ", "      ", "\t", " \u00a0", "\r\n"]
 MISSING = ["", "NA", "nan", "?", "None"]
 DATES = [
@@ -176,6 +176,7 @@ def test_a_cell_that_the_graph_cannot_read_spoils_only_its_row(ramet):
             "02/13/2024",
             "03.04.2024",
             "10:30",
+            "01-Jan-68",
             "2024-01-01 13:00 PM",
             "2024-01-01 10:00+01",
         ],

@@ -49,11 +49,24 @@ def test_each_spelling_of_a_date_gives_its_trend_and_cycles(ramet, tmp_path):
     train_mirror(ramet, DATA | {"dates": "when"})
     timed = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%fZ", "%-d/%-m/%Y %-I:%M %p", "%m-%d-%Y %H:%M"]
     timed += ["%a, %d %b %Y %H:%M:%S GMT", "%A, %B %-d, %Y at %I:%M\u202f%p", "%Y-%m-%d %H:%M:%S+00"]
-    dated = ["%Y/%-m/%-d", "%Y%m%d", "%d.%m.%Y", "%d-%b-%y", "%d%^b%Y", "%b %-d %Y", "%Y年%-m月%-d日", "%m/%d/%y"]
+    dated = [
+        "%Y/%-m/%-d",
+        "%Y%m%d",
+        "%d.%m.%Y",
+        "%d-%b-%y",
+        "%d%^b%Y",
+        "%b %-d %Y",
+        "%Y年%-m月%-d日",
+        "%m/%d/%y",
+    ]
     cells = [cell for form in timed for cell in spelt(TIMES, form)]
     cells += [cell for form in dated for cell in spelt(DAYS, form)]
     others = {"3rd March, 2001": (2001, 3, 3), "5. März 2000": (2000, 3, 5), "2002-07": (2002, 7, 1)}
-    others |= {"29 de febrero de 2000": (2000, 2, 29), "Dec-2001": (2001, 12, 1), "1969-12-31": (1969, 12, 31)}
+    others |= {
+        "29 de febrero de 2000": (2000, 2, 29),
+        "Dec-2001": (2001, 12, 1),
+        "1969-12-31": (1969, 12, 31),
+    }
     write(tmp_path / "new.csv", when=[*cells, *others, "NaT"])
     times = TIMES * len(timed) + DAYS * len(dated) + [datetime(*date) for date in others.values()]
     inputs = raw_outputs(ramet, "new.csv")
@@ -75,6 +88,16 @@ def test_times_with_offsets_are_read_as_instants(ramet, tmp_path):
     write(tmp_path / "new.csv", when=spelt(TIMES, "%F %T"))
     said = ramet("predict", "run", "new.csv", "-o", "o.csv", status=2).stderr
     assert_mentions(said, "line 2", "no offset from UTC, unlike the training data")
+
+
+def test_what_a_spreadsheet_cut_from_a_date_is_not_made_up_in_silence(ramet, tmp_path):
+    write(tmp_path / "t.csv", born=[str(time - timedelta(days=18_000)) for time in TIMES])
+    train_mirror(ramet, DATA | {"dates": "born"})
+    write(tmp_path / "new.csv", born=["05-Mar-70", "06-Mar-70"])
+    assert_mentions(ramet("predict", "run", "new.csv", "-o", "o.npy").stderr, "no time of day but midnight")
+    write(tmp_path / "new.csv", born=["05-Mar-70", "05-Mar-51"])
+    said = ramet("predict", "run", "new.csv", "-o", "o.npy", status=2).stderr
+    assert_mentions(said, "line 3", "would be 2051-03-05", "four digits")
 
 
 def test_day_and_month_are_never_guessed(ramet, tmp_path):
@@ -128,7 +151,9 @@ def test_free_text_gives_the_shares_of_its_words(ramet, tmp_path):
         "": [],
     }
     write(tmp_path / "new.csv", note=cells)
-    shares = [[Counter(w)[word] / max(len(w), 1) for word in ["good", "iPhone", "über"]] for w in cells.values()]
+    shares = [
+        [Counter(w)[word] / max(len(w), 1) for word in ["good", "iPhone", "über"]] for w in cells.values()
+    ]
     np.testing.assert_allclose(raw_outputs(ramet, "new.csv"), np.sqrt(shares), atol=1e-6)
 
 

@@ -35,7 +35,8 @@ const Folding& folding() {
       const std::string character = io::to_utf8(code);
       const std::string key = io::loose_key(character);
       if (key == character) continue;
-      if (code < kFirstSymbol && io::is_cased(code) && !key.empty() && io::first_character(key).size == key.size()) {
+      if (code < kFirstSymbol && io::is_cased(code) && !key.empty() &&
+          io::first_character(key).size == key.size()) {
         made.cases[io::code_point(key)] += character;
       } else {
         made.others.emplace_back(code, key);
@@ -53,7 +54,8 @@ bool is_letter(char c) { return c >= 'a' && c <= 'z'; }
 std::string foreseeable_regex(const std::string& all_keys) {
   std::vector<std::pair<uint32_t, uint32_t>> ranges;
   for (const auto& [code, key] : folding().others) {
-    if (!key.empty() && std::ranges::all_of(key, is_letter) && all_keys.find(key) == std::string::npos) continue;
+    if (!key.empty() && std::ranges::all_of(key, is_letter) && all_keys.find(key) == std::string::npos)
+      continue;
     if (ranges.empty() || ranges.back().second + 1 != code) ranges.emplace_back(code, code);
     ranges.back().second = code;
   }
@@ -107,7 +109,8 @@ Wire match_number(const Texts& cells, const std::vector<std::string>& regexes) {
       }
       return padded(io::regex_any_of(choices));
     });
-    number = first == 0 ? within : onnx::where(equals(within, 0), number, within + static_cast<int64_t>(first));
+    number =
+        first == 0 ? within : onnx::where(equals(within, 0), number, within + static_cast<int64_t>(first));
   }
   return number;
 }
@@ -125,9 +128,10 @@ ReadCells read_categories(const Texts& cells, const data::ColumnEncoding& featur
     all_keys += key + ' ';
     regexes.push_back(name_regex(name) + (uses[key] == 1 ? '|' + key_regex(key) : ""));
     if (regexes.back().size() <= kLongestRegex) continue;
-    fail("the column {} has the category {}, which is too long for a graph to look for; train with the "
-         "column in data.text",
-         data::in_quotes(feature.name), data::in_quotes(name));
+    fail(
+        "the column {} has the category {}, which is too long for a graph to look for; train with the "
+        "column in data.text",
+        data::in_quotes(feature.name), data::in_quotes(name));
   }
   std::vector<std::string_view> missing_words;
   std::ranges::copy_if(io::missing_cells(), std::back_inserter(missing_words),
@@ -135,8 +139,8 @@ ReadCells read_categories(const Texts& cells, const data::ColumnEncoding& featur
   const Wire missing = is_among(cells, missing_words);
   const Wire index = match_number(cells, regexes) + -1;
   const auto blank = std::ranges::find(names, "");
-  return {onnx::where(missing, index.scalar(blank == names.end() ? -1 : blank - names.begin()), index), missing,
-          missing | !equals(index, -1) | cells.matches(foreseeable_regex(all_keys))};
+  return {onnx::where(missing, index.scalar(blank == names.end() ? -1 : blank - names.begin()), index),
+          missing, missing | !equals(index, -1) | cells.matches(foreseeable_regex(all_keys))};
 }
 
 }  // namespace ramet::train::raw

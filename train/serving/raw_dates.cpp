@@ -47,9 +47,10 @@ CalendarDay calendar_day(const Wire& count) {
 }
 
 /// `values` are the seconds since the first day.
-ReadCells read_times(const Texts& cells, const data::DateSpelling& spelling,
+ReadCells read_times(const Texts& cells, const data::DateEncoding& date,
                      const std::vector<const io::DateFormat*>& formats) {
   using enum io::DateField;
+  const data::DateSpelling& spelling = date.spelling;
   const auto has = [&](io::DateField field) {
     return cells.matches(padded(io::date_regex(formats, field, [](int) { return true; })));
   };
@@ -81,16 +82,20 @@ ReadCells read_times(const Texts& cells, const data::DateSpelling& spelling,
   const Wire count = day_count(year, value(Month, 12), day);
   // 30 February comes back as a day of March.
   valid = valid & has(Year) & equals(calendar_day(count).day_of_month - day, 0);
-  return {count * kSecondsPerDay + clock, missing, missing | valid};
+  const Wire seconds = count * kSecondsPerDay + clock;
+  const auto latest = static_cast<int64_t>(std::floor(data::latest_short_year_time(date)));
+  valid = valid & (has(Century) | !is_above(seconds, latest + kEpochDay * kSecondsPerDay));
+  return {seconds, missing, missing | valid};
 }
 
 Wire sine(const Wire& turns) {
-  return node("Floor", {node("Sin", {turns * (2 * std::numbers::pi)}) * data::kSineSteps + 0.5}) / data::kSineSteps;
+  return node("Floor", {node("Sin", {turns * (2 * std::numbers::pi)}) * data::kSineSteps + 0.5}) /
+         data::kSineSteps;
 }
 
 Wire part_of(const Wire& seconds, std::string_view part) {
   using namespace data::date_part;
-  const Wire time = (seconds + -kEpochDay * kSecondsPerDay).to(kFloat64) / kSecondsPerDay;
+  Wire time = (seconds + -kEpochDay * kSecondsPerDay).to(kFloat64) / kSecondsPerDay;
   if (part == kTrend) return time;
   if (part == kDaySine || part == kDayCosine)
     return sine(time - node("Floor", {time}) + (part == kDayCosine ? 0.25 : 0));
@@ -111,7 +116,8 @@ Wire weekday_index(const Wire& weekday, const Wire& missing, const std::vector<s
   };
   onnx::Integers indices;
   for (const std::string_view name : data::kWeekdays) indices.push_back(index_of(name));
-  return where(missing, weekday.scalar(index_of("")), node("Gather", {weekday.graph->list(indices), weekday}));
+  return where(missing, weekday.scalar(index_of("")),
+               node("Gather", {weekday.graph->list(indices), weekday}));
 }
 
 }  // namespace
@@ -120,7 +126,7 @@ ReadCells read_dates(const Texts& cells, const data::ColumnEncoding& feature,
                      const std::vector<std::string>& stated_formats) {
   const data::DateEncoding& date = feature.date.value();
   // The graph makes equal nodes once, so the parts of a column share all of this.
-  ReadCells read = read_times(cells, date.spelling, data::known_date_formats(stated_formats, date.spelling));
+  ReadCells read = read_times(cells, date, data::known_date_formats(stated_formats, date.spelling));
   read.values = part_of(read.values, date.part);
   if (!feature.is_numeric()) read.values = weekday_index(read.values, read.missing, feature.categories);
   return read;

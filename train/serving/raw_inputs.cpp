@@ -11,12 +11,14 @@ using onnx::node;
 using onnx::where;
 
 Wire fits_float32(const Wire& values) {
-  return onnx::predicate("LessOrEqual", {node("Abs", {values}), values.scalar(std::numeric_limits<float>::max())});
+  return onnx::predicate("LessOrEqual",
+                         {node("Abs", {values}), values.scalar(std::numeric_limits<float>::max())});
 }
 
 class RowEncoder {
  public:
-  RowEncoder(const onnx::Wires& columns, const data::TableEncoding& encoding, const data::TableOptions& options)
+  RowEncoder(const onnx::Wires& columns, const data::TableEncoding& encoding,
+             const data::TableOptions& options)
       : encoding_(encoding), options_(options), graph_(*columns.front().graph) {
     for (size_t i = 0; const std::string& name : column_names(encoding)) cells_[name] = {columns[i++]};
   }
@@ -28,9 +30,11 @@ class RowEncoder {
       if (feature.is_text()) {
         inputs_.push_back(read_words(cells, feature));
       } else if (feature.is_numeric()) {
-        add_number(feature, feature.date ? read_dates(cells, feature, options_.date_formats) : numbers.at(feature.name));
+        add_number(feature, feature.date ? read_dates(cells, feature, options_.date_formats)
+                                         : numbers.at(feature.name));
       } else {
-        add_category(feature, feature.date ? read_dates(cells, feature, options_.date_formats) : read_categories(cells, feature));
+        add_category(feature, feature.date ? read_dates(cells, feature, options_.date_formats)
+                                           : read_categories(cells, feature));
       }
     }
     Wire readable = cells_.begin()->second.matches(R"(\C*)");
@@ -70,13 +74,15 @@ class RowEncoder {
 
   void add_number(const ColumnEncoding& feature, const ReadCells& read) {
     const Wire& values = read.values;
-    const Wire scaled = where(read.missing, values.scalar(0),
-                              feature.constant ? values.scalar(0) : (values + -feature.mean) / values.scalar(feature.std));
+    const Wire scaled =
+        where(read.missing, values.scalar(0),
+              feature.constant ? values.scalar(0) : (values + -feature.mean) / values.scalar(feature.std));
     conditions_.push_back(read.readable & fits_float32(values) & fits_float32(scaled));
     inputs_.push_back(scaled.to(kFloat32).unsqueeze({1}));
     if (!feature.missing_indicator) return;
     const bool is_flag = feature.constant && feature.mean != 0;
-    inputs_.push_back((is_flag ? read.missing | equals(values, 0) : read.missing).to(kFloat32).unsqueeze({1}));
+    inputs_.push_back(
+        (is_flag ? read.missing | equals(values, 0) : read.missing).to(kFloat32).unsqueeze({1}));
   }
 
   void add_category(const ColumnEncoding& feature, const ReadCells& read) {

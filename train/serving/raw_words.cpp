@@ -27,7 +27,8 @@ Pieces split_further(const Pieces& pieces, const std::string& separator) {
 Wire read_words(const Texts& cells, const data::ColumnEncoding& feature) {
   onnx::Graph& graph = *cells.wire.graph;
   // One more row keeps the list from ever being empty, and one more bucket takes the words that do not count.
-  const Texts all = onnx::concatenate({cells.unless(is_among(cells, io::missing_cells()), ""), onnx::texts(graph, {"x"})});
+  const Texts all =
+      onnx::concatenate({cells.unless(is_among(cells, io::missing_cells()), ""), onnx::texts(graph, {"x"})});
   const int64_t width = feature.buckets + 1;
   const Wire rows = graph.add("Size", {all.wire}, {}, kInt64)[0];
   Pieces words{all, node("Range", {rows.scalar(0), rows, rows.scalar(1)})};
@@ -44,8 +45,8 @@ Wire read_words(const Texts& cells, const data::ColumnEncoding& feature) {
   const Wire zeros = node("Expand", {graph.scalar(0, kFloat32), (rows * width).unsqueeze({0})});
   const Wire ones = node("Expand", {zeros.scalar(1), node("Shape", {places})});
   const Wire sums = node("ScatterElements", {zeros, places, ones}, {{"reduction", std::string("add")}});
-  const Wire counts = node("Slice", {node("Reshape", {sums, graph.list({-1, width})}), graph.list({0, 0}),
-                                     graph.list({-1, -1})});
+  const Wire counts = node(
+      "Slice", {node("Reshape", {sums, graph.list({-1, width})}), graph.list({0, 0}), graph.list({-1, -1})});
   return node("Sqrt", {counts / node("Max", {counts.reduce("ReduceSum", {1}, true), counts.scalar(1)})});
 }
 
