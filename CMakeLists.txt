@@ -23,6 +23,7 @@ add_subdirectory(data)
 add_subdirectory(train)
 add_subdirectory(cli)
 add_subdirectory(io/net)
+add_subdirectory(io/parquet)
 include(RametPackage)
 
 # The program, with the libraries that it loads on first use.

@@ -13,6 +13,9 @@ dependencies:
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - zlib >=1.3,<2
+  - zstd >=1.5,<2
+  - miniz >=3,<4 # For .npz files.
+  - libparquet >=22,<26
   - xxhash >=0.8,<0.9
   - fast_float >=7,<9
   - oniguruma >=6.9.9,<7

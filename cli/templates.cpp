@@ -5,6 +5,7 @@
 #include <ramet/data/images/suggest.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/suggest.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/data/text.h>
 #include <ramet/data/texts/suggest.h>
 
@@ -109,8 +110,9 @@ void point_to_classify(const io::Table& table, const data::TableOptions& options
 /// The answer to the question which number is the day.
 std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
   std::vector<std::string> chosen;
-  std::ranges::copy_if(request.assignments, std::back_inserter(chosen),
-                       [](const std::string& assignment) { return assignment.starts_with("data.date_format="); });
+  std::ranges::copy_if(request.assignments, std::back_inserter(chosen), [](const std::string& assignment) {
+    return assignment.starts_with("data.date_format=");
+  });
   if (chosen.empty()) return {};
   const Json data = Json::Object{{"type", "csv"}, {"train", request.data.value().string()}, {"target", "y"}};
   const Json section = resolve_template(table_config(data, 1, 1), chosen)["data"];
@@ -122,9 +124,10 @@ std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
 Json table_template(const TemplateRequest& request) {
   const DataPath& file = request.data;
   if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
-  io::Table table = io::read_csv(*file, {.header = request.has_header ? std::optional(true) : std::nullopt,
-                                         .known_column = request.target.value_or(""),
-                                         .encoding = request.encoding});
+  io::Table table =
+      data::read_table(*file, {.header = request.has_header ? std::optional(true) : std::nullopt,
+                               .known_column = request.target.value_or(""),
+                               .encoding = request.encoding});
   if (!table.source().has_header) {
     report(fmt::format(
         "Line {} looks like the rows below it, and is taken for data. If it is the header, add --header.\n",

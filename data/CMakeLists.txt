@@ -17,9 +17,10 @@ ramet_add_layer(data
     images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
     images/file_column.cpp images/likeliest.cpp images/quantities.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
+    table/json_table.cpp table/table_file.cpp
     images/split_facts.cpp split_kinds.cpp table/split_column.cpp
     table/label_columns.cpp
-    texts/framing.cpp texts/rows.cpp texts/suggest.cpp
+    texts/framing.cpp texts/suggest.cpp
     texts/text_dataset.cpp texts/text_rows.cpp texts/text_targets.cpp
     table/date_parts.cpp table/dates.cpp table/words.cpp
     text/completions.cpp text/corpus.cpp text/passages.cpp text/text.cpp

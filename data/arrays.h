@@ -55,7 +55,7 @@ DatasetPtr idx_dataset(const std::filesystem::path& inputs, const std::filesyste
                        const ArrayOptions& options = {});
 DatasetPtr npy_dataset(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                        const ArrayOptions& options = {});
-/// Inputs to predict for, from an NPY or an IDX file. Every target is 0.
+/// Inputs to predict for, from an NPY, an NPZ or an IDX file. Every target is 0.
 DatasetPtr unlabeled_dataset(const std::filesystem::path& inputs, const ArrayOptions& options = {});
 
 }  // namespace ramet::data

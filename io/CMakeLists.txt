@@ -7,7 +7,8 @@ ramet_add_layer(io
     gguf/blocks.cpp gguf/writer.cpp
     images/image.cpp images/jpeg.cpp images/png.cpp
     images/png_writer.cpp images/tiff.cpp images/webp.cpp
-    net/load.cpp
+    arrays/npz.cpp files/part_library.cpp files/unpack.cpp text/other_formats.cpp
+    net/load.cpp parquet/load.cpp
     proto/event_log.cpp proto/onnx.cpp
     text/characters.cpp
     text/date_text.cpp
@@ -16,9 +17,9 @@ ramet_add_layer(io
   HEADERS atomic.h checksum.h csv.h files.h folder_lock.h idx.h image.h npy.h safetensors.h
   USES core
   LIBRARIES
-    Crc32c::crc32c FastFloat::fast_float JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG ramet_iconv
+    Crc32c::crc32c FastFloat::fast_float JPEG::JPEG miniz::miniz nlohmann_json::nlohmann_json PNG::PNG ramet_iconv
     TIFF::TIFF WebP::webpdemux
-    utf8proc::utf8proc ZLIB::ZLIB ${CMAKE_DL_LIBS})
+    utf8proc::utf8proc ZLIB::ZLIB zstd::libzstd_shared ${CMAKE_DL_LIBS})
 target_include_directories(ramet_io SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 set_source_files_properties(proto/onnx.cpp PROPERTIES COMPILE_DEFINITIONS RAMET_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(gguf/blocks.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)

@@ -3,7 +3,9 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +40,8 @@ struct CsvOptions {
 /// Cells of UTF-8 text without the spaces around them, in named columns.
 class Table {
  public:
+  enum class Format : uint8_t { Csv, JsonLines, Parquet };
+
   /// How the file was read.
   struct Source {
     std::string name = {};
@@ -46,6 +50,14 @@ class Table {
     bool has_header = true;
     /// What was left out, such as a title.
     std::vector<std::string> warnings = {};
+    Format format = Format::Csv;
+    /// The columns that the file holds as numbers, not as text. Their decimal mark is a point.
+    std::set<std::string> typed_numbers = {};
+    /// The columns that do not fit cells, each with what it holds, such as "bytes".
+    std::map<std::string, std::string> unread = {};
+
+    /// What `Table::line` counts.
+    const char* line_word() const { return format == Format::Parquet ? "row" : "line"; }
   };
 
   Table(Source source, std::vector<std::string> columns)
@@ -58,6 +70,8 @@ class Table {
   std::string_view cell(int64_t row, size_t column) const;
   /// Where the row starts in the file, counted from 1.
   int64_t line(int64_t row) const { return rows_[row].line; }
+  /// The same for a message: "line 7", or "row 7" in a file that has no lines.
+  std::string where(int64_t row) const;
 
   /// Takes one cell for each column.
   void add_row(int64_t line, std::span<const std::string> cells);
@@ -79,6 +93,7 @@ class Table {
 
 /// A file that is broken or has no rows is an `InputError` that starts with `name` and gives the line.
 Table parse_csv(std::string_view bytes, const std::string& name, const CsvOptions& options = {});
+/// The file may be compressed with gzip or Zstandard.
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options = {});
 
 /// `text` as a cell between commas. What a spreadsheet would run as a formula gets an apostrophe first.

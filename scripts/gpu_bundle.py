@@ -31,6 +31,7 @@ SUITES = "suites.json"
 LIST_SUITES = ["-L", "^gpu$", "--show-only=json-v1"]
 # Tools that the machine has, and what only MPI, downloads, the simulator and the op benchmarks need.
 LEFT_OUT = {"cmake", "ninja", "ccache", "openmpi", "libcurl", "openssl", "libboost-devel", "benchmark"}
+LEFT_OUT |= {"libparquet"}  # With all that Arrow needs, it would fill half of the bundle.
 UNNEEDED_FILE = re.compile(r"share/(doc|man|info|locale)/|lib/pkgconfig/")
 # The first filter makes the calls in x86 code repeat.
 CODE_FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 6}]

@@ -19,6 +19,9 @@ dependencies:
   - tensorboard >=2.18
   - scikit-learn >=1.6
   - numpy >=2
+  - pandas >=2.2
+  - fastparquet >=2024.11 # pandas takes pyarrow instead, where that is installed.
+  - python-duckdb >=1.1
   - safetensors >=0.5
   - jsonschema >=4.20
   - pytest >=8

@@ -38,6 +38,7 @@ ramet_add_layer(train
     serving/onnx_export.cpp serving/prediction.cpp serving/prediction_table.cpp serving/run.cpp
     serving/raw_categories.cpp serving/raw_dates.cpp serving/raw_inputs.cpp serving/raw_numbers.cpp serving/raw_words.cpp
     serving/trained_model.cpp
+    serving/text_output.cpp types/row_keys.cpp
     serving/gguf_export.cpp serving/gguf_text.cpp
     serving/completions.cpp serving/text_model.cpp
     types/data_text_table.cpp

@@ -7,7 +7,10 @@
 #include <ramet/core/check.h>
 #include <ramet/io/files/unfinished.h>
 #include <ramet/train/serving/completions.h>
+#include <ramet/train/serving/file_format.h>
 #include <ramet/train/serving/prediction.h>
+#include <ramet/train/serving/text_output.h>
+#include <ramet/train/types/row_keys.h>
 
 #include <utility>
 
@@ -25,14 +28,15 @@ class Predict final : public Command {
   Arguments arguments() override {
     const Arguments own{
         {"INPUT", &input_,
-         "Like the training data: a table, texts in CSV or JSON Lines, an image, a folder of images, an "
-         "array, or prompts in a .jsonl "
-         "file"},
-        {"-o,--output", &output_,
+         "Like the training data: a table, texts in a table, an image, a folder of images, an array, or "
+         "prompts "
+         "in a .jsonl file"},
+        {"-o,--output", &stated_output_,
          "OUT.csv: labels and probabilities, values or completions; OUT.npy: raw outputs or embeddings; "
-         "OUT.jsonl: "
-         "completions; a folder: masks",
+         "OUT.jsonl: completions; a folder: masks. By default, or with -, standard output",
          "OUT"},
+        {"--keep", &kept_, "A column to copy from a table to the output, such as an id; may repeat",
+         "COLUMN"},
         text_argument(texts_),
         {"--chat", &as_chat_, "Give each plain prompt as a user's turn"},
         {"--batch-size", &batch_size_,
@@ -41,9 +45,17 @@ class Predict final : public Command {
   }
 
   Result run() override {
+    output_ = stated_output_.value_or(train::kStandardOutput);
+    const bool prints = output_ == train::kStandardOutput;
+    if (prints && as_json)
+      fail<InputError>("--json needs --output, since the predictions would share its place");
     std::vector<std::string> assignments = overrides_.apply();
     assign_columns("text", texts_, assignments);
     const auto [samples, paths] = predict(assignments);
+    if (prints) {
+      report(run_.step_line());
+      return {};
+    }
     const std::vector<std::string> files(paths.begin(), paths.end());
     Json json = Json::Object{{"path", files.front()}, {"samples", samples}};
     if (files.size() > 1) json.set("paths", Json::array_of(files));
@@ -53,11 +65,13 @@ class Predict final : public Command {
   }
 
  private:
-  train::WrittenPredictions predict(const std::vector<std::string>& assignments) {
+  train::WrittenPredictions predict(std::vector<std::string> assignments) {
     std::optional<train::Checkpoint> checkpoint = run_.open_model(assignments);
     if (!texts_.empty() && !checkpoint->config["data"].has("text"))
       fail<InputError>("--text goes with an encoder of texts, such as BERT");
-    io::remove_abandoned_writes(output_);
+    check_kept(checkpoint->config["data"]);
+    assign_columns("keep", kept_, assignments);
+    if (output_ != train::kStandardOutput) io::remove_abandoned_writes(output_);
     if (train::takes_prompts(*checkpoint, input_)) {
       train::TextModel model(chat_.applied_to(*std::exchange(checkpoint, {})), assignments, run_.path());
       return complete(model);
@@ -66,6 +80,13 @@ class Predict final : public Command {
       fail<InputError>("the options of generating go with a language model, and prompts in a .jsonl file");
     train::TrainedModel trained(*std::exchange(checkpoint, {}), assignments);
     return train::predict(trained, input_, output_, warn);
+  }
+
+  void check_kept(const Json& data) const {
+    if (kept_.empty()) return;
+    if (!train::can_keep_columns(data))
+      fail<InputError>("--keep goes with a model that was trained on a table");
+    if (train::format_of(output_) == ".npy") fail<InputError>("--keep: an array has no columns; write .csv");
   }
 
   train::WrittenPredictions complete(train::TextModel& model) const {
@@ -88,7 +109,9 @@ class Predict final : public Command {
 
   RunArgument run_;
   std::string input_;
+  std::optional<std::string> stated_output_;
   std::string output_;
+  std::vector<std::string> kept_;
   std::vector<std::string> texts_;
   bool as_chat_ = false;
   ChatArguments chat_;

@@ -12,7 +12,10 @@ struct Array {
   bool holds_images = false;  ///< Whether the format says so; uint8 says so too.
 };
 
+/// Also an array in an .npz file. If the path names none, it is the one that has a usual name for inputs.
 Array npy_array(const std::filesystem::path& file);
+/// The same for targets.
+Array npy_targets(const std::filesystem::path& file);
 Array idx_array(const std::filesystem::path& file);
 /// Whichever of the two the file's content shows.
 Array any_array(const std::filesystem::path& file);

@@ -6,7 +6,7 @@
 #include <ramet/data/arrays/array_format.h>
 #include <ramet/data/checks.h>
 #include <ramet/io/arrays/array_views.h>
-#include <ramet/io/files/input_file.h>
+#include <ramet/io/arrays/npz.h>
 
 #include <cmath>
 
@@ -168,6 +168,8 @@ DatasetPtr plain_dataset(const Array& inputs, const Array* targets, const ArrayO
   return array_dataset(inputs, targets, options, {}, none);
 }
 
+Array named_array(const io::InputFile& file) { return {io::view_npy(file), file.path().string()}; }
+
 bool may_be_idx(const std::filesystem::path& path) {
   // A pipe can be read only once.
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return false;
@@ -178,7 +180,13 @@ bool may_be_idx(const std::filesystem::path& path) {
 }  // namespace
 
 Array npy_array(const std::filesystem::path& file) {
-  return {io::view_npy(io::InputFile(file, io::Access::Mapped)), file.string()};
+  constexpr std::string_view kUsual[] = {"x", "input", "inputs", "images", "features", "data", "arr0"};
+  return named_array(io::open_npy(file, kUsual));
+}
+
+Array npy_targets(const std::filesystem::path& file) {
+  constexpr std::string_view kUsual[] = {"y", "target", "targets", "label", "labels", "arr1"};
+  return named_array(io::open_npy(file, kUsual));
 }
 
 Array idx_array(const std::filesystem::path& file) {
@@ -235,7 +243,7 @@ DatasetPtr idx_dataset(const std::filesystem::path& inputs, const std::filesyste
 DatasetPtr npy_dataset(const std::filesystem::path& inputs, const std::filesystem::path& targets,
                        const ArrayOptions& options) {
   const Array samples = npy_array(inputs);
-  const Array labels = npy_array(targets);
+  const Array labels = npy_targets(targets);
   return plain_dataset(samples, &labels, options);
 }
 

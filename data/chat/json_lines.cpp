@@ -1,7 +1,8 @@
 #include <ramet/core/check.h>
 #include <ramet/data/chat/json_lines.h>
 #include <ramet/data/workers.h>
-#include <ramet/io/files.h>
+#include <ramet/io/files/unpack.h>
+#include <ramet/io/parquet/parquet.h>
 #include <ramet/io/text/json_limits.h>
 #include <ramet/io/text/text.h>
 #include <ramet/io/text/unicode.h>
@@ -97,6 +98,13 @@ void check_backslashes(std::string_view text, const std::string& name, const std
       name, first_number + std::ranges::count(text.substr(0, at), '\n'), encoding, sign);
 }
 
+std::string read_text(const std::filesystem::path& path, const std::string& encoding) {
+  const io::InputFile file = io::unpacked(io::InputFile(path));
+  const std::string name = path.string();
+  return io::is_parquet(file.bytes()) ? io::parquet_reader(name).json_lines(file.bytes(), name)
+                                      : io::TextDecoder(file.bytes(), name, encoding).read_all();
+}
+
 }  // namespace
 
 Value parse_json(std::string_view text) { return ValueBuilder::parse(text, ""); }
@@ -111,8 +119,7 @@ Value parse_json_line(std::string_view line) {
 }
 
 JsonLines::JsonLines(const std::filesystem::path& file, const std::string& encoding)
-    : JsonLines(file.string(), io::TextDecoder(io::read_file(file), file.string(), encoding).read_all(),
-                encoding, 1) {}
+    : JsonLines(file.string(), read_text(file, encoding), encoding, 1) {}
 
 JsonLines::JsonLines(std::string name, std::string text, const std::string& encoding, size_t first_number)
     : name_(std::move(name)), text_(std::move(text)) {

@@ -14,7 +14,8 @@ jinja::Value parse_json_line(std::string_view line);
 /// The lines of a file that are not blank.
 class JsonLines {
  public:
-  /// `encoding` is a name for iconv, or empty.
+  /// `encoding` is a name for iconv, or empty. The file may be compressed, or be Parquet with a row for a
+  /// line.
   JsonLines(const std::filesystem::path& file, const std::string& encoding);
   /// Hands the lines of a file with these `bytes` to `take`, a megabyte or so at a time.
   static void in_parts(std::string_view bytes, const std::string& name, const std::string& encoding,

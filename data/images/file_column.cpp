@@ -58,9 +58,9 @@ void require_agreement(const io::Table& table, const Candidate& first, const Can
   for (int64_t row = 0; row < table.size(); ++row) {
     if (!first.images[row] || !second.images[row] || first.images[row] == second.images[row]) continue;
     fail<InputError>(
-        "{}: line {}: the image could be {}, from the column {}, or {}, from {}; name the right column in "
+        "{}: {}: the image could be {}, from the column {}, or {}, from {}; name the right column in "
         "data.file_column",
-        table.source().name, table.line(row), in_quotes(table.cell(row, first.column)),
+        table.source().name, table.where(row), in_quotes(table.cell(row, first.column)),
         in_quotes(table.columns()[first.column]), in_quotes(table.cell(row, second.column)),
         in_quotes(table.columns()[second.column]));
   }

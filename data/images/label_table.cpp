@@ -2,6 +2,7 @@
 #include <ramet/data/images/file_column.h>
 #include <ramet/data/images/label_table.h>
 #include <ramet/data/table/cells.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/io/text/unicode.h>
 
 #include <algorithm>
@@ -27,8 +28,8 @@ size_t column_of_files(const io::Table& table, const SourceOptions& options, con
   std::optional<size_t> column = find_file_column(table, images, columns_of_labels(table, options));
   if (!column) column = find_file_column(table, images, {});
   if (!column) {
-    fail<InputError>("{}: no column has the name of an image in the folder; line {} starts with {}",
-                     table.source().name, table.line(0), in_quotes(table.cell(0, 0)));
+    fail<InputError>("{}: no column has the name of an image in the folder; {} starts with {}",
+                     table.source().name, table.where(0), in_quotes(table.cell(0, 0)));
   }
   return *column;
 }
@@ -41,14 +42,15 @@ LabelTable::LabelTable(std::string_view bytes, const std::string& name, const So
   io::CsvOptions form{.header = options.header,
                       .known_column = options.target.empty() ? options.file_column : options.target.front(),
                       .encoding = options.encoding};
-  table_ = io::parse_csv(bytes, name, form);
+  table_ = parse_table(bytes, name, form);
   if (table_.columns().size() < 2)
     fail<InputError>("{}: expected a column of file names and one of labels, but there is only one", name);
   file_column_ = column_of_files(table_, options, images);
   // A first row of texts can look like a header.
-  if (!options.header && table_.source().has_header && images.find(table_.columns()[file_column_])) {
+  if (!options.header && table_.source().format == io::Table::Format::Csv && table_.source().has_header &&
+      images.find(table_.columns()[file_column_])) {
     form.header = false;
-    table_ = io::parse_csv(bytes, name, form);
+    table_ = parse_table(bytes, name, form);
     file_column_ = column_of_files(table_, options, images);
   }
   warnings.insert(warnings.end(), table_.source().warnings.begin(), table_.source().warnings.end());

@@ -72,8 +72,8 @@ class Matcher {
       }
       std::vector<int64_t>& rows = rows_[matches[row]->image];
       if (!rows.empty() && table_.file(rows.front()) != table_.file(row)) {
-        fail<InputError>("{}: both {} and line {}'s {} could be {}", table_.place(row),
-                         in_quotes(table_.file(row)), table_.line(rows.front()),
+        fail<InputError>("{}: both {} and {}'s {} could be {}", table_.place(row),
+                         in_quotes(table_.file(row)), table_.table().where(rows.front()),
                          in_quotes(table_.file(rows.front())), images_.path(matches[row]->image).string());
       }
       rows.push_back(row);
@@ -144,8 +144,8 @@ class Matcher {
       if (std::isnan(values[row])) continue;
       if (!first) first = row;
       if (values[row] == values[*first]) continue;
-      fail<InputError>("{}: {} has another value in line {}", table_.place(row), in_quotes(table_.file(row)),
-                       table_.line(*first));
+      fail<InputError>("{}: {} has another value in {}", table_.place(row), in_quotes(table_.file(row)),
+                       table_.table().where(*first));
     }
     return first ? std::optional(values[*first]) : leave_unmatched(image);
   }
@@ -193,7 +193,7 @@ class Matcher {
     fail<InputError>("{}: {} has {}; if an image may have several, train with data.multi_label",
                      table_.place(row), in_quotes(table_.file(row)),
                      row == first_row ? "several labels"
-                                      : fmt::format("another label in line {}", table_.line(first_row)));
+                                      : fmt::format("another label in {}", table_.table().where(first_row)));
   }
 
   const ImageListing& images_;

@@ -70,13 +70,20 @@ std::optional<ImageSource> find_masked(const fs::path& root, const Names& parts)
   return source;
 }
 
+Names as_tables(const Names& stems) {
+  Names names;
+  for (const char* ending : {".csv", ".csv.gz", ".csv.zst", ".parquet", ".jsonl"})
+    std::ranges::copy(combined(stems, {ending}), std::back_inserter(names));
+  return names;
+}
+
 const Names& table_names() {
-  static const Names kNames{"labels.csv", "metadata.csv", "classes.csv", "annotations.csv", "data.csv"};
+  static const Names kNames = as_tables({"labels", "metadata", "classes", "annotations", "data"});
   return kNames;
 }
 
 fs::path find_table(const fs::path& root, const Names& parts) {
-  return first_of({find_entry(root, combined(parts, {".csv", "labels.csv"}), /*is_folder=*/false),
+  return first_of({find_entry(root, as_tables(combined(parts, {"", "labels"})), /*is_folder=*/false),
                    find_entry(find_entry(root, parts), table_names(), /*is_folder=*/false)});
 }
 

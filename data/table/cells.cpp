@@ -80,8 +80,14 @@ size_t Cells::find(const std::string& name) const {
   std::vector<size_t> found = columns_named(name);
   if (found.size() == 1) return found[0];
   const std::string& file = table_.source().name;
-  if (found.empty())
+  if (found.empty()) {
+    for (const auto& [unread, content] : table_.source().unread) {
+      if (io::loose_key(unread) != io::loose_key(name)) continue;
+      fail<InputError>("{}: the column {} holds {}, and a cell takes one number or text", file,
+                       in_quotes(unread), content);
+    }
     fail<InputError>("{}: there is no column {}; {}", file, in_quotes(name), column_list(table_));
+  }
   std::ranges::sort(found);
   fail<InputError>("{}: columns {} and {} are both named {}; rename one", file, found[0] + 1, found[1] + 1,
                    in_quotes(name));
@@ -116,12 +122,13 @@ std::optional<char> Cells::trained_mark(size_t column) const {
 
 /// The column's own cells decide, else training, else the other columns, else the separator.
 std::optional<char> Cells::decimal_mark(size_t column) const {
+  if (table_.source().typed_numbers.contains(table_.columns()[column])) return '.';
   if (decimal_) return decimal_;
   const Census& own = census(column);
   if (own.needs_point && own.needs_comma) {
     reject(*own.needs_comma, column,
-           fmt::format("has a decimal comma, but {} in line {} has a point",
-                       in_quotes(table_.cell(*own.needs_point, column)), table_.line(*own.needs_point)));
+           fmt::format("has a decimal comma, but {} in {} has a point",
+                       in_quotes(table_.cell(*own.needs_point, column)), table_.where(*own.needs_point)));
   }
   if (own.needed_mark()) return own.needed_mark();
 
@@ -173,8 +180,8 @@ Numbers Cells::numbers(size_t column) const {
       result.unit = number->unit;
     } else if (number->unit != result.unit) {
       reject(row, column,
-             fmt::format("is not in the unit of {} in line {}", in_quotes(table_.cell(*first, column)),
-                         table_.line(*first)));
+             fmt::format("is not in the unit of {} in {}", in_quotes(table_.cell(*first, column)),
+                         table_.where(*first)));
     }
     result.values[row] = number->value;
   }
@@ -186,7 +193,7 @@ std::string Cells::place(size_t column) const {
 }
 
 void Cells::reject(int64_t row, size_t column, std::string_view problem) const {
-  fail<InputError>("{}: line {}, column {}: {} {}", table_.source().name, table_.line(row),
+  fail<InputError>("{}: {}, column {}: {} {}", table_.source().name, table_.where(row),
                    in_quotes(table_.columns()[column]), in_quotes(table_.cell(row, column)), problem);
 }
 

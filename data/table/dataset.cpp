@@ -89,7 +89,8 @@ Encoded encode_date_part(const Cells& cells, size_t column, const ColumnEncoding
   for (int64_t row = 0; double& value : encoded.values) {
     const std::string_view day = std::isnan(value) ? "" : kWeekdays[static_cast<size_t>(value) % 7];
     const auto found = std::ranges::find(encoding.categories, day);
-    value = static_cast<double>(found == encoding.categories.end() ? kUnknown : found - encoding.categories.begin());
+    value = static_cast<double>(found == encoding.categories.end() ? kUnknown
+                                                                   : found - encoding.categories.begin());
     if (value == kUnknown && !day.empty()) encoded.unknown_rows.push_back(row);
     ++row;
   }
@@ -134,7 +135,10 @@ Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const 
 class TableDataset final : public Dataset {
  public:
   TableDataset(EncodedFeatures features, const TableEncoding& encoding, Column targets, DType dtype)
-      : cells_(std::move(features.cells)), texts_(std::move(features.texts)), targets_(std::move(targets)), dtype_(dtype) {
+      : cells_(std::move(features.cells)),
+        texts_(std::move(features.texts)),
+        targets_(std::move(targets)),
+        dtype_(dtype) {
     for (const std::string& name : encoding.target.categories) classes_.push_back(in_quotes(name));
     for (const ColumnEncoding& feature : encoding.features) {
       categories_.push_back(feature.is_text() ? kText : std::ssize(feature.categories));
@@ -228,8 +232,8 @@ class TableDataset final : public Dataset {
 };
 
 std::string rows_text(const Cells& cells, size_t column, const std::vector<int64_t>& rows) {
-  return fmt::format("{} row{}, first {} in line {}", rows.size(), rows.size() == 1 ? "" : "s",
-                     in_quotes(cells.table().cell(rows[0], column)), cells.table().line(rows[0]));
+  return fmt::format("{} row{}, first {} in {}", rows.size(), rows.size() == 1 ? "" : "s",
+                     in_quotes(cells.table().cell(rows[0], column)), cells.table().where(rows[0]));
 }
 
 /// Cells of one kind in many columns, which share a warning.
@@ -262,8 +266,8 @@ Dates dates_of(const Cells& cells, const std::vector<ColumnEncoding>& features, 
   return {cells, columns, options};
 }
 
-EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features, const TableOptions& options,
-                                    std::vector<std::string>& warnings) {
+EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEncoding>& features,
+                                const TableOptions& options, std::vector<std::string>& warnings) {
   const io::Table& table = cells.table();
   const size_t width =
       features.size() + std::ranges::count(features, true, &ColumnEncoding::missing_indicator);
@@ -274,10 +278,10 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
   Tally ignored;
   for (size_t at = 0; const ColumnEncoding& feature : features) {
     const size_t column = cells.find(feature.name);
-    const Encoded encoded =
-        feature.is_text() ? Encoded{std::vector(table.size(), static_cast<double>(texts.size()))}
-        : feature.date    ? encode_date_part(cells, column, feature, dates)
-                          : encode(cells, column, feature, /*is_target=*/false);
+    const Encoded encoded = feature.is_text()
+                                ? Encoded{std::vector(table.size(), static_cast<double>(texts.size()))}
+                            : feature.date ? encode_date_part(cells, column, feature, dates)
+                                           : encode(cells, column, feature, /*is_target=*/false);
     if (feature.is_text()) texts.emplace_back(table, column, feature);
     if (feature.is_text() && texts.back().has_no_words())
       warnings.push_back(fmt::format("{} has no word that training had", cells.place(column)));
@@ -299,8 +303,9 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
     if (feature.is_numeric()) {
       ignored.add(encoded.unknown_rows.size(), table.columns()[column]);
     } else if (!encoded.unknown_rows.empty()) {
-      warnings.push_back(fmt::format("{} has a {} that training did not have in {}",
-                                     cells.place(column), feature.date ? "weekday" : "category", rows_text(cells, column, encoded.unknown_rows)));
+      warnings.push_back(fmt::format("{} has a {} that training did not have in {}", cells.place(column),
+                                     feature.date ? "weekday" : "category",
+                                     rows_text(cells, column, encoded.unknown_rows)));
     }
     if (!encoded.far_rows.empty()) {
       warnings.push_back(fmt::format(

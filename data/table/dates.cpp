@@ -198,8 +198,8 @@ class Reader {
     const int64_t earlier = against(formats[formats.size() - 2]);
     cells_.reject(
         against(formats.back()), column_,
-        fmt::format("has day and month in another order than {} in line {}",
-                    in_quotes(cells_.table().cell(earlier, column_)), cells_.table().line(earlier)));
+        fmt::format("has day and month in another order than {} in {}",
+                    in_quotes(cells_.table().cell(earlier, column_)), cells_.table().where(earlier)));
   }
 
   void take(int64_t row, const DateText& date) {

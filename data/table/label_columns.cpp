@@ -155,7 +155,7 @@ void LabelColumns::guess_target(const std::vector<size_t>& inputs, std::vector<s
 }
 
 std::string LabelColumns::place(int64_t row) const {
-  return fmt::format("{}: line {}", table_.source().name, table_.line(row));
+  return fmt::format("{}: {}", table_.source().name, table_.where(row));
 }
 
 std::vector<std::string> LabelColumns::target() const {

@@ -36,8 +36,8 @@ bool named_like_an_id(const io::Table& table, size_t column) {
   const std::string& name = table.columns()[column];
   const std::string key = io::loose_key(name);
   if (name == "column_1") return table.source().has_header;
-  constexpr std::string_view kUsual[] = {"id",    "index", "rowid",  "rownames", "unnamed:0",
-                                         "row",   "rowno", "rownum", "rownumber", "#"};
+  constexpr std::string_view kUsual[] = {"id",  "index", "rowid",  "rownames",  "unnamed:0",
+                                         "row", "rowno", "rownum", "rownumber", "#"};
   return std::ranges::count(kUsual, key) > 0 || name.ends_with("_id") || name.ends_with(" id") ||
          name.ends_with(".id") || name.ends_with("Id") || name.ends_with("ID");
 }
@@ -77,8 +77,8 @@ bool suggest_dates(const io::Table& table, size_t column, TableOptions& options,
   const std::string& name = table.columns()[column];
   if (census.dates <= 4 * census.others) return false;
   if (const std::optional<int64_t> row = census.first_other) {
-    remarks.push_back(fmt::format("The column {} would be read as dates, but for cells such as {} in line {}.",
-                                  in_quotes(name), in_quotes(table.cell(*row, column)), table.line(*row)));
+    remarks.push_back(fmt::format("The column {} would be read as dates, but for cells such as {} in {}.",
+                                  in_quotes(name), in_quotes(table.cell(*row, column)), table.where(*row)));
     return false;
   }
   options.dates.push_back(name);

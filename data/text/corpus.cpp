@@ -5,8 +5,8 @@
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/files/cache.h>
-#include <ramet/io/files/input_file.h>
 #include <ramet/io/files/mapped_file.h>
+#include <ramet/io/files/unpack.h>
 #include <ramet/io/files/walk.h>
 #include <ramet/io/text/text.h>
 
@@ -74,7 +74,7 @@ class TokenWriter {
       : tokenizer_(TokenizerParts::of(tokenizer)), append_(append) {}
 
   void add_file(const fs::path& path, const std::string& encoding) {
-    const io::InputFile file(path);
+    const io::InputFile file = io::unpacked(io::InputFile(path));
     io::TextDecoder decoder(file.bytes(), path.string(), encoding);
     std::string text;
     bool starts_file = true;

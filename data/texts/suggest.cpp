@@ -2,7 +2,7 @@
 #include <ramet/core/message_text.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/label_columns.h>
-#include <ramet/data/texts/rows.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/data/texts/suggest.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/io/text/number_text.h>

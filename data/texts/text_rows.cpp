@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/data/table/cells.h>
-#include <ramet/data/texts/rows.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/data/texts/text_rows.h>
 #include <ramet/data/workers.h>
 #include <ramet/io/checksum.h>
@@ -30,6 +30,7 @@ class Reader {
   void add(const io::Table& part, const io::Append& append) {
     constexpr int64_t kRowsAtOnce = 2048;
     if (!labels_) find_columns(part);
+    if (options_.on_part) options_.on_part(part);
     for (int64_t first = 0; first < part.size(); first += kRowsAtOnce) {
       std::vector<std::vector<FramedText>> framed(std::min(kRowsAtOnce, part.size() - first));
       workers_.for_each(std::ssize(framed), [&](int64_t i) { framed[i] = frame_row(part, first + i); });
@@ -84,7 +85,7 @@ class Reader {
       for (size_t first = 0; first < texts.size(); first += in_each)
         sequences.push_back(frame(options_.framing, std::span(texts).subspan(first, in_each)));
     } catch (const InputError& error) {
-      fail<InputError>("{}: line {}: {}", name_, part.line(row), error.what());
+      fail<InputError>("{}: {}: {}", name_, part.where(row), error.what());
     }
     return sequences;
   }
@@ -97,7 +98,7 @@ class Reader {
         std::ranges::any_of(sequences, [](const FramedText& text) { return text.tokens.empty(); });
     if (empty == texts_.end() && !lacks_tokens) return false;
     if (options_.on_empty == OnEmpty::Refuse || (options_.on_empty == OnEmpty::Keep && lacks_tokens)) {
-      fail<InputError>("{}: line {}, column {}: the text is empty or missing{}", name_, part.line(row),
+      fail<InputError>("{}: {}, column {}: the text is empty or missing{}", name_, part.where(row),
                        in_quotes(part.columns()[empty == texts_.end() ? texts_.front() : *empty]),
                        options_.on_empty == OnEmpty::Refuse ? "; data.skip_empty leaves such rows out" : "");
     }
@@ -140,24 +141,25 @@ class Reader {
   }
 
   void warn_of_texts(std::vector<std::string>& warnings) const {
+    const io::Table::Source& source = labels_.value().source();
     const auto rows = [](const RowTally& tally) {
       return fmt::format("{} row{}", fmt::group_digits(tally.count()), tally.count() == 1 ? "" : "s");
     };
     if (empty_.count() > 0) {
       warnings.push_back(fmt::format("{}: {} {} with an empty text, in {}", name_,
                                      options_.on_empty == OnEmpty::Keep ? "the model gets" : "left out",
-                                     rows(empty_), empty_.lines()));
+                                     rows(empty_), empty_.lines(source)));
     }
     if (cut_.count() > 0) {
       warnings.push_back(
           fmt::format("{}: cut the text in {} of {} to the context of {} tokens, in {}; the longest has {}",
                       name_, rows(cut_), fmt::group_digits(rows_.offsets.size()), options_.framing.context,
-                      cut_.lines(), fmt::group_digits(longest_whole_)));
+                      cut_.lines(source), fmt::group_digits(longest_whole_)));
     }
     if (special_.count() > 0) {
       warnings.push_back(
           fmt::format("{}: the text in {} spells a special token, which stays plain text, in {}", name_,
-                      rows(special_), special_.lines()));
+                      rows(special_), special_.lines(source)));
     }
     constexpr int64_t kTokensForEachUnknown = 5;
     if (unknown_ * kTokensForEachUnknown > own_) {
@@ -209,9 +211,9 @@ void RowTally::add(int64_t line) {
   if (count_++ < kMostNamed) first_.push_back(line);
 }
 
-std::string RowTally::lines() const {
+std::string RowTally::lines(const io::Table::Source& source) const {
   const int64_t others = count_ - std::ssize(first_);
-  return fmt::format("line{} {}{}", count_ == 1 ? "" : "s", fmt::join(first_, ", "),
+  return fmt::format("{}{} {}{}", source.line_word(), count_ == 1 ? "" : "s", fmt::join(first_, ", "),
                      others > 0 ? fmt::format(" and {} more", fmt::group_digits(others)) : "");
 }
 

@@ -22,6 +22,8 @@ struct TextRowOptions {
   io::CsvOptions form = {};
   std::optional<char> decimal = {};
   OnEmpty on_empty = OnEmpty::Refuse;
+  /// If set, it sees each part of the file, with all its columns.
+  std::function<void(const io::Table&)> on_part = {};
 };
 
 struct TextRows {
@@ -44,7 +46,7 @@ struct TextRows {
   Tokens tokens(int64_t row, int64_t sequence) const;
 };
 
-/// `bytes` are those of a CSV or JSON Lines file, which messages call `name`.
+/// `bytes` are those of a table's file, which messages call `name`.
 TextRows read_text_rows(std::string_view bytes, const std::string& name, const TextRowOptions& options,
                         std::vector<std::string>& warnings);
 
@@ -54,7 +56,7 @@ class RowTally {
   void add(int64_t line);
   int64_t count() const { return count_; }
   /// "line 7", or "lines 7, 9, 12 and 40 more".
-  std::string lines() const;
+  std::string lines(const io::Table::Source& source) const;
 
  private:
   int64_t count_ = 0;

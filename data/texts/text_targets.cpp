@@ -173,7 +173,7 @@ TextTargets read_targets(TextRows& rows, const TextTargetEncoding& encoding, con
   rows.lines.resize(kept);
   if (unlabeled.count() > 0) {
     warnings.push_back(fmt::format(
-        "{}: there is no label in {}; {}", name, unlabeled.lines(),
+        "{}: there is no label in {}; {}", name, unlabeled.lines(labels.table().source()),
         options.skip_unlabeled ? "such rows are left out" : "that counts as having none of the classes"));
   }
   return targets;

@@ -1,4 +1,5 @@
 #include <ramet/io/files/gzip.h>
+#include <ramet/io/files/unpack.h>
 
 #include <algorithm>
 
@@ -8,9 +9,6 @@ namespace {
 
 constexpr int kGzipWrapper = 16;
 constexpr uint64_t kBestDeflateRatio = 1032;
-/// Images of digits pack about 5 to 1. Small files, such as sorted labels, may pack as well as they like.
-constexpr uint64_t kHighestRatio = 100;
-constexpr uint64_t kAlwaysUnpacked = uint64_t{64} << 20;
 
 /// Small enough for zlib's 32-bit counts, and to notice a bomb early.
 uInt piece_of(size_t size) { return std::min(size, size_t{4} << 20); }
@@ -34,12 +32,7 @@ size_t GzipReader::read(std::span<char> out) {
     unread_.remove_prefix(offered - stream_.avail_in);
     filled += room - stream_.avail_out;
     unpacked_ += room - stream_.avail_out;
-    if (unpacked_ > std::max(kAlwaysUnpacked, kHighestRatio * (file_.bytes().size() - unread_.size()))) {
-      file_.reject(
-          "the gzip data unpacks to more than {} MiB and {} times its size, which is the limit; if you trust "
-          "the file, unpack it first",
-          kAlwaysUnpacked >> 20, kHighestRatio);
-    }
+    check_expansion(file_, "gzip", file_.bytes().size() - unread_.size(), unpacked_);
 
     if (status == Z_STREAM_END) {
       // Joined gzip files unpack to their joined contents. Anything else after one is padding.

@@ -19,6 +19,8 @@ class GzipReader {
 
   /// Fills `out`, unless the data ends first, and returns the count. Reaching the end verifies the checksum.
   size_t read(std::span<char> out);
+  /// What is left of the file, such as padding at the end.
+  std::string_view unread() const { return unread_; }
   /// No file of this size unpacks to more.
   uint64_t largest_content() const;
 

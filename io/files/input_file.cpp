@@ -31,6 +31,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"\x80\x04", kPickle},
     {"\x80\x05", kPickle},
     {"\x1f\x8b", "compressed with gzip; unpack it first"},
+    {"\x28\xB5\x2F\xFD", "compressed with Zstandard; unpack it first"},
+    {"PAR1", "a Parquet file, which the data type csv reads"},
     {"\x93NUMPY", "an NPY file"},
     {"\0\0\x08"sv, "an IDX file"},
     {"\x89HDF", "an HDF5 file"},

@@ -21,6 +21,9 @@ enum class Access : uint8_t {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path, Access access = Access::Read);
+  /// Bytes that are in memory already, such as a file's unpacked content. Messages call them `path`.
+  InputFile(std::filesystem::path path, std::string_view bytes, std::shared_ptr<const void> owner = {})
+      : path_(std::move(path)), bytes_(bytes), owner_(std::move(owner)) {}
 
   const std::filesystem::path& path() const { return path_; }
   std::string_view bytes() const { return bytes_; }

@@ -1,5 +1,5 @@
 #include <ramet/io/csv.h>
-#include <ramet/io/files/input_file.h>
+#include <ramet/io/files/unpack.h>
 #include <ramet/io/text/csv_layout.h>
 #include <ramet/io/text/csv_parts.h>
 #include <ramet/io/text/csv_records.h>
@@ -101,18 +101,6 @@ std::optional<std::string> doubt_of_row_names(RecordReader rows, const Table::So
       source.name, name, row.line);
 }
 
-void leave_out_totals(Table& table) {
-  const int64_t last = table.size() - 1;
-  size_t column = 0;
-  while (column + 1 < table.columns().size() && table.cell(last, column).empty()) ++column;
-  const std::string_view label = table.cell(last, column);
-  if (last < 2 || !is_label_of_totals(label)) return;
-  for (int64_t row = 0; row < last; ++row) {
-    if (table.cell(row, column) == label) return;
-  }
-  table.leave_out([&](int64_t row) { return row == last; }, fmt::format("that {:?} marks as totals", label));
-}
-
 void read_parts(std::string_view bytes, const std::string& name, const CsvOptions& options, size_t part_size,
                 const std::function<void(Table&)>& take) {
   TextDecoder decoder(bytes, name, options.encoding);
@@ -167,12 +155,23 @@ void read_parts(std::string_view bytes, const std::string& name, const CsvOption
   if (!has_rows) fail<InputError>("{}: there are no rows below the header in line {}", name, first.line);
 }
 
+/// Whether it is digits and their marks, perhaps with an exponent.
+bool is_plain_number(std::string_view text) {
+  const size_t end = text.find_first_not_of("0123456789.,");
+  if (end == std::string_view::npos) return !text.empty();
+  if (end == 0 || text[end - 1] == ',' || (text[end] != 'e' && text[end] != 'E')) return false;
+  const std::string_view digits = text.substr(end + (text.find_first_of("+-", end) == end + 1 ? 2 : 1));
+  return !digits.empty() && digits.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 }  // namespace
 
 std::string_view Table::cell(int64_t row, size_t column) const {
   const size_t index = rows_[row].first_cell + column;
   return std::string_view(text_).substr(bounds_[index], bounds_[index + 1] - bounds_[index]);
 }
+
+std::string Table::where(int64_t row) const { return fmt::format("{} {}", source_.line_word(), line(row)); }
 
 void Table::add_row(int64_t line, std::span<const std::string> cells) {
   RAMET_CHECK(cells.size() == columns_.size(), "Table: a row of {} cells does not fit {} columns",
@@ -191,16 +190,32 @@ void Table::leave_out(const std::function<bool(int64_t)>& unwanted, std::string_
   for (int64_t row = 0; row < size(); ++row) (unwanted(row) ? gone : kept).push_back(rows_[row]);
   if (gone.empty()) return;
   rows_ = std::move(kept);
-  source_.warnings.push_back(
-      gone.size() == 1 ? fmt::format("{}: left out a row {}, in line {}", source_.name, reason, gone[0].line)
-                       : fmt::format("{}: left out {} rows {}, the first in line {}", source_.name,
-                                     gone.size(), reason, gone[0].line));
+  const std::string first = fmt::format("{} {}", source_.line_word(), gone[0].line);
+  source_.warnings.push_back(gone.size() == 1
+                                 ? fmt::format("{}: left out a row {}, in {}", source_.name, reason, first)
+                                 : fmt::format("{}: left out {} rows {}, the first in {}", source_.name,
+                                               gone.size(), reason, first));
+}
+
+void leave_out_totals(Table& table) {
+  const int64_t last = table.size() - 1;
+  size_t column = 0;
+  while (column + 1 < table.columns().size() && table.cell(last, column).empty()) ++column;
+  const std::string_view label = table.cell(last, column);
+  if (last < 2 || !is_label_of_totals(label)) return;
+  for (int64_t row = 0; row < last; ++row) {
+    if (table.cell(row, column) == label) return;
+  }
+  table.leave_out([&](int64_t row) { return row == last; }, fmt::format("that {:?} marks as totals", label));
+}
+
+void check_table_size(size_t size, const std::string& name) {
+  if (size > kLargestFile)
+    fail<InputError>("{}: a table is held in memory, and may have at most 2 GiB; save it as npy data", name);
 }
 
 Table parse_csv(std::string_view bytes, const std::string& name, const CsvOptions& options) {
-  if (bytes.size() > kLargestFile) {
-    fail<InputError>("{}: a table is held in memory, and may have at most 2 GiB; save it as npy data", name);
-  }
+  check_table_size(bytes.size(), name);
   std::optional<Table> whole;
   read_parts(bytes, name, options, /*part_size=*/SIZE_MAX, [&](Table& table) { whole = std::move(table); });
   if (!options.keep_totals) leave_out_totals(whole.value());
@@ -214,15 +229,13 @@ void parse_csv_in_parts(std::string_view bytes, const std::string& name, const C
 }
 
 Table read_csv(const std::filesystem::path& path, const CsvOptions& options) {
-  return parse_csv(InputFile(path).bytes(), path.string(), options);
+  return parse_csv(unpacked(InputFile(path)).bytes(), path.string(), options);
 }
 
 std::string csv_cell(std::string_view text) {
   const std::string_view visible = trim_start(text);
-  const bool plain_number =
-      visible.find_first_not_of("0123456789.", 1) == std::string_view::npos && visible.size() > 1;
-  const bool formula =
-      visible.find_first_of("=@") == 0 || (visible.find_first_of("+-") == 0 && !plain_number);
+  const bool formula = visible.find_first_of("=@") == 0 ||
+                       (visible.find_first_of("+-") == 0 && !is_plain_number(visible.substr(1)));
   std::string cell = formula ? "'" : "";
   for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
   // Spreadsheets in some languages also divide at semicolons and tabs.

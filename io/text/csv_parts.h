@@ -9,4 +9,11 @@ namespace ramet::io {
 void parse_csv_in_parts(std::string_view bytes, const std::string& name, const CsvOptions& options,
                         const std::function<void(const Table&)>& take);
 
+// What `parse_csv` does that holds for a table in any format.
+
+/// Refuses a table that would have so many bytes as a CSV file, if those are too many to hold.
+void check_table_size(size_t size, const std::string& name);
+/// Removes a last row that is labelled as one of totals. The table has rows.
+void leave_out_totals(Table& table);
+
 }  // namespace ramet::io

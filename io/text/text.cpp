@@ -1,5 +1,5 @@
 #include <ramet/core/check.h>
-#include <ramet/io/files/gzip.h>
+#include <ramet/io/text/other_formats.h>
 #include <ramet/io/text/text.h>
 #include <ramet/io/text/unicode.h>
 
@@ -35,16 +35,8 @@ TextDecoder::TextDecoder(std::string_view bytes, std::string name, const std::st
       is_stated_(!stated.empty()),
       encoding_(is_stated_ ? stated : find_encoding()),
       converter_(encoding_) {
-  reject_archives();
+  reject_other_formats(bytes, name_);
   if (is_stated_) check_mark();
-}
-
-void TextDecoder::reject_archives() const {
-  const std::string_view bytes = unread_;
-  if (is_gzip(bytes)) reject("it is compressed with gzip; unpack it first");
-  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\xD0\xCF\x11\xE0")) {
-    reject("it is a zip archive or an Office document; unpack it, or save it as CSV or text");
-  }
 }
 
 const char* TextDecoder::find_encoding() const {

@@ -24,7 +24,6 @@ class TextDecoder {
   std::string read_all();
 
  private:
-  void reject_archives() const;
   const char* find_encoding() const;
   void check_mark() const;
   std::string convert_piece();

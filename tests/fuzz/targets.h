@@ -20,29 +20,16 @@ extern const Target kSearch;
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
+extern const Target kTableFile, kNpz;
 extern const Target kSentenceModel, kTextRows;
 extern const Target kTiff, kWebp, kMask, kImageLabels;
-inline const std::vector<const Target*> kTargets{&kSafetensors,
-                                                 &kNpy,
-                                                 &kIdx,
-                                                 &kText,
-                                                 &kCsv,
-                                                 &kTokenizer,
-                                                 &kTokenizerFolder,
-                                                 &kConfig,
-                                                 &kCheckpoint,
-                                                 &kFitted,
-                                                 &kSearch,
-                                                 &kHubListing,
-                                                 &kAdapterConfig,
-                                                 &kTemplate,
-                                                 &kJsonLine,
-                                                 &kClassifierFolder,
-                                                 &kSentenceModel,
-                                                 &kTextRows,
-                                                 &kTiff,
-                                                 &kWebp,
-                                                 &kMask,
-                                                 &kImageLabels};
+inline const std::vector<const Target*> kTargets{&kSafetensors,   &kNpy,        &kIdx,
+                                                 &kNpz,           &kTableFile,  &kText,
+                                                 &kCsv,           &kTokenizer,  &kTokenizerFolder,
+                                                 &kConfig,        &kCheckpoint, &kFitted,
+                                                 &kSearch,        &kHubListing, &kAdapterConfig,
+                                                 &kTemplate,      &kJsonLine,   &kClassifierFolder,
+                                                 &kSentenceModel, &kTextRows,   &kTiff,
+                                                 &kWebp,          &kMask,       &kImageLabels};
 
 }  // namespace ramet::fuzz

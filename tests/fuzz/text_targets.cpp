@@ -1,7 +1,7 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table.h>
 #include <ramet/data/table/suggest.h>
-#include <ramet/data/texts/rows.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/data/texts/text_dataset.h>
 #include <ramet/data/tokenizer.h>
 #include <ramet/data/tokenizer/gguf_vocabulary.h>

@@ -139,6 +139,9 @@ TEST(Csv, WrittenTextIsNoFormula) {
   EXPECT_EQ(csv_cell("-1+A1"), "'-1+A1");
   EXPECT_EQ(csv_cell("+a,\"b\""), "\"'+a,\"\"b\"\"\"");
   EXPECT_EQ(csv_cell("-1.5"), "-1.5");
+  EXPECT_EQ(csv_cell("-1e-05"), "-1e-05");
+  EXPECT_EQ(csv_cell("-1,5"), "\"-1,5\"");
+  EXPECT_EQ(csv_cell("-E1"), "'-E1");
   EXPECT_EQ(csv_cell("plain"), "plain");
 }
 

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save
@@ -93,6 +94,15 @@ def test_the_program_downloads_over_https(prefix, tmp_path, hub):
     variables = {"HF_ENDPOINT": hub.url, "HF_HOME": hub.home, "SSL_CERT_FILE": certificate}
     program = Program(prefix / "bin" / "ramet", tmp_path)
     assert "ones" in program("inspect", "hf://org/tiny", env=BARE_ENVIRONMENT | variables).stdout
+
+
+def test_the_program_reads_parquet(prefix, tmp_path):
+    assert_loads_only_from(prefix, prefix / "lib" / "libramet_parquet.so", among="libarrow")
+    assert "libarrow" not in run("ldd", prefix / "bin" / "ramet")
+    duckdb.sql(f"COPY (SELECT i AS x, i % 2 AS kind FROM range(6) t(i)) TO '{tmp_path}/t.parquet'")
+    program = Program(prefix / "bin" / "ramet", tmp_path)
+    done = program("init", "table", "--data=t.parquet", env=BARE_ENVIRONMENT)
+    assert json.loads(done.stdout)["data"]["target"] == "kind"
 
 
 def test_the_example_builds_and_runs(prefix, tmp_path):

@@ -295,7 +295,7 @@ def test_what_is_not_implemented_is_refused_by_name(tokenize, section, change, f
 
 @pytest.mark.parametrize(
     ("content", "fragment"),
-    [("é é\né\n".encode() + b"\xff", "line 3"), (b"one\n\0", "line 2"), (b"\x1f\x8b\x08", "gzip")],
+    [("é é\né\n".encode() + b"\xff", "line 3"), (b"one\n\0", "line 2"), (b"BZh91AY&SY", "bzip2")],
 )
 def test_a_corpus_that_is_not_text_is_refused(tokenize, tmp_path, cache, content, fragment):
     (tmp_path / "corpus").write_bytes(content)

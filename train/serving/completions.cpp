@@ -3,12 +3,13 @@
 #include <ramet/core/random.h>
 #include <ramet/data/chat/json_lines.h>
 #include <ramet/data/jinja/printing.h>
-#include <ramet/io/atomic.h>
 #include <ramet/io/csv.h>
+#include <ramet/io/files/unpack.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/models/batch_generation.h>
 #include <ramet/train/serving/completions.h>
 #include <ramet/train/serving/file_format.h>
+#include <ramet/train/serving/text_output.h>
 
 #include <algorithm>
 
@@ -78,7 +79,8 @@ std::vector<Completion> complete(TextModel& model, const std::vector<data::Promp
 
 bool takes_prompts(const Checkpoint& checkpoint, const fs::path& input) {
   const Json& data = checkpoint.data;
-  return (is_json_lines(input) || format_of(input) == ".json") &&
+  const std::string format = io::content_extension(input);
+  return (format == ".jsonl" || format == ".ndjson" || format == ".json" || format == ".parquet") &&
          checkpoint.preprocessing.values.has("tokenizer") && data.has("target_shape") &&
          !data["input_shape"].elements().empty() && data["target_shape"] == data["input_shape"];
 }
@@ -86,7 +88,7 @@ bool takes_prompts(const Checkpoint& checkpoint, const fs::path& input) {
 int64_t write_completions(TextModel& model, const fs::path& input, const fs::path& output,
                           const CompletionSettings& settings) {
   const bool as_table = format_of(output) == ".csv";
-  if (!as_table && !is_json_lines(output))
+  if (!as_table && !is_json_lines(output) && output != kStandardOutput)
     fail<InputError>("{}: for prompts, the output's name must end in .jsonl or .csv", output.string());
   if (std::error_code error; fs::equivalent(input, output, error))
     fail<InputError>("{}: the output would overwrite the input", output.string());
@@ -106,7 +108,7 @@ int64_t write_completions(TextModel& model, const fs::path& input, const fs::pat
   }
 
   // A path that cannot be written shows before the work is done.
-  io::AtomicFile file(output);
+  TextOutput file(output);
   const std::vector<Completion> completions = complete(model, prompts, input, settings);
   std::string text = as_table ? "line,completion,stop_reason\n" : "";
   for (size_t i = 0; i < prompts.size(); ++i) {
@@ -116,8 +118,7 @@ int64_t write_completions(TextModel& model, const fs::path& input, const fs::pat
                      : fmt::format(R"({{"line": {}, "input": {}, "completion": {}, "stop_reason": "{}"}}{})",
                                    prompts[i].line, objects[i], Json(completion).dump(), reason, '\n');
   }
-  // Without a byte-order mark, Excel garbles accents.
-  if (as_table && !io::is_ascii(text)) file.write("\xEF\xBB\xBF");
+  if (as_table && !io::is_ascii(text)) file.write_byte_order_mark();
   file.write(text);
   file.commit();
   if (const auto cut = std::ranges::count(completions, false, &Completion::has_ended); cut > 0)

@@ -90,6 +90,10 @@ void write_arrays(TrainedModel& trained, const PredictionInputs& inputs, const f
   for (io::NpyWriter& writer : writers) writer.commit();
 }
 
+std::string output_name(const fs::path& output) {
+  return output == kStandardOutput ? "standard output" : output.string();
+}
+
 /// A table of labels is as likely to be called "labels.csv" as the predictions are.
 void refuse_own_data(const Json& section, const fs::path& output) {
   for (const char* key : {"train", "validation"}) {
@@ -116,10 +120,10 @@ WrittenPredictions write_masks(TrainedModel& trained, const fs::path& input, con
 
 WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const fs::path& output,
                            const Warn& warn) {
-  const std::string format = format_of(output);
+  const std::string format = output == kStandardOutput ? ".csv" : format_of(output);
   if (has_masks(trained.preprocessing().values) && format != ".npy") {
     if (format == ".csv")
-      fail<InputError>("{}: masks do not fit a table; name a folder for them", output.string());
+      fail<InputError>("{}: masks do not fit a table; name a folder for them", output_name(output));
     return write_masks(trained, input, output, warn);
   }
   if (format != ".csv" && format != ".npy")
@@ -144,7 +148,7 @@ WrittenPredictions predict(TrainedModel& trained, const fs::path& input, const f
     shape.insert(0, samples);
     fail<InputError>(
         "{}: the outputs {} have a class for each position, which does not fit a table; write .npy",
-        output.string(), shape);
+        output_name(output), shape);
   }
   for (const Output& each : outputs) {
     if (!fits_table(each))

@@ -1,8 +1,10 @@
+#include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/io/csv.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/serving/prediction_table.h>
+#include <ramet/train/types/row_keys.h>
 
 #include <algorithm>
 #include <cmath>
@@ -52,6 +54,15 @@ std::vector<std::string> column_names(const Output& output) {
   return names;
 }
 
+/// After the first of the `names`. One such as the true "label" gives way to the prediction of that name.
+void insert_kept(std::vector<std::string> kept, std::vector<std::string>& names) {
+  std::set<std::string> taken(names.begin(), names.end());
+  for (std::string& name : kept) {
+    while (!taken.insert(name).second) name.insert(0, "input_");
+  }
+  names.insert(names.begin() + 1, kept.begin(), kept.end());
+}
+
 }  // namespace
 
 Tensor table_numbers(const Output& output, const Tensor& result) {
@@ -65,17 +76,27 @@ bool fits_table(const Output& output) { return output.kind != Kind::Classes || p
 
 PredictionTable::PredictionTable(const std::filesystem::path& path, const std::vector<Output>& outputs,
                                  const PredictionInputs& inputs, DType dtype)
-    : file_(path), outputs_(outputs), inputs_(inputs), dtype_(dtype) {
-  std::string header = io::csv_cell(inputs.key_name);
+    : file_(path), outputs_(outputs), inputs_(inputs), kept_(RowKeys::kept_of(inputs)), dtype_(dtype) {
+  std::vector<std::string> names{inputs.key_name};
   for (const Output& output : outputs) {
     if (!fits_table(output)) continue;
     for (const std::string& name : column_names(output))
-      header += ',' + io::csv_cell(outputs.size() > 1 ? output.name + '_' + name : name);
+      names.push_back(outputs.size() > 1 ? output.name + '_' + name : name);
   }
+  if (kept_ != nullptr) insert_kept(kept_->columns(), names);
+  std::ranges::transform(names, names.begin(), io::csv_cell);
+  const std::string header = fmt::format("{}\n", fmt::join(names, ","));
   bool ascii = io::is_ascii(header);
-  for (int64_t i = 0; ascii && i < inputs.dataset->size(); ++i) ascii = io::is_ascii(inputs.key(i));
-  // Without a byte-order mark, Excel garbles accents.
-  file_.write((ascii ? "" : "\xEF\xBB\xBF") + header + '\n');
+  for (int64_t i = 0; ascii && i < inputs.dataset->size(); ++i) ascii = io::is_ascii(input_cells(i));
+  if (!ascii) file_.write_byte_order_mark();
+  file_.write(header);
+}
+
+std::string PredictionTable::input_cells(int64_t sample) const {
+  std::string text = io::csv_cell(io::to_valid_utf8(inputs_.key(sample)));
+  for (size_t column = 0; kept_ != nullptr && column < kept_->columns().size(); ++column)
+    text += ',' + io::csv_cell(kept_->cell(sample, column));
+  return text;
 }
 
 void PredictionTable::append(const std::vector<Tensor>& results) {
@@ -90,7 +111,7 @@ void PredictionTable::append(const std::vector<Tensor>& results) {
   }
   std::string text;
   for (int64_t sample = 0; sample < results.front().size(0); ++sample) {
-    text += io::csv_cell(io::to_valid_utf8(inputs_.key(written_++)));
+    text += input_cells(written_++);
     for (size_t i = 0; i < numbers.size(); ++i) {
       if (!numbers[i].defined()) continue;
       const Output& output = outputs_[i];

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <ramet/io/atomic.h>
+#include <ramet/io/csv.h>
+#include <ramet/train/serving/text_output.h>
 #include <ramet/train/types.h>
 
 namespace ramet::train {
@@ -11,7 +12,7 @@ bool fits_table(const Output& output);
 Tensor table_numbers(const Output& output, const Tensor& result);
 
 /// The CSV file of `predict`. The columns of several outputs start with their names, and one that does not
-/// fit is left out.
+/// fit is left out. The columns that are kept from the input come before them.
 class PredictionTable {
  public:
   /// `outputs` and `inputs` must outlive it. `dtype` is that of the model.
@@ -23,9 +24,12 @@ class PredictionTable {
   void commit() { file_.commit(); }
 
  private:
-  io::AtomicFile file_;
+  std::string input_cells(int64_t sample) const;
+
+  TextOutput file_;
   const std::vector<Output>& outputs_;
   const PredictionInputs& inputs_;
+  const io::Table* kept_;
   DType dtype_;
   int64_t written_ = 0;
 };

@@ -16,15 +16,26 @@ using namespace value;
 struct ArrayType {
   const char* name;
   const char* help;
-  data::Array (*read)(const std::filesystem::path&);
+  data::Array (*read_inputs)(const std::filesystem::path&);
+  data::Array (*read_targets)(const std::filesystem::path&);
+  /// Whether one file may hold both.
+  bool has_archives;
 };
-constexpr ArrayType kArrayTypes[] = {{"npy", "Arrays saved by `numpy.save`.", data::npy_array},
-                                     {"idx", "Files in MNIST's format, plain or gzip.", data::idx_array}};
+constexpr ArrayType kArrayTypes[] = {
+    {"npy", "Arrays saved by `numpy.save` or `numpy.savez`.", data::npy_array, data::npy_targets, true},
+    {"idx", "Files in MNIST's format, plain or gzip.", data::idx_array, data::idx_array, false}};
 
-Options array_declarations() {
+/// `source` is the value of `train` or `validation`.
+std::filesystem::path file_of(const Json& source, const char* role) {
+  return (source.is_string() ? source : source[role]).string();
+}
+
+Options array_declarations(const ArrayType& type) {
   const ValueTypePtr files = object({{"inputs", input_path(), kRequired, "An array `[N, ...]`."},
                                      {"targets", input_path(), kRequired, "Labels or values, `[N, ...]`."}});
-  return source_declarations(files, "The training files.",
+  return source_declarations(type.has_archives ? either(files, input_path()) : files,
+                             type.has_archives ? "The training files, or an .npz file with both arrays."
+                                               : "The training files.",
                              "A share of the training samples to hold out, or files.") +
          split_declarations(
              input_path(),
@@ -79,7 +90,7 @@ data::ArrayFormat trained_format(const Json& fitted, const Json& section, const 
   const data::ArrayFormat stored = stored_format(fitted);
   if (stored.input_dtype) return stored;
   try {
-    const std::filesystem::path file = section["train"]["inputs"].string();
+    const std::filesystem::path file = file_of(section["train"], "inputs");
     if (std::error_code error; !std::filesystem::is_regular_file(file, error)) return stored;
     return data::fit_array_format(data::any_array(file), nullptr, options);
   } catch (const InputError&) {
@@ -136,7 +147,8 @@ data::Split split_arrays(const ArrayType& type, const data::DatasetPtr& all, con
   }
   if (const data::DatasetInfo info = all->info(); info.target_shape.product() == 1) {
     facts.strata = [&, classes = info.classes > 0] {
-      const io::Table targets = as_column(type.read(section["train"]["targets"].string()), "", all->size());
+      const io::Table targets =
+          as_column(type.read_targets(file_of(section["train"], "targets")), "", all->size());
       return data::strata_in(data::Cells(targets, {.decimal = '.'}), 0, classes);
     };
   }
@@ -151,8 +163,13 @@ LoadedData load_arrays(const ArrayType& type, const Json& section, const DataCon
     format = trained_format(context.trained->values, section, options);
 
   const auto read = [&](const Json& files) {
-    const data::Array inputs = type.read(files["inputs"].string());
-    const data::Array targets = type.read(files["targets"].string());
+    const data::Array inputs = type.read_inputs(file_of(files, "inputs"));
+    const data::Array targets = type.read_targets(file_of(files, "targets"));
+    if (files.is_string() && inputs.source == targets.source) {
+      fail<InputError>(
+          R"({}: this is one array; give {{"inputs": FILE, "targets": FILE}}, or an .npz file with both)",
+          inputs.source);
+    }
     if (!format) format = format_to_train(inputs, targets, options, context);
     data::ArrayOptions reading = options;
     // For `bce_with_logits`, whole numbers are labels unless they make up images.
@@ -184,7 +201,7 @@ LoadedData load_arrays(const ArrayType& type, const Json& section, const DataCon
 
 void add_array_data(DataRegistry& types) {
   for (const ArrayType& type : kArrayTypes) {
-    types.add({type.name, type.help, array_declarations()},
+    types.add({type.name, type.help, array_declarations(type)},
               [&type](const Json& section, const DataContext& context) {
                 return load_arrays(type, section, context);
               });

@@ -1,7 +1,9 @@
 #include <ramet/core/check.h>
 #include <ramet/data/table/split_column.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/io/text/csv_layout.h>
 #include <ramet/train/types/data.h>
+#include <ramet/train/types/row_keys.h>
 #include <ramet/train/types/splits.h>
 #include <ramet/train/types/table_features.h>
 #include <ramet/train/types/table_warm_start.h>
@@ -60,6 +62,8 @@ Json encoding_json(const data::TableEncoding& encoding, const io::Table& table) 
   Json file = Json::Object{{"encoding", source.encoding},
                            {"separator", std::string(1, source.separator)},
                            {"header", source.has_header}};
+  if (source.format != io::Table::Format::Csv)
+    file.set("format", source.format == io::Table::Format::Parquet ? "Parquet" : "JSON Lines");
   if (!source.has_header) file.set("columns", table.columns().size());
   Json json = Json::Object{{"file", file}, {"features", features}, {"target", column_json(encoding.target)}};
   if (has_derived_features(encoding)) json.set("format_version", 2);
@@ -169,7 +173,8 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   if (follows_table && !start->new_inputs) fitted = start->source.preprocessing.values;
 
   const auto read = [&](const Json& file) {
-    io::Table table = io::read_csv(file.string(), csv_options(section, options.target, fitted));
+    io::Table table =
+        data::read_table(file.string(), csv_options(section, options.target, fitted), options.ignore);
     if (section["skip_unlabeled"].boolean()) data::leave_out_unlabeled(table, options);
     warn_of_extra_columns(table, fitted, warnings);
     warnings.insert(warnings.end(), table.source().warnings.begin(), table.source().warnings.end());
@@ -233,13 +238,13 @@ PredictionInputs open_table_inputs(const Json& section, const DataContext& conte
   io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
   reading.keep_empty_rows = true;
   reading.keep_totals = has_category_like_totals(encoding);
-  const io::Table table = io::read_csv(path, reading);
+  const io::Table table = data::read_table(path, reading);
   check_positions(table, encoding, fitted["file"]);
   data::TableOptions options = table_options(section, context);
   options.target.clear();
-  PredictionInputs inputs{.key_name = "row",
-                          .key = [](int64_t row) { return std::to_string(row + 1); },
-                          .warnings = table.source().warnings};
+  RowKeys keys(section);
+  keys.add(table);
+  PredictionInputs inputs{.key_name = "row", .key = keys, .warnings = table.source().warnings};
   warn_of_extra_columns(table, fitted, inputs.warnings);
   inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
   return inputs;
@@ -273,8 +278,10 @@ DataDescription describe_table(const Preprocessing& fitted) {
   const Json& file = fitted.values["file"];
   const Json& target = fitted.values["target"];
   description.facts = {
-      {"File", fmt::format("{}, separated by {}, {} a header", file["encoding"].string(),
-                           file["separator"].dump(), file["header"].boolean() ? "with" : "without")},
+      {"File", file.has("format")
+                   ? file["format"].string()
+                   : fmt::format("{}, separated by {}, {} a header", file["encoding"].string(),
+                                 file["separator"].dump(), file["header"].boolean() ? "with" : "without")},
       {"Target",
        target["name"].string() + (target.has("mean") ? ", a number with " + statistics(target) : "")}};
   return description;
@@ -291,7 +298,7 @@ data::TableEncoding encoding_for_prediction(const Json& fitted) {
 void add_csv_data(DataRegistry& types) {
   const ValueTypePtr names = one_or_list(string());
   const Options options =
-      source_declarations(input_path(), "A CSV or TSV file.",
+      source_declarations(input_path(), "A CSV, TSV, JSON Lines or Parquet file.",
                           "A share of the training rows to hold out, or a file.") +
       split_declarations(string(),
                          "The column of groups, of times, or of other strata than the target's. One of "
@@ -305,7 +312,7 @@ void add_csv_data(DataRegistry& types) {
               {"missing_indicators", boolean(), false,
                "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."}} +
-      feature_declarations() + table_form_declarations();
+      feature_declarations() + table_form_declarations() + Options{keep_declaration()};
   types.add({"csv",
              "A table of numbers and text, with a class or a number to predict for each row.",
              options,

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
+#include <ramet/data/arrays/array_format.h>
 #include <ramet/data/images/split_facts.h>
-#include <ramet/io/npy.h>
+#include <ramet/io/arrays/npz.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/image_targets.h>
 #include <ramet/train/types/splits.h>
@@ -183,7 +184,7 @@ LoadedData load_image_folder(const Json& section, const DataContext& context) {
 
 /// Images that another program has prepared, which the model takes as they are.
 PredictionInputs open_prepared_images(const DataContext& context, const std::filesystem::path& path) {
-  if (!io::read_npy(path).is_floating_point())
+  if (!data::npy_array(path).tensor.is_floating_point())
     throw InputError(path.string() + ": an array must hold prepared images, as real numbers [N, C, H, W]");
   return {.dataset =
               data::unlabeled_dataset(path, {.dtype = context.dtype, .channels = data::Channels::First})};
@@ -191,7 +192,7 @@ PredictionInputs open_prepared_images(const DataContext& context, const std::fil
 
 PredictionInputs open_image_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path) {
-  if (path.extension() == ".npy") return open_prepared_images(context, path);
+  if (path.extension() == ".npy" || io::is_npz_path(path)) return open_prepared_images(context, path);
   PredictionInputs inputs{.key_name = "file"};
   const bool for_masks = has_masks(context.trained->values);
   const data::ImageFolderOptions options = folder_options(section, context, for_masks);

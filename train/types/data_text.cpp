@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/data/text.h>
+#include <ramet/io/arrays/npz.h>
 #include <ramet/train/hub/model_path.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/types/data.h>
@@ -122,7 +123,7 @@ LoadedData load_text(const Json& section, const DataContext& context) {
 
 PredictionInputs open_ids(const Json& section, const DataContext& context,
                           const std::filesystem::path& path) {
-  if (path.extension() == ".npy") return open_array_inputs(section, context, path);
+  if (path.extension() == ".npy" || io::is_npz_path(path)) return open_array_inputs(section, context, path);
   throw InputError(path.string() +
                    ": a language model predicts from an .npy file of ids; for text, use `ramet generate`");
 }

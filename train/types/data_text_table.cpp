@@ -9,6 +9,7 @@
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 #include <ramet/train/types/data.h>
 #include <ramet/train/types/data_text_table.h>
+#include <ramet/train/types/row_keys.h>
 #include <ramet/train/types/splits.h>
 #include <ramet/train/types/stored_quantity.h>
 #include <ramet/train/types/table_features.h>
@@ -241,10 +242,13 @@ PredictionInputs open_text_inputs(const Json& section, const DataContext& contex
     options.apart = false;
   }
   options.form.expected.value().columns = options.texts;
-  PredictionInputs inputs{.key_name = "row", .key = [](int64_t row) { return std::to_string(row + 1); }};
+  RowKeys keys(section);
+  options.on_part = [&](const io::Table& part) { keys.add(part); };
+  PredictionInputs inputs{.key_name = "row"};
   data::TextRows rows =
       data::read_text_rows(io::InputFile(path).bytes(), path.string(), options, inputs.warnings);
   const data::TextBatchOptions batches = batch_options(fitted, rows.longest, context.dtype);
+  inputs.key = keys;
   inputs.dataset = data::text_rows_dataset(std::move(rows), {}, batches);
   return inputs;
 }
@@ -270,7 +274,7 @@ data::DatasetInfo assume_text_table(const Json& section, const TextTargetEncodin
 void add_text_table_data(DataRegistry& types) {
   using namespace value;
   const Options options =
-      source_declarations(input_path(), "A CSV or JSON Lines file.",
+      source_declarations(input_path(), "A CSV, JSON Lines or Parquet file.",
                           "A share of the rows to hold out, or a file.") +
       split_declarations(string(), "The column of groups, of times, or of other strata than the target's.") +
       Options{date_format_declaration()} +
@@ -300,7 +304,7 @@ void add_text_table_data(DataRegistry& types) {
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target.", "",
                OnResume::CompareContent},
               tokenizer_declaration()} +
-      table_form_declarations();
+      table_form_declarations() + Options{keep_declaration()};
   types.add({kTextTable,
              "Texts or pairs of texts for an encoder, each with a class, several labels or a number.",
              options,

@@ -2,7 +2,7 @@
 #include <ramet/data/overlap.h>
 #include <ramet/data/subset.h>
 #include <ramet/data/table/split_column.h>
-#include <ramet/data/texts/rows.h>
+#include <ramet/data/table/table_file.h>
 #include <ramet/io/files/input_file.h>
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/types/data.h>

@@ -16,8 +16,9 @@ set(sources
   data/chat/sample_encoder data/chat/samples data/chat/scored_turns tests/fuzz/chat_targets
   io/images/image io/images/png io/images/tiff io/images/webp data/images/label_table data/images/labels
   data/images/pairing tests/fuzz/image_targets
-  data/table/label_columns data/texts/framing data/texts/rows data/texts/text_dataset data/texts/text_rows
+  data/table/label_columns data/texts/framing data/texts/text_dataset data/texts/text_rows
   data/texts/text_targets data/tokenizer/bert_characters data/tokenizer/word_piece
+  io/arrays/npz io/files/unpack io/text/other_formats data/table/json_table data/table/table_file tests/fuzz/packed_targets
   data/key_counts data/overlap data/table/cells data/table/dataset data/table/fit data/tokenizer/added_tokens
   data/tokenizer/assembly data/tokenizer/bpe data/tokenizer/byte_spellings data/tokenizer/parts data/tokenizer/pattern
   data/tokenizer/splitter data/tokenizer/tokenizer data/tokenizer/tokenizer_json
@@ -38,13 +39,13 @@ target_precompile_headers(fuzzer PRIVATE <algorithm> <filesystem> <functional> <
 # The system's C library, which the ordinary libraries need, may be newer than the one that clang comes with.
 target_link_options(fuzzer PRIVATE ${sanitizers} LINKER:--allow-shlib-undefined)
 target_include_directories(fuzzer PRIVATE "${root}tests")
-target_include_directories(fuzzer SYSTEM PRIVATE "${root}.env/build/include")
+target_include_directories(fuzzer SYSTEM PRIVATE "${root}.env/build/include" "${root}.env/build/include/miniz")
 target_link_directories(fuzzer PRIVATE "${root}build/lib" "${root}.env/build/lib")
 foreach(layer train data onnx models optim nn io core)
   target_include_directories(fuzzer PRIVATE "${root}build/include/${layer}")
   target_link_libraries(fuzzer PRIVATE ramet_${layer})
 endforeach()
-target_link_libraries(fuzzer PRIVATE fmt iconv onig png tiff utf8proc webp webpdemux z)
+target_link_libraries(fuzzer PRIVATE fmt iconv onig png tiff utf8proc webp webpdemux z miniz zstd)
 
 # Optimising instrumented JSON code takes several times as long as compiling it.
 list(FILTER sources INCLUDE REGEX "/(data/tokenizer|train/|tests/)")
