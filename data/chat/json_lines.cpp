@@ -113,7 +113,9 @@ Value parse_json_line(std::string_view line) {
   constexpr const char* kForm = "; a JSON Lines file has one whole object on each line";
   if (io::trim_start(line).starts_with('['))
     fail<InputError>("found a JSON array{}, as `jq -c '.[]'` writes them", kForm);
-  Value object = ValueBuilder::parse(line, kForm);
+  // Python's `json.dumps` writes NaN for a missing number.
+  const bool has_nan = line.find("\": NaN") != std::string_view::npos;
+  Value object = ValueBuilder::parse(line, has_nan ? "; JSON has no NaN, so write null in its place" : kForm);
   if (!object.is_dict()) fail<InputError>("found {}{}", object.description(), kForm);
   return object;
 }

@@ -82,7 +82,8 @@ class File {
 
   /// Counts bytes against the limit on expansion.
   void spend(uint64_t bytes) {
-    if ((spent_ += bytes) > limit_) reject_size();
+    spent_ += bytes;
+    if (spent_ > limit_) reject_size();
   }
 
  private:

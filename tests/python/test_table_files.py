@@ -184,6 +184,7 @@ def test_other_files_are_told_what_to_do(ramet):
         ("t.ods", zipped("mimetype"), "LibreOffice"),
         ("t.numbers", zipped("Index/Document.iwa"), "Export To > CSV"),
         ("renamed.csv", zipped("xl/workbook.xml"), "spreadsheet"),
+        ("t.jsonl", json.dumps({"x": float("nan")}).encode(), "write null"),
         ("t.gz", gzip.compress(text)[:-3], "cut off"),
         ("t.gz", gzip.compress(text) + text, "goes on after"),
         ("t.gz", gzip.compress(gzip.compress(text)), "unpack it first"),

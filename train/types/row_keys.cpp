@@ -34,6 +34,7 @@ void RowKeys::add(const io::Table& part) {
       columns_ = data::Cells(part, {}).find(names_);
     }
     std::vector<std::string> found;
+    found.reserve(columns_.size());
     for (const size_t column : columns_) found.push_back(part.columns()[column]);
     kept_ = std::make_shared<io::Table>(part.source(), found);
   }
