@@ -286,7 +286,8 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
     if (feature.is_text() && texts.back().has_no_words())
       warnings.push_back(fmt::format("{} has no word that training had", cells.place(column)));
     if (feature.date && lacks_times(dates.read(column, &*feature.date), *feature.date))
-      warnings.push_back(fmt::format("{} has no time of day but midnight, unlike in training", cells.place(column)));
+      warnings.push_back(
+          fmt::format("{} has no time of day but midnight, unlike in training", cells.place(column)));
     for (int64_t row = 0; row < table.size(); ++row) values[row * width + at] = encoded.values[row];
     ++at;
     if (feature.missing_indicator) {

@@ -102,7 +102,8 @@ class Fitter {
   std::vector<ColumnEncoding> fit_column(size_t column) {
     if (contains(dates_, column)) return fit_dates(column);
     if (contains(texts_, column)) return {fit_words(table_, column, train_rows_, options_.word_buckets)};
-    if (contains(categorical_, column) || !cells_.census(column).is_numeric()) return {fit_categories(column)};
+    if (contains(categorical_, column) || !cells_.census(column).is_numeric())
+      return {fit_categories(column)};
     ColumnEncoding feature = fit_numeric_feature(column, cells_.numbers(column));
     feature.decimal = cells_.decimal_mark(column);
     return {feature};
@@ -205,7 +206,9 @@ class Fitter {
                                kMostCategories));
     }
     if (looks_like_identifiers(distinct, std::ssize(train_rows_) - missing)) {
-      warn(column, "has another text in most rows, as names, ids and dates do; consider data.ignore, data.dates or data.text");
+      warn(column,
+           "has another text in most rows, as names, ids and dates do; consider data.ignore, data.dates or "
+           "data.text");
     }
     warn_of_lookalikes(column, counts);
     return {.name = table_.columns()[column],

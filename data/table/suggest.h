@@ -5,8 +5,8 @@
 namespace ramet::data {
 
 /// Options for a table that nobody has described yet: the target unless it is given, the columns that only
-/// identify a row, those of dates and of free text, and those whose cells are categories though they look like numbers or missing. `remarks`
-/// gets a sentence for each such column.
+/// identify a row, those of dates and of free text, and those whose cells are categories though they look
+/// like numbers or missing. `remarks` gets a sentence for each such column.
 TableOptions suggest_options(const io::Table& table, const std::optional<std::string>& target,
                              std::vector<std::string>& remarks);
 

@@ -38,8 +38,9 @@ void check_features(const WarmStart& start, const std::vector<ColumnEncoding>& k
                                   : feature.is_text()    ? "free text"
                                   : feature.is_numeric() ? "a number"
                                                          : "categories";
-    for (const auto& [stated, columns] : {std::pair("categories", &options.categorical),
-                                          std::pair("dates", &options.dates), std::pair("free text", &options.text)}) {
+    for (const auto& [stated, columns] :
+         {std::pair("categories", &options.categorical), std::pair("dates", &options.dates),
+          std::pair("free text", &options.text)}) {
       if (kind == stated || !find_name(*columns, name)) continue;
       fail<InputError>("{}: {} takes the column {} as {}, not as {}{}", table.source().name, start.key,
                        in_quotes(name), kind, stated, start.new_layer_hint("first"));
