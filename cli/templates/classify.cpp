@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <ramet/cli/templates/text_data.h>
 #include <ramet/cli/text.h>
+#include <ramet/train/experiment/head.h>
+#include <ramet/train/hub/model_path.h>
 
 #include <algorithm>
 
@@ -26,6 +28,10 @@ data::TextSurvey find_columns(const TemplateRequest& request) {
 /// Returns what is to be predicted, in words.
 std::string set_metrics(Json& config, const train::Experiment& draft) {
   const size_t classes = draft.preprocessing().classes().size();
+  if (classes == 0 && draft.outputs().front().kind != train::Output::Kind::Values) {
+    config.set("metrics", Json::Array{"accuracy"});
+    return "the probability of a 1";
+  }
   if (classes == 0) {
     config.set("metrics", Json::Array{"mae", "rmse", "r2"});
     return "a number";
@@ -34,6 +40,17 @@ std::string set_metrics(Json& config, const train::Experiment& draft) {
   config.set("metrics", Json::Array{"accuracy", "macro_f1"});
   if (config["data"].has("validation")) config.set("monitor", "macro_f1");
   return fmt::format("{} of {} classes", draft.data_info().target_shape.empty() ? "one" : "any", classes);
+}
+
+/// Whether the folder's head has one logit, as a reranker's has, and the data says 0 or 1.
+bool tunes_lone_logit(const train::Experiment& draft) {
+  if (draft.preprocessing().classes() != std::vector<std::string>{"0", "1"} ||
+      !draft.data_info().target_shape.empty())
+    return false;
+  const Json& config = draft.config();
+  const auto labels = train::labels_of_folder(
+      config["model"], train::hub::folder_of(config["init"]["weights"], train::hub::Need::Settings));
+  return labels && labels->size == 1 && labels->kind != train::Output::Kind::Values;
 }
 
 }  // namespace
@@ -46,6 +63,11 @@ Json classify_template(const TemplateRequest& request) {
   // Where a text may have any labels, an empty cell says that it has none.
   if (draft->preprocessing().values.has("multi_label") && config["data"].has("skip_unlabeled")) {
     config["data"].erase("skip_unlabeled");
+    draft.emplace(resolve_template(config, request.assignments));
+  }
+  if (!resolved.has("loss") && resolved["init"]["skip"].strings().empty() &&
+      !resolved["data"].has("multi_label") && tunes_lone_logit(*draft)) {
+    config.set("loss", Json::Object{{"type", "bce_with_logits"}});
     draft.emplace(resolve_template(config, request.assignments));
   }
   std::ranges::for_each(draft->warnings(), warn);

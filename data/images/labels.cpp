@@ -99,7 +99,7 @@ class Matcher {
     separator_ = *encoding.separator;
     if (!encoding.multi_label) encoding.multi_label = !separator_.empty() || often_has_not_one_label();
     multi_label_ = *encoding.multi_label;
-    if (multi_label_ && !is_stated && table_.target().size() == 1) {
+    if (multi_label_ && !is_stated && table_.target().size() == 1 && !table_.lists_several_names()) {
       warnings_.push_back(fmt::format(
           "{}: took {} for several labels of one image; data.multi_label says whether that is meant", name_,
           separator_.empty() ? "rows with the same file"

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/data/chat/json_lines.h>
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/label_columns.h>
@@ -47,17 +48,47 @@ bool holds_in_all_rows(const io::Table& table, size_t column, const Holds& holds
 /// As Python and JSON write one.
 bool is_list(std::string_view cell) { return cell.starts_with('[') && cell.ends_with(']'); }
 
+/// `text` is what stands between the quotes. Python escapes the usual characters as JSON does, and also '.
+std::string unescaped(std::string_view text) {
+  if (text.find('\\') == std::string_view::npos) return std::string(text);
+  std::string json = "\"";
+  for (size_t i = 0; i < text.size(); ++i) {
+    const bool is_escaped = text[i] == '\\' && i + 1 < text.size();
+    if (is_escaped) ++i;
+    if (text[i] == '"' || (is_escaped && text[i] != '\'')) json += '\\';
+    json += text[i];
+  }
+  try {
+    return std::string(parse_json(json + '"').string());
+  } catch (const InputError&) {
+    return std::string(text);
+  }
+}
+
+/// The names of a list such as ["a", "b"] or NumPy's ['a' 'b'], whose quotes leave no doubt where each ends.
+std::optional<std::vector<std::string>> quoted_names(std::string_view cell) {
+  if (!is_list(cell)) return std::nullopt;
+  std::vector<std::string> names;
+  for (size_t start = 1; (start = cell.find_first_not_of(",;| \t\n", start)) < cell.size() - 1;) {
+    const char quote = cell[start];
+    if (quote != '"' && quote != '\'') return std::nullopt;
+    size_t end = ++start;
+    while (end < cell.size() && cell[end] != quote) end += cell[end] == '\\' ? 2 : 1;
+    if (end >= cell.size()) return std::nullopt;
+    const std::string name = unescaped(cell.substr(start, end - start));
+    if (!io::trim(name).empty()) names.push_back(category_name(io::trim(name)));
+    start = end + 1;
+  }
+  return names;
+}
+
 std::vector<std::string> split(std::string_view cell, std::string_view separator) {
+  if (std::optional<std::vector<std::string>> names = quoted_names(cell)) return *std::move(names);
   const bool in_brackets = is_list(cell);
   if (in_brackets) cell = cell.substr(1, cell.size() - 2);
   std::vector<std::string> labels;
   while (!cell.empty()) {
-    // A label in quotes may hold the separator.
-    const size_t first = cell.find_first_not_of(' ');
-    const bool is_quoted =
-        in_brackets && first == cell.find_first_of("'\"") && first != std::string_view::npos;
-    const size_t closing = is_quoted ? cell.find(cell[first], first + 1) : 0;
-    const size_t end = separator.empty() ? cell.size() : std::min(cell.find(separator, closing), cell.size());
+    const size_t end = separator.empty() ? cell.size() : std::min(cell.find(separator), cell.size());
     std::string_view label = io::trim(cell.substr(0, end));
     if (in_brackets && label.size() > 1 && label.find_first_of("'\"") == 0 && label.ends_with(label[0]))
       label = label.substr(1, label.size() - 2);
@@ -202,8 +233,16 @@ void LabelColumns::take_words_as_labels(const std::vector<std::string>& classes)
   });
 }
 
+bool LabelColumns::lists_several_names() const {
+  return target_.size() == 1 && !holds_in_all_rows(table_, target_.front(), [](std::string_view cell) {
+           const std::optional<std::vector<std::string>> names = quoted_names(cell);
+           return !names || names->size() < 2;
+         });
+}
+
 std::string LabelColumns::likely_separator(bool expects_several) const {
   if (target_.size() > 1) return {};
+  if (lists_several_names()) return ",";
   std::unordered_set<std::string_view> cells;
   for (int64_t row = 0; row < size(); ++row) cells.insert(table_.cell(row, target_.front()));
   const bool has_lists = std::ranges::any_of(cells, is_list);

@@ -50,6 +50,8 @@ class LabelColumns {
 
   /// Makes labels of words such as "None" that are among `classes` or, if there are none yet, seem to be.
   void take_words_as_labels(const std::vector<std::string>& classes);
+  /// Whether a cell is such as ["a", "b"], which can only mean several labels.
+  bool lists_several_names() const;
   /// What seems to stand between several labels in a cell; empty if nothing does.
   std::string likely_separator(bool expects_several) const;
   /// Nothing if the cell is missing.

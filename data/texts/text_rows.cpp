@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace ramet::data {
 namespace {
@@ -23,6 +24,27 @@ T read_at(const char* bytes) {
   return value;
 }
 
+/// Files with tabs or bars are often written without regard to quotes. Then a quote that starts one text and
+/// another that ends a later one make one cell of all between them, and each line still has a row's cells.
+bool seems_several_rows(const io::Table& table, int64_t row) {
+  const char separator = table.source().separator;
+  const size_t width = table.columns().size();
+  // Prose has too many commas and semicolons for their count to say anything.
+  if (width == 1 || (separator != '\t' && separator != '|')) return false;
+  size_t cells = 0;
+  bool has_break = false;
+  for (size_t column = 0; column < width; ++column) {
+    ++cells;
+    for (const char letter : table.cell(row, column)) {
+      if (letter == separator) ++cells;
+      if (letter != '\n') continue;
+      if (std::exchange(cells, 1) != width) return false;
+      has_break = true;
+    }
+  }
+  return has_break && cells == width;
+}
+
 class Reader {
  public:
   Reader(const std::string& name, const TextRowOptions& options) : name_(name), options_(options) {}
@@ -35,6 +57,7 @@ class Reader {
       std::vector<std::vector<FramedText>> framed(std::min(kRowsAtOnce, part.size() - first));
       workers_.for_each(std::ssize(framed), [&](int64_t i) { framed[i] = frame_row(part, first + i); });
       for (int64_t row = first; const std::vector<FramedText>& sequences : framed) {
+        if (seems_several_rows(part, row)) joined_.add(part.line(row));
         if (!is_left_out(part, row, sequences)) store(part, row, sequences, append);
         ++row;
       }
@@ -145,6 +168,12 @@ class Reader {
     const auto rows = [](const RowTally& tally) {
       return fmt::format("{} row{}", fmt::group_digits(tally.count()), tally.count() == 1 ? "" : "s");
     };
+    if (joined_.count() > 0) {
+      warnings.push_back(fmt::format(
+          R"({}: a quote in {} makes one row of several lines that each look like a row; put such a text in )"
+          R"(quotes, with "" for its own, or use JSON Lines)",
+          name_, joined_.lines(source)));
+    }
     if (empty_.count() > 0) {
       warnings.push_back(fmt::format("{}: {} {} with an empty text, in {}", name_,
                                      options_.on_empty == OnEmpty::Keep ? "the model gets" : "left out",
@@ -178,6 +207,7 @@ class Reader {
   std::optional<io::Table> labels_;
   TextRows rows_;
   size_t written_ = 0;
+  RowTally joined_;
   RowTally empty_;
   RowTally cut_;
   RowTally special_;

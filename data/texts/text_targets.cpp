@@ -47,7 +47,11 @@ bool holds_numbers(const LabelColumns& labels, const TextTargetEncoding& encodin
   // Lists of the numbers of classes look like decimals, and decimals with a few words are numbers with slips.
   const bool may_be_lists = census.texts > 0 || !labels.has_fractions();
   if (!census.is_numeric() || (may_be_lists && !find_separator(labels, {}).empty())) return false;
-  return labels.has_fractions() || (census.texts == 0 && !are_classes(present(labels.numbers().values)));
+  if (labels.has_fractions()) return true;
+  if (census.texts > 0) return false;
+  const std::vector<double> values = present(labels.numbers().values);
+  const auto is_answer = [](double value) { return value == 0 || value == 1; };
+  return (options.are_probabilities && std::ranges::all_of(values, is_answer)) || !are_classes(values);
 }
 
 bool often_has_not_one_label(const LabelColumns& labels) {
@@ -76,8 +80,11 @@ class ClassReader {
     std::set<int32_t> numbers;
     for (const std::string& name : *names) numbers.insert(number_of(name, row));
     if (numbers.size() > 1 && encoding_.multi_label != true) {
-      fail<InputError>("{}: the text has several labels; if that may be, train with data.multi_label",
-                       labels_.place(row));
+      fail<InputError>(
+          "{}: the text has several labels, and the model gives one; if that may be, train with "
+          "data.multi_label, or give "
+          "a folder the problem_type multi_label_classification",
+          labels_.place(row));
     }
     if (numbers.size() < names->size() && encoding_.classes == std::vector<std::string>{"0", "1"}) {
       fail<InputError>(
@@ -93,8 +100,10 @@ class ClassReader {
     for (int32_t number = 0; encoding_.takes_numbers && number < std::ssize(encoding_.classes); ++number) {
       if (std::to_string(number) == name) return number;
     }
-    fail<InputError>("{}: the label {} is none of the {} classes of training, such as {}", labels_.place(row),
-                     in_quotes(name), encoding_.classes.size(), in_quotes(encoding_.classes.front()));
+    const size_t count = encoding_.classes.size();
+    fail<InputError>("{}: the label {} is none of the {} classes of training, such as {}{}",
+                     labels_.place(row), in_quotes(name), count, in_quotes(encoding_.classes.front()),
+                     encoding_.takes_numbers ? fmt::format(", nor an id from 0 to {}", count - 1) : "");
   }
 
   const LabelColumns& labels_;
@@ -111,7 +120,8 @@ TextTargetEncoding fit_targets(LabelColumns& labels, TextTargetEncoding encoding
   if (holds_numbers(labels, encoding, options)) {
     const auto [values, unit] = labels.numbers();
     const std::string name = labels.target().front();
-    return {.quantity = options.scales ? fit_quantity(name, unit, present(values)) : Quantity{.name = name}};
+    return {.quantity = options.are_probabilities ? Quantity{.name = name}
+                                                  : fit_quantity(name, unit, present(values))};
   }
   const io::Table& table = labels.table();
   const bool has_one_column = table.columns().size() == 1;
@@ -120,7 +130,7 @@ TextTargetEncoding fit_targets(LabelColumns& labels, TextTargetEncoding encoding
   const std::string& separator = *encoding.separator;
   if (!encoding.multi_label)
     encoding.multi_label = has_one_column ? !separator.empty() : often_has_not_one_label(labels);
-  if (!is_stated && !separator.empty()) {
+  if (!is_stated && !separator.empty() && !labels.lists_several_names()) {
     warnings.push_back(
         fmt::format("{}: took cells with {} in them for several labels of one text; data.multi_label says "
                     "whether that is meant",

@@ -19,8 +19,8 @@ struct TextTargetEncoding {
 
 struct TextTargetOptions {
   Meaning meaning = Meaning::Auto;
-  /// Whether numbers are standardised.
-  bool scales = true;
+  /// Whether the loss takes numbers as probabilities. Then none is standardised, and 0 and 1 are no classes.
+  bool are_probabilities = false;
   bool skip_unlabeled = false;
 };
 

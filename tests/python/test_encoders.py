@@ -134,7 +134,9 @@ def test_the_head_and_the_loss_follow_from_the_data(ramet, tmp_path, targets, tr
     assert (model.config.problem_type, list(model.config.id2label.values())) == (problem_type, names)
     theirs = model(**tokens(tmp_path / "out"), labels=torch.tensor(truth).float())
     (scores,) = metrics(tmp_path / "run", "validation")
-    assert scores["loss"] == pytest.approx(theirs.loss.item(), rel=1e-4)
+    # The run's loss is that of the standardised number, and the export gives the number itself.
+    scale = torch.tensor(truth).var(correction=0).item() if problem_type == "regression" else 1
+    assert scores["loss"] * scale == pytest.approx(theirs.loss.item(), rel=1e-4)
     assert score in scores
 
 

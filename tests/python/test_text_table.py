@@ -86,6 +86,9 @@ FIVE = ["very bad", "bad", "neutral", "good", "very good"]
         ([*range(30)] * 2, [*map(str, range(30))], [[i] for i in range(30)] * 2),
         (["a;b", "a", "c;b", ""], ["a", "b", "c"], [[1, 1, 0], [1, 0, 0], [0, 1, 1], [0, 0, 0]]),
         ([["a", "b, c"], [], ["b, c"]], ["a", "b, c"], [[1, 1], [0, 0], [0, 1]]),
+        ([["a;b", "c|d"], ["c|d"]], ["a;b", "c|d"], [[1, 1], [0, 1]]),
+        ([["5\" d'or", "a\\b"], ["a\\b"]], ["5\" d'or", "a\\b"], [[1, 1], [0, 1]]),
+        (['["caf\\u00e9"]', "['a b' 'café']"], ["a b", "café"], [[0, 1], [1, 1]]),
         ([0.5, 3, -2.25], None, [[0.5], [3], [-2.25]]),
         ([120, 7, 3000], None, [[120], [7], [3000]]),
     ],
@@ -128,6 +131,19 @@ def test_bad_rows_are_named(ramet, tmp_path, name, content, fragment):
     (tmp_path / name).write_text(content)
     write_config(tmp_path, name)
     assert_mentions(ramet("check", "net.json", status=2).stderr, fragment)
+
+
+def test_a_file_without_a_header_keeps_its_separator_beside_decimal_commas(ramet, tmp_path, tokenizer):
+    (tmp_path / "texts.csv").write_text("good tea;2,5\nbad tea;0,5\n")
+    write_config(tmp_path, text="column_1", target="column_2", header=False)
+    found = [(sample["ids"], sample["targets"]) for sample in samples(ramet)]
+    assert found == [(tokenizer.encode("good tea").ids, [1]), (tokenizer.encode("bad tea").ids, [-1])]
+
+
+def test_stray_quotes_that_join_rows_get_a_warning(ramet, tmp_path):
+    (tmp_path / "a.tsv").write_text('text\tlabel\n"two\nlines"\ta\n"good\ta\nbad\tb\nfine 5"\tb\n')
+    write_config(tmp_path, "a.tsv")
+    assert_mentions(ramet("check", "net.json").stderr, "a quote in line 4 makes one row of several lines")
 
 
 def test_cut_texts_and_special_tokens_are_counted(ramet, tmp_path, tokenizer):

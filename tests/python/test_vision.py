@@ -237,7 +237,7 @@ def test_another_size_shows_the_same_part_and_reaches_the_export(ramet, tmp_path
 HEADS = {
     "another order and case": (PETS, ["bird", "cat", "dog"], ["dog", "cat", "bird"], None),
     "some of its labels": (PETS, ["bird", "dog"], ["dog", "Cat", "bird"], "2 of the 3 labels"),
-    "numbers": (PETS, ["0", "1", "2"], ["0", "1", "2"], None),
+    "numbers": (PETS, ["0", "1", "2"], ["0", "1", "2"], 'its ids: 0 is "dog"'),
     "no names": (None, ["b", "a"], ["a", "b"], "does not name its 2 labels"),
     "as many others": (PETS, ["bird", "cow", "dog"], None, "afresh: classifier.weight, classifier.bias"),
     "one more": (PETS, ["bird", "cat", "cow", "dog"], None, "afresh: classifier.weight, classifier.bias"),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import Counter
 from pathlib import Path
 
 import torch
@@ -23,9 +24,17 @@ WORDS = ["good", "fine", "bad", "poor", "the", "tea", "was", "cake", "is", "very
 
 
 def word_piece(lowercase: bool = True, **options) -> BertWordPieceTokenizer:
-    tokenizer = BertWordPieceTokenizer(lowercase=lowercase, **options)
-    tokenizer.train_from_iterator([PROSE, *ODD_TEXTS[:3] * 2, *WORDS * 9], 900, show_progress=False)
-    return BertWordPieceTokenizer(tokenizer.get_vocab(), lowercase=lowercase, **options)
+    """The library's trainer breaks ties by chance, so the pieces are counted here."""
+    blank = BertWordPieceTokenizer(lowercase=lowercase, **options)
+    text = blank.normalizer.normalize_str(" ".join([PROSE, *ODD_TEXTS[:3]]))
+    words = [word for word, _ in blank.pre_tokenizer.pre_tokenize_str(text)]
+    letters = [mark + letter for letter in sorted(set("".join(words))) for mark in ("", "##")]
+    pieces = Counter(
+        piece for word in words for piece in (word, word[:3], "##" + word[-2:], "##" + word[-3:])
+    )
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *WORDS, *dict(pieces.most_common(600))]
+    vocab = {token: i for i, token in enumerate(dict.fromkeys(tokens))}
+    return BertWordPieceTokenizer(vocab, lowercase=lowercase, **options)
 
 
 def save_bert(folder: Path, kind=transformers.BertModel, **settings):

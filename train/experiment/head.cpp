@@ -12,6 +12,7 @@
 #include <ramet/train/run/folder_kind.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 namespace ramet::train {
@@ -69,6 +70,30 @@ std::optional<Names> placed_among(Names known, const Names& classes) {
   return known;
 }
 
+void warn_of_ids(const Labels& labels, std::vector<std::string>& warnings) {
+  Names meanings;
+  for (const std::string& name : labels.names)
+    meanings.push_back(fmt::format("{} is {}", meanings.size(), Json(name).dump()));
+  warnings.push_back(
+      fmt::format("the head of init.weights stays, and the data's classes are taken for its ids: {}; "
+                  "init.skip can leave it out",
+                  first_few(meanings, ", ")));
+}
+
+/// A head that does not name the `target` was most likely trained on numbers near 1, and a usual rate would
+/// never take it far from those.
+void warn_of_scale(const Labels& labels, const Json& target, std::vector<std::string>& warnings) {
+  constexpr double kFar = 10;
+  const double mean = target["mean"].number();
+  const double spread = target["std"].number();
+  const bool names_it = target.has("name") && labels.names == Names{target["name"].string()};
+  if (names_it || std::hypot(mean, spread) <= kFar) return;
+  warnings.push_back(
+      fmt::format("the head of init.weights stays, so the target (mean {:.3g}, std {:.3g}) is not "
+                  "standardised; if that head gives another scale, name it in init.skip",
+                  mean, spread));
+}
+
 /// What the run calls the outputs of a head with these `labels`, or nothing if they do not fit its data.
 std::optional<Names> names_under_head(const Labels& labels, const Names& classes, int64_t outputs, Kind kind,
                                       std::vector<std::string>& warnings) {
@@ -76,7 +101,7 @@ std::optional<Names> names_under_head(const Labels& labels, const Names& classes
   const bool is_as_large = labels.size == outputs;
   if (classes.empty()) {
     if (!is_as_large) return std::nullopt;
-    return labels.have_meaning() && kind != Kind::Values ? labels.names : Names();
+    return labels.have_meaning() && kind != Kind::Values && outputs > 1 ? labels.names : Names();
   }
   if (is_as_large && classes == labels.names) return classes;
   if (std::optional<Names> names = placed_among(labels.names, classes);
@@ -92,7 +117,10 @@ std::optional<Names> names_under_head(const Labels& labels, const Names& classes
   if (!is_as_large) return std::nullopt;
   Names numbers(classes.size());
   for (size_t id = 0; id < numbers.size(); ++id) numbers[id] = std::to_string(id);
-  if (std::optional<Names> names = placed_among(numbers, classes)) return names;
+  if (std::optional<Names> names = placed_among(numbers, classes)) {
+    if (labels.have_meaning()) warn_of_ids(labels, warnings);
+    return names;
+  }
   if (labels.have_meaning()) return std::nullopt;
   warnings.push_back(
       fmt::format("the head of init.weights does not name its {} labels, and is taken to have "
@@ -153,6 +181,7 @@ std::optional<Preprocessing> settle_head(Json& config, const fs::path& folder, c
     // The head gives the target in its own unit, so a scale that was fitted to the data would not suit it.
     if (const Json* target = fitted.values.find("target");
         names && target != nullptr && target->has("mean")) {
+      warn_of_scale(*labels, *target, warnings);
       Preprocessing unscaled = fitted;
       unscaled.values["target"].set("mean", 0.0);
       unscaled.values["target"].set("std", 1.0);

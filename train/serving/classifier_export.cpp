@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/train/architectures/classifier.h>
@@ -43,16 +44,6 @@ bool prepares_images_as(const Json& section, const Files& files, const Transform
   }
 }
 
-void warn_of_changed_texts(const Json& section) {
-  for (const char* key : {"prompt", "lowercase"}) {
-    if (section.has(key) && section[key] != false)
-      warn_once(
-          key,
-          fmt::format("Transformers has no place for the run's data.{}, so apply that to each text yourself",
-                      key));
-  }
-}
-
 /// The folder is that of the encoder alone, with the files of sentence-transformers.
 void describe_embeddings(const Experiment& experiment, const TransformersForm& form, Json& config,
                          Files& files, NamedTensors& weights) {
@@ -63,6 +54,14 @@ void describe_embeddings(const Experiment& experiment, const TransformersForm& f
 }
 
 }  // namespace
+
+void warn_of_changed_texts(const Json& section, std::string_view reader) {
+  for (const char* key : {"prompt", "lowercase"}) {
+    if (section.has(key) && section[key] != false && section[key] != "")
+      warn_once(key, fmt::format("{} has no place for the run's data.{}, so apply that to each text yourself",
+                                 reader, key));
+  }
+}
 
 void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights) {
   if (output.mean == 0 && output.std == 1) return;
@@ -106,7 +105,7 @@ void describe_classifier(const Checkpoint& checkpoint, const TransformersForm& f
   if (encodes_texts(form)) {
     // With these, sentence-transformers would pass over the head.
     erase_sentence_modules(files);
-    warn_of_changed_texts(experiment.config()["data"]);
+    warn_of_changed_texts(experiment.config()["data"], "Transformers");
   }
   const Output& output = experiment.outputs().front();
   write_labels(labels_of(output, checkpoint.preprocessing), config);

@@ -8,6 +8,9 @@
 
 namespace ramet::train::hugging_face {
 
+/// For an export that leaves it to its user to put the prompt before a text, or to lower its case.
+void warn_of_changed_texts(const Json& section, std::string_view reader);
+
 /// Transformers has no place for the scale of a target, so the linear `layer` that gives `output` takes it
 /// on.
 void restore_unit(const Output& output, const std::string& layer, NamedTensors& weights);

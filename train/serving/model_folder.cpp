@@ -20,6 +20,7 @@
 #include <ramet/train/types/image_targets.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace ramet::train::hugging_face {
 namespace {
@@ -115,7 +116,15 @@ data::TextTargetEncoding targets_of_head(const Checkpoint& checkpoint) {
   std::vector<std::string> names = checkpoint.preprocessing.classes();
   for (int64_t id = std::ssize(names); id < (shape.empty() ? classes : shape.front()); ++id)
     names.push_back(fmt::format("LABEL_{}", id));
-  return {.classes = names, .multi_label = !shape.empty(), .takes_numbers = true};
+  // Under the names 1, 2 and 3, a file of ids would be read partly as names and partly as ids.
+  const auto is_id_of_another = [&](const std::string& name) {
+    size_t id = names.size();
+    std::from_chars(name.data(), name.data() + name.size(), id);
+    return id < names.size() && std::to_string(id) == name && names[id] != name;
+  };
+  return {.classes = names,
+          .multi_label = !shape.empty(),
+          .takes_numbers = std::ranges::none_of(names, is_id_of_another)};
 }
 
 /// Whether an adapter has trained a head, as opposed to a sentence model.
@@ -138,6 +147,9 @@ Checkpoint as_text_encoder(const std::filesystem::path& source, Json stated, con
   if (checkpoint.config["data"].has("target")) {
     take_labels(source, checkpoint);
     targets = targets_of_head(checkpoint);
+    // These are the scores of a run from `init classify`, which the folder's are to be compared with.
+    checkpoint.config.set("metrics", targets->quantity ? Json::Array{"mae", "rmse", "r2"}
+                                                       : Json::Array{"accuracy", "macro_f1"});
   } else {
     checkpoint.config["model"].set("num_labels", 0);
     if (!is_sentence_model(folder) && !checkpoint.config["model"].has("pooling")) {

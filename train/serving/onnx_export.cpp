@@ -1,11 +1,14 @@
 #include <ramet/core/check.h>
+#include <ramet/core/ops/elementwise.h>
 #include <ramet/onnx/surround.h>
 #include <ramet/train/experiment/sample_layout.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/export_metadata.h>
+#include <ramet/train/serving/classifier_export.h>
 #include <ramet/train/serving/onnx_export.h>
 #include <ramet/train/serving/raw_inputs.h>
 #include <ramet/train/tasks/encoded_texts.h>
+#include <ramet/train/types/stored_quantity.h>
 #include <ramet/train/types/table_features.h>
 
 #include <algorithm>
@@ -119,6 +122,16 @@ OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file
   if (!experiment.task().uses_loss())
     options.metadata["outputs"] = describe_outputs(experiment.outputs()).dump();
 
+  hugging_face::warn_of_changed_texts(experiment.config()["data"], "the graph");
+  // The logits of an encoder are those of its `hf` export, so a number is in its own unit.
+  const std::optional<data::Quantity> quantity =
+      is_text_encoder(trained.model()) ? stored_quantity(trained.preprocessing().values) : std::nullopt;
+  if (quantity) {
+    Preprocessing unscaled = trained.preprocessing();
+    store_quantity({.name = quantity->name, .unit = quantity->unit}, unscaled.values);
+    options.metadata = export_metadata(experiment.config()["data"], unscaled);
+  }
+
   const std::vector<data::Field> fields = is_text_encoder(trained.model())
                                               ? fields_of_one_text(trained.model(), experiment.inputs())
                                               : experiment.inputs();
@@ -133,7 +146,9 @@ OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file
   const auto forward = [&](nn::Module& copy, const std::vector<Tensor>& tensors) {
     NamedTensors named;
     for (const data::Field& field : fields) named.push_back({field.name, tensors[named.size()]});
-    return experiment.task().predict(copy, data::Batch(std::move(named)));
+    std::vector<Tensor> outputs = experiment.task().predict(copy, data::Batch(std::move(named)));
+    if (quantity) outputs.front() = outputs.front() * quantity->std + quantity->mean;
+    return outputs;
   };
 
   // Plain data does not say which dimension is open, so the model decides.

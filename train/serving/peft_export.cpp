@@ -181,6 +181,7 @@ PeftAdapter as_peft_adapter(const Checkpoint& checkpoint) {
   } else if (form->head) {
     restore_unit(experiment.outputs().front(), std::string(kAdapterPrefix) + form->head->last_layer, tensors);
     describe_labels(experiment, files);
+    warn_of_changed_texts(config["data"], "PEFT");
   }
   if (!form->image_processor.empty()) {
     const Files& source = checkpoint.preprocessing.source_files;

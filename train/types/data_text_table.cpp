@@ -33,6 +33,8 @@ constexpr const char* kNumberedKey = "takes_class_numbers";
 
 bool is_set(const Json& object, const char* key) { return object.has(key) && object[key].boolean(); }
 
+bool is_from_command_line(const Json& value) { return value.origin().precedence > 0; }
+
 /// Null if tokenizer_config.json does not have it.
 Json tokenizer_setting(const Preprocessing& fitted, const char* key) {
   const Json* settings = fitted.values.find(hugging_face::kTokenizerConfigKey);
@@ -67,15 +69,20 @@ data::TextRowOptions row_options(const Json& section, const Preprocessing& fitte
   options.apart = options.target.empty() && options.texts.size() > 1;
   if (!options.apart && options.texts.size() > 2)
     section["text"].reject("a model that classifies takes one text or a pair");
+  // Whoever gives --text a name has a file with a header, even if the run's own had none.
+  if (options.form.header == false && !is_from_command_line(section["header"]) &&
+      is_from_command_line(section["text"]) && !options.texts.front().starts_with("column_"))
+    options.form.header.reset();
+  if (options.form.header == false) return options;
   options.form.known_column = options.texts.front();
-  options.form.expected = {.has_header = options.form.header.value_or(true), .columns = options.texts};
+  options.form.expected = {.columns = options.texts};
   std::ranges::copy(options.target, std::back_inserter(options.form.expected->columns));
   return options;
 }
 
 data::TextTargetOptions target_options(const Json& section, const DataContext& context) {
   return {.meaning = context.targets,
-          .scales = !context.probability_targets,
+          .are_probabilities = context.probability_targets,
           .skip_unlabeled = section["skip_unlabeled"].boolean()};
 }
 
@@ -210,18 +217,32 @@ bool has_column(const io::Table& table, const std::string& name) {
   return std::ranges::count(table.columns(), io::loose_key(name), io::loose_key) > 0;
 }
 
-/// The one column of a file to predict from, for a run whose texts were in the columns `own`.
-Names column_to_predict(const io::Table& table, const Names& own) {
+/// The one column of a file to predict from, for a run whose texts were in the columns `own`. One that was
+/// asked for has no substitute.
+Names column_to_predict(const io::Table& table, const Names& own, bool is_asked_for) {
   Names found;
   std::ranges::copy_if(own, std::back_inserter(found),
                        [&](const std::string& name) { return has_column(table, name); });
   if (own.size() == 1 && found.size() == 1) return found;
-  if (has_column(table, kUsualColumn)) return {kUsualColumn};
+  if (!is_asked_for && has_column(table, kUsualColumn)) return {kUsualColumn};
   if (found.size() == 1) return found;
   Names columns = table.columns();
   std::ranges::transform(columns, columns.begin(), data::in_quotes);
   fail<InputError>("{}: there is no column {}; --text can name one of {}", table.source().name,
                    data::in_quotes(own.size() == 1 ? own.front() : kUsualColumn), first_few(columns, ", "));
+}
+
+/// No label stands out in a file to predict from, so a header would pass for a text and shift all rows.
+void warn_of_header(const io::Table& table, const Names& texts, Names& warnings) {
+  constexpr size_t kLongestName = 24;
+  const std::string_view first = table.cell(0, data::Cells(table, {}).find(texts).front());
+  if (table.source().has_header || first.empty() || first.size() > kLongestName ||
+      std::ranges::count(first, ' ') > 1)
+    return;
+  warnings.push_back(
+      fmt::format("{}: took {} in line {} for a text, since the run's data had no header; if it "
+                  "is the column's name, give that as --text",
+                  table.source().name, data::in_quotes(first), table.line(0)));
 }
 
 PredictionInputs open_text_inputs(const Json& section, const DataContext& context,
@@ -234,17 +255,21 @@ PredictionInputs open_text_inputs(const Json& section, const DataContext& contex
   options.form.keep_empty_rows = true;
   options.on_empty = OnEmpty::Keep;
   options.target.clear();
-  if (is_single) {
-    options.choose_texts = [own = options.texts](const io::Table& table) {
-      return column_to_predict(table, own);
-    };
-    options.texts.emplace_back(kUsualColumn);
-    options.apart = false;
-  }
-  options.form.expected.value().columns = options.texts;
+  const bool is_asked_for = is_from_command_line(section["text"]);
+  if (is_asked_for && options.apart)
+    section["text"].reject("a model of embeddings takes one text at a time, so name one column");
+  const bool may_overlook_header = options.form.header == false && !is_from_command_line(section["header"]);
+  PredictionInputs inputs{.key_name = "row"};
+  options.choose_texts = [&, own = options.texts](const io::Table& table) {
+    const Names texts = is_single ? column_to_predict(table, own, is_asked_for) : own;
+    if (may_overlook_header) warn_of_header(table, texts, inputs.warnings);
+    return texts;
+  };
+  if (is_single && !is_asked_for) options.texts.emplace_back(kUsualColumn);
+  options.apart = false;
+  if (options.form.expected) options.form.expected->columns = options.texts;
   RowKeys keys(section);
   options.on_part = [&](const io::Table& part) { keys.add(part); };
-  PredictionInputs inputs{.key_name = "row"};
   data::TextRows rows =
       data::read_text_rows(io::InputFile(path).bytes(), path.string(), options, inputs.warnings);
   const data::TextBatchOptions batches = batch_options(fitted, rows.longest, context.dtype);
