@@ -38,6 +38,7 @@ ramet_add_layer(
           sweep/summary.cpp
           templates.cpp
           templates/image_data.cpp
+          templates/table_recipe.cpp
           templates/chat.cpp
           templates/classify.cpp
           templates/embed.cpp

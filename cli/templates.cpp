@@ -1,5 +1,6 @@
 #include <ramet/cli/templates.h>
 #include <ramet/cli/templates/image_data.h>
+#include <ramet/cli/templates/table_recipe.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
 #include <ramet/data/images/suggest.h>
@@ -39,13 +40,6 @@ Json classifier_config(const Json::Array& layers, const Json& data, int64_t samp
                       {"optimizer", Json::Object{{"type", "adamw"}, {"lr", 0.002}}},
                       {"schedule", Json::Object{{"type", "cosine"}}},
                       {"train", Json::Object{{"batch_size", batch_size}, {"epochs", epochs}}}};
-}
-
-Json table_config(const Json& data, int64_t rows, int64_t outputs) {
-  const Json::Array layers{
-      layer("linear", {{"out_features", 128}}), layer("relu"), layer("dropout", {{"p", 0.1}}),
-      layer("linear", {{"out_features", 64}}),  layer("relu"), layer("linear", {{"out_features", outputs}})};
-  return classifier_config(layers, data, rows, /*steps=*/3000, /*most_epochs=*/60);
 }
 
 /// Halves the image up to four times, and doubles the channels each time.
@@ -115,7 +109,7 @@ std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
   });
   if (chosen.empty()) return {};
   const Json data = Json::Object{{"type", "csv"}, {"train", request.data.value().string()}, {"target", "y"}};
-  const Json section = resolve_template(table_config(data, 1, 1), chosen)["data"];
+  const Json section = resolve_template(table_config(data, 1), chosen)["data"];
   return section.has("date_format") ? section["date_format"].strings() : std::vector<std::string>();
 }
 
@@ -123,7 +117,7 @@ std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
 
 Json table_template(const TemplateRequest& request) {
   const DataPath& file = request.data;
-  if (!file) return table_config(synthetic_classes({16}, 3), 256, 3);
+  if (!file) return table_config(synthetic_classes({16}, 3), 256);
   io::Table table =
       data::read_table(*file, {.header = request.has_header ? std::optional(true) : std::nullopt,
                                .known_column = request.target.value_or(""),
@@ -150,9 +144,9 @@ Json table_template(const TemplateRequest& request) {
   std::vector<std::string> for_training_to_say;
   const data::TableEncoding columns = data::fit_table(table, rows, options, for_training_to_say);
   const data::ColumnEncoding& fitted = columns.target;
-  const int64_t outputs = fitted.is_numeric() ? 1 : std::ssize(fitted.categories);
-  report(fmt::format("{} rows, with {} to predict.\n", with_commas(table.size()),
-                     fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", outputs)));
+  report(fmt::format(
+      "{} rows, with {} to predict.\n", with_commas(table.size()),
+      fitted.is_numeric() ? "a number" : fmt::format("one of {} classes", fitted.categories.size())));
 
   Json data = Json::Object{{"type", "csv"}, {"train", file->string()}, {"target", options.target}};
   if (!request.encoding.empty()) data.set("encoding", request.encoding);
@@ -163,8 +157,7 @@ Json table_template(const TemplateRequest& request) {
   if (!options.text.empty()) data.set("text", Json::array_of(options.text));
   if (data::needs_missing_indicators(columns, table.size())) data.set("missing_indicators", true);
   if (table.size() < all_rows) data.set("skip_unlabeled", true);
-  if (table.size() > 1) data.set("validation", validation_share(table.size()));
-  return table_config(data, table.size(), outputs);
+  return table_config(data, table.size());
 }
 
 Json image_template(const TemplateRequest& request) {

@@ -16,6 +16,7 @@ ramet_add_layer(data
     images/effects.cpp images/label_table.cpp images/labels.cpp images/layout.cpp images/mask_encoding.cpp
     images/masks.cpp images/mixing.cpp images/pairing.cpp images/sources.cpp
     images/file_column.cpp images/likeliest.cpp images/quantities.cpp
+    table/bins.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     table/json_table.cpp table/table_file.cpp
     images/split_facts.cpp split_kinds.cpp table/split_column.cpp

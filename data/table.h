@@ -34,6 +34,8 @@ struct TableOptions {
   /// Columns of free text. Each gives counts of its words, in at most `word_buckets` inputs.
   std::vector<std::string> text = {};
   int64_t word_buckets = 1024;
+  /// If above 0, each feature of numbers gets the `edges` of at most so many quantile bins.
+  int64_t bins = 0;
 };
 
 /// How the training file wrote a column of dates.
@@ -75,6 +77,8 @@ struct ColumnEncoding {
   /// For a column of free text: the words that count, the commonest first, and the inputs that they share.
   std::vector<std::string> words = {};
   int64_t buckets = 0;
+  /// Of a number's bins, in the scale that the model gets. With them, `mean` holds the median.
+  std::vector<double> edges = {};
 
   bool is_text() const { return buckets > 0; }
   bool is_numeric() const { return categories.empty() && !is_text(); }

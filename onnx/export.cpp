@@ -90,7 +90,8 @@ Tensor stored(const Value& value, std::optional<DType> weight_dtype) {
 }
 
 /// Gives `graph` the nodes and initializers that lead from `inputs` to the trace's outputs.
-Wires add_nodes(const Trace& trace, std::optional<DType> weight_dtype, Graph& graph, const Wires& inputs) {
+Wires add_nodes(const Trace& trace, const NamedTensors& weights, std::optional<DType> weight_dtype,
+                Graph& graph, const Wires& inputs) {
   static const Mappings mappings = all_mappings();
   Formulas formulas;
   Wires wires(trace.values.size());
@@ -101,7 +102,10 @@ Wires add_nodes(const Trace& trace, std::optional<DType> weight_dtype, Graph& gr
   for (size_t i = 0; i < inputs.size(); ++i) define(i, inputs[i]);
   for (size_t i = 0; i < trace.values.size(); ++i) {
     const Value& value = trace.values[i];
-    if (value.constant.defined()) define(i, graph.initializer(value.name, stored(value, weight_dtype)));
+    if (!value.constant.defined()) continue;
+    // A module's other tensors, such as the edges of bins, need their precision.
+    const bool is_weight = std::ranges::count(weights, value.name, &NamedTensor::name) > 0;
+    define(i, graph.initializer(value.name, stored(value, is_weight ? weight_dtype : std::nullopt)));
   }
 
   for (size_t i = 0; i < trace.steps.size(); ++i) {
@@ -138,7 +142,7 @@ io::OnnxModel convert(const nn::Module& module, const detail::OnnxForward& forwa
   Wires ports;
   for (const io::OnnxPort& port : model.inputs) ports.push_back({&graph, port.name, port.dtype});
   const AddModule add_module = [&](const Wires& wires) {
-    return add_nodes(trace, options.weight_dtype, graph, wires);
+    return add_nodes(trace, module.state_dict(), options.weight_dtype, graph, wires);
   };
   graph.finish(surroundings != nullptr ? surroundings->connect(ports, add_module) : add_module(ports), model);
   model.name = module.name();

@@ -309,9 +309,10 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
                                      rows_text(cells, column, encoded.unknown_rows)));
     }
     if (!encoded.far_rows.empty()) {
-      warnings.push_back(fmt::format(
-          "{} is far outside the training data, whose mean is {:g} and deviation {:g}, in {}",
-          cells.place(column), feature.mean, feature.std, rows_text(cells, column, encoded.far_rows)));
+      warnings.push_back(
+          fmt::format("{} is far outside the training data, whose {} is {:g} and deviation {:g}, in {}",
+                      cells.place(column), feature.edges.empty() ? "mean" : "median", feature.mean,
+                      feature.std, rows_text(cells, column, encoded.far_rows)));
     }
   }
   const std::string& file = table.source().name;

@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
+#include <ramet/data/table/bins.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/dates.h>
 #include <ramet/data/table/words.h>
@@ -163,6 +164,7 @@ class Fitter {
 
   ColumnEncoding fit_numeric_feature(size_t column, const Numbers& numbers) {
     ColumnEncoding encoding = fit_numbers(column, numbers);
+    if (options_.bins > 0) fit_bins(encoding, numbers.values, train_rows_, options_.bins);
     const bool partly_missing = encoding.missing > 0 && encoding.missing < std::ssize(train_rows_);
     encoding.missing_indicator = partly_missing && options_.missing_indicators;
     if (partly_missing && encoding.constant && !encoding.missing_indicator) {

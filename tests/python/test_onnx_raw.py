@@ -142,8 +142,9 @@ def mlp(outputs: int) -> dict:
         ("kind", mlp(3), {}, {}),
         ("big", mlp(1), {}, {"loss": {"type": "bce_with_logits"}}),
         ("size", mlp(1), {"missing_indicators": False}, {}),
+        ("kind", {"type": "tabm", "k": 2, "d_block": 16}, {"bins": 12}, {}),
     ],
-    ids=["classes", "one logit", "number"],
+    ids=["classes", "one logit", "number", "tabm"],
 )
 def test_raw_rows_give_what_predict_gives(ramet, tmp_path, target, model, data, sections):
     session = trained_session(ramet, target, model, data, **sections)

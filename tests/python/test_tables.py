@@ -229,11 +229,12 @@ def test_init_fits_a_config_to_the_table(ramet, tmp_path):
     assert_mentions(done.stderr, '"kind"', '"id" is ignored', "without a target", "3 classes")
     (tmp_path / "elsewhere").mkdir()
     (tmp_path / "elsewhere" / "net.json").write_text(done.stdout)
-    assert ramet.json("train", "elsewhere/net.json")["metrics"]["train"]["accuracy"] > 0.9
+    assert ramet.json("train", "elsewhere/net.json", "--set=model.k=2")["metrics"]["train"]["accuracy"] > 0.9
 
     config = ramet.json("init", "table", "--data", "t.csv", "--target", "mass")
     assert config["checkpoint"] == {"use": "best"}
-    assert config["model"]["layers"][-1]["out_features"] == 1
+    assert (config["monitor"], config["data"]["split"]) == ("loss", "stratified")
+    assert config["early_stopping"]["patience"] > 0
 
 
 def test_a_class_too_many_is_shown_by_its_name(ramet, tmp_path):
@@ -251,7 +252,9 @@ def init_and_train(ramet, *arguments) -> tuple[dict, str]:
     """The final metrics, and what `init` and `train` said."""
     done = ramet("init", "table", "--data", "t.csv", *arguments)
     (ramet.folder / "net.json").write_text(done.stdout)
-    trained = ramet("train", "net.json", "--output", "run", "--json")
+    trained = ramet(
+        "train", "net.json", "--output", "run", "--json", "--set=model.k=2", "--set=train.steps=40"
+    )
     return json.loads(trained.stdout)["metrics"], done.stderr + trained.stderr
 
 

@@ -5,6 +5,7 @@
 /// In the order of the schema. Each has a file in this folder that defines `NAME_architecture`.
 #define RAMET_BUILT_IN_ARCHITECTURES(X) \
   X(sequential)                         \
+  X(tabm)                               \
   X(unet)                               \
   X(resnet)                             \
   X(hf_resnet)                          \

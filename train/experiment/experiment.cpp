@@ -19,6 +19,7 @@
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/folder_kind.h>
+#include <ramet/train/types/class_weights.h>
 #include <ramet/train/types/data.h>
 
 #include <algorithm>
@@ -224,6 +225,10 @@ Experiment::Experiment(Json config, Purpose purpose, const Checkpoint* checkpoin
   data_.warnings.insert(data_.warnings.begin(), warnings.begin(), warnings.end());
   settle_held_out(purpose, checkpoint, start);
   check_samples();
+  if (task_->uses_loss()) {
+    settle_class_weights(config_["loss"], {facts_, info_}, limits(), preprocessing().classes(),
+                         trains_ ? data_.train.get() : nullptr);
+  }
   if (trains_) list_monitored_metric(config_);
   scoring_ = choose_scoring(*this, /*with_monitor=*/trains_);
   if (data_.train) steps_per_epoch_ = sampler(*data_.train, /*shuffle=*/false).steps_per_epoch();

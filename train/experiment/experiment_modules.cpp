@@ -1,6 +1,7 @@
 // The modules that an experiment makes, and their initial weights.
 
 #include <ramet/nn/module.h>
+#include <ramet/train/architectures/table_columns.h>
 #include <ramet/train/experiment/adapter.h>
 #include <ramet/train/experiment/experiment.h>
 #include <ramet/train/experiment/freeze.h>
@@ -17,7 +18,8 @@ namespace ramet::train {
 ModulePtr Experiment::build_model(Device device, ModelFacts* facts) const {
   const DeviceGuard placement(device);
   ModelBuilder builder = blame(config_["data"], [&] { return ModelBuilder(inputs_, batch_size(), info_); });
-  ModulePtr model = recipe_.build(builder);
+  const std::optional<Json> of_table = with_table_columns(config_["model"], preprocessing());
+  ModulePtr model = (of_table ? model_types().make(*of_table) : recipe_).build(builder);
   if (facts != nullptr) *facts = builder.facts();
   return model;
 }

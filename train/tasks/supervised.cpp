@@ -1,5 +1,6 @@
 #include <ramet/core/ops.h>
 #include <ramet/data/images/mixing.h>
+#include <ramet/models/ensemble.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/metrics/outputs.h>
 #include <ramet/train/run/scores.h>
@@ -36,6 +37,13 @@ int64_t count_exact_matches(const Output& output, const TaskResult& result, cons
   };
   visit_scored_rows(output, result.outputs.front(), result.head, targets, mark);
   return std::count(right.begin(), right.end(), true);
+}
+
+/// The mean of the members' own sums, for outputs [N, members, ...].
+Tensor sum_of_members(const Loss& loss, const Tensor& members, const Tensor& targets) {
+  Dims sizes = targets.sizes();
+  sizes.insert(1, members.size(1));
+  return loss.sum(members.flatten(0, 1), targets.unsqueeze(1).expand(sizes).flatten(0, 1)) / members.size(1);
 }
 
 }  // namespace
@@ -97,8 +105,15 @@ Tensor Supervised::weight(const TaskParts& parts, const data::Batch& batch) cons
 }
 
 TaskResult Supervised::forward(const TaskParts& parts, const data::Batch& micro_batch) const {
-  const Tensor outputs = output_of(parts.model, micro_batch, parts.options.device());
   const Tensor targets = micro_batch.targets().to(parts.options.device());
+  if (const auto* ensemble = dynamic_cast<const models::Ensemble*>(&parts.model);
+      ensemble && parts.training) {
+    const Tensor members = ensemble->member_outputs(micro_batch.inputs());
+    const Tensor outputs = ensemble->combine(members);
+    return with_means({sum_of_members(*parts.loss, members, targets), {outputs}},
+                      parts.loss->hits(outputs.detach(), targets), parts, targets);
+  }
+  const Tensor outputs = output_of(parts.model, micro_batch, parts.options.device());
   Loss::Score score = parts.loss->score(outputs, targets);
   // The mixed targets are the batch's own in another order, so its weight stays the same.
   if (micro_batch.contains(data::kMixedTargets) && micro_batch.size() > 0) {

@@ -29,6 +29,7 @@ Json column_json(const data::ColumnEncoding& column) {
   if (column.decimal) json.set("decimal", std::string(1, *column.decimal));
   if (column.constant) json.set("constant", true);
   if (column.missing_indicator) json.set("missing_indicator", true);
+  if (!column.edges.empty()) json.set("edges", Json::array_of(column.edges));
   return json;
 }
 
@@ -52,6 +53,7 @@ data::ColumnEncoding column_from(const Json& json) {
   column.unit = json["unit"].string();
   if (json.has("decimal")) column.decimal = character(json["decimal"]);
   column.missing_indicator = flag("missing_indicator");
+  if (json.has("edges")) column.edges = json["edges"].numbers();
   return column;
 }
 
@@ -94,6 +96,7 @@ data::TableOptions table_options(const Json& section, const DataContext& context
                              .dtype = context.dtype,
                              .missing_indicators = section["missing_indicators"].boolean(),
                              .probability_targets = context.probability_targets};
+  if (section.has("bins")) options.bins = section["bins"].integer();
   if (section.has("features")) options.features = section["features"].strings();
   if (section.has("decimal")) options.decimal = section["decimal"].string().front();
   // A held-out group is one that the model has never seen, so its name can tell the model nothing.
@@ -253,8 +256,10 @@ PredictionInputs open_table_inputs(const Json& section, const DataContext& conte
 std::string statistics(const Json& column) {
   const std::string& unit = column["unit"].string();
   const double mean = column["mean"].number();
-  return (column.has("constant") ? fmt::format("always {:.6g}", mean)
-                                 : fmt::format("mean {:.6g}, std {:.6g}", mean, column["std"].number())) +
+  return (column.has("constant")
+              ? fmt::format("always {:.6g}", mean)
+              : fmt::format("{} {:.6g}, std {:.6g}", column.has("edges") ? "median" : "mean", mean,
+                            column["std"].number())) +
          (unit.empty() ? "" : ", in " + unit);
 }
 
@@ -311,6 +316,9 @@ void add_csv_data(DataRegistry& types) {
                "Columns that are categories even if they look like numbers."},
               {"missing_indicators", boolean(), false,
                "Gives each column of numbers that has missing cells a second input, which is 1 for them."},
+              {"bins", integer({.min = 2, .max = 256}), kUnset,
+               "Cuts each column of numbers into at most this many quantile bins, which `tabm` embeds, and "
+               "centres it on its median."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."}} +
       feature_declarations() + table_form_declarations() + Options{keep_declaration()};
   types.add({"csv",

@@ -6,6 +6,7 @@
 #include <ramet/nn/detail/lora_factors.h>
 #include <ramet/nn/linear.h>
 #include <ramet/train/types.h>
+#include <ramet/train/types/class_weights.h>
 #include <ramet/train/types/losses.h>
 
 namespace ramet::train {
@@ -42,7 +43,8 @@ Tensor count(int64_t number, const Tensor& beside) { return full({}, number, bes
 
 /// An optional list of numbers with one for each of `size` things.
 Tensor weights(const Json* list, int64_t size, std::string_view things, const TensorOptions& options) {
-  if (list == nullptr) return {};
+  // An experiment asks a loss on `meta` for its limits before it can settle the weights.
+  if (list == nullptr || (is_unsettled(*list) && options.device().is_meta())) return {};
   const std::vector<double> values = list->numbers();
   if (list->is_number()) return full({size}, values.front(), options);
   if (std::ssize(values) != size)
@@ -215,7 +217,9 @@ void add_built_in_losses(LossRegistry& losses) {
               "For class labels, one per sample or per position, or for class probabilities shaped like the "
               "output. The classes lie along the output's last dimension after `linear`, and along "
               "dimension 1 after a convolution. Reports accuracy.",
-              {{"weight", list(number(kAtLeastZero)), kUnset, "One for each class."},
+              {{"weight", class_weights_type(), kUnset,
+                "One for each class, in order or by name; a class that is not named has 1. `balanced` gives "
+                "each class the same total in the training data."},
                {"ignore_index", integer(), -100, "A label that counts for nothing."},
                {"label_smoothing", number(kZeroToOne), 0, "The share of a target spread over all classes."}},
               {},
@@ -226,7 +230,9 @@ void add_built_in_losses(LossRegistry& losses) {
               "Binary cross-entropy, with one output for each yes-or-no target. Reports accuracy over all "
               "outputs.",
               {{"weight", per_output, kUnset, "Scales each output's loss."},
-               {"pos_weight", per_output, kUnset, "Scales each output's loss on positive targets."}},
+               {"pos_weight", positive_weights_type(), kUnset,
+                "Scales each output's loss on positive targets. `balanced` is its negatives over its "
+                "positives in the training data."}},
               {"binary_cross_entropy_with_logits"},
               LossTraits{YesOrNo}},
              make_loss<BinaryCrossEntropy>);

@@ -1,5 +1,6 @@
 // The optimizer type "muon", and how it tells a model's hidden matrices from its other parameters.
 
+#include <ramet/models/tabm.h>
 #include <ramet/nn/nn.h>
 #include <ramet/optim/muon.h>
 #include <ramet/train/types/optimizers.h>
@@ -29,11 +30,13 @@ const nn::Module* last_layer(const std::vector<nn::NamedModule>& modules) {
 }
 
 void describe_model(const std::vector<nn::NamedModule>& modules, MuonOptions& options) {
-  const nn::Module* head = last_layer<nn::Linear>(modules);
+  const nn::Module* head = last_layer<nn::Linear, models::MemberLinear>(modules);
   if (head == nullptr) head = last_layer<nn::ConvNd, nn::ConvTransposeNd>(modules);
 
   for (const auto& [name, module] : modules) {
-    if (module == head || is_one_of<nn::Embedding, nn::LayerNorm, nn::RMSNorm>(module))
+    if (module == head ||
+        is_one_of<nn::Embedding, nn::LayerNorm, nn::RMSNorm, models::TableEmbeddings, models::MemberScale>(
+            module))
       std::ranges::copy(module->parameters(), std::back_inserter(options.not_hidden));
     if (const auto* linear = dynamic_cast<const nn::Linear*>(module); linear && linear->transposed())
       options.transposed.push_back(linear->weight);
