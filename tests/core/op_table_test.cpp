@@ -109,11 +109,13 @@ TEST(OpTable, Float16MatchesFloat64) { compare_with_float64(kFloat16, 4e-3); }
 TEST(OpTable, BFloat16MatchesFloat64) { compare_with_float64(kBFloat16, 3e-2); }
 
 TEST(OpTable, AutocastMatchesFloat64) {
-  for_each_case([](const OpCase& op) {
+  // cuDNN's attention also rounds the weights and the scores' gradient to bfloat16.
+  const double tolerance = device(0).is_cuda() ? 1.5e-2 : 1e-2;
+  for_each_case([&](const OpCase& op) {
     const Tensors inputs = converted(converted(op.make_inputs(), kBFloat16, kCPU), kFloat32, device(0));
     const OpResult expected = run_with_gradients(op, converted(inputs, kFloat64, kCPU));
     const AutocastGuard autocast;
-    expect_near(run_with_gradients(op, inputs), expected, 1e-2);
+    expect_near(run_with_gradients(op, inputs), expected, tolerance);
   });
 }
 

@@ -151,6 +151,9 @@ TEST_F(SlowPaths, LosingTensorCoresOrAnEngineWarns) {
   const Tensor images = random_on_gpu({16, 16, 2, 2}, kBFloat16);
   matmul(matrix.to(kFloat16), matrix.to(kFloat16));
   conv2d(images.to(kFloat16), images.to(kFloat16));
+  cuda::set_allow_tf32(true);
+  matmul(matrix.to(kFloat32), matrix.to(kFloat32));
+  cuda::set_allow_tf32(false);
   EXPECT_THAT(warnings(), IsEmpty());
   fail_call("cublasLt.tensor_cores");
   matmul(matrix, matrix);

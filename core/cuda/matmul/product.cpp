@@ -58,6 +58,7 @@ uint32_t alignment_of(uintptr_t bytes) { return 1U << std::countr_zero(bytes | 2
 
 Product::Product(const Problem& problem)
     : wide_(problem.factor_dtype == kFloat64),
+      tf32_(problem.tf32),
       has_epilogue_(problem.epilogue != CUBLASLT_EPILOGUE_DEFAULT),
       a_(describe(problem.factor_dtype, problem.batch, problem.rows, problem.depth, problem.a.layout)),
       b_(describe(problem.factor_dtype, problem.batch, problem.depth, problem.columns, problem.b.layout)),
@@ -125,6 +126,9 @@ bool Product::choose_algorithm(cublasLtHandle_t handle, const Addresses& address
   check_status(status, "cublasLtMatmulAlgoGetHeuristic");
   if (count == 0 || best.state != CUBLAS_STATUS_SUCCESS) return false;
   algorithm_ = best.algo;
+  // An H100's algorithm for TF32 describes itself as one for the ordinary cores, though it is five times as
+  // fast.
+  if (tf32_) return true;
   // This only decides on a warning, so an algorithm that does not say is taken to have them.
   uint64_t flags = 0;
   size_t written = 0;

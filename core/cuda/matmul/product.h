@@ -71,6 +71,7 @@ class Product {
   void set_bias(const void* bias);
 
   bool wide_;
+  bool tf32_;
   bool has_epilogue_;
   bool lacks_tensor_cores_ = false;
   Owned<cublasLtMatrixLayout_t> a_, b_, out_;

@@ -179,10 +179,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
       (operation.compute == CUBLAS_COMPUTE_64F && operation.epilogue != CUBLASLT_EPILOGUE_DEFAULT)) {
     return CUBLAS_STATUS_SUCCESS;
   }
-  const Algorithm algorithm{state_of(preference),
-                            1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256U),
-                            (element_size(View(state_of(a)).dtype) == 2 || uses_tf32(operation)) &&
-                                !should_fail("cublasLt.tensor_cores")};
+  // As on an H100, one for TF32 does not say that it has tensor cores.
+  const Algorithm algorithm{
+      state_of(preference), 1U << std::countr_zero(reinterpret_cast<uintptr_t>(operation.bias) | 256U),
+      element_size(View(state_of(a)).dtype) == 2 && !should_fail("cublasLt.tensor_cores")};
   results[0] = {};
   results[0].workspaceSize = algorithm.promised.workspace_bytes;
   std::memcpy(&results[0].algo, &algorithm, sizeof(algorithm));
