@@ -83,7 +83,7 @@ TEST_F(Config, ChecksKindsRangesAndPresence) {
   EXPECT_INPUT_ERROR(with("optimizer.betas=[0.9, 1]"), "optimizer.betas[1]", "< 1");
   EXPECT_INPUT_ERROR(with("optimizer.betas=[0.9]"), "a list of 2");
   EXPECT_INPUT_ERROR(with("data.shuffle=1"), "true or false");
-  EXPECT_INPUT_ERROR(with("data.validation=v.npy"), "a number", "or an object");
+  EXPECT_INPUT_ERROR(with("data.validation=true"), "a number", "an object");
   EXPECT_INPUT_ERROR(with("loss=mse"), R"(such as {"type": "mse"})");
   EXPECT_INPUT_ERROR(with("loss.label_smoothing=0.1"), "\"type\" is missing", "cross_entropy");
   EXPECT_INPUT_ERROR(with("model.layers.0.type=linear"), "model.layers[0]", "\"out_features\" is missing");
