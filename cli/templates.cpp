@@ -113,14 +113,30 @@ std::vector<std::string> stated_date_formats(const TemplateRequest& request) {
   return section.has("date_format") ? section["date_format"].strings() : std::vector<std::string>();
 }
 
+/// Such as "id" in `data.ignore`, of which a remark has just said that it is ignored.
+void warn_of_replaced_lists(const TemplateRequest& request, const Json& data) {
+  for (const char* key : {"ignore", "categorical", "dates", "text"}) {
+    const Json stated = stated_value(request, "data", key);
+    if (stated.is_null() || !data.has(key)) continue;
+    for (const Json& column : data[key].elements()) {
+      if (stated.is_array() ? std::ranges::count(stated.elements(), column) > 0 : stated == column) continue;
+      warn(fmt::format("--set data.{} replaces the list that init chose, and lacks its column {}", key,
+                       data::in_quotes(column.string())));
+    }
+  }
+}
+
 }  // namespace
 
 Json table_template(const TemplateRequest& request) {
   const DataPath& file = request.data;
   if (!file) return table_config(synthetic_classes({16}, 3), 256);
+  const Json stated_target = stated_value(request, "data", "target");
+  const std::optional<std::string> target =
+      stated_target.is_string() ? stated_target.string() : request.target;
   io::Table table =
       data::read_table(*file, {.header = request.has_header ? std::optional(true) : std::nullopt,
-                               .known_column = request.target.value_or(""),
+                               .known_column = target.value_or(""),
                                .encoding = request.encoding});
   if (!table.source().has_header) {
     report(fmt::format(
@@ -128,9 +144,9 @@ Json table_template(const TemplateRequest& request) {
         table.line(0)));
   }
   std::vector<std::string> remarks;
-  data::TableOptions options = data::suggest_options(table, request.target, remarks);
+  data::TableOptions options = data::suggest_options(table, target, remarks);
   options.date_formats = stated_date_formats(request);
-  if (!request.target)
+  if (!target)
     report(fmt::format("The target is the column {}; --target picks another.\n",
                        data::in_quotes(options.target)));
   for (const std::string& remark : remarks) report(remark + '\n');
@@ -157,6 +173,7 @@ Json table_template(const TemplateRequest& request) {
   if (!options.text.empty()) data.set("text", Json::array_of(options.text));
   if (data::needs_missing_indicators(columns, table.size())) data.set("missing_indicators", true);
   if (table.size() < all_rows) data.set("skip_unlabeled", true);
+  warn_of_replaced_lists(request, data);
   return table_config(data, table.size());
 }
 

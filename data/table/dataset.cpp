@@ -187,11 +187,16 @@ class TableDataset final : public Dataset {
   std::vector<uint64_t> sample_keys(std::span<const int64_t> rows) const override {
     std::vector<uint64_t> keys = targets_.hashes(rows);  // It checks the indices.
     std::vector<float> cells(categories_.size());
+    std::vector<std::byte> inputs;
     for (size_t i = 0; i < keys.size(); ++i) {
       std::copy_n(&cells_[rows[i] * cells.size()], cells.size(), cells.begin());
-      keys[i] = sample_key(std::as_bytes(std::span(cells)), std::as_bytes(std::span(&keys[i], 1)));
-      for (const WordCounts& text : texts_)
-        keys[i] = sample_key(std::as_bytes(text.of_row(rows[i])), std::as_bytes(std::span(&keys[i], 1)));
+      const std::span<const std::byte> numbers = std::as_bytes(std::span(cells));
+      inputs.assign(numbers.begin(), numbers.end());
+      for (const WordCounts& text : texts_) {
+        const uint64_t words = io::hash(std::as_bytes(text.of_row(rows[i])));
+        std::ranges::copy(std::as_bytes(std::span(&words, 1)), std::back_inserter(inputs));
+      }
+      keys[i] = sample_key(inputs, std::as_bytes(std::span(&keys[i], 1)));
     }
     return keys;
   }

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <ramet/core/random.h>
 #include <ramet/data/table/dates.h>
 #include <ramet/data/table/split_column.h>
@@ -69,18 +70,75 @@ const DateEncoding* trained_dates(const TableEncoding* trained, const std::strin
   return found != trained->features.end() && found->date ? &*found->date : nullptr;
 }
 
+/// A day has the name 20240305, so an id of that look is the same group whether it is a date or not.
+uint64_t hash_of_moment(double seconds) {
+  std::string name = io::iso_date(seconds);
+  std::erase(name, '-');
+  const int64_t clock = std::llround(std::floor(seconds)) % io::kSecondsPerDay;
+  return hash_of_name(clock == 0 ? name : fmt::format("{}T{}", name, clock));
+}
+
+/// Of a cell such as "7,0" or "1,234.5". Digits alone stay a name, since a double would round a long id.
+std::optional<double> marked_number(const Cells& cells, size_t column, std::string_view cell) {
+  constexpr double kLargestExact = 1e15;
+  if (cell.find_first_of(".,") == std::string_view::npos) return std::nullopt;
+  std::optional<io::NumberText> number = io::parse_number(cell, '.');
+  if (const std::optional<io::NumberText> by_comma = io::parse_number(cell, ',');
+      !number || (by_comma && cells.census(column).is_numeric() && cells.decimal_mark(column) == ','))
+    number = by_comma;
+  if (!number || !number->unit.empty() || !(std::abs(number->value) < kLargestExact)) return std::nullopt;
+  return number->value;
+}
+
+/// A cell goes by itself wherever it can, so that a group keeps its hash when other rows come and go.
+uint64_t hash_of_group(const Cells& cells, size_t column, std::string_view cell) {
+  if (const std::optional<double> number = marked_number(cells, column, cell))
+    return hash_of_name(fmt::format("{:.15g}", *number));
+  const std::optional<io::DateText> date = io::parse_date(cell);
+  return date ? hash_of_moment(date->seconds) : hash_of_name(cell);
+}
+
+/// The seconds of the cells such as "03/04/2024", which only their column explains, and NaN for all others.
+std::vector<double> dates_in_doubt(const Cells& cells, size_t column, const TableOptions& options,
+                                   const DateEncoding* trained) {
+  const io::Table& table = cells.table();
+  io::Table doubtful(table.source(), std::vector{table.columns()[column]});
+  for (int64_t row = 0; row < table.size(); ++row) {
+    std::string cell(table.cell(row, column));
+    const auto fits = [&](const io::DateFormat& format) { return io::parse_date(cell, format).has_value(); };
+    if (io::parse_date(cell) || std::ranges::none_of(io::date_formats(), fits)) cell.clear();
+    doubtful.add_row(table.line(row), {&cell, 1});
+  }
+  const Cells alone(doubtful, {});
+  return Dates(alone, {}, options).read(0, trained).seconds;
+}
+
 }  // namespace
 
-SampleHashes groups_in(const Cells& cells, size_t column) {
+SampleHashes groups_in(const Cells& cells, size_t column, const TableOptions& options,
+                       const TableEncoding* trained) {
   for (int64_t row = 0; row < cells.table().size(); ++row) {
     if (cells.table().cell(row, column).empty())
       cells.reject(row, column, "is empty, and each row needs its group");
   }
-  return hashes_of_texts(cells.table(), column, hash_of_name);
+  SampleHashes groups = hashes_of_texts(
+      cells.table(), column, [&](std::string_view cell) { return hash_of_group(cells, column, cell); });
+  if (const DateCensus census = count_dates(cells.table(), column); census.dates <= census.others)
+    return groups;
+  const std::vector<double> seconds =
+      dates_in_doubt(cells, column, options, trained_dates(trained, cells.table().columns()[column]));
+  for (size_t row = 0; row < groups.size(); ++row) {
+    if (!std::isnan(seconds[row])) groups[row] = hash_of_moment(seconds[row]);
+  }
+  return groups;
 }
 
-std::vector<double> times_in(const Cells& cells, size_t column, const TableOptions& options) {
-  std::vector<double> times = time_stamps(cells, column, options);
+std::vector<double> times_in(const Cells& cells, size_t column, const TableOptions& options,
+                             const TableEncoding* trained) {
+  const DateEncoding* known = trained_dates(trained, cells.table().columns()[column]);
+  std::vector<double> times =
+      known != nullptr ? Dates(cells, cells.find(options.dates), options).read(column, known).seconds
+                       : time_stamps(cells, column, options);
   const auto missing = std::ranges::find_if(times, [](double time) { return std::isnan(time); });
   if (missing != times.end())
     cells.reject(missing - times.begin(), column, "counts as missing, and each row needs its time");

@@ -161,6 +161,65 @@ def test_the_spelling_of_dates_moves_no_row(ramet):
     assert stratified("{day}.{month}.2024") == stratified("2024-{month:02}-{day:02} 00:00:00")
 
 
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["2024-03-{:02}", "{:02}.03.2024", "3/{}/24", "202403{:02}", "2024-03-{:02}T00:00:00.000"],
+        ["2024-03-{:02} 14:30", "{} Mar 2024 2:30 PM"],
+        ["{}000.5", '"{}000,5"', '"{},000.50"'],
+        ["{}000", '"{}000,0"', '"{},000.0"'],
+    ],
+)
+def test_a_group_is_known_in_any_spelling(ramet, tmp_path, spellings):
+    def spelt(spelling):
+        return lambda i: spelling.format(group(i) + 1)
+
+    held = held_out(ramet, as_table, ROWS, spelt(spellings[0]), split="group")
+    assert held == {i for i in ROWS if group(i) in set(map(group, held))}
+    train(ramet)
+    for spelling in spellings[1:]:
+        assert held_out(ramet, as_table, ROWS, spelt(spelling), split="group") == held
+        as_table(tmp_path, [1000 + i for i in ROWS], spelt(spelling))
+        _, warnings = evaluate(ramet, "data.validation=t.csv")
+        assert_mentions(warnings, f"{100 - len(held)} of the 100", "in groups")
+
+
+def test_groups_of_dates_may_have_other_names_among_them(ramet):
+    def held(spelling, **options):
+        def day(i):
+            return spelling.format(group(i) % 12 + 1) if i > 9 else "unknown"
+
+        return held_out(ramet, as_table, ROWS, day, split="group", **options)
+
+    assert held("2024-03-{:02}") == held("{:02}/03/2024", date_format="DD/MM/YYYY")
+    refused = ramet("check", "net.json", "--set", "data.date_format=null", status=2)
+    assert_mentions(refused.stderr, 'line 14, column "side"', "date_format")
+
+
+def test_a_split_reads_dates_as_training_did(ramet, tmp_path):
+    def day(i):
+        return f"{i % 25 + 1}/{i // 25 + 1}/2024"
+
+    assert held_out(ramet, as_table, ROWS, day, split="time", dates="side") == set(ROWS[80:])
+    train(ramet)
+    # No day over 12 is left to show the order.
+    as_table(tmp_path, [i for i in ROWS if i % 25 < 12], day)
+    assert evaluate(ramet)[0]["samples"] == len(range(80, 87))
+
+
+def test_a_row_with_free_text_is_known_by_all_its_cells(ramet, tmp_path):
+    def note(i):
+        return ["", "came late", "came broken"][i % 3]
+
+    data, layers, _ = as_table(tmp_path, ROWS, note)
+    write_net(tmp_path, data | {"split_column": None, "text": "side", "validation": 0.2}, layers)
+    train(ramet)
+    assert_mentions(evaluate(ramet, "data.validation=t.csv")[1], "80 of the 100", "were trained on")
+    for numbers, notes in [([1000 + i for i in ROWS], note), (ROWS, lambda i: note(i + 1))]:
+        as_table(tmp_path, numbers, notes)
+        assert "trained on" not in evaluate(ramet, "data.validation=t.csv")[1]
+
+
 def test_numbers_are_stratified_by_tenths(ramet, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{i},{1.1**i}\n" for i in ROWS))
     data = {"type": "csv", "train": "t.csv", "target": "y", "validation": 0.2, "split": "stratified"}

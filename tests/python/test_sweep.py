@@ -220,3 +220,10 @@ def test_no_other_files_are_overwritten(ramet, tmp_path):
     (tmp_path / "s/best.json").write_text("mine")
     assert_mentions(refused(ramet, *RATES), "not a sweep's folder")
     assert [file.read_text() for file in (tmp_path / "s").iterdir()] == ["mine"]
+
+
+def test_losses_of_different_targets_do_not_compare(ramet, tmp_path):
+    (tmp_path / "t.csv").write_text("x,a,b\n" + "".join(f"{i},{i / 7},{i * i / 3}\n" for i in range(40)))
+    write_net(tmp_path, {"type": "csv", "train": "t.csv", "target": "a", "validation": 0.2}, [linear(1)])
+    done = ramet("sweep", "net.json", "--vary", "data.target=a,b", "-o", "targets")
+    assert_mentions(done.stderr, "their losses do not compare")

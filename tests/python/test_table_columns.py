@@ -178,3 +178,17 @@ def test_init_tells_dates_and_text_from_ids(ramet, tmp_path):
     assert_mentions(done.stderr, '"customer_id" is ignored', '"soon" in line 81')
     (tmp_path / "net.json").write_text(done.stdout)
     assert_mentions(ramet("check", "net.json", "--set=data.word_buckets=4").stdout, "words, in 4 buckets")
+
+
+def test_init_says_only_what_holds_after_set(ramet, tmp_path):
+    rows = "".join(f"{i},{i * 7 % 31 / 4},{i % 5},{'ab'[i % 2]}\n" for i in range(100))
+    (tmp_path / "t.csv").write_text("order_id,price,size,kind\n" + rows)
+    named = ramet("init", "table", "--data", "t.csv", "--target", "price")
+    stated = ramet("init", "table", "--data", "t.csv", "--set", "data.target=price")
+    assert (stated.stdout, stated.stderr) == (named.stdout, named.stderr)
+    assert "a number to predict" in stated.stderr
+
+    said = ramet("init", "table", "--data", "t.csv", "--set", "data.ignore=size").stderr
+    assert_mentions(said, "--set data.ignore", 'lacks its column "order_id"')
+    said = ramet("init", "table", "--data", "t.csv", "--set", 'data.ignore=["size", "order_id"]').stderr
+    assert "warning" not in said

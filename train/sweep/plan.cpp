@@ -155,8 +155,10 @@ class Planner {
                        plan_.monitor.name));
     }
     const Json& config = experiment.config();
-    losses_.insert(Json(Json::Array{config.has("loss") ? config["loss"] : Json(), config["task"]}).dump() +
-                   io::checksum(experiment.preprocessing().tokenizer_json));
+    const Json target = config["data"].has("target") ? config["data"]["target"] : Json();
+    losses_.insert(
+        Json(Json::Array{config.has("loss") ? config["loss"] : Json(), config["task"], target}).dump() +
+        io::checksum(experiment.preprocessing().tokenizer_json));
     const Json* file = validation_source(config["data"]);
     held_out_.emplace(file != nullptr ? file->dump() : "", data::held_out_marks(experiment.data()));
   }
@@ -164,8 +166,8 @@ class Planner {
   void warn_of_unlike_scores() {
     if (losses_.size() > 1 && plan_.monitor.name == "loss") {
       warn(
-          "the trials differ in their loss, task or tokenizer, so their losses do not compare; rank them by "
-          "a metric with --set monitor=NAME");
+          "the trials differ in their loss, task, target or tokenizer, so their losses do not compare; "
+          "rank them by a metric with --set monitor=NAME");
     }
     if (held_out_.size() > 1 && request_.folds == 0)
       warn(

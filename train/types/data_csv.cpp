@@ -132,7 +132,8 @@ SplitFacts split_facts(const data::Cells& cells, const data::TableOptions& optio
                            options.targets == data::Meaning::Indices ||
                                std::ranges::count(cells.find(options.categorical), target) > 0);
   };
-  return {[&, trained] { return data::row_hashes(cells, options, trained); }, strata, &cells.table()};
+  return {[&, trained] { return data::row_hashes(cells, options, trained); }, strata, &cells.table(),
+          trained};
 }
 
 /// A column more may be an index in front, which shifts all others.
@@ -203,8 +204,8 @@ LoadedData load_csv(const Json& section, const DataContext& context) {
   if (validation != nullptr) {
     loaded.validation = blame(*validation, [&] {
       const io::Table table = read(*validation);
-      return with_groups(data::table_dataset(table, encoding_from(fitted), options, warnings), section,
-                         &table);
+      const data::TableEncoding encoding = encoding_from(fitted);
+      return with_groups(data::table_dataset(table, encoding, options, warnings), section, &table, &encoding);
     });
   }
   return loaded;

@@ -21,14 +21,16 @@ bool has_column(const io::Table& table, const Json& name) {
   return std::ranges::count(table.columns(), io::loose_key(name.string()), io::loose_key) > 0;
 }
 
-/// Calls `read(cells, column)`.
+/// Calls `read(cells, column, options, trained)`.
 template <class Read>
-auto read_column(const io::Table& table, const Json& section, const Read& read) {
+auto read_column(const SplitFacts& facts, const Json& section, const Read& read) {
   data::TableOptions options;
   if (section.has("decimal")) options.decimal = section["decimal"].string().front();
-  const data::Cells cells(table, options);
+  if (section.has("dates")) options.dates = section["dates"].strings();
+  if (section.has("date_format")) options.date_formats = section["date_format"].strings();
+  const data::Cells cells(*facts.table, options, facts.trained);
   const Json& name = section[kColumnKey];
-  return blame(name, [&] { return read(cells, cells.find(name.string())); });
+  return blame(name, [&] { return read(cells, cells.find(name.string()), options, facts.trained); });
 }
 
 data::SplitIndices split_at_random(int64_t size, const Json&, const SplitFacts&, const data::Share& share) {
@@ -37,7 +39,7 @@ data::SplitIndices split_at_random(int64_t size, const Json&, const SplitFacts&,
 
 data::SplitIndices split_by_strata(int64_t, const Json& section, const SplitFacts& facts,
                                    const data::Share& share) {
-  const auto of_column = [](const data::Cells& cells, size_t column) {
+  const auto of_column = [](const data::Cells& cells, size_t column, const auto&...) {
     return data::strata_in(cells, column, /*classes=*/false);
   };
   if (!section.has(kColumnKey) && !facts.strata) {
@@ -46,24 +48,18 @@ data::SplitIndices split_by_strata(int64_t, const Json& section, const SplitFact
         "data.split_column can give them");
   }
   const data::SampleHashes strata =
-      section.has(kColumnKey) ? read_column(*facts.table, section, of_column) : facts.strata();
+      section.has(kColumnKey) ? read_column(facts, section, of_column) : facts.strata();
   return data::stratified_split(facts.keys(), strata, share);
 }
 
 data::SplitIndices split_by_groups(int64_t, const Json& section, const SplitFacts& facts,
                                    const data::Share& share) {
-  return data::group_split(read_column(*facts.table, section, data::groups_in), share);
+  return data::group_split(read_column(facts, section, data::groups_in), share);
 }
 
 data::SplitIndices split_by_time(int64_t, const Json& section, const SplitFacts& facts,
                                  const data::Share& share) {
-  data::TableOptions options;
-  if (section.has("dates")) options.dates = section["dates"].strings();
-  if (section.has("date_format")) options.date_formats = section["date_format"].strings();
-  const auto times = [&](const data::Cells& cells, size_t column) {
-    return data::times_in(cells, column, options);
-  };
-  return data::time_split(read_column(*facts.table, section, times), share);
+  return data::time_split(read_column(facts, section, data::times_in), share);
 }
 
 struct SplitKind {
@@ -139,16 +135,18 @@ data::SplitIndices split_rows(int64_t size, const Json& section, const DataConte
   return {.train = all};
 }
 
-data::DatasetPtr with_groups(const data::DatasetPtr& dataset, const Json& section, const io::Table* table) {
+data::DatasetPtr with_groups(const data::DatasetPtr& dataset, const Json& section, const io::Table* table,
+                             const data::TableEncoding* trained) {
   if (split_kind(section) != "group" || table == nullptr || !has_column(*table, section[kColumnKey]))
     return dataset;
-  return data::with_groups(dataset, read_column(*table, section, data::groups_in));
+  return data::with_groups(dataset,
+                           read_column({.table = table, .trained = trained}, section, data::groups_in));
 }
 
 data::Split split_of(const data::DatasetPtr& all, const data::SplitIndices& rows, const Json& section,
                      const SplitFacts& facts) {
   if (split_kind(section) == "group")
-    return data::split_by(data::with_groups(all, read_column(*facts.table, section, data::groups_in)), rows);
+    return data::split_by(data::with_groups(all, read_column(facts, section, data::groups_in)), rows);
   return data::split_by(all, rows);
 }
 

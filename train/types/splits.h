@@ -21,6 +21,8 @@ struct SplitFacts {
   /// A row for each sample, with the `split_column` among its columns or as the only one. Null if the
   /// section names none, or validation data lacks it.
   const io::Table* table = nullptr;
+  /// How an earlier run read such a table, if one did.
+  const data::TableEncoding* trained = nullptr;
 };
 
 /// The section's `split_column`, if the data under `key` has to be read for it. Validation data is read only
@@ -38,7 +40,8 @@ data::Split hold_out_share(const data::DatasetPtr& all, const Json& section, con
                            SplitFacts facts = {});
 
 /// `dataset`, which then knows its groups if the split is by group and `table` has them.
-data::DatasetPtr with_groups(const data::DatasetPtr& dataset, const Json& section, const io::Table* table);
+data::DatasetPtr with_groups(const data::DatasetPtr& dataset, const Json& section, const io::Table* table,
+                             const data::TableEncoding* trained = nullptr);
 
 /// The `split_column` of those rows of the file under `key` that start in `lines`, if it is needed and there.
 std::optional<io::Table> read_split_column(const Json& section, std::string_view key,
