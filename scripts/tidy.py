@@ -108,7 +108,12 @@ class Tidy:
         database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
         # Kernels are read as the simulator compiles them. clang-tidy would try nvcc's command as well.
         database = [entry for entry in database if " -x cu " not in entry["command"]]
-        # clang cannot read GCC's precompiled headers, and without them a missing include shows.
+        # clang cannot read GCC's precompiled headers, so it gets the headers that they are made from.
+        self.preludes = {
+            Path(entry["file"]).resolve(): included_names(Path(found[1].strip('"')))
+            for entry in database
+            if (found := PRECOMPILED.search(entry["command"]))
+        }
         database = [
             entry | {"command": PRECOMPILED.sub("", entry["command"])}
             for entry in database
@@ -156,7 +161,8 @@ class Tidy:
     def run(self, batch: list[Source], passes: dict[Source, Path]) -> bool:
         *others, main = batch
         command = [str(self.program), "-p", str(self.database_folder), *OPTIONS, str(main.path)]
-        command += [f"--extra-arg=--include={source.path}" for source in others]
+        included = [*self.preludes.get(main.path, []), *(source.path for source in others)]
+        command += [f"--extra-arg=--include={name}" for name in included]
         result = subprocess.run(command, check=False, capture_output=True, text=True, errors="replace")
         if result.returncode != 0 and others:
             named = [source for source in batch if f"{source.path}:" in result.stdout] or batch

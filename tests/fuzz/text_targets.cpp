@@ -9,6 +9,7 @@
 #include <ramet/io/text/unicode.h>
 #include <ramet/train/hugging_face/tokenizer_settings.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "fuzz/targets.h"
@@ -49,8 +50,8 @@ std::vector<std::string> csv_seeds() {
           "\uFEFF# a|b|c\n\uFF11|\u22122|e\u0301\n3|4|\"two\nlines\"\n",
           "1,2,0\n3,5,1\n4,7,0\n",
           "\"x\" \"k\" \"y\"\n\"1\" -nan 3 \"a\"\n\"2\" 1.500 3 \"b\"\n",
-          "when,day,note,y\n2024-02-29T10:30:00.5+01:00,13/02/2024 2:30 PM,a good day,1\n"
-          "\"Mon, 5 Jan 2026 00:00 GMT\",1.2.26,\"A bad, bad day\",0\nNaT,31.12.99,,1\n",
+          ("when,day,note,y\n2024-02-29T10:30:00.5+01:00,13/02/2024 2:30 PM,a good day,1\n"
+           "\"Mon, 5 Jan 2026 00:00 GMT\",1.2.26,\"A bad, bad day\",0\nNaT,31.12.99,,1\n"),
           utf16};
 }
 
