@@ -86,6 +86,16 @@ class Comparison:
             for workload in args.workloads
         ]
 
+    def prepare_data(self, case: Case) -> bool:
+        """A download that fails must not stop the workloads that need none."""
+        try:
+            if case.workload in FINE_TUNING:
+                speeches.write_data()
+        except ProgramError as error:
+            self.fail(case, error)
+            return False
+        return True
+
     def start_peers(self, case: Case) -> dict[str, Server]:
         peers = {}
         trial = trial_of(case, self.args)
@@ -188,11 +198,9 @@ def main() -> int:
         os.environ.update(AVX2_ONLY)
     cases: list[Case] = []
     try:
-        if FINE_TUNING.keys() & args.workloads:
-            speeches.write_data()
         with ExitStack() as servers:
             comparison = Comparison(args, servers)
-            cases = comparison.cases()
+            cases = [case for case in comparison.cases() if comparison.prepare_data(case)]
             for first in range(0, len(cases), args.jobs):
                 comparison.measure(cases[first : first + args.jobs])
         return int(comparison.failed)
