@@ -6,24 +6,15 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
+include(RametUnity)
+
 # Settings for every target of our own.
 function(ramet_configure_target target)
+  ramet_build_in_units(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${RAMET_WERROR}>:-Werror>)
   if(RAMET_RUNTIME_FOLDER)
     target_link_directories(${target} PUBLIC "$<BUILD_INTERFACE:${RAMET_RUNTIME_FOLDER}>")
-  endif()
-endfunction()
-
-# ramet_precompile_headers(<target> [more headers...]) parses the standard library once for a target of many sources.
-# Our own headers stay out, since a change to one would rebuild all of the target.
-function(ramet_precompile_headers target)
-  get_target_property(sources ${target} SOURCES)
-  list(LENGTH sources count)
-  if(count GREATER_EQUAL 8)
-    target_precompile_headers(${target} PRIVATE
-      <algorithm> <any> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
-      <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> ${ARGN})
   endif()
 endfunction()
 
@@ -41,7 +32,6 @@ function(ramet_add_layer name)
   add_library(${target} SHARED ${layer_SOURCES})
   add_library(ramet::${name} ALIAS ${target})
   ramet_configure_target(${target})
-  ramet_precompile_headers(${target})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)

@@ -41,7 +41,5 @@ target_compile_definitions(ramet_core PRIVATE
   "HWY_DISABLED_TARGETS=~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")
 # Functors take packs by value and are always inlined, so GCC's notes on calling conventions do not apply.
 target_compile_options(ramet_core PRIVATE -fno-math-errno -Wno-psabi)
-# Kernels spend their compile time in the optimiser, and not on headers.
-set_target_properties(ramet_core PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 # A rotation gives the bits of its separate ops.
-set_source_files_properties(cpu/rotation.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(cpu/rotation.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ramet/core/device.h>
 #include <ramet/core/dims.h>
 #include <ramet/core/dtype.h>
@@ -8,6 +9,10 @@
 
 #include <string>
 #include <typeinfo>
+
+// `Dims` is written by `format_as`, and not as a range.
+template <>
+struct fmt::is_range<ramet::Dims, char> : std::false_type {};
 
 namespace ramet {
 

@@ -13,7 +13,7 @@ namespace {
 
 using kernels::has_blocks;
 
-constexpr std::pair<Compression, std::string_view> kNames[] = {
+constexpr std::pair<Compression, std::string_view> kCompressionNames[] = {
     {Compression::BFloat16, "bfloat16"}, {Compression::Int8, "int8"}, {Compression::Int4, "int4"}};
 
 constexpr int64_t kPieceElements = int64_t{1} << 20;
@@ -78,13 +78,15 @@ Dims CompressedMatrix::stored_sizes() const {
 }
 
 std::string_view compression_name(Compression format) {
-  const auto* found = std::ranges::find(kNames, format, &std::pair<Compression, std::string_view>::first);
-  return found != std::end(kNames) ? found->second : "a sum of two terms";
+  const auto* found =
+      std::ranges::find(kCompressionNames, format, &std::pair<Compression, std::string_view>::first);
+  return found != std::end(kCompressionNames) ? found->second : "a sum of two terms";
 }
 
 std::optional<Compression> compression_named(std::string_view name) {
-  const auto* found = std::ranges::find(kNames, name, &std::pair<Compression, std::string_view>::second);
-  return found != std::end(kNames) ? std::optional(found->first) : std::nullopt;
+  const auto* found =
+      std::ranges::find(kCompressionNames, name, &std::pair<Compression, std::string_view>::second);
+  return found != std::end(kCompressionNames) ? std::optional(found->first) : std::nullopt;
 }
 
 const CompressedMatrix* compressed_matrix(const Tensor& tensor) {

@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kInitialStd = 0.02;
 
-GPT2Options checked(const GPT2Options& options) {
+GPT2Options checked_gpt2(const GPT2Options& options) {
   if (options.n_layer < 1)
     throw Error(fmt::format("GPT2: n_layer must be positive, got {}", options.n_layer));
   if (options.n_head < 1 || options.n_embd < 1 || options.n_embd % options.n_head != 0) {
@@ -30,7 +30,7 @@ GPT2Options checked(const GPT2Options& options) {
 
 int64_t inner_features(const GPT2Options& options) { return options.n_inner.value_or(4 * options.n_embd); }
 
-nn::Linear projection(int64_t in_features, int64_t out_features, double std = kInitialStd) {
+nn::Linear gpt2_projection(int64_t in_features, int64_t out_features, double std = kInitialStd) {
   nn::Linear layer(in_features, out_features, {.transposed = true});
   nn::init::normal_(layer.weight, 0, std);
   nn::init::zeros_(layer.bias);
@@ -39,7 +39,7 @@ nn::Linear projection(int64_t in_features, int64_t out_features, double std = kI
 
 /// Each block adds two of these to the stream, whose variance should not grow with the depth.
 nn::Linear residual_projection(int64_t in_features, const GPT2Options& options) {
-  return projection(in_features, options.n_embd, kInitialStd / std::sqrt(2 * options.n_layer));
+  return gpt2_projection(in_features, options.n_embd, kInitialStd / std::sqrt(2 * options.n_layer));
 }
 
 nn::Embedding table(int64_t rows, const GPT2Options& options) {
@@ -48,7 +48,7 @@ nn::Embedding table(int64_t rows, const GPT2Options& options) {
   return layer;
 }
 
-nn::LayerNorm norm(const GPT2Options& options) {
+nn::LayerNorm gpt2_norm(const GPT2Options& options) {
   return nn::LayerNorm(options.n_embd, {.eps = options.layer_norm_epsilon});
 }
 
@@ -62,7 +62,7 @@ Tensor embed_positions(const nn::Child<nn::Embedding>& wpe, int64_t first, const
 }  // namespace
 
 GPT2Attention::GPT2Attention(const GPT2Options& options)
-    : c_attn(projection(options.n_embd, 3 * options.n_embd)),
+    : c_attn(gpt2_projection(options.n_embd, 3 * options.n_embd)),
       c_proj(residual_projection(options.n_embd, options)),
       heads_(options.n_head),
       dropout_(options.dropout) {}
@@ -86,7 +86,7 @@ void GPT2Attention::fields(nn::Visitor& v) {
 }
 
 GPT2MLP::GPT2MLP(const GPT2Options& options)
-    : c_fc(projection(options.n_embd, inner_features(options))),
+    : c_fc(gpt2_projection(options.n_embd, inner_features(options))),
       c_proj(residual_projection(inner_features(options), options)),
       dropout_(options.dropout) {}
 
@@ -100,7 +100,7 @@ void GPT2MLP::fields(nn::Visitor& v) {
 }
 
 GPT2Block::GPT2Block(const GPT2Options& options)
-    : ln_1(norm(checked(options))), attn(options), ln_2(norm(options)), mlp(options) {}
+    : ln_1(gpt2_norm(checked_gpt2(options))), attn(options), ln_2(gpt2_norm(options)), mlp(options) {}
 
 Tensor GPT2Block::forward(const Tensor& input, nn::KeyValueCache* cache) const {
   nn::ResidualStream stream(input);
@@ -121,9 +121,9 @@ void GPT2Block::fields(nn::Visitor& v) {
 }
 
 GPT2Transformer::GPT2Transformer(const GPT2Options& options)
-    : wte(table(options.vocab_size, checked(options))),
+    : wte(table(options.vocab_size, checked_gpt2(options))),
       wpe(table(options.n_positions, options)),
-      ln_f(norm(options)),
+      ln_f(gpt2_norm(options)),
       options_(options) {
   for (int64_t i = 0; i < options.n_layer; ++i) h->push_back(GPT2Block(options));
 }

@@ -11,7 +11,7 @@ namespace {
 
 bool is_dinov2(const ViTOptions& options) { return options.variant == ViTVariant::Dinov2; }
 
-ViTOptions checked(const ViTOptions& options) {
+ViTOptions checked_vit(const ViTOptions& options) {
   require(options.num_attention_heads > 0 && options.hidden_size % options.num_attention_heads == 0,
           "hidden_size ({}) must be a multiple of num_attention_heads ({})", options.hidden_size,
           options.num_attention_heads);
@@ -32,11 +32,11 @@ nn::Linear dense(int64_t in_features, int64_t out_features, const ViTOptions& op
   return initialized(nn::Linear(in_features, out_features, {.bias = bias}), options);
 }
 
-nn::Linear to_heads(const ViTOptions& options) {
+nn::Linear vit_projection(const ViTOptions& options) {
   return dense(options.hidden_size, options.hidden_size, options, options.qkv_bias);
 }
 
-nn::LayerNorm norm(const ViTOptions& options) {
+nn::LayerNorm vit_norm(const ViTOptions& options) {
   return nn::LayerNorm(options.hidden_size, {.eps = options.layer_norm_eps});
 }
 
@@ -58,7 +58,7 @@ Tensor resized_positions(const Tensor& positions, const Dims& grid, const Dims& 
 }
 
 ViTEmbeddings::ViTEmbeddings(const ViTOptions& options)
-    : cls_token(learned_tokens(1, checked(options))),
+    : cls_token(learned_tokens(1, checked_vit(options))),
       projection(initialized(nn::Conv2d(options.num_channels, options.hidden_size, options.patch_size,
                                         {.stride = options.patch_size}),
                              options)),
@@ -86,12 +86,12 @@ void ViTEmbeddings::fields(nn::Visitor& v) {
 }
 
 ViTBlock::ViTBlock(const ViTOptions& options)
-    : norm1(norm(checked(options))),
-      query(to_heads(options)),
-      key(to_heads(options)),
-      value(to_heads(options)),
+    : norm1(vit_norm(checked_vit(options))),
+      query(vit_projection(options)),
+      key(vit_projection(options)),
+      value(vit_projection(options)),
       output(dense(options.hidden_size, options.hidden_size, options)),
-      norm2(norm(options)),
+      norm2(vit_norm(options)),
       fc1(dense(options.hidden_size, (options.use_swiglu_ffn ? 2 : 1) * options.intermediate_size, options)),
       fc2(dense(options.intermediate_size, options.hidden_size, options)),
       options_(options) {
@@ -150,7 +150,7 @@ void ViTBlock::fields(nn::Visitor& v) {
   v("layer_scale2.lambda1", layer_scale2);
 }
 
-ViT::ViT(const ViTOptions& options) : embeddings(options), layernorm(norm(options)), options_(options) {
+ViT::ViT(const ViTOptions& options) : embeddings(options), layernorm(vit_norm(options)), options_(options) {
   for (int64_t i = 0; i < options.num_hidden_layers; ++i) blocks->push_back(ViTBlock(options));
   classifier = dense((is_dinov2(options) ? 2 : 1) * options.hidden_size, options.num_labels, options);
 }

@@ -16,6 +16,8 @@
 #include <optional>
 #include <ranges>
 
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+
 namespace ramet::nn {
 namespace {
 

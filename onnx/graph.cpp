@@ -9,7 +9,7 @@
 namespace ramet::onnx {
 namespace {
 
-std::string describe(const io::OnnxNode& made) {
+std::string describe_node(const io::OnnxNode& made) {
   std::string text = fmt::format("{} {}", made.type, made.inputs);
   for (const io::OnnxAttribute& attribute : made.attributes) {
     std::visit([&](const auto& value) { text += fmt::format(" {}={}", attribute.name, value); },
@@ -76,7 +76,7 @@ Wires Graph::add(std::string_view type, const Wires& inputs, const Attributes& a
   io::OnnxNode made{std::string(type), {}, {}, attributes};
   for (const Wire& input : inputs) made.inputs.push_back(input.name);
   while (!made.inputs.empty() && made.inputs.back().empty()) made.inputs.pop_back();
-  Wires& results = made_[describe(made)];
+  Wires& results = made_[describe_node(made)];
   if (!results.empty() && !type.starts_with("Random")) return results;
   results.clear();
   for (size_t i = 0; i < outputs; ++i) {

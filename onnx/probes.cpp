@@ -14,7 +14,7 @@ constexpr size_t kJointProbes = 8;
 /// A size for each named dimension.
 using Probe = std::map<std::string, int64_t>;
 
-std::string describe(const Probe& probe) {
+std::string describe_probe(const Probe& probe) {
   std::string text;
   for (const auto& [name, size] : probe)
     text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", name, size);
@@ -56,7 +56,8 @@ class Prober {
     try {
       leader_ = trace_at(example_, nullptr);
     } catch (const Error& error) {
-      fail("in a trace on meta{}{}: {}", example_.empty() ? "" : " with ", describe(example_), error.what());
+      fail("in a trace on meta{}{}: {}", example_.empty() ? "" : " with ", describe_probe(example_),
+           error.what());
     }
     std::map<std::string, std::vector<int64_t>> taken;
     for (const auto& [name, size] : example_) taken[name] = vary_alone(name);
@@ -97,10 +98,10 @@ class Prober {
       return true;
     } catch (const Divergence& difference) {
       RAMET_CHECK(std::ranges::any_of(probe, [](const auto& entry) { return entry.second == 1; }),
-                  "one graph cannot serve both {} and {}, where {}", describe(example_), describe(probe),
-                  difference.what());
+                  "one graph cannot serve both {} and {}, where {}", describe_probe(example_),
+                  describe_probe(probe), difference.what());
     } catch (const std::exception& error) {
-      refusal_ = fmt::format("with {}: {}", describe(probe), error.what());
+      refusal_ = fmt::format("with {}: {}", describe_probe(probe), error.what());
     }
     return false;
   }

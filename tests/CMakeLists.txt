@@ -21,7 +21,6 @@ target_link_libraries(test_main PUBLIC GTest::gmock GTest::gtest ramet::core)
 function(ramet_add_tests name)
   ramet_add_test_program(${name}_tests ${ARGN})
   target_link_libraries(${name}_tests PRIVATE test_main)
-  ramet_precompile_headers(${name}_tests <gmock/gmock.h>)
   gtest_discover_tests(${name}_tests TEST_PREFIX "${name}." DISCOVERY_MODE PRE_TEST)
 endfunction()
 

@@ -13,7 +13,7 @@
 namespace ramet::cli {
 namespace {
 
-Result summarize(const train::StepTimes& times, const train::Experiment& experiment) {
+Result summarize_times(const train::StepTimes& times, const train::Experiment& experiment) {
   Json json = Json::Object{{"step_ms", times.median_ms},
                            {"samples_per_s", times.samples_per_second},
                            {"peak_memory_mb", megabytes(times.peak_memory_bytes)},
@@ -79,7 +79,7 @@ class Bench final : public Command {
         trace->write(times.trace);
         trace->commit();
       }
-      return processes::rank() == 0 ? summarize(times, experiment) : Result();
+      return processes::rank() == 0 ? summarize_times(times, experiment) : Result();
     });
   }
 

@@ -13,35 +13,35 @@ namespace {
 using train::Json;
 
 // In the SVG's own units.
-constexpr double kLeft = 72;
-constexpr double kTop = 10;
+constexpr double kPlotLeft = 72;
+constexpr double kPlotTop = 10;
 constexpr double kSide = 310;
-constexpr double kRight = kLeft + kSide;
-constexpr double kBottom = kTop + kSide;
+constexpr double kPlotRight = kPlotLeft + kSide;
+constexpr double kPlotBottom = kPlotTop + kSide;
 /// Beyond this, the arithmetic of an axis could overflow.
-constexpr double kLargestValue = 1e300;
+constexpr double kLargestPlotted = 1e300;
 
 /// Two equal axes, and the diagonal.
 class Square {
  public:
   Square(double low, double high) : axis_(Axis::linear(low, high)) {}
 
-  double x(double value) const { return std::lerp(kLeft, kRight, axis_.position(value)); }
-  double y(double value) const { return std::lerp(kBottom, kTop, axis_.position(value)); }
+  double x(double value) const { return std::lerp(kPlotLeft, kPlotRight, axis_.position(value)); }
+  double y(double value) const { return std::lerp(kPlotBottom, kPlotTop, axis_.position(value)); }
 
   Html svg(const std::string& across, const std::string& up, const Html& shapes) const {
     Html grid;
     for (const double tick : axis_.ticks()) {
       grid.add(R"(<path class="rule" d="M{0} {1:.1f}H{2}M{3:.1f} {4}V{5}"/>)"
                R"(<text class="y" x="{6}" y="{1:.1f}">{8}</text><text x="{3:.1f}" y="{7}">{8}</text>)",
-               kLeft, y(tick), kRight, x(tick), kTop, kBottom, kLeft - 8, kBottom + 17,
-               compact_number(tick, 7));
+               kPlotLeft, y(tick), kPlotRight, x(tick), kPlotTop, kPlotBottom, kPlotLeft - 8,
+               kPlotBottom + 17, compact_number(tick, 7));
     }
-    grid.add(R"(<path class="diagonal" d="M{} {}L{} {}"/>)", kLeft, kBottom, kRight, kTop);
+    grid.add(R"(<path class="diagonal" d="M{} {}L{} {}"/>)", kPlotLeft, kPlotBottom, kPlotRight, kPlotTop);
     grid.add(R"svg(<text x="{}" y="{}">{}</text><text transform="translate(12 {}) rotate(-90)">{}</text>)svg",
-             kLeft + kSide / 2, kBottom + 36, across, kTop + kSide / 2, up);
+             kPlotLeft + kSide / 2, kPlotBottom + 36, across, kPlotTop + kSide / 2, up);
     return Html(R"(<svg class="square" viewBox="0 0 {} {}" role="img" aria-label="{} by {}">{}{}</svg>)",
-                kRight + 18, kBottom + 42, up, across, grid, shapes);
+                kPlotRight + 18, kPlotBottom + 42, up, across, grid, shapes);
   }
 
  private:
@@ -74,11 +74,11 @@ Html scatter_drawing(const Json& plot, size_t run) {
   std::vector<double> predicted = plot["predicted"].numbers();
   if (actual.empty() || predicted.size() != actual.size())
     plot["predicted"].reject_as_not("a number for each true one");
-  double low = kLargestValue;
-  double high = -kLargestValue;
+  double low = kLargestPlotted;
+  double high = -kLargestPlotted;
   for (std::vector<double>* values : {&actual, &predicted}) {
     for (double& value : *values) {
-      value = std::clamp(value, -kLargestValue, kLargestValue);
+      value = std::clamp(value, -kLargestPlotted, kLargestPlotted);
       low = std::min(low, value);
       high = std::max(high, value);
     }

@@ -40,7 +40,9 @@ bool trains_on_pairs(const train::Experiment& experiment) {
 }
 
 /// About 300 samples at most, which tell two checkpoints apart and keep validation quick.
-double validation_share(int64_t samples) { return samples <= 3'000 ? 0.1 : samples <= 30'000 ? 0.01 : 0.001; }
+double chat_validation_share(int64_t samples) {
+  return samples <= 3'000 ? 0.1 : samples <= 30'000 ? 0.01 : 0.001;
+}
 
 /// LoRA's usual rate is for 7 billion parameters, and smaller models want more. Preferences take far less.
 double learning_rate(int64_t parameters, bool has_pairs) {
@@ -48,8 +50,8 @@ double learning_rate(int64_t parameters, bool has_pairs) {
   return has_pairs ? rate / 10 : rate;
 }
 
-void set_schedule(Json& config, const train::Experiment& draft, bool has_pairs,
-                  const TemplateRequest& request) {
+void set_chat_schedule(Json& config, const train::Experiment& draft, bool has_pairs,
+                       const TemplateRequest& request) {
   constexpr int64_t kFewestSteps = 60;
   constexpr int64_t kMostStepsUnsaved = 200;
   const int64_t samples = draft.data().train->size();
@@ -90,10 +92,10 @@ int64_t fit_to_data(Json& config, const TemplateRequest& request) {
   const train::Experiment draft = open_experiment(config, request);
   set_chat_options(config, draft);
   const int64_t samples = draft.data().train->size();
-  if (samples >= 20) config["data"].set("validation", validation_share(samples));
+  if (samples >= 20) config["data"].set("validation", chat_validation_share(samples));
   const Json section = resolve_template(config, request.assignments)["data"];
   if (section.has("validation") && section["validation"] != 0) config.set("monitor", "loss");
-  set_schedule(config, draft, trains_on_pairs(draft), request);
+  set_chat_schedule(config, draft, trains_on_pairs(draft), request);
   return samples;
 }
 

@@ -38,6 +38,8 @@ endforeach()
 
 add_library(ramet_cuda_host OBJECT ${sources})
 ramet_configure_target(ramet_cuda_host)
+# A test links the rest of these two folders without a GPU's queue.
+set_source_files_properties(dnn/session.cpp matmul/matmul.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(ramet_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
 target_link_libraries(ramet_cuda_host PUBLIC ramet::core fmt::fmt ramet_cuda_headers ${CMAKE_DL_LIBS})
 

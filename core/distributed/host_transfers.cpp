@@ -9,6 +9,8 @@
 #include <map>
 #include <tuple>
 
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+
 namespace ramet::distributed {
 namespace {
 

@@ -150,8 +150,8 @@ class BackwardNode final : public autograd::TwoTermNode {
 };
 
 /// Everything in `after`, and the count of batches, suits the kernels.
-Tensor normalize(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
-                 const AfterBatchNorm& after) {
+Tensor normalize_batch(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                       const AfterBatchNorm& after) {
   const auto& [running_mean, running_var, weight, bias, batches] = tensors;
   Op op("batch_norm", {x, running_mean, running_var, weight, bias},
         {{"training", Scalar(options.training)},
@@ -228,8 +228,8 @@ bool kernels_can_fuse(const Tensor& x, const BatchNormTensors& tensors, const Ba
                    std::ranges::all_of(pool->options.dilation, [](int64_t step) { return step == 1; }));
 }
 
-Tensor decompose(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
-                 const AfterBatchNorm& after) {
+Tensor decompose_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
+                            const AfterBatchNorm& after) {
   Tensor y = batch_norm(x, tensors.running_mean, tensors.running_var, tensors.weight, tensors.bias, options);
   if (tensors.batches.defined() && !is_recomputing()) tensors.batches.add_(1);
   if (after.residual.defined()) y = y + after.residual;
@@ -241,12 +241,12 @@ Tensor decompose(const Tensor& x, const BatchNormTensors& tensors, const BatchNo
 
 Tensor fused_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
                         const AfterBatchNorm& after) {
-  return FusedOp{decompose, normalize, kernels_can_fuse}(x, tensors, options, after);
+  return FusedOp{decompose_batch_norm, normalize_batch, kernels_can_fuse}(x, tensors, options, after);
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  return normalize(x, {running_mean, running_var, weight, bias, {}}, options, {});
+  return normalize_batch(x, {running_mean, running_var, weight, bias, {}}, options, {});
 }
 
 }  // namespace ramet

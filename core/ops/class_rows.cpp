@@ -84,7 +84,8 @@ ClassScores scores_of_classes(Op& op, const Tensor& logits, const Tensor& target
 
 namespace {
 
-ClassScores decompose(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+ClassScores decompose_class_scores(const Tensor& logits, const Tensor& target,
+                                   const CrossEntropyOptions& options) {
   const Tensor rows = logits.dim() == 2 ? logits : logits.reshape({target.numel(), logits.size(-1)});
   const Tensor labels = target.flatten();
   const LossTerms terms = cross_entropy_terms(rows, labels, options);
@@ -92,7 +93,8 @@ ClassScores decompose(const Tensor& logits, const Tensor& target, const CrossEnt
   return {terms.sum, terms.weight, logical_and(rows.argmax(1) == labels, counted).sum(), counted.sum()};
 }
 
-ClassScores fused(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+ClassScores fused_class_scores(const Tensor& logits, const Tensor& target,
+                               const CrossEntropyOptions& options) {
   Op op("cross_entropy", {logits, target, options.weight});
   return scores_of_classes(op, logits, target, options);
 }
@@ -100,7 +102,7 @@ ClassScores fused(const Tensor& logits, const Tensor& target, const CrossEntropy
 }  // namespace
 
 ClassScores class_scores(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
-  return FusedOp{decompose, fused}(logits, target, options);
+  return FusedOp{decompose_class_scores, fused_class_scores}(logits, target, options);
 }
 
 }  // namespace ramet

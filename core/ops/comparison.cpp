@@ -11,7 +11,7 @@ namespace ramet {
 namespace {
 
 template <class F>
-void launch(const Tensor& out, std::span<const Operand> inputs, DType common) {
+void launch_comparison(const Tensor& out, std::span<const Operand> inputs, DType common) {
   kernels::elementwise(out, inputs,
                        {info_of<F>().index, functors::Part::Value, kernels::compute_dtype(common), {}});
 }
@@ -31,7 +31,7 @@ Tensor compare(std::string_view name, const Operand& a, const Operand& b, bool s
   std::array inputs = {rounded_to(common, a), rounded_to(common, b)};
   Tensor out = empty_result(op, inputs, kBool);
   if (swapped) std::swap(inputs[0], inputs[1]);
-  launch<F>(out, inputs, common);
+  launch_comparison<F>(out, inputs, common);
   return op.done(std::move(out));
 }
 
@@ -42,7 +42,7 @@ Tensor select_by(Op& op, const Tensor& condition, const Operand& if_true, const 
     if (choice.tensor() == nullptr) check_fits(op.name(), choice.number(), dtype);
   }
   Tensor out = empty_result(op, std::array<Operand, 3>{if_true, if_false, condition}, dtype);
-  launch<functors::Where>(out, std::array<Operand, 3>{condition, if_true, if_false}, dtype);
+  launch_comparison<functors::Where>(out, std::array<Operand, 3>{condition, if_true, if_false}, dtype);
   const Tensor first = if_true.tensor() != nullptr ? *if_true.tensor() : Tensor();
   const Tensor second = if_false.tensor() != nullptr ? *if_false.tensor() : Tensor();
   if (needs_grad(first, second)) {

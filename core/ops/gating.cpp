@@ -11,16 +11,16 @@ namespace {
 
 using kernels::Gate;
 
-Tensor decompose(const Tensor& gate, const Tensor& value, Gate activation) {
+Tensor decompose_gating(const Tensor& gate, const Tensor& value, Gate activation) {
   if (activation == Gate::Silu) return silu(gate) * value;
   return gelu(gate, activation == Gate::Gelu ? GeluApproximation::None : GeluApproximation::Tanh) * value;
 }
 
-bool fits(const Tensor& gate, const Tensor& value, Gate /*activation*/) {
+bool gating_fits(const Tensor& gate, const Tensor& value, Gate /*activation*/) {
   return gate.is_floating_point() && gate.dtype() == value.dtype() && gate.sizes() == value.sizes();
 }
 
-Tensor fused(const Tensor& gate, const Tensor& value, Gate activation) {
+Tensor fused_gating(const Tensor& gate, const Tensor& value, Gate activation) {
   Op op(activation == Gate::Silu ? "swiglu" : "geglu", {gate, value});
   const Tensor gates = gate.detach().contiguous();
   const Tensor values = value.detach().contiguous();
@@ -44,7 +44,7 @@ Tensor fused(const Tensor& gate, const Tensor& value, Gate activation) {
   return out;
 }
 
-constexpr FusedOp kGating{decompose, fused, fits};
+constexpr FusedOp kGating{decompose_gating, fused_gating, gating_fits};
 
 }  // namespace
 

@@ -15,8 +15,8 @@ struct NormSettings {
   bool centered;
 };
 
-void check_sizes(const Op& op, const Tensor& x, const Tensor& vector, std::string_view role,
-                 const Dims& sizes) {
+void check_affine_sizes(const Op& op, const Tensor& x, const Tensor& vector, std::string_view role,
+                        const Dims& sizes) {
   if (!vector.defined()) return;
   op.check_floating(vector, role);
   op.check(vector.sizes() == sizes, "{} has sizes {}, but the input {} needs {}", role, vector.sizes(),
@@ -66,8 +66,8 @@ NormalizedSum normalize_rows(Op& op, const Tensor& x, const Tensor& branch, cons
   const size_t leading = x.sizes().size() - std::min(x.sizes().size(), shape.size());
   op.check(!shape.empty() && x.sizes().slice(leading) == shape,
            "the input {} does not end in the normalized shape {}", x.sizes(), shape);
-  check_sizes(op, x, weight, "the weight", shape);
-  check_sizes(op, x, bias, "the bias", shape);
+  check_affine_sizes(op, x, weight, "the weight", shape);
+  check_affine_sizes(op, x, bias, "the bias", shape);
 
   const TensorOptions real(kernels::compute_dtype(x.dtype()), x.device());
   const kernels::RowNorm norm{empty({x.sizes().slice(0, leading).product(), 2}, real),
@@ -102,13 +102,13 @@ NormalizedSum add_and_normalize(const Tensor& x, const Tensor& branch, const Nor
   return normalize_rows(op, x, branch, settings, dtype);
 }
 
-NormalizedSum decompose(const Tensor& x, const Tensor& branch, const NormSettings& settings) {
+NormalizedSum decompose_sum_and_norm(const Tensor& x, const Tensor& branch, const NormSettings& settings) {
   const auto& [shape, weight, bias, eps, centered] = settings;
   const Tensor sum = branch.defined() ? x + branch : x;
   return {sum, centered ? layer_norm(sum, shape, weight, bias, eps) : rms_norm(sum, shape, weight, eps)};
 }
 
-constexpr FusedOp kAddAndNormalize{decompose, add_and_normalize};
+constexpr FusedOp kAddAndNormalize{decompose_sum_and_norm, add_and_normalize};
 
 }  // namespace
 
@@ -145,8 +145,8 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight, con
   op.check(x.dim() >= 2, "the input must be [N, C, ...], but has sizes {}", x.sizes());
   op.check(num_groups > 0 && x.size(1) % num_groups == 0,
            "{} groups do not divide the {} channels of the input {}", num_groups, x.size(1), x.sizes());
-  check_sizes(op, x, weight, "the weight", x.size(1));
-  check_sizes(op, x, bias, "the bias", x.size(1));
+  check_affine_sizes(op, x, weight, "the weight", x.size(1));
+  check_affine_sizes(op, x, bias, "the bias", x.size(1));
 
   const int64_t group_size = x.sizes().slice(1).product() / num_groups;
   Tensor y =

@@ -122,19 +122,19 @@ Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pend
 
 bool has_elements(const Tensor& tensor) { return tensor.defined() && tensor.numel() > 0; }
 
-Tensor decompose(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+Tensor decompose_feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
   Tensor y = x;
   for (const auto& [weight, bias, activation] : layers) y = activate(linear(y, weight, bias), activation);
   return y;
 }
 
-bool fits(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+bool feed_forward_fits(const Tensor& x, std::span<const FeedForwardLayer> layers) {
   return has_elements(x) && std::ranges::all_of(layers, [](const FeedForwardLayer& layer) {
            return has_elements(layer.weight) && !update_of(layer.weight);
          });
 }
 
-Tensor fused(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+Tensor fused_feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
   Tensor y = x;
   Pending pending;
   for (const FeedForwardLayer& layer : layers) y = apply_layer(y, layer, pending, &layer == &layers.back());
@@ -169,7 +169,7 @@ Tensor activate(const Tensor& x, Activation activation) {
 }
 
 Tensor feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
-  return FusedOp{decompose, fused, fits}(x, layers);
+  return FusedOp{decompose_feed_forward, fused_feed_forward, feed_forward_fits}(x, layers);
 }
 
 }  // namespace ramet

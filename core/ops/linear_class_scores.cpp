@@ -98,17 +98,17 @@ Chunks plan_chunks(const Tensor& x, const Tensor& weight, std::optional<int64_t>
           chunk_rows.value_or(default_chunk_rows(count, width, device.is_cpu() || is_compressed(weight)))};
 }
 
-ClassScores decompose(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
-                      const Tensor& target, const CrossEntropyOptions& options,
-                      std::optional<int64_t> /*chunk_rows*/) {
+ClassScores decompose_head(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
+                           const Tensor& target, const CrossEntropyOptions& options,
+                           std::optional<int64_t> /*chunk_rows*/) {
   Tensor logits = linear(x, weight, bias);
   if (term.left.defined()) logits = logits + linear(term.left, term.right.t());
   return class_scores(logits, target, options);
 }
 
-bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& /*term*/,
-          const Tensor& /*target*/, const CrossEntropyOptions& /*options*/,
-          std::optional<int64_t> chunk_rows) {
+bool head_fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& /*term*/,
+               const Tensor& /*target*/, const CrossEntropyOptions& /*options*/,
+               std::optional<int64_t> chunk_rows) {
   // `linear` reports sizes that do not fit each other.
   if (weight.dim() != 2 || x.dim() == 0 || x.size(-1) != weight.size(1)) return false;
   if ((bias.defined() && bias.sizes() != Dims{weight.size(0)}) || x.numel() == 0 || weight.numel() == 0)
@@ -118,9 +118,9 @@ bool fits(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRa
   return chunks.step < chunks.count || chunks.width != chunks.classes;
 }
 
-ClassScores fused(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
-                  const Tensor& target, const CrossEntropyOptions& options,
-                  std::optional<int64_t> chunk_rows) {
+ClassScores fused_head(const Tensor& x, const Tensor& weight, const Tensor& bias, const LowRank& term,
+                       const Tensor& target, const CrossEntropyOptions& options,
+                       std::optional<int64_t> chunk_rows) {
   const auto [count, classes, width, step] = plan_chunks(x, weight, chunk_rows);
   Op op("cross_entropy", {x, weight, bias, term.left, term.right, target, options.weight});
   const DType dtype = product_dtype(op, x, weight);
@@ -181,8 +181,8 @@ ClassScores adapted_class_scores(const Tensor& x, const Tensor& weight, const Te
     term =
         term.left.defined() ? LowRank{cat({own.left, term.left}, -1), cat({own.right, term.right}, 0)} : own;
   }
-  return FusedOp{decompose, fused, fits}(x, update ? without_update(weight) : weight, bias, term, target,
-                                         options, chunk_rows);
+  return FusedOp{decompose_head, fused_head, head_fits}(x, update ? without_update(weight) : weight, bias,
+                                                        term, target, options, chunk_rows);
 }
 
 ClassScores linear_class_scores(const Tensor& x, const Tensor& weight, const Tensor& bias,

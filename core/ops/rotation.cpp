@@ -7,12 +7,12 @@
 namespace ramet {
 namespace {
 
-Tensor decompose(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+Tensor decompose_rotation(const Tensor& x, const Tensor& cos, const Tensor& sin) {
   const std::vector<Tensor> halves = x.chunk(2, -1);
   return cat({halves[0] * cos - halves[1] * sin, halves[1] * cos + halves[0] * sin}, -1).to(x.dtype());
 }
 
-bool fits(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+bool rotation_fits(const Tensor& x, const Tensor& cos, const Tensor& sin) {
   const auto is_table = [&](const Tensor& table) {
     return table.dim() == 2 && table.size(0) == x.size(-2) && 2 * table.size(1) == x.size(-1) &&
            table.dtype() == kernels::compute_dtype(x.dtype()) && !needs_grad(table);
@@ -28,7 +28,7 @@ Tensor rotated(const Tensor& x, const Tensor& cos, const Tensor& sin, bool backw
   return out;
 }
 
-Tensor fused(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+Tensor fused_rotation(const Tensor& x, const Tensor& cos, const Tensor& sin) {
   Op op("rotate_pairs", {x, cos, sin});
   Tensor out = rotated(x.detach(), cos, sin, /*backwards=*/false);
   if (needs_grad(x)) {
@@ -42,7 +42,7 @@ Tensor fused(const Tensor& x, const Tensor& cos, const Tensor& sin) {
 }  // namespace
 
 Tensor rotate_pairs(const Tensor& x, const Tensor& cos, const Tensor& sin) {
-  return FusedOp{decompose, fused, fits}(x, cos, sin);
+  return FusedOp{decompose_rotation, fused_rotation, rotation_fits}(x, cos, sin);
 }
 
 }  // namespace ramet

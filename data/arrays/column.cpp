@@ -12,6 +12,8 @@
 #include <cmath>
 #include <cstring>
 
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+
 namespace ramet::data {
 
 namespace {

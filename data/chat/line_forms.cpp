@@ -131,7 +131,7 @@ Example read_instruction(const Line& line) {
   return answered(line, std::move(prompt), {line.messages_at(other.empty() ? "output" : other, "assistant")});
 }
 
-Example read_text(const Line& line) {
+Example read_plain_text(const Line& line) {
   const std::string text(line.string_at("text"));
   return line.options.needs_answer ? Example{.completions = {text}, .is_text = true}
                                    : Example{.prompt = text};
@@ -220,7 +220,7 @@ constexpr LineForm kForms[] = {
        return line.has("text") &&
               line.first_of({line.options.prompt_key, line.options.completion_key}).empty();
      },
-     read_text}};
+     read_plain_text}};
 
 }  // namespace
 

@@ -14,10 +14,10 @@ using io::kMaskColor;
 using io::kMaskTransparent;
 using io::MaskValue;
 
-constexpr MaskValue kWhite = UINT8_MAX;
+constexpr MaskValue kWhiteValue = UINT8_MAX;
 constexpr MaskValue kNear = 32;
 /// Few datasets number their classes this far.
-constexpr MaskValue kBright = kWhite - 2 * kNear;
+constexpr MaskValue kBright = kWhiteValue - 2 * kNear;
 constexpr size_t kMostClasses = 1024;
 constexpr std::string_view kTransparentName = "transparent";
 
@@ -61,14 +61,14 @@ bool is_blurred_binary(const MaskTally& tally) {
   int64_t pixels = 0;
   MaskTally::Use between;
   for (const auto& [shade, use] : tally.shades) {
-    if (shade.shown() > kWhite) return false;
+    if (shade.shown() > kWhiteValue) return false;
     greys.insert(shade.shown());
     pixels += use.pixels;
-    if (shade.shown() < kNear || shade.shown() > kWhite - kNear) continue;
+    if (shade.shown() < kNear || shade.shown() > kWhiteValue - kNear) continue;
     between.pixels += use.pixels;
     between.runs += use.runs;
   }
-  const auto bright = std::distance(greys.lower_bound(kBright), greys.lower_bound(kWhite));
+  const auto bright = std::distance(greys.lower_bound(kBright), greys.lower_bound(kWhiteValue));
   return greys.size() >= kFewestGreys && bright >= 2 && 5 * between.pixels <= pixels &&
          between.pixels <= kLongestMeanRun * between.runs;
 }
@@ -107,7 +107,7 @@ void add_found_classes(const MaskTally& tally, const MaskOptions& options, MaskE
   for (const auto& [shade, use] : tally.shades) {
     if (!encoding.thresholded && !so_far.label_of(shade)) others.insert(shade.shown());
   }
-  if (encoding.thresholded) others = {0, kWhite};
+  if (encoding.thresholded) others = {0, kWhiteValue};
   // What is transparent is the background, which comes first.
   if (others.erase(kMaskTransparent) > 0) add(kMaskTransparent, std::nullopt);
   for (const MaskValue value : others) add(value, std::nullopt);
@@ -198,7 +198,7 @@ void MaskEncoding::ignore(std::span<const MaskValue> values) {
 
 bool MaskEncoding::seems_to_have_void() const {
   const auto is_class = [](const Entry& entry) { return entry.label != kIgnoredPixel; };
-  const auto is_void = [&](const Entry& entry) { return is_class(entry) && entry.value == kWhite; };
+  const auto is_void = [&](const Entry& entry) { return is_class(entry) && entry.value == kWhiteValue; };
   // Greys that are meant to be seen, such as 0, 128 and 255, are far apart.
   const auto classes = static_cast<MaskValue>(std::ranges::count_if(entries, is_class));
   return classes > 2 && std::ranges::any_of(entries, is_void) &&
@@ -227,8 +227,9 @@ std::optional<MaskValue> parse_mask_value(std::string_view name) {
 MaskEncoding fit_masks(const MaskTally& tally, const MaskOptions& options, std::vector<std::string>& classes,
                        std::vector<std::string>& warnings) {
   MaskEncoding encoding{.by_index = goes_by_index(tally, options)};
-  const bool may_be_binary = options.classes.empty() || (options.classes.size() == 2 &&
-                                                         is_stated(options, 0) && is_stated(options, kWhite));
+  const bool may_be_binary =
+      options.classes.empty() ||
+      (options.classes.size() == 2 && is_stated(options, 0) && is_stated(options, kWhiteValue));
   encoding.thresholded = !encoding.by_index && may_be_binary && is_blurred_binary(tally);
   for (const auto& [shade, use] : tally.shades) {
     if (encoding.by_index && shade.is_index() && is_ignored(options, shade))
@@ -263,8 +264,8 @@ std::optional<int32_t> MaskLookup::label_of(MaskShade shade) const {
     return alike->second;
   if (is_index && shade.color < kMaskColor) return std::nullopt;  // The grey would be taken for an index.
   auto entry = by_value_.find(shade.shown());
-  if (entry == by_value_.end() && thresholded_ && shade.shown() <= kWhite)
-    entry = by_value_.find(shade.shown() > kWhite / 2 ? kWhite : 0);
+  if (entry == by_value_.end() && thresholded_ && shade.shown() <= kWhiteValue)
+    entry = by_value_.find(shade.shown() > kWhiteValue / 2 ? kWhiteValue : 0);
   return entry != by_value_.end() ? std::optional(entry->second.label) : std::nullopt;
 }
 
@@ -274,10 +275,10 @@ std::string paint_mask(const MaskEncoding& encoding, io::Mask labels) {
     if (entry.label != kIgnoredPixel) first_entries.emplace(entry.label, entry);
   }
   const bool has_palette = encoding.by_index && std::ranges::all_of(first_entries, [](const auto& each) {
-                             return each.second.value <= kWhite;
+                             return each.second.value <= kWhiteValue;
                            });
   std::vector<MaskValue> values(first_entries.rbegin()->first + 1);
-  if (has_palette) labels.palette.resize(kWhite + 1);
+  if (has_palette) labels.palette.resize(kWhiteValue + 1);
   for (const auto& [label, entry] : first_entries) {
     const MaskValue color = entry.color.value_or(entry.value);
     values[label] = has_palette ? entry.value : color;

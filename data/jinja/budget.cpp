@@ -9,15 +9,15 @@ namespace {
 
 constexpr size_t kBytesPerStep = 8;
 
-thread_local Budget* current = nullptr;
+thread_local Budget* current_budget = nullptr;
 
 }  // namespace
 
-Budget::Budget(int64_t steps) : steps_(steps), left_(steps), outer_(std::exchange(current, this)) {}
-Budget::~Budget() { current = outer_; }
+Budget::Budget(int64_t steps) : steps_(steps), left_(steps), outer_(std::exchange(current_budget, this)) {}
+Budget::~Budget() { current_budget = outer_; }
 
 void spend(size_t steps) {
-  Budget* budget = current;
+  Budget* budget = current_budget;
   if (budget == nullptr) return;
   if (steps > budget->left_)
     fail<InputError>("rendering takes more than {} steps, which is the limit",
@@ -28,7 +28,7 @@ void spend(size_t steps) {
 void spend_on_bytes(size_t bytes) { spend(1 + bytes / kBytesPerStep); }
 
 void check_text_size(size_t bytes) {
-  if (bytes > kLongestText && current != nullptr)
+  if (bytes > kLongestText && current_budget != nullptr)
     fail<InputError>("a text grows beyond {} MiB, which is the limit", kLongestText >> 20);
 }
 

@@ -12,8 +12,6 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 /// Follows a path such as "function.name". With none, it is the value itself.
 Value part_at(Value value, const Value& path) {
   if (path.is_none()) return value;
@@ -64,7 +62,7 @@ Value select_filter(const Value& value, const Arguments& arguments) {
         has_test ? passes_test(arguments.positional[place].string(), judged, of_test) : judged.is_true();
     if (passes == keeps) kept.push_back(each);
   }
-  return Value::list(std::move(kept), Kind::Generator);
+  return Value::list(std::move(kept), ValueKind::Generator);
 }
 
 Value map_filter(const Value& value, const Arguments& arguments) {
@@ -82,7 +80,7 @@ Value map_filter(const Value& value, const Arguments& arguments) {
       fail<InputError>("a map of a map of a map is not supported");
     for (Value& each : items) each = apply_filter(arguments.positional[0].string(), each, of_filter);
   }
-  return Value::list(std::move(items), Kind::Generator);
+  return Value::list(std::move(items), ValueKind::Generator);
 }
 
 Value join_filter(const Value& value, const Arguments& arguments) {
@@ -222,7 +220,7 @@ constexpr Filter kFilters[] = {
     {"list", [](const Value& value, const Arguments&) { return Value::list(value.iterate()); }},
     {"items",
      [](const Value& value, const Arguments&) {
-       return Value::list(value.is_defined() ? items_of(value) : List(), Kind::Generator);
+       return Value::list(value.is_defined() ? items_of(value) : List(), ValueKind::Generator);
      }},
     {"replace",
      [](const Value& value, const Arguments& arguments) -> Value {
@@ -235,7 +233,7 @@ constexpr Filter kFilters[] = {
        if (value.is_string()) return slice(value, nullptr, nullptr, -1);
        const List items = value.iterate();
        return Value::list({items.rbegin(), items.rend()},
-                          value.kind() == Kind::Generator ? Kind::List : Kind::Generator);
+                          value.kind() == ValueKind::Generator ? ValueKind::List : ValueKind::Generator);
      }},
     {"sum",
      [](const Value& value, const Arguments& arguments) {
@@ -266,11 +264,11 @@ constexpr Filter kFilters[] = {
          seen.push_back(key);
          kept.push_back(each);
        }
-       return Value::list(std::move(kept), Kind::Generator);
+       return Value::list(std::move(kept), ValueKind::Generator);
      }}};
 
 bool is_sequence(const Value& value) {
-  return value.is_string() || value.is_list() || value.kind() == Kind::Range || value.is_dict() ||
+  return value.is_string() || value.is_list() || value.kind() == ValueKind::Range || value.is_dict() ||
          !value.is_defined();
 }
 
@@ -287,18 +285,20 @@ constexpr Test kTests[] = {
     {"mapping", [](const Value& value) { return value.is_dict(); }},
     {"sequence", is_sequence},
     {"iterable", [](const Value& value) { return is_sequence(value) || value.has_elements(); }},
-    {"callable", [](const Value& value) { return value.kind() == Kind::Function || !value.is_defined(); }},
+    {"callable",
+     [](const Value& value) { return value.kind() == ValueKind::Function || !value.is_defined(); }},
     {"number", [](const Value& value) { return value.is_number(); }},
-    {"integer", [](const Value& value) { return value.kind() == Kind::Integer || !value.digits().empty(); }},
-    {"float", [](const Value& value) { return value.kind() == Kind::Real && value.digits().empty(); }},
-    {"boolean", [](const Value& value) { return value.kind() == Kind::Bool; }},
-    {"true", [](const Value& value) { return value.kind() == Kind::Bool && value.is_true(); }},
-    {"false", [](const Value& value) { return value.kind() == Kind::Bool && !value.is_true(); }},
+    {"integer",
+     [](const Value& value) { return value.kind() == ValueKind::Integer || !value.digits().empty(); }},
+    {"float", [](const Value& value) { return value.kind() == ValueKind::Real && value.digits().empty(); }},
+    {"boolean", [](const Value& value) { return value.kind() == ValueKind::Bool; }},
+    {"true", [](const Value& value) { return value.kind() == ValueKind::Bool && value.is_true(); }},
+    {"false", [](const Value& value) { return value.kind() == ValueKind::Bool && !value.is_true(); }},
     {"even", [](const Value& value) { return calculate("%", value, 2) == 0; }},
     {"odd", [](const Value& value) { return calculate("%", value, 2) == 1; }}};
 
 /// The other names of operators.
-constexpr std::pair<std::string_view, std::string_view> kComparisons[] = {
+constexpr std::pair<std::string_view, std::string_view> kComparisonTests[] = {
     {"eq", "=="}, {"equalto", "=="}, {"ne", "!="},         {"lt", "<"},  {"lessthan", "<"},
     {"le", "<="}, {"gt", ">"},       {"greaterthan", ">"}, {"ge", ">="}, {"in", "in"}};
 
@@ -316,12 +316,12 @@ bool passes_test(std::string_view name, const Value& value, const Arguments& arg
     return found->passes(value);
   }
   const auto other = [&] { return arguments.bind({{"other"}})[0]; };
-  for (const auto& [alias, operation] : kComparisons) {
+  for (const auto& [alias, operation] : kComparisonTests) {
     if (name == alias || name == operation) return compare(operation, value, other());
   }
   if (name == "divisibleby") return calculate("%", value, other()) == 0;
   // Only these are one object wherever they are equal.
-  if (name == "sameas" && other().kind() <= Kind::Bool)
+  if (name == "sameas" && other().kind() <= ValueKind::Bool)
     return value.kind() == other().kind() && value == other();
   fail<InputError>("the test {:?} is not supported", name);
 }

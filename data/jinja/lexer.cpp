@@ -9,9 +9,7 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Token::Kind;
-
-constexpr size_t kNowhere = std::string_view::npos;
+constexpr size_t kNotFound = std::string_view::npos;
 /// Each comes before those that it starts with.
 constexpr std::string_view kOperators[] = {"**", "//", "==", "!=", "<=", ">=", "+", "-", "*",
                                            "/",  "%",  "~",  "<",  ">",  "=",  ".", ",", ":",
@@ -40,8 +38,8 @@ class Lexer {
   std::vector<Token> run() {
     while (!rest_.empty()) {
       size_t at = rest_.find('{');
-      while (at != kNowhere &&
-             (at + 1 == rest_.size() || std::string_view("{%#").find(rest_[at + 1]) == kNowhere))
+      while (at != kNotFound &&
+             (at + 1 == rest_.size() || std::string_view("{%#").find(rest_[at + 1]) == kNotFound))
         at = rest_.find('{', at + 1);
       read_text(std::min(at, rest_.size()));
       if (rest_.empty()) break;
@@ -54,7 +52,7 @@ class Lexer {
         read_tag();
       }
     }
-    tokens_.push_back({Kind::EndOfFile, line_});
+    tokens_.push_back({Token::Kind::EndOfFile, line_});
     return std::move(tokens_);
   }
 
@@ -82,7 +80,7 @@ class Lexer {
       if ((last_line > 0 || starts_line) && strip(text.substr(last_line), Side::Start).empty())
         text = text.substr(0, last_line);
     }
-    if (!text.empty()) tokens_.push_back({Kind::Text, line, {}, text});
+    if (!text.empty()) tokens_.push_back({Token::Kind::Text, line, {}, text});
   }
 
   /// `sign` is the character before the two that have closed a tag.
@@ -107,7 +105,7 @@ class Lexer {
 
   void read_raw(size_t size) {
     if (take(size)[size - 3] == '-') skip_spaces();
-    for (size_t at = rest_.find("{%"); at != kNowhere; at = rest_.find("{%", at + 1)) {
+    for (size_t at = rest_.find("{%"); at != kNotFound; at = rest_.find("{%", at + 1)) {
       const size_t end = size_of_tag(rest_.substr(at), "endraw");
       if (end == 0) continue;
       read_text(at);
@@ -119,7 +117,7 @@ class Lexer {
   void skip_comment() {
     take(2 + size_of_sign(rest_.substr(2)));
     const size_t end = rest_.find("#}");
-    if (end == kNowhere) fail<InputError>("a comment is never closed");
+    if (end == kNotFound) fail<InputError>("a comment is never closed");
     const std::string_view comment = take(end + 2);
     trim_after(end > 0 ? comment[end - 1] : ' ');
   }
@@ -128,13 +126,14 @@ class Lexer {
     const bool is_output = rest_.starts_with("{{");
     const std::string_view end = is_output ? "}}" : "%}";
     const int first_line = line_;
-    tokens_.push_back({is_output ? Kind::BeginOutput : Kind::BeginTag, line_, is_output ? "{{" : "{%"});
+    tokens_.push_back(
+        {is_output ? Token::Kind::BeginOutput : Token::Kind::BeginTag, line_, is_output ? "{{" : "{%"});
     take(2 + size_of_sign(rest_.substr(2)));
     int open_braces = 0;
     for (skip_spaces(); !rest_.empty(); skip_spaces()) {
       const size_t sign = is_output && rest_.starts_with('+') ? 0 : size_of_sign(rest_);
       if ((open_braces == 0 || !is_output) && rest_.substr(sign).starts_with(end)) {
-        tokens_.push_back({Kind::End, line_, std::string(end)});
+        tokens_.push_back({Token::Kind::End, line_, std::string(end)});
         return trim_after(take(sign + 2).front(), is_output);
       }
       read_token();
@@ -149,10 +148,10 @@ class Lexer {
     if (is_digit(rest_.front())) return read_number();
     if (rest_.front() == '"' || rest_.front() == '\'') return read_string();
     if (const size_t size = std::ranges::find_if_not(rest_, is_in_name) - rest_.begin(); size > 0)
-      return tokens_.push_back({Kind::Name, line_, std::string(take(size))});
+      return tokens_.push_back({Token::Kind::Name, line_, std::string(take(size))});
     for (const std::string_view spelling : kOperators) {
       if (rest_.starts_with(spelling))
-        return tokens_.push_back({Kind::Operator, line_, std::string(take(spelling.size()))});
+        return tokens_.push_back({Token::Kind::Operator, line_, std::string(take(spelling.size()))});
     }
     fail<InputError>("unexpected character {:?}", rest_.substr(0, io::first_character(rest_).size));
   }
@@ -181,7 +180,7 @@ class Lexer {
         fail<InputError>("the number {} is not supported", digits);
       return Value(number);
     };
-    tokens_.push_back({Kind::Constant, line_, {}, is_real ? parsed(0.0) : parsed(int64_t{0})});
+    tokens_.push_back({Token::Kind::Constant, line_, {}, is_real ? parsed(0.0) : parsed(int64_t{0})});
   }
 
   void read_string() {
@@ -197,7 +196,7 @@ class Lexer {
       text += next == "\\" ? read_escape() : std::string(next);
     }
     take(1);
-    tokens_.push_back({Kind::Constant, line, {}, std::string_view(text)});
+    tokens_.push_back({Token::Kind::Constant, line, {}, std::string_view(text)});
   }
 
   std::string read_escape() {
@@ -209,7 +208,7 @@ class Lexer {
       return read_code(std::min({rest_.find_first_not_of("01234567"), rest_.size(), size_t{3}}), 8);
     const size_t known = kLetters.find(letter);
     const size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0;
-    if (known == kNowhere && digits == 0 && letter != '\n') return "\\";
+    if (known == kNotFound && digits == 0 && letter != '\n') return "\\";
     take(1);
     if (digits > 0) return read_code(digits, 16);
     return letter == '\n' ? "" : std::string(1, kMeanings[known]);

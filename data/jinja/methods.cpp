@@ -9,8 +9,6 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 struct Method {
   std::string_view name;
   Value (*call)(const Value& self, const Arguments& arguments);
@@ -50,7 +48,7 @@ bool has_affix(const Value& self, Side side, const Value& affix) {
 template <Side side>
 Value affix_method(const Value& self, const Arguments& arguments) {
   const Value given = arguments.bind({{"affix"}})[0];
-  return std::ranges::any_of(given.kind() == Kind::Tuple ? given.iterate() : List{given},
+  return std::ranges::any_of(given.kind() == ValueKind::Tuple ? given.iterate() : List{given},
                              [&](const Value& affix) { return has_affix(self, side, affix); });
 }
 
@@ -121,13 +119,15 @@ constexpr Method kListMethods[] = {
      }}};
 
 constexpr Method kDictMethods[] = {
-    {"items", [](const Value& self, const Arguments&) { return Value::list(items_of(self), Kind::View); }},
-    {"keys", [](const Value& self, const Arguments&) { return Value::list(self.iterate(), Kind::View); }},
+    {"items",
+     [](const Value& self, const Arguments&) { return Value::list(items_of(self), ValueKind::View); }},
+    {"keys",
+     [](const Value& self, const Arguments&) { return Value::list(self.iterate(), ValueKind::View); }},
     {"values",
      [](const Value& self, const Arguments&) {
        List values;
        for (const auto& member : self.members()) values.push_back(member.second);
-       return Value::list(std::move(values), Kind::View);
+       return Value::list(std::move(values), ValueKind::View);
      }},
     {"copy", [](const Value& self, const Arguments&) { return self; }},
     {"get", [](const Value& self, const Arguments& arguments) {
@@ -159,7 +159,7 @@ Type type_of(const Value& object) {
   }
   if (object.is_list()) return {kListMethods, " copy "};
   if (object.is_dict()) return {kDictMethods, " fromkeys "};
-  return object.kind() == Kind::Loop ? Type{kLoopMethods, " changed "} : Type{};
+  return object.kind() == ValueKind::Loop ? Type{kLoopMethods, " changed "} : Type{};
 }
 
 Value refusing(std::string_view what, std::string_view name) {
@@ -182,7 +182,7 @@ Value make_range(const Arguments& arguments) {
     numbers.emplace_back(i);
     if (__builtin_add_overflow(i, step, &i)) break;
   }
-  return Value::list(std::move(numbers), Kind::Range);
+  return Value::list(std::move(numbers), ValueKind::Range);
 }
 
 Value make_dict(const Arguments& arguments) {
@@ -226,7 +226,8 @@ Value global(std::string_view name) {
 
 List items_of(const Value& dict) {
   List items;
-  for (const auto& [key, value] : dict.members()) items.push_back(Value::list({key, value}, Kind::Tuple));
+  for (const auto& [key, value] : dict.members())
+    items.push_back(Value::list({key, value}, ValueKind::Tuple));
   return items;
 }
 

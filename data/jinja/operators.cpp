@@ -9,8 +9,6 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 void check_fits(bool overflows) {
   if (overflows) fail<InputError>("an integer beyond 64 bits is not supported");
 }
@@ -105,7 +103,7 @@ std::optional<Value> loop_attribute(Loop& loop, std::string_view name) {
 }
 
 bool is_indexed(const Value& value) {
-  return value.is_string() || value.is_list() || value.kind() == Kind::Range;
+  return value.is_string() || value.is_list() || value.kind() == ValueKind::Range;
 }
 
 }  // namespace
@@ -139,9 +137,9 @@ bool compare(std::string_view operation, const Value& a, const Value& b) {
 Value attribute(const Value& object, std::string_view name) {
   if (!object.is_defined()) fail<InputError>("cannot read {:?} of {}", name, object.description());
   std::optional<Value> found = method(object, name);
-  if (!found && object.kind() == Kind::Loop) found = loop_attribute(object.loop_state(), name);
+  if (!found && object.kind() == ValueKind::Loop) found = loop_attribute(object.loop_state(), name);
   if (found) return *found;
-  const bool has_members = object.is_dict() || object.kind() == Kind::Namespace;
+  const bool has_members = object.is_dict() || object.kind() == ValueKind::Namespace;
   const Value* member = has_members ? object.find_name(name) : nullptr;
   return member != nullptr ? *member : Value::undefined(name);
 }

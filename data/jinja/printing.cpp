@@ -10,8 +10,6 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 std::string real_text(const Value& value) {
   if (!value.digits().empty()) return std::string(value.digits());
   if (std::isnan(value.number())) return "nan";
@@ -60,7 +58,7 @@ void represent(const Value& value, Text& out) {
   if (!value.is_defined()) {
     out.append("Undefined");
   } else if (value.is_list()) {
-    const bool is_tuple = value.kind() == Kind::Tuple;
+    const bool is_tuple = value.kind() == ValueKind::Tuple;
     out.append(is_tuple ? "(" : "[");
     for (size_t i = 0; i < value.elements().size(); ++i)
       represent(value.elements()[i], out.append(i ? ", " : ""));
@@ -94,7 +92,7 @@ class JsonWriter {
  private:
   static std::string plain_text(const Value& value) {
     if (value.is_none()) return "null";
-    if (value.kind() == Kind::Bool) return value.is_true() ? "true" : "false";
+    if (value.kind() == ValueKind::Bool) return value.is_true() ? "true" : "false";
     if (value.is_integer()) return fmt::to_string(value.integer());
     if (!value.is_number()) fail<InputError>("JSON has no form for {}", value.description());
     if (std::isinf(value.number())) return value.number() > 0 ? "Infinity" : "-Infinity";
@@ -148,15 +146,15 @@ class JsonWriter {
 
 void print(const Value& value, Text& out) {
   switch (value.kind()) {
-    case Kind::Undefined: return;
-    case Kind::None: out.append("None"); return;
-    case Kind::Bool: out.append(value.is_true() ? "True" : "False"); return;
-    case Kind::Integer: out.append(fmt::to_string(value.integer())); return;
-    case Kind::Real: out.append(real_text(value)); return;
-    case Kind::String: out.append(value.text()); return;
-    case Kind::List:
-    case Kind::Tuple:
-    case Kind::Dict: return represent(value, out);
+    case ValueKind::Undefined: return;
+    case ValueKind::None: out.append("None"); return;
+    case ValueKind::Bool: out.append(value.is_true() ? "True" : "False"); return;
+    case ValueKind::Integer: out.append(fmt::to_string(value.integer())); return;
+    case ValueKind::Real: out.append(real_text(value)); return;
+    case ValueKind::String: out.append(value.text()); return;
+    case ValueKind::List:
+    case ValueKind::Tuple:
+    case ValueKind::Dict: return represent(value, out);
     default: fail<InputError>("printing {} is not supported", value.description());
   }
 }

@@ -8,8 +8,6 @@
 namespace ramet::data::jinja {
 namespace {
 
-using Kind = Value::Kind;
-
 /// Printing, comparing and destroying a value recurse.
 constexpr int kDeepestValue = 120;
 /// An allocation costs as much time and memory as several steps do.
@@ -23,19 +21,19 @@ bool are_equal(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-Value::Value(Kind kind, std::shared_ptr<void> data) : kind_(kind), data_(std::move(data)) {
+Value::Value(ValueKind kind, std::shared_ptr<void> data) : kind_(kind), data_(std::move(data)) {
   spend(kStepsToAllocate);
 }
 
-Value::Value(Text text) : Value(Kind::String, std::make_shared<Text>(std::move(text))) {}
+Value::Value(Text text) : Value(ValueKind::String, std::make_shared<Text>(std::move(text))) {}
 
 Value Value::undefined(std::string_view name) {
   constexpr size_t kLongestName = 100;
-  return {Kind::Undefined, std::make_shared<std::string>(name.substr(0, kLongestName))};
+  return {ValueKind::Undefined, std::make_shared<std::string>(name.substr(0, kLongestName))};
 }
 
 Value Value::long_integer(double rounded, std::string_view digits) {
-  Value value(Kind::Real, std::make_shared<std::string>(digits));
+  Value value(ValueKind::Real, std::make_shared<std::string>(digits));
   value.real_ = rounded;
   return value;
 }
@@ -46,7 +44,7 @@ Value Value::markup(Text text) {
   return value;
 }
 
-Value Value::list(List elements, Kind kind) {
+Value Value::list(List elements, ValueKind kind) {
   spend(elements.size());
   Value value(kind, std::make_shared<List>(std::move(elements)));
   for (const Value& element : value.elements()) value.hold(element);
@@ -55,7 +53,7 @@ Value Value::list(List elements, Kind kind) {
 
 Value Value::dict(Members members, uint16_t turn) {
   spend(2 * members.size());
-  Value value(Kind::Dict, std::make_shared<Members>(std::move(members)));
+  Value value(ValueKind::Dict, std::make_shared<Members>(std::move(members)));
   value.integer_ = turn;
   for (const auto& [key, member] : value.members()) {
     value.hold(key);
@@ -64,12 +62,14 @@ Value Value::dict(Members members, uint16_t turn) {
   return value;
 }
 
-Value Value::new_namespace() { return {Kind::Namespace, std::make_shared<Members>()}; }
-Value Value::loop(std::shared_ptr<Loop> state) { return {Kind::Loop, std::move(state)}; }
-Value Value::function(Function body) { return {Kind::Function, std::make_shared<Function>(std::move(body))}; }
+Value Value::new_namespace() { return {ValueKind::Namespace, std::make_shared<Members>()}; }
+Value Value::loop(std::shared_ptr<Loop> state) { return {ValueKind::Loop, std::move(state)}; }
+Value Value::function(Function body) {
+  return {ValueKind::Function, std::make_shared<Function>(std::move(body))};
+}
 
 void Value::hold(const Value& inner) {
-  if (inner.kind_ >= Kind::Namespace)
+  if (inner.kind_ >= ValueKind::Namespace)
     fail<InputError>("keeping {} in {} is not supported", inner.description(), description());
   if (inner.depth_ >= kDeepestValue)
     fail<InputError>("a value is nested more than {} levels deep, which is the limit", kDeepestValue);
@@ -77,10 +77,10 @@ void Value::hold(const Value& inner) {
 }
 
 bool Value::is_true() const {
-  if (kind_ <= Kind::None) return false;
+  if (kind_ <= ValueKind::None) return false;
   if (is_number()) return number() != 0;
   if (is_string()) return text().size() > 0;
-  return kind_ == Kind::Generator || kind_ >= Kind::Namespace || length() > 0;
+  return kind_ == ValueKind::Generator || kind_ >= ValueKind::Namespace || length() > 0;
 }
 
 int64_t Value::integer() const {
@@ -94,7 +94,8 @@ double Value::number() const {
 }
 
 std::string_view Value::digits() const {
-  return kind_ == Kind::Real && data_ ? *static_cast<const std::string*>(data_.get()) : std::string_view();
+  return kind_ == ValueKind::Real && data_ ? *static_cast<const std::string*>(data_.get())
+                                           : std::string_view();
 }
 
 const Text& Value::text() const {
@@ -108,12 +109,12 @@ const List& Value::elements() const {
 }
 
 const Members& Value::members() const {
-  if (!is_dict() && kind_ != Kind::Namespace) reject_as_not("a dict");
+  if (!is_dict() && kind_ != ValueKind::Namespace) reject_as_not("a dict");
   return *static_cast<const Members*>(data_.get());
 }
 
 Loop& Value::loop_state() const {
-  if (kind_ != Kind::Loop) reject_as_not("a loop");
+  if (kind_ != ValueKind::Loop) reject_as_not("a loop");
   return *static_cast<Loop*>(data_.get());
 }
 
@@ -133,19 +134,19 @@ const Value* Value::find_name(std::string_view key) const {
 }
 
 void Value::assign(const Value& key, const Value& value) const {
-  if (kind_ != Kind::Namespace) reject_as_not("a namespace");
+  if (kind_ != ValueKind::Namespace) reject_as_not("a namespace");
   Value(*this).hold(value);
   set_member(*static_cast<Members*>(data_.get()), key, value);
 }
 
 Value Value::call(const Arguments& arguments) const {
-  if (kind_ != Kind::Function) fail<InputError>("cannot call {}", description());
+  if (kind_ != ValueKind::Function) fail<InputError>("cannot call {}", description());
   return (*static_cast<const Function*>(data_.get()))(arguments);
 }
 
 List Value::iterate() const {
   List items;
-  if (kind_ == Kind::Generator) return std::exchange(*static_cast<List*>(data_.get()), {});
+  if (kind_ == ValueKind::Generator) return std::exchange(*static_cast<List*>(data_.get()), {});
   if (has_elements()) {
     items = elements();
   } else if (is_string()) {
@@ -163,7 +164,7 @@ List Value::iterate() const {
 int64_t Value::length() const {
   if (!is_defined()) return 0;
   if (is_dict()) return std::ssize(members());
-  if (has_elements() && kind_ != Kind::Generator) return std::ssize(elements());
+  if (has_elements() && kind_ != ValueKind::Generator) return std::ssize(elements());
   if (!is_string()) fail<InputError>("{} has no length", description());
   spend_on_bytes(text().size());
   return std::ranges::count_if(string(), [](char byte) { return (byte & 0xC0) != 0x80; });
@@ -187,9 +188,9 @@ bool operator==(const Value& a, const Value& b) {
   if (a.is_integer() && b.is_integer()) return a.integer_ == b.integer_;
   if (a.is_number() && b.is_number()) return a.number() == b.number();
   if (a.kind_ != b.kind_) return false;
-  if (a.kind_ <= Kind::None || a.data_ == b.data_) return true;
+  if (a.kind_ <= ValueKind::None || a.data_ == b.data_) return true;
   if (a.is_string()) return are_equal(a.string(), b.string());
-  if (a.has_elements() && a.kind_ != Kind::Generator) return a.elements() == b.elements();
+  if (a.has_elements() && a.kind_ != ValueKind::Generator) return a.elements() == b.elements();
   if (!a.is_dict() || a.length() != b.length()) return false;
   return std::ranges::all_of(a.members(), [&](const auto& member) {
     const Value* other = b.find(member.first);

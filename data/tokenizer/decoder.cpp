@@ -11,7 +11,7 @@ namespace {
 /// The first character of a state. The bytes of the open run follow it.
 enum Progress : char { AtStart, AfterEmptyToken, InText };
 
-std::string replaced(std::string text, const Decoder& decoder, bool is_first, bool is_from_bytes) {
+std::string with_replacements(std::string text, const Decoder& decoder, bool is_first, bool is_from_bytes) {
   if (const auto& prefix = decoder.continuing_prefix; prefix && !is_first)
     text = text.starts_with(*prefix) ? text.substr(prefix->size()) : ' ' + text;
   for (const Decoder::Replacement& step : decoder.replacements) {
@@ -28,7 +28,7 @@ std::string replaced(std::string text, const Decoder& decoder, bool is_first, bo
 }
 
 std::string emit(std::string text, const Decoder& decoder, char& progress, bool is_from_bytes) {
-  text = replaced(std::move(text), decoder, progress == AtStart, is_from_bytes);
+  text = with_replacements(std::move(text), decoder, progress == AtStart, is_from_bytes);
   if (progress == InText) return text;
   progress = text.empty() ? AfterEmptyToken : InText;
   if (text.starts_with(decoder.stripped)) text.erase(0, decoder.stripped.size());
@@ -48,7 +48,7 @@ std::optional<char> byte_of_token(std::string_view token) {
 
 std::string Decoder::bytes_of(std::string_view token) const {
   if (const std::optional<char> byte = byte_of_token(token); byte && byte_fallback) return {*byte};
-  return replaced(std::string(token), *this, /*is_first=*/false, /*is_from_bytes=*/false);
+  return with_replacements(std::string(token), *this, /*is_first=*/false, /*is_from_bytes=*/false);
 }
 
 std::string Decoder::push(std::string_view token, std::string& state) const {

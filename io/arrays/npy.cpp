@@ -14,8 +14,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kLengthOffset = kMagic.size() + 2;
-constexpr size_t kLongestHeader = size_t{1} << 20;
-constexpr size_t kDataAlignment = 64;
+constexpr size_t kLongestNpyHeader = size_t{1} << 20;
+constexpr size_t kNpyAlignment = 64;
 
 constexpr auto kTypeCodes = std::to_array<ElementName>({
     {Element::Bool, "b1"},
@@ -49,7 +49,7 @@ Element parse_descr(const InputFile& file, std::string_view descr) {
               descr.substr(0, 32));
 }
 
-std::string_view header_text(const InputFile& file) {
+std::string_view npy_header_text(const InputFile& file) {
   const std::string_view bytes = file.bytes();
   const auto expect_at_least = [&](size_t size) {
     file.expect_size("the header", size, std::min(size, bytes.size()));
@@ -63,8 +63,8 @@ std::string_view header_text(const InputFile& file) {
                                      : load<uint32_t>(bytes, kLengthOffset, std::endian::little);
   const size_t start = kLengthOffset + (version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
   expect_at_least(start + length);
-  if (length > kLongestHeader)
-    file.reject("the header has {} bytes; the limit is {}", length, kLongestHeader);
+  if (length > kLongestNpyHeader)
+    file.reject("the header has {} bytes; the limit is {}", length, kLongestNpyHeader);
   return bytes.substr(start, length);
 }
 
@@ -79,7 +79,7 @@ Tensor with_axes_reversed(const Tensor& tensor) {
 Tensor read_npy(const std::filesystem::path& path) { return view_npy(InputFile(path, Access::Writable)); }
 
 Tensor view_npy(const InputFile& file) {
-  const std::string_view text = header_text(file);
+  const std::string_view text = npy_header_text(file);
   const std::string_view data = file.bytes().substr(text.data() + text.size() - file.bytes().data());
 
   NpyHeader header = parse_npy_header(file, text);
@@ -107,7 +107,7 @@ NpyWriter::NpyWriter(const std::filesystem::path& path, const Dims& shape, DType
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    element_size(dtype_) == 1 ? '|' : '<', name_of(kTypeCodes, dtype_),
                                    fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
-  while ((kLengthOffset + sizeof(uint16_t) + header.size() + 1) % kDataAlignment != 0) header += ' ';
+  while ((kLengthOffset + sizeof(uint16_t) + header.size() + 1) % kNpyAlignment != 0) header += ' ';
   header += '\n';
   file_.write(std::string(kMagic) + '\x01' + '\x00' + bytes_of(static_cast<uint16_t>(header.size())) +
               header);

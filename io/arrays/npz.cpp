@@ -1,3 +1,4 @@
+#define MINIZ_NO_ZLIB_APIS
 #include <miniz.h>
 #include <ramet/core/message_text.h>
 #include <ramet/io/arrays/npz.h>

@@ -11,7 +11,7 @@ namespace {
 using namespace std::string_view_literals;
 
 /// Some programs keep this from JPEG's form of EXIF data.
-constexpr std::string_view kExifStart = "Exif\0\0"sv;
+constexpr std::string_view kExifPrefix = "Exif\0\0"sv;
 constexpr int kLossless = 2;
 
 struct Webp {
@@ -25,7 +25,7 @@ int orientation_of(const WebPDemuxer* file) {
   if (WebPDemuxGetChunk(file, "EXIF", 1, &exif) == 0) return kUpright;
   std::string_view content(reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size);
   WebPDemuxReleaseChunkIterator(&exif);
-  if (content.starts_with(kExifStart)) content.remove_prefix(kExifStart.size());
+  if (content.starts_with(kExifPrefix)) content.remove_prefix(kExifPrefix.size());
   return orientation_in(content);
 }
 

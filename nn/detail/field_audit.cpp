@@ -15,6 +15,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+
 namespace ramet::detail {
 namespace {
 

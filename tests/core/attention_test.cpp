@@ -8,12 +8,14 @@
 namespace ramet {
 namespace {
 
-Tensor leaf(const Dims& sizes, DType dtype = kFloat64) { return randn(sizes, dtype).set_requires_grad(); }
+Tensor random_leaf(const Dims& sizes, DType dtype = kFloat64) {
+  return randn(sizes, dtype).set_requires_grad();
+}
 
 TEST(Attention, AQueryThatSeesNoKeyGivesZerosAndFiniteGradients) {
   for (const DType dtype : {kFloat64, kFloat32, kBFloat16}) {
-    const Tensor query = leaf({1, 1, 3, 4}, dtype);
-    const Tensor memory = leaf({1, 1, 200, 4}, dtype);
+    const Tensor query = random_leaf({1, 1, 3, 4}, dtype);
+    const Tensor memory = random_leaf({1, 1, 200, 4}, dtype);
     // The last query sees nothing in the first blocks of keys.
     const Tensor mask = arange(200) >= tensor({0, 200, 199}).view({3, 1});
     const Tensor out = scaled_dot_product_attention(query, memory, memory, {.attn_mask = mask});
@@ -35,9 +37,9 @@ TEST(Attention, HugeScoresStayFiniteAndANanShows) {
 }
 
 TEST(Attention, DropsWhatDropoutWouldDropFromTheWeights) {
-  const Tensor query = leaf({2, 3, 35, 4});
-  const Tensor key = leaf({2, 3, 101, 4});
-  const Tensor value = leaf({2, 3, 101, 5});
+  const Tensor query = random_leaf({2, 3, 35, 4});
+  const Tensor key = random_leaf({2, 3, 101, 4});
+  const Tensor value = random_leaf({2, 3, 101, 5});
   const auto with_gradients = [&](const auto& attend) {
     manual_seed(5);
     const Tensor out = attend();
@@ -68,7 +70,7 @@ TEST(Attention, DropoutDoesNotDependOnHowTheBatchIsSharedOut) {
 
 TEST(Attention, MemoryGrowsLinearlyWithTheContext) {
   const auto peak_bytes = [](int64_t context) {
-    const Tensor x = leaf({1, 1, context, 16}, kFloat32);
+    const Tensor x = random_leaf({1, 1, context, 16}, kFloat32);
     const int64_t before = memory_stats(kCPU).allocated_bytes;
     reset_peak_memory_stats(kCPU);
     scaled_dot_product_attention(x, x, x, {.is_causal = true}).sum().backward();

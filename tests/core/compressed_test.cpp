@@ -16,12 +16,12 @@ namespace {
 
 constexpr Compression kFormats[] = {Compression::BFloat16, Compression::Int8, Compression::Int4};
 
-Tensor exact(const Tensor& x) { return x.detach().to(kCPU, kFloat64); }
+Tensor exact_values(const Tensor& x) { return x.detach().to(kCPU, kFloat64); }
 
 /// By the formula for one value, which no product on the CPU uses.
 Tensor value_by_value(const Tensor& compressed) {
   const CompressedMatrix& matrix = *compressed_matrix(compressed);
-  if (!kernels::has_blocks(matrix.format)) return exact(matrix.blocks);
+  if (!kernels::has_blocks(matrix.format)) return exact_values(matrix.blocks);
   const Tensor blocks = matrix.blocks.cpu();
   Tensor values = empty(compressed.sizes(), {kFloat64, kCPU});
   for (int64_t i = 0; i < values.numel(); ++i) {
@@ -38,12 +38,12 @@ template <class Function>
 void expect_alike(const Function& function, const Tensor& input, const Tensor& weight, const Tensor& plain,
                   double tolerance) {
   const Tensor x = input.detach().set_requires_grad();
-  const Tensor reference = exact(input).set_requires_grad();
+  const Tensor reference = exact_values(input).set_requires_grad();
   const Tensor y = function(x, weight);
   const Tensor expected = function(reference, plain);
   const Tensor grad = randn(y.sizes()).to(kBFloat16);
   y.backward(grad.to(y.dtype()));
-  expected.backward(exact(grad));
+  expected.backward(exact_values(grad));
   EXPECT_CLOSE(y, expected, tolerance);
   EXPECT_CLOSE(x.grad(), reference.grad(), tolerance);
 }
@@ -63,7 +63,8 @@ TEST(Compressed, ProductsMatchFloat64AcrossTheBordersOfBlocks) {
         const AutocastGuard autocast(narrow);
         const Tensor x = randn({sizes[0], sizes[1]}).to(kBFloat16).to(kFloat32);
         const Tensor plain = value_by_value(weight);
-        expect_alike(layer, x, weight, narrow ? exact(plain.to(kBFloat16)) : plain, narrow ? 5e-3 : 1e-5);
+        expect_alike(layer, x, weight, narrow ? exact_values(plain.to(kBFloat16)) : plain,
+                     narrow ? 5e-3 : 1e-5);
       }
     }
   }
@@ -79,7 +80,7 @@ TEST(Compressed, FusedOpsTakeItWithAndWithoutAnUpdate) {
     for (const bool updated : {false, true}) {
       SCOPED_TRACE(std::string(compression_name(format)) + (updated ? " updated" : ""));
       const Tensor weight = updated ? with_update(base, {left, right}) : base;
-      const Tensor plain = value_by_value(base) + matmul(exact(left), exact(right)) * updated;
+      const Tensor plain = value_by_value(base) + matmul(exact_values(left), exact_values(right)) * updated;
       const auto check = [&](const auto& function) {
         expect_alike(function, randn({9, 37}), weight, plain, 2e-5);
       };
@@ -122,7 +123,7 @@ TEST(Compressed, TheErrorIsSmallAtAnyScale) {
   for (const auto& [format, share] :
        {std::pair(Compression::Int8, 4e-5), std::pair(Compression::Int4, 0.005)}) {
     for (const double scale : {1e-30, 0.02, 1e30}) {
-      const Tensor error = exact(compress(normal * scale, format)) / scale - normal;
+      const Tensor error = exact_values(compress(normal * scale, format)) / scale - normal;
       EXPECT_LT(error.square().mean().item<double>(), share) << scale;
     }
     const Tensor odd = zeros({3, 40}, kCPU);

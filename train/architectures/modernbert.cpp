@@ -6,15 +6,16 @@ namespace {
 
 using namespace value;
 
-constexpr const char* kFull = "full_attention";
-constexpr const char* kSliding = "sliding_attention";
-constexpr std::pair<const char*, const char*> kThetas[] = {{kFull, "global_rope_theta"},
-                                                           {kSliding, "local_rope_theta"}};
+constexpr const char* kGlobalLayer = "full_attention";
+constexpr const char* kLocalLayer = "sliding_attention";
+constexpr std::pair<const char*, const char*> kThetas[] = {{kGlobalLayer, "global_rope_theta"},
+                                                           {kLocalLayer, "local_rope_theta"}};
 
 Options modernbert_options() {
   return {
       {"global_attn_every_n_layers", integer(kSize), 3, "The first of each so many layers sees all tokens."},
-      {"layer_types", list(choice({kFull, kSliding})), kUnset, "One for each layer, in place of that."},
+      {"layer_types", list(choice({kGlobalLayer, kLocalLayer})), kUnset,
+       "One for each layer, in place of that."},
       {"local_attention", integer(kSize), 128, "The other layers see half as many tokens each way."},
       {"global_rope_theta", number(kAboveZero), 160000.0, "The base of the rotations in the global layers."},
       {"local_rope_theta", number(kAboveZero), 10000.0, "That in the others."},
@@ -36,7 +37,7 @@ std::vector<bool> sliding_layers(const Json& model) {
     types->reject("expected one for each of " + std::to_string(layers) + " layers");
   std::vector<bool> slides(layers);
   for (int64_t i = 0; i < layers; ++i)
-    slides[i] = types != nullptr ? types->elements()[i] == kSliding
+    slides[i] = types != nullptr ? types->elements()[i] == kLocalLayer
                                  : i % model["global_attn_every_n_layers"].integer() != 0;
   return slides;
 }

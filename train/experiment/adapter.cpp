@@ -77,7 +77,7 @@ AdapterFile read_adapter(const fs::path& folder, const Renaming& rename) {
   return file;
 }
 
-bool fits_any(const Json& patterns, const std::vector<std::string>& names) {
+bool fits_any_name(const Json& patterns, const std::vector<std::string>& names) {
   return std::ranges::any_of(patterns.strings(), [&](const std::string& pattern) {
     return std::ranges::any_of(names, [&](const std::string& name) { return glob_match(pattern, name); });
   });
@@ -120,7 +120,7 @@ class Application {
   }
 
   void replace(const std::string& name, const Tensor& tensor, const AdapterFile& file, bool keeps_ties) {
-    if (fits_any(skip_, {name})) return;
+    if (fits_any_name(skip_, {name})) return;
     const auto target = state_.find(name);
     if (target == state_.end())
       fail<InputError>("it has {}, which the model lacks; init.skip can leave that out", name);
@@ -138,7 +138,7 @@ class Application {
           name, other);
     }
     // An export takes all that does not train for the base model's.
-    if (lora_ != nullptr && !fits_any(trained_, tied)) {
+    if (lora_ != nullptr && !fits_any_name(trained_, tied)) {
       (*lora_)["unfreeze"].reject(fmt::format(
           "the adapter has trained {} in full; add that here, or leave out `lora` to merge the adapter",
           name));

@@ -46,14 +46,14 @@ constexpr Processor kProcessors[] = {{"ViT", 224, true, false, kBilinear},
                                       .resample = kBicubic,
                                       .crop_pct_below = 384}};
 
-Json setting(const Json& file, std::string_view key, Json fallback = {}) {
+Json image_setting(const Json& file, std::string_view key, Json fallback = {}) {
   const Json* stated = file.find(key);
   return stated == nullptr || stated->is_null() ? fallback.relocate(file.origin().member(key)) : *stated;
 }
 
 const Processor& processor_of(const Json& file, std::string_view usual_class) {
   const Json type =
-      setting(file, "image_processor_type", setting(file, "feature_extractor_type", usual_class));
+      image_setting(file, "image_processor_type", image_setting(file, "feature_extractor_type", usual_class));
   for (const Processor& known : kProcessors) {
     for (const char* kind : {"ImageProcessor", "FeatureExtractor"}) {
       if (type.string().starts_with(std::string(known.prefix) + kind)) return known;
@@ -111,24 +111,25 @@ Json size_object(const Sides& sides) {
 Json read_image_processor(const Json& file, std::string_view usual_class) {
   const Processor& processor = processor_of(file, usual_class);
   for (const auto& [key, usual] : {std::pair{"do_resize", true}, {"do_pad", false}}) {
-    if (const Json flag = setting(file, key, usual); flag.boolean() != usual)
+    if (const Json flag = image_setting(file, key, usual); flag.boolean() != usual)
       flag.reject("this is not supported");
   }
-  const Json resample = setting(file, "resample", processor.resample);
+  const Json resample = image_setting(file, "resample", processor.resample);
   if (resample != kBilinear && resample != kBicubic)
     resample.reject_as_not("2 for bilinear, or 3 for bicubic");
 
-  const Json stated_size = setting(file, "size", processor.size);
-  Sides resize = sides_in(stated_size, setting(file, "default_to_square", processor.is_square).boolean());
+  const Json stated_size = image_setting(file, "size", processor.size);
+  Sides resize =
+      sides_in(stated_size, image_setting(file, "default_to_square", processor.is_square).boolean());
   Sides size = resize;
   if (processor.crop_pct_below > 0 && resize.size() == 1) {
     size.push_back(size.front());
     resize = size.front() < processor.crop_pct_below
-                 ? Sides{before_crop(size.front(), setting(file, "crop_pct", 0.875))}
+                 ? Sides{before_crop(size.front(), image_setting(file, "crop_pct", 0.875))}
                  : size;
   }
-  if (setting(file, "do_center_crop", processor.crops).boolean()) {
-    const Json crop = setting(file, "crop_size", 224);
+  if (image_setting(file, "do_center_crop", processor.crops).boolean()) {
+    const Json crop = image_setting(file, "crop_size", 224);
     const Sides whole = std::exchange(size, sides_in(crop, /*is_square=*/true));
     if (size.front() > whole.front() || size.back() > whole.back())
       crop.reject("a crop that pads the image is not supported");
@@ -136,12 +137,13 @@ Json read_image_processor(const Json& file, std::string_view usual_class) {
   if (size.size() == 1) stated_size.reject("without a crop, the images of a batch would differ in size");
 
   const double white =
-      kWhite * (setting(file, "do_rescale", true).boolean()
-                    ? value::number(kAboveZero)->resolve(setting(file, "rescale_factor", 1 / kWhite)).number()
-                    : 1);
-  const bool normalizes = setting(file, "do_normalize", true).boolean();
-  const Json mean = normalizes ? setting(file, "image_mean", Json::array_of(processor.mean)) : Json(0);
-  const Json std = normalizes ? setting(file, "image_std", Json::array_of(processor.std)) : Json(1);
+      kWhite *
+      (image_setting(file, "do_rescale", true).boolean()
+           ? value::number(kAboveZero)->resolve(image_setting(file, "rescale_factor", 1 / kWhite)).number()
+           : 1);
+  const bool normalizes = image_setting(file, "do_normalize", true).boolean();
+  const Json mean = normalizes ? image_setting(file, "image_mean", Json::array_of(processor.mean)) : Json(0);
+  const Json std = normalizes ? image_setting(file, "image_std", Json::array_of(processor.std)) : Json(1);
   return image_options(resize, size, resample == kBicubic, rescaled(mean, white), rescaled(std, white))
       .relocate(file.origin());
 }
@@ -152,10 +154,10 @@ Json read_timm_transform(const Json& config) {
   const Json shape = value::list(value::integer({.min = 1, .max = kLongestSide}), {.min = 3, .max = 3})
                          ->resolve(file["input_size"]);
   const Sides size{shape.integers()[1], shape.integers()[2]};
-  const Json mode = value::choice({"center", "squash"})->resolve(setting(file, "crop_mode", "center"));
+  const Json mode = value::choice({"center", "squash"})->resolve(image_setting(file, "crop_mode", "center"));
   const Json filter =
-      value::choice({"bilinear", "bicubic"})->resolve(setting(file, "interpolation", "bicubic"));
-  const Json share = setting(file, "crop_pct", 0.875);
+      value::choice({"bilinear", "bicubic"})->resolve(image_setting(file, "interpolation", "bicubic"));
+  const Json share = image_setting(file, "crop_pct", 0.875);
   Sides resize{before_crop(size[0], share), before_crop(size[1], share)};
   if (mode == "center") resize = {std::ranges::max(resize)};
   Json options = image_options(resize, size, filter == "bicubic", file["mean"], file["std"]);
@@ -164,7 +166,7 @@ Json read_timm_transform(const Json& config) {
 }
 
 void default_to_image_options(Json options, Json& section) {
-  if (const Json size = setting(section, "size"); !size.is_null() && options.has("resize")) {
+  if (const Json size = image_setting(section, "size"); !size.is_null() && options.has("resize")) {
     const Sides own =
         value::one_or_list(value::integer({.min = 1, .max = kLongestSide}), {.min = 1, .max = 2})
             ->resolve(size)
@@ -177,13 +179,13 @@ void default_to_image_options(Json options, Json& section) {
                                                               : Json(Json::Array{height, width})));
   }
   for (const auto& [key, value] : options.members()) {
-    if (setting(section, key).is_null()) section.set(key, value);
+    if (image_setting(section, key).is_null()) section.set(key, value);
   }
 }
 
 Json write_image_processor(const Json& section) {
   const Sides size = section["size"].integers();
-  const Json normalize = setting(section, "normalize", Json::Object{{"mean", 0}, {"std", 1}});
+  const Json normalize = image_setting(section, "normalize", Json::Object{{"mean", 0}, {"std", 1}});
   const size_t channels = section["grayscale"].boolean() ? 1 : 3;
   const auto per_channel = [&](const char* key) {
     std::vector<double> numbers = normalize[key].numbers();
@@ -191,18 +193,19 @@ Json write_image_processor(const Json& section) {
     return Json::array_of(numbers);
   };
   // This class can take each of the steps.
-  return Json::Object{{"image_processor_type", "BitImageProcessor"},
-                      {"do_convert_rgb", channels == 3},
-                      {"do_resize", true},
-                      {"size", size_object(setting(section, "resize", std::ranges::max(size)).integers())},
-                      {"resample", setting(section, "interpolation") == "bicubic" ? kBicubic : kBilinear},
-                      {"do_center_crop", true},
-                      {"crop_size", size_object({size.front(), size.back()})},
-                      {"do_rescale", true},
-                      {"rescale_factor", 1 / kWhite},
-                      {"do_normalize", true},
-                      {"image_mean", per_channel("mean")},
-                      {"image_std", per_channel("std")}};
+  return Json::Object{
+      {"image_processor_type", "BitImageProcessor"},
+      {"do_convert_rgb", channels == 3},
+      {"do_resize", true},
+      {"size", size_object(image_setting(section, "resize", std::ranges::max(size)).integers())},
+      {"resample", image_setting(section, "interpolation") == "bicubic" ? kBicubic : kBilinear},
+      {"do_center_crop", true},
+      {"crop_size", size_object({size.front(), size.back()})},
+      {"do_rescale", true},
+      {"rescale_factor", 1 / kWhite},
+      {"do_normalize", true},
+      {"image_mean", per_channel("mean")},
+      {"image_std", per_channel("std")}};
 }
 
 }  // namespace ramet::train::hugging_face

@@ -25,7 +25,7 @@ constexpr const char* kPoolingFlags[] = {
     "pooling_mode_weightedmean_tokens", "pooling_mode_lasttoken"};
 constexpr std::string_view kLibrary = "sentence_transformers.";
 
-Json object_at(const fs::path& file) {
+Json object_in_file(const fs::path& file) {
   if (!is_there(file)) return Json(Json::Object()).relocate({.file = file.string()});
   Json contents = Json::load(file);
   if (!contents.is_object()) contents.reject_as_not("an object");
@@ -35,7 +35,7 @@ Json object_at(const fs::path& file) {
 Json encoder_settings(const fs::path& folder) {
   const auto* name =
       std::ranges::find_if(kEncoderFiles, [&](const char* each) { return is_there(folder / each); });
-  return object_at(folder / (name == std::end(kEncoderFiles) ? kEncoderFile : *name));
+  return object_in_file(folder / (name == std::end(kEncoderFiles) ? kEncoderFile : *name));
 }
 
 void refuse_unread(const ConfigReader& file) {
@@ -46,7 +46,7 @@ void refuse_unread(const ConfigReader& file) {
 
 /// What goes before each text; null for nothing.
 Json read_default_prompt(const fs::path& folder) {
-  ConfigReader file(object_at(folder / kModelFile));
+  ConfigReader file(object_in_file(folder / kModelFile));
   file.require("model_type", {"SentenceTransformer"});
   if (const Json size = file.take("truncate_dim"); !size.is_null())
     size.reject("Ramet gives whole embeddings");
@@ -152,14 +152,14 @@ void default_to_sentence_modules(const fs::path& folder, Json& model, Json& data
   const fs::path pooling = settings_of(modules[1], folder);
   if (!is_there(pooling)) modules[1]["path"].reject(pooling.string() + " is missing");
   const bool normalizes = modules.size() > 2;
-  if (normalizes) check_normalization(object_at(settings_of(modules[2], folder)));
-  default_to(read_pooling(object_at(pooling), data.has("prompt") && !data["prompt"].is_null()), model,
+  if (normalizes) check_normalization(object_in_file(settings_of(modules[2], folder)));
+  default_to(read_pooling(object_in_file(pooling), data.has("prompt") && !data["prompt"].is_null()), model,
              "pooling");
   default_to(list.replaced_by(normalizes), model, "normalize");
 }
 
 std::optional<int64_t> longest_text(const fs::path& folder, bool for_embeddings) {
-  Json length = ConfigReader(object_at(folder / kTokenizerConfigFile)).take("model_max_length");
+  Json length = ConfigReader(object_in_file(folder / kTokenizerConfigFile)).take("model_max_length");
   if (for_embeddings && is_sentence_model(folder)) {
     if (const Json own = ConfigReader(encoder_settings(folder)).take("max_seq_length"); !own.is_null())
       length = own;

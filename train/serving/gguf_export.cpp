@@ -30,7 +30,7 @@ GgufForm& form_of(const Json& model) {
                    fmt::join(std::views::keys(kForms), ", "), type);
 }
 
-void check_replaceable(const Checkpoint& checkpoint, const fs::path& file) {
+void check_gguf_replaceable(const Checkpoint& checkpoint, const fs::path& file) {
   if (is_needed_by_checkpoint(file))
     fail<InputError>("{}: the export would overwrite a part of a checkpoint", file.string());
   std::error_code error;
@@ -71,7 +71,7 @@ GgufSummary export_gguf(const Checkpoint& checkpoint, const fs::path& file, std:
   const auto* named = std::ranges::find(kTypes, dtype, [](const auto& entry) { return entry.first; });
   RAMET_CHECK(named != std::end(kTypes), "GGUF has no type {}", dtype);
   GgufForm& form = form_of(checkpoint.config["model"]);
-  check_replaceable(checkpoint, file);
+  check_gguf_replaceable(checkpoint, file);
 
   const Experiment experiment =
       Experiment::without_data(resolve_config(checkpoint.config, {"train.devices=cpu"}), checkpoint);

@@ -17,7 +17,7 @@ namespace {
 
 constexpr const char* kColumnKey = "split_column";
 
-bool has_column(const io::Table& table, const Json& name) {
+bool has_split_column(const io::Table& table, const Json& name) {
   return std::ranges::count(table.columns(), io::loose_key(name.string()), io::loose_key) > 0;
 }
 
@@ -137,7 +137,7 @@ data::SplitIndices split_rows(int64_t size, const Json& section, const DataConte
 
 data::DatasetPtr with_groups(const data::DatasetPtr& dataset, const Json& section, const io::Table* table,
                              const data::TableEncoding* trained) {
-  if (split_kind(section) != "group" || table == nullptr || !has_column(*table, section[kColumnKey]))
+  if (split_kind(section) != "group" || table == nullptr || !has_split_column(*table, section[kColumnKey]))
     return dataset;
   return data::with_groups(dataset,
                            read_column({.table = table, .trained = trained}, section, data::groups_in));
@@ -167,7 +167,7 @@ std::optional<io::Table> read_split_column(const Json& section, std::string_view
   const std::string& file = section[key].string();
   std::optional<io::Table> kept;
   const auto keep = [&](const io::Table& part) {
-    if (key != "train" && !has_column(part, *name)) return;
+    if (key != "train" && !has_split_column(part, *name)) return;
     const size_t column = data::Cells(part, {}).find(name->string());
     if (!kept) kept.emplace(part.source(), std::vector{part.columns()[column]});
     for (int64_t row = 0; row < part.size(); ++row) {

@@ -1,0 +1,99 @@
+# Most of a source's compile time goes into headers and the templates that its neighbours also use. So the sources of
+# a folder are compiled a few at a time as one unit, and their private names must differ. CMake's own UNITY_BUILD
+# cannot join sources that have options of their own.
+
+set(RAMET_BUILD_ALONE "" CACHE STRING "A regular expression for the sources that get a compiler call of their own")
+
+# Sets `result` to a key that the sources of one unit share, or to nothing for a source that is compiled alone.
+function(ramet_unit_key source result)
+  set(${result} "" PARENT_SCOPE)
+  if(NOT source MATCHES "\\.cpp$" OR (RAMET_BUILD_ALONE AND source MATCHES "${RAMET_BUILD_ALONE}"))
+    return()
+  endif()
+  # A macro that stays defined would change the sources after it. Highway's kernels have one.
+  file(STRINGS "${source}" directives REGEX "^#(define|undef) ")
+  if(directives MATCHES "#define [^#]*$")
+    return()
+  endif()
+  foreach(property COMPILE_DEFINITIONS SKIP_PRECOMPILE_HEADERS SKIP_UNITY_BUILD_INCLUSION)
+    get_source_file_property(value "${source}" ${property})
+    if(value)
+      return()
+    endif()
+  endforeach()
+  cmake_path(GET source PARENT_PATH folder)
+  get_source_file_property(options "${source}" COMPILE_OPTIONS)
+  string(MD5 key "${folder} ${options}")
+  set(${result} ${key} PARENT_SCOPE)
+endfunction()
+
+# Writes the unit that includes `sources`, and sets `result` to its path. It is named after the first of them.
+function(ramet_write_unit target sources result)
+  list(GET sources 0 first)
+  cmake_path(RELATIVE_PATH first OUTPUT_VARIABLE name)
+  set(unit "${CMAKE_CURRENT_BINARY_DIR}/units/${target}/${name}")
+  cmake_path(GET unit PARENT_PATH folder)
+  set(text "")
+  foreach(source IN LISTS sources)
+    # With relative paths, checkouts share the compiler's cache.
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${folder}")
+    string(APPEND text "#include \"${source}\"\n")
+  endforeach()
+  file(CONFIGURE OUTPUT "${unit}" CONTENT "${text}" @ONLY)
+  get_source_file_property(options "${first}" COMPILE_OPTIONS)
+  if(options)
+    set_source_files_properties("${unit}" PROPERTIES COMPILE_OPTIONS "${options}")
+  endif()
+  set(${result} "${unit}" PARENT_SCOPE)
+endfunction()
+
+function(ramet_join_sources target)
+  set(most_in_a_unit 12)
+  set(fewest_to_precompile 4)
+
+  get_target_property(sources ${target} SOURCES)
+  set(keys "")
+  set(compiled "")
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source NORMALIZE)
+    ramet_unit_key("${source}" key)
+    if(key)
+      list(APPEND keys ${key})
+      list(APPEND sources_${key} "${source}")
+    else()
+      list(APPEND compiled "${source}")
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES keys)
+
+  foreach(key IN LISTS keys)
+    list(SORT sources_${key})
+    list(LENGTH sources_${key} count)
+    math(EXPR units "(${count} - 1) / ${most_in_a_unit} + 1")
+    math(EXPR size "(${count} - 1) / ${units} + 1")
+    math(EXPR last "${count} - 1")
+    foreach(first RANGE 0 ${last} ${size})
+      list(SUBLIST sources_${key} ${first} ${size} unit)
+      if(unit MATCHES ";")
+        ramet_write_unit(${target} "${unit}" unit)
+      endif()
+      list(APPEND compiled "${unit}")
+    endforeach()
+  endforeach()
+  set_property(TARGET ${target} PROPERTY SOURCES ${compiled})
+
+  # Our own headers stay out, since a change to one would rebuild all of the target.
+  list(FILTER compiled INCLUDE REGEX "\\.cpp$")
+  list(LENGTH compiled count)
+  get_target_property(libraries ${target} LINK_LIBRARIES)
+  if(count GREATER_EQUAL fewest_to_precompile AND "fmt::fmt" IN_LIST libraries)
+    target_precompile_headers(${target} PRIVATE
+      <algorithm> <any> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex> <numeric>
+      <optional> <set> <span> <string> <unordered_map> <variant> <vector> <fmt/format.h> <fmt/ranges.h>)
+  endif()
+endfunction()
+
+# It waits for the end of the folder, by when the target has all its sources, and they their options.
+function(ramet_build_in_units target)
+  cmake_language(EVAL CODE "cmake_language(DEFER CALL ramet_join_sources ${target})")
+endfunction()
