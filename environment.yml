@@ -10,6 +10,7 @@ dependencies:
   - onednn >=3.11,<4 threadpool*
   - libhwy >=1.3,<2
   - fmt >=11,<13
+  - dlpack >=1.0,<2
   - nlohmann_json >=3.11,<4
   - cli11 >=2.4,<3
   - zlib >=1.3,<2

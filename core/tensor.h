@@ -14,6 +14,10 @@ namespace ramet {
 
 class Operand;
 class Tensor;
+struct ValuesAndIndices;
+namespace indexing {
+class TensorIndex;
+}
 
 /// Called with a tensor's gradient during backward. A defined result replaces the gradient.
 using GradientHook = std::function<Tensor(const Tensor& gradient)>;
@@ -55,7 +59,9 @@ class Tensor {
   bool is_meta() const { return impl_ && impl_->device.is_meta(); }
   bool is_sparse() const { return impl_ && impl_->layout == kSparse; }
   /// Whether the tensor takes part in autograd, as a leaf or as a result.
-  bool is_variable() const { return impl_ && impl_->requires_grad; }
+  bool is_variable() const {
+    return impl_ && (impl_->requires_grad || (impl_->base && detail::inherits_grad(*impl_)));
+  }
   bool is_floating_point() const { return ramet::is_floating_point(dtype()); }
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
   /// Whether both handles are the same tensor, as tied parameters are.
@@ -90,6 +96,7 @@ class Tensor {
 
   bool requires_grad() const { return is_variable(); }
   const Tensor& set_requires_grad(bool requires_grad = true) const;
+  const Tensor& requires_grad_(bool requires_grad = true) const { return set_requires_grad(requires_grad); }
   bool is_leaf() const;
   /// The gradient that backward accumulated; undefined before the first.
   Tensor grad() const;
@@ -100,6 +107,9 @@ class Tensor {
   /// Adds the gradient of this tensor to `grad()` of every leaf it came from. `gradient` may be left out for
   /// a single element. The graph's saved tensors are freed unless `retain_graph`.
   void backward(const Tensor& gradient = {}, bool retain_graph = false) const;
+  /// With `create_graph`, the gradients can be differentiated in turn. Each then holds its leaf alive until
+  /// it is dropped, so prefer `autograd::grad`.
+  void backward(const Tensor& gradient, bool retain_graph, bool create_graph) const;
   /// Returns a handle for `remove_hook`.
   int register_hook(GradientHook hook) const;
   void remove_hook(int handle) const;
@@ -123,6 +133,14 @@ class Tensor {
   Tensor clone() const { return to(TensorOptions(), /*copy=*/true); }
   Tensor contiguous(MemoryFormat format = MemoryFormat::Contiguous) const;
   Tensor repeat(const Dims& repeats) const;
+  Tensor type_as(const Tensor& other) const { return to(other.device(), other.dtype()); }
+
+  // New tensors with this one's dtype and device
+
+  Tensor new_empty(const Dims& sizes) const;
+  Tensor new_zeros(const Dims& sizes) const { return new_full(sizes, 0); }
+  Tensor new_ones(const Dims& sizes) const { return new_full(sizes, 1); }
+  Tensor new_full(const Dims& sizes, Scalar value) const;
 
   // Views, which share the elements
 
@@ -147,9 +165,27 @@ class Tensor {
   std::vector<Tensor> split_with_sizes(const std::vector<int64_t>& sizes, int64_t dim = 0) const;
   std::vector<Tensor> chunk(int64_t chunks, int64_t dim = 0) const;
   std::vector<Tensor> unbind(int64_t dim = 0) const;
+  Tensor view_as(const Tensor& other) const { return view(other.sizes()); }
+  Tensor reshape_as(const Tensor& other) const { return reshape(other.sizes()); }
+  Tensor expand_as(const Tensor& other) const { return expand(other.sizes()); }
+  /// Splits one dimension into `sizes`, of which one may be -1.
+  Tensor unflatten(int64_t dim, const Dims& sizes) const;
+  Tensor movedim(int64_t source, int64_t destination) const;
+  /// The windows of `size` elements along `dim`, which start `step` apart. They make a new last dimension.
+  Tensor unfold(int64_t dim, int64_t size, int64_t step) const;
+  /// It takes the place of both dimensions, as the last one.
+  Tensor diagonal(int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1) const;
 
-  // Writes in place. Autograd follows them, except on a leaf that requires a gradient or through a view:
-  // those are errors, unless under a `NoGradGuard`.
+  // Python's brackets: `x[1:, mask]` is `x.index({Slice(1), mask})`. See <ramet/core/ops/indexing.h>.
+
+  /// A view, unless there is a mask or a tensor of indices among `indices`.
+  Tensor index(const std::vector<indexing::TensorIndex>& indices) const;
+  /// `value` is broadcast. Where an index repeats, the last value stays or, with `accumulate`, all add up.
+  const Tensor& index_put_(const std::vector<indexing::TensorIndex>& indices, const Operand& value,
+                           bool accumulate = false) const;
+
+  // Writes in place. Autograd follows them, also through views. Writing to a leaf that requires a gradient,
+  // or to a view of one, is an error, unless under a `NoGradGuard`.
 
   /// `source` is broadcast, and may have any dtype and device.
   const Tensor& copy_(const Tensor& source) const;
@@ -164,6 +200,20 @@ class Tensor {
   const Tensor& relu_() const;
   const Tensor& masked_fill_(const Tensor& mask, Scalar value) const;
   const Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha = 1) const;
+  const Tensor& masked_scatter_(const Tensor& mask, const Tensor& source) const;
+  const Tensor& scatter_(int64_t dim, const Tensor& index, const Operand& source) const;
+  const Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const;
+  const Tensor& clamp_min_(Scalar min) const { return clamp_(min); }
+  const Tensor& clamp_max_(Scalar max) const { return clamp_({}, max); }
+  const Tensor& pow_(const Operand& exponent) const;
+  const Tensor& neg_() const;
+  const Tensor& abs_() const;
+  const Tensor& exp_() const;
+  const Tensor& log_() const;
+  const Tensor& sqrt_() const;
+  const Tensor& tanh_() const;
+  const Tensor& sigmoid_() const;
+  const Tensor& bernoulli_(double p = 0.5) const;
   const Tensor& uniform_(double low = 0, double high = 1) const;
   const Tensor& normal_(double mean = 0, double std = 1) const;
   const Tensor& operator+=(const Operand& other) const { return add_(other); }
@@ -215,6 +265,67 @@ class Tensor {
   Tensor min() const;
   Tensor argmax(std::optional<int64_t> dim = {}, bool keepdim = false) const;
   Tensor argmin(std::optional<int64_t> dim = {}, bool keepdim = false) const;
+  Tensor add(const Operand& other, Scalar alpha = 1) const;
+  Tensor sub(const Operand& other, Scalar alpha = 1) const;
+  Tensor mul(const Operand& other) const;
+  Tensor div(const Operand& other) const;
+  Tensor eq(const Operand& other) const;
+  Tensor ne(const Operand& other) const;
+  Tensor lt(const Operand& other) const;
+  Tensor le(const Operand& other) const;
+  Tensor gt(const Operand& other) const;
+  Tensor ge(const Operand& other) const;
+  Tensor logical_and(const Tensor& other) const;
+  Tensor logical_or(const Tensor& other) const;
+  Tensor logical_xor(const Tensor& other) const;
+  Tensor logical_not() const;
+  Tensor isnan() const;
+  Tensor isinf() const;
+  Tensor isfinite() const;
+  Tensor nan_to_num(double nan = 0, std::optional<double> posinf = {},
+                    std::optional<double> neginf = {}) const;
+  Tensor neg() const;
+  Tensor sign() const;
+  Tensor floor() const;
+  Tensor ceil() const;
+  Tensor round() const;
+  Tensor reciprocal() const;
+  Tensor expm1() const;
+  Tensor log1p() const;
+  Tensor sin() const;
+  Tensor cos() const;
+  Tensor erf() const;
+  Tensor clamp_min(Scalar min) const { return clamp(min); }
+  Tensor clamp_max(Scalar max) const { return clamp({}, max); }
+  Tensor mm(const Tensor& other) const;
+  Tensor bmm(const Tensor& other) const;
+  Tensor dot(const Tensor& other) const;
+  Tensor prod(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor logsumexp(const Dims& dims = {}, bool keepdim = false) const;
+  Tensor var(const Dims& dims = {}, bool unbiased = true, bool keepdim = false) const;
+  Tensor std(const Dims& dims = {}, bool unbiased = true, bool keepdim = false) const;
+  /// The `p`-norm of the elements along `dims`. `p` may be 0 or infinite.
+  Tensor norm(double p = 2, const Dims& dims = {}, bool keepdim = false) const;
+  ValuesAndIndices max(int64_t dim, bool keepdim = false) const;
+  ValuesAndIndices min(int64_t dim, bool keepdim = false) const;
+  Tensor cumsum(int64_t dim) const;
+  Tensor cumprod(int64_t dim) const;
+  Tensor diff(int64_t n = 1, int64_t dim = -1) const;
+  ValuesAndIndices sort(int64_t dim = -1, bool descending = false) const;
+  Tensor argsort(int64_t dim = -1, bool descending = false) const;
+  ValuesAndIndices topk(int64_t k, int64_t dim = -1, bool largest = true, bool sorted = true) const;
+  Tensor multinomial(int64_t num_samples, bool replacement = false) const;
+  Tensor flip(const Dims& dims) const;
+  Tensor roll(const Dims& shifts, const Dims& dims = {}) const;
+  Tensor repeat_interleave(const Operand& repeats, std::optional<int64_t> dim = {}) const;
+  Tensor tril(int64_t diagonal = 0) const;
+  Tensor triu(int64_t diagonal = 0) const;
+  Tensor nonzero() const;
+  Tensor masked_select(const Tensor& mask) const;
+  Tensor masked_scatter(const Tensor& mask, const Tensor& source) const;
+  Tensor scatter(int64_t dim, const Tensor& index, const Operand& source) const;
+  Tensor scatter_add(int64_t dim, const Tensor& index, const Tensor& source) const;
+  Tensor index_add(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha = 1) const;
   bool equal(const Tensor& other) const;
   bool allclose(const Tensor& other, double rtol = 1e-5, double atol = 1e-8) const;
 

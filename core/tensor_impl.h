@@ -15,6 +15,7 @@ class Storage;
 struct AutogradState;
 struct SparseParts;
 struct VersionCounter;
+struct ViewBase;
 
 struct TensorImpl {
   std::shared_ptr<Storage> storage;
@@ -29,10 +30,14 @@ struct TensorImpl {
 
   bool requires_grad = false;
   bool is_view = false;
-  uint64_t history_seen = 0;  // For a view: `VersionCounter::history_changes` when it was made.
+  uint64_t history_seen = 0;  // For a view: how many of its base's changes its own history has followed.
   std::shared_ptr<VersionCounter> version;
   std::shared_ptr<AutogradState> autograd;
+  std::shared_ptr<ViewBase> base;  // What autograd knows of the tensor that this one is a view of.
 };
+
+/// Whether a write has put a view's elements into the graph since the view was made.
+bool inherits_grad(const TensorImpl& view);
 
 /// While one is alive, its thread lists the address of every handle that is copy-constructed.
 /// That is how `Module::clone` finds the members that a visitor left out.

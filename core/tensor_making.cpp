@@ -21,6 +21,8 @@ Tensor make_tensor(const Dims& sizes, const TensorOptions& options) {
 
 }  // namespace
 
+bool detail::inherits_grad(const TensorImpl& /*view*/) { return false; }
+
 Tensor make_dense(std::shared_ptr<detail::Storage> storage, const Dims& sizes, const Dims& strides,
                   const TensorOptions& options) {
   Tensor tensor = make_tensor(sizes, options);

@@ -76,7 +76,13 @@ template <class T>
 class Child : public AnyChild {
  public:
   /// Default-constructs the module. For an absent child, pass `nullptr`.
-  Child() : AnyChild(std::make_shared<T>()) {}
+  Child() : AnyChild(nullptr) {
+    static_assert(
+        std::is_default_constructible_v<T>,
+        "this Child needs an initialiser: its module's arguments, as in Child<Linear> fc{16, 10}, or "
+        "{nullptr} for an absent one");
+    if constexpr (std::is_default_constructible_v<T>) *this = std::make_shared<T>();
+  }
 
   /// From a module, a `shared_ptr` to one, a `Child` of a derived class, or `nullptr`.
   template <class Source>

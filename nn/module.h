@@ -175,7 +175,15 @@ class Cloneable : public Base {
     static_assert(
         !requires(const Derived& module, Visitor& v) { module.fields(v); },
         "fields must not be const: it would hide Module::fields instead of overriding it");
-    return std::make_shared<Derived>(static_cast<const Derived&>(*this));
+    static_assert(
+        std::is_copy_constructible_v<Derived>,
+        "clone copies a module, so each member must be copyable: hold a module in an nn::Child, not "
+        "in a unique_ptr");
+    if constexpr (std::is_copy_constructible_v<Derived>) {
+      return std::make_shared<Derived>(static_cast<const Derived&>(*this));
+    } else {
+      return nullptr;
+    }
   }
 
   Tensor forward_one(const Tensor& input) override {

@@ -6,6 +6,17 @@
 #include <string>
 #include <string_view>
 
+namespace ramet::detail {
+
+template <class T>
+concept NamesItsElements = requires { typename T::mapped_type; };
+
+template <class T>
+concept PointsToModule =
+    requires(T& pointer) { pointer.get(); } && std::is_base_of_v<nn::Module, typename T::element_type>;
+
+}  // namespace ramet::detail
+
 namespace ramet::nn {
 
 /// What a module's `fields` names its members to.
@@ -27,9 +38,18 @@ class Visitor {
   template <class Range>
     requires(!std::is_base_of_v<Module, Range>) && requires(Range& range) { std::begin(range); }
   void operator()(std::string_view name, Range& members) {
-    const std::string prefix = name.empty() ? "" : std::string(name) + '.';
-    size_t index = 0;
-    for (auto& member : members) (*this)(prefix + std::to_string(index++), member);
+    static_assert(!detail::NamesItsElements<Range>,
+                  "fields takes no map: hold the modules in an nn::ModuleDict, or name each entry in a loop");
+    if constexpr (!detail::NamesItsElements<Range>) {
+      const std::string prefix = name.empty() ? "" : std::string(name) + '.';
+      size_t index = 0;
+      for (auto& member : members) (*this)(prefix + std::to_string(index++), member);
+    }
+  }
+  template <detail::PointsToModule Pointer>
+  void operator()(std::string_view /*name*/, Pointer& /*member*/) {
+    static_assert(!detail::PointsToModule<Pointer>,
+                  "fields takes no unique_ptr or shared_ptr: hold the module in an nn::Child");
   }
 
  private:

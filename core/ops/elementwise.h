@@ -45,6 +45,9 @@ bool allclose(const Tensor& a, const Tensor& b, double rtol = 1e-5, double atol 
 Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_false);
 Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value);
 Tensor clamp(const Tensor& x, std::optional<Scalar> min, std::optional<Scalar> max = {});
+/// By default an infinity becomes the largest finite value of its sign.
+Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {});
 
 Tensor neg(const Tensor& x);
 Tensor abs(const Tensor& x);
@@ -74,6 +77,11 @@ Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
 Tensor gelu(const Tensor& x, GeluApproximation approximate = GeluApproximation::None);
 Tensor silu(const Tensor& x);
 Tensor softplus(const Tensor& x);
+Tensor elu(const Tensor& x, double alpha = 1);
+/// The first half of `dim` times the sigmoid of the second.
+Tensor glu(const Tensor& x, int64_t dim = -1);
+/// `weight` holds the slope below zero: one, or one for each channel in dimension 1.
+Tensor prelu(const Tensor& x, const Tensor& weight);
 
 inline Tensor operator-(const Tensor& x) { return neg(x); }
 inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
@@ -87,5 +95,11 @@ inline Tensor operator<(const Operand& a, const Operand& b) { return lt(a, b); }
 inline Tensor operator<=(const Operand& a, const Operand& b) { return le(a, b); }
 inline Tensor operator>(const Operand& a, const Operand& b) { return gt(a, b); }
 inline Tensor operator>=(const Operand& a, const Operand& b) { return ge(a, b); }
+
+// These take bool tensors only, since there are no bitwise ops on integers.
+Tensor operator&(const Tensor& a, const Tensor& b);
+Tensor operator|(const Tensor& a, const Tensor& b);
+Tensor operator^(const Tensor& a, const Tensor& b);
+Tensor operator~(const Tensor& x);
 
 }  // namespace ramet

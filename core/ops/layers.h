@@ -5,10 +5,18 @@
 
 #include <ramet/core/tensor.h>
 
+#include <string_view>
+
 namespace ramet {
 
 /// PyTorch's `matmul`: vectors, matrices, and batches of matrices that broadcast.
 Tensor matmul(const Tensor& a, const Tensor& b);
+// These take only two matrices, two batches of matrices of one size, and two vectors.
+Tensor mm(const Tensor& a, const Tensor& b);
+Tensor bmm(const Tensor& a, const Tensor& b);
+Tensor dot(const Tensor& a, const Tensor& b);
+/// Einstein's notation, as in "bij,bjk->bik". The operands are contracted from left to right.
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
 /// x @ weight.T + bias, with `weight` [out_features, in_features].
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
@@ -23,6 +31,16 @@ Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              const ConvOptions& options = {});
+
+struct UnfoldOptions {
+  Dims dilation = 1;
+  Dims padding = 0;
+  Dims stride = 1;
+};
+/// The patches that a convolution sees of [N, C, H, W], as [N, C * kernel elements, patches].
+Tensor unfold(const Tensor& x, const Dims& kernel_size, const UnfoldOptions& options = {});
 
 struct ConvTransposeOptions {
   Dims stride = 1;
@@ -59,6 +77,7 @@ struct MaxPoolOptions {
 };
 Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
+Tensor max_pool3d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
   Dims stride = {};  ///< By default the kernel's size.
@@ -68,11 +87,14 @@ struct AvgPoolOptions {
 };
 Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
+Tensor avg_pool3d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options = {});
 
 Tensor adaptive_avg_pool1d(const Tensor& x, const Dims& output_size);
 Tensor adaptive_avg_pool2d(const Tensor& x, const Dims& output_size);
+Tensor adaptive_avg_pool3d(const Tensor& x, const Dims& output_size);
 Tensor adaptive_max_pool1d(const Tensor& x, const Dims& output_size);
 Tensor adaptive_max_pool2d(const Tensor& x, const Dims& output_size);
+Tensor adaptive_max_pool3d(const Tensor& x, const Dims& output_size);
 
 struct BatchNormOptions {
   /// Uses the batch's own statistics, and moves the running ones (if given) towards them.
@@ -97,7 +119,12 @@ Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& wei
 Tensor group_norm(const Tensor& x, int64_t num_groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5);
 
+/// Normalises each channel of each sample of [N, C, ...] by its own statistics. `weight` and `bias` are [C].
+Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {}, double eps = 1e-5);
+
 /// Zeroes each element with probability `p` and divides the rest by 1 - p.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true);
+/// The same for whole channels of [N, C, ...].
+Tensor dropout2d(const Tensor& x, double p = 0.5, bool training = true);
 
 }  // namespace ramet

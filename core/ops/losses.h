@@ -29,6 +29,14 @@ struct LossTerms {
 LossTerms cross_entropy_terms(const Tensor& logits, const Tensor& target,
                               const CrossEntropyOptions& options = {});
 
+struct NllLossOptions {
+  Tensor weight = {};  ///< One for each class.
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::Mean;
+};
+/// As `cross_entropy` with class indices, but from log-probabilities.
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllLossOptions& options = {});
+
 // In these, `input` and `target` have the same sizes.
 
 struct BceWithLogitsOptions {
@@ -42,5 +50,20 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction =
 Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
 Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
                   double delta = 1);
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
+                      double beta = 1);
+/// `input` holds probabilities. A logarithm counts as at least -100.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+
+/// `BatchMean` divides by the first dimension's size, which gives the divergence. `Mean` is over all
+/// elements.
+enum class KlReduction : uint8_t { None, Mean, Sum, BatchMean };
+
+struct KlDivOptions {
+  KlReduction reduction = KlReduction::Mean;
+  bool log_target = false;
+};
+/// `input` holds log-probabilities, and `target` probabilities or, with `log_target`, their logarithms.
+Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options = {});
 
 }  // namespace ramet

@@ -43,6 +43,27 @@ ValuesAndIndices min(const Tensor& x, int64_t dim, bool keepdim = false);
 Tensor argmax(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
 Tensor argmin(const Tensor& x, std::optional<int64_t> dim = {}, bool keepdim = false);
 
+// These are stable: equal values keep their order. NaN counts as the largest value.
+ValuesAndIndices sort(const Tensor& x, int64_t dim = -1, bool descending = false);
+Tensor argsort(const Tensor& x, int64_t dim = -1, bool descending = false);
+/// The result is sorted even where `sorted` does not ask for it.
+ValuesAndIndices topk(const Tensor& x, int64_t k, int64_t dim = -1, bool largest = true, bool sorted = true);
+
+// Integers and bools give int64.
+Tensor cumsum(const Tensor& x, int64_t dim);
+Tensor cumprod(const Tensor& x, int64_t dim);
+/// Each element less the one before it, `n` times over.
+Tensor diff(const Tensor& x, int64_t n = 1, int64_t dim = -1);
+
+struct NormalizeOptions {
+  double p = 2;
+  int64_t dim = 1;
+  double eps = 1e-12;  ///< The least norm to divide by.
+};
+Tensor normalize(const Tensor& x, const NormalizeOptions& options = {});
+/// `a` and `b` broadcast. A norm counts as at least `eps`.
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim = 1, double eps = 1e-8);
+
 /// A row of nothing but -infinity, as a fully masked one is, gives zeros.
 Tensor softmax(const Tensor& x, int64_t dim);
 Tensor log_softmax(const Tensor& x, int64_t dim);

@@ -1,5 +1,7 @@
 add_library(op_table OBJECT op_table.cpp op_table_attention.cpp op_table_elementwise.cpp op_table_layers.cpp
-                            op_table_resizing.cpp op_table_shapes.cpp op_table_transformer.cpp)
+                            op_table_resizing.cpp op_table_shapes.cpp op_table_transformer.cpp
+                            op_table_views.cpp op_table_ordering.cpp op_table_composed.cpp op_table_volumes.cpp
+                            op_table_recurrent.cpp)
 ramet_configure_target(op_table)
 target_compile_options(op_table PRIVATE -O0)
 target_include_directories(op_table PRIVATE "${PROJECT_SOURCE_DIR}/tests")

@@ -34,7 +34,8 @@ const std::vector<OpCase>& op_cases() {
   static const std::vector<OpCase> cases = [] {
     std::vector<OpCase> all;
     for (const auto& rows : {elementwise_rows(), shape_rows(), layer_rows(), attention_rows(),
-                             resizing_rows(), transformer_rows()}) {
+                             resizing_rows(), transformer_rows(), view_rows(), ordering_rows(),
+                             composed_rows(), volume_rows(), recurrent_rows()}) {
       for (const OpRow& row : rows) {
         for (const auto& inputs : row.input_sets) all.push_back({row.code, row.torch, row.function, inputs});
       }

@@ -61,6 +61,11 @@ std::vector<OpRow> layer_rows();
 std::vector<OpRow> attention_rows();
 std::vector<OpRow> resizing_rows();
 std::vector<OpRow> transformer_rows();
+std::vector<OpRow> view_rows();
+std::vector<OpRow> ordering_rows();
+std::vector<OpRow> composed_rows();
+std::vector<OpRow> volume_rows();
+std::vector<OpRow> recurrent_rows();
 const std::vector<OpCase>& op_cases();
 
 /// An op's output, and the gradients of `sum(output * output_grad)`; undefined for inputs that have none.
