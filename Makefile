@@ -17,7 +17,8 @@ DEMO_RUN := runs/demo-$(PRECISION)
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
 
-demo: all ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
+demo: configure ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
+	$(BUILD) release --target $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),ramet_product,ramet_program)
 	scripts/fashion-mnist.sh datasets/fashion-mnist
 	rm -rf "$(DEMO_RUN)"
 	build/bin/ramet train configs/fashion-cnn.json --output "$(DEMO_RUN)" --set train.precision=$(PRECISION)

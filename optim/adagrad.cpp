@@ -5,7 +5,7 @@
 namespace ramet::optim {
 namespace {
 
-void check(const AdagradOptions& options) {
+void check_adagrad(const AdagradOptions& options) {
   const OptionChecks checks{"Adagrad"};
   checks.rates(options);
   checks.non_negative("lr_decay", options.lr_decay);
@@ -17,12 +17,12 @@ void check(const AdagradOptions& options) {
 
 Adagrad::Adagrad(const NamedTensors& parameters, const AdagradOptions& options)
     : OptimizerWith(parameters, options) {
-  check(options);
+  check_adagrad(options);
 }
 
 detail::StateLayout Adagrad::state_layout(size_t group) const {
   const AdagradOptions& o = options(group);
-  check(o);
+  check_adagrad(o);
   return {.names = {"sum"}, .initial_value = o.initial_accumulator_value};
 }
 

@@ -9,7 +9,7 @@ template <class Options>
 constexpr bool kDecoupled = std::is_same_v<Options, AdamWOptions>;
 
 template <class Options>
-void check(const Options& options) {
+void check_adam(const Options& options) {
   const OptionChecks checks{kDecoupled<Options> ? "AdamW" : "Adam"};
   checks.rates(options);
   checks.below_one("betas[0]", options.betas[0]);
@@ -19,7 +19,7 @@ void check(const Options& options) {
 
 template <class Options>
 detail::StateLayout checked_layout(const Options& options) {
-  check(options);
+  check_adam(options);
   return {.names = {"exp_avg", "exp_avg_sq", options.amsgrad ? "max_exp_avg_sq" : ""}};
 }
 
@@ -38,7 +38,7 @@ void launch(const Options& options, double lr, const detail::UpdateBatch& batch)
 }  // namespace
 
 Adam::Adam(const NamedTensors& parameters, const AdamOptions& options) : OptimizerWith(parameters, options) {
-  check(options);
+  check_adam(options);
 }
 
 detail::StateLayout Adam::state_layout(size_t group) const { return checked_layout(options(group)); }
@@ -49,7 +49,7 @@ void Adam::update(size_t group, double lr, const detail::UpdateBatch& batch) con
 
 AdamW::AdamW(const NamedTensors& parameters, const AdamWOptions& options)
     : OptimizerWith(parameters, options) {
-  check(options);
+  check_adam(options);
 }
 
 detail::StateLayout AdamW::state_layout(size_t group) const { return checked_layout(options(group)); }

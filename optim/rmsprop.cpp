@@ -5,7 +5,7 @@
 namespace ramet::optim {
 namespace {
 
-void check(const RMSpropOptions& options) {
+void check_rmsprop(const RMSpropOptions& options) {
   const OptionChecks checks{"RMSprop"};
   checks.rates(options);
   checks.non_negative("eps", options.eps);
@@ -17,12 +17,12 @@ void check(const RMSpropOptions& options) {
 
 RMSprop::RMSprop(const NamedTensors& parameters, const RMSpropOptions& options)
     : OptimizerWith(parameters, options) {
-  check(options);
+  check_rmsprop(options);
 }
 
 detail::StateLayout RMSprop::state_layout(size_t group) const {
   const RMSpropOptions& o = options(group);
-  check(o);
+  check_rmsprop(o);
   return {.names = {"square_avg", o.momentum != 0 ? "momentum_buffer" : "", o.centered ? "grad_avg" : ""}};
 }
 

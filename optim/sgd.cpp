@@ -5,7 +5,7 @@
 namespace ramet::optim {
 namespace {
 
-void check(const SGDOptions& options) {
+void check_sgd(const SGDOptions& options) {
   const OptionChecks checks{"SGD"};
   checks.rates(options);
   checks.non_negative("momentum", options.momentum);
@@ -18,12 +18,12 @@ void check(const SGDOptions& options) {
 }  // namespace
 
 SGD::SGD(const NamedTensors& parameters, const SGDOptions& options) : OptimizerWith(parameters, options) {
-  check(options);
+  check_sgd(options);
 }
 
 detail::StateLayout SGD::state_layout(size_t group) const {
   const SGDOptions& o = options(group);
-  check(o);
+  check_sgd(o);
   return {.names = {o.momentum != 0 ? "momentum_buffer" : ""}, .moves_all_rows = o.momentum != 0};
 }
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import private_names
 import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -61,6 +62,7 @@ def main() -> int:
             run("ruff check --quiet", python),
             run("mypy --no-error-summary", [file for file in python if file.parts[0] != "tests"]),
             run("shellcheck", [file for file in files if is_shell(file)]),
+            private_names.check(cpp),
             not cpp or tidy.Tidy(ROOT, TOOLS / "clang-tidy").check(cpp, arguments.jobs),
         ]
     if not all(passed):

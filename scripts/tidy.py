@@ -1,7 +1,7 @@
 """Runs clang-tidy, and skips a source that has passed before with the same content and settings.
 
 A pass is an empty file in the user's cache, named by a hash that does not depend on where the checkout is.
-Most of a check goes into the headers, so sources are read in batches, and alone only if their batch fails.
+Most of a check goes into headers, so sources are read in the build's units, and alone only if theirs fails.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import shlex
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 
 # The compiler's warnings are the build's business. One Highway target is enough to read a kernel.
@@ -22,15 +22,6 @@ OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
-FILE_NAMES = re.compile(r" -o .*")
-BATCH_SIZE = 12
-ANONYMOUS_NAMESPACE = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
-# Each declaration starts in the first column. Names in capitals are macros, and aliases may repeat.
-DECLARED_NAME = re.compile(
-    r"^(?!namespace|using [\w: ]+;)(?=\w).*?\b(?![A-Z_]+\()(\w+)(?:\(|\[|;|\{| =| \{| : | final)",
-    re.MULTILINE,
-)
-CHANGES_LATER_CODE = re.compile(r"^(#\s*(define|undef)|int main\()", re.MULTILINE)
 
 
 @functools.cache
@@ -43,6 +34,7 @@ def included_names(file: Path) -> list[str]:
 class Source:
     path: Path
     command: str
+    unit: str
 
     @functools.cached_property
     def files(self) -> set[Path]:
@@ -61,37 +53,16 @@ class Source:
                     pending.append(header)
         return found
 
-    @functools.cached_property
-    def text(self) -> str:
-        return self.path.read_text(encoding="utf-8")
 
-    @functools.cached_property
-    def private_names(self) -> set[str]:
-        return set(DECLARED_NAME.findall("".join(ANONYMOUS_NAMESPACE.findall(self.text))))
-
-    @functools.cached_property
-    def kind(self) -> object:
-        """Only sources of one kind can share a batch. fmt's ranges take the formatter away from `Dims`."""
-        if CHANGES_LATER_CODE.search(self.text):
-            return self.path
-        return FILE_NAMES.sub("", self.command), any(
-            "fmt/ranges.h" in included_names(file) for file in self.files
-        )
-
-    def suits(self, other: "Source") -> bool:
-        """A guess: a clash that it misses costs only time."""
-        return self.kind == other.kind and self.private_names.isdisjoint(other.private_names)
-
-
-def in_batches(sources: list[Source]) -> list[list[Source]]:
-    batches: list[list[Source]] = []
-    for source in sources:
-        open_batches = (batch for batch in batches if len(batch) < BATCH_SIZE)
-        if batch := next((batch for batch in open_batches if all(map(source.suits, batch))), None):
-            batch.append(source)
-        else:
-            batches.append([source])
-    return batches
+def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
+    """An entry of the compilation database for each source of a unit, as cmake/RametUnity.cmake writes it."""
+    unit = Path(entry["file"])
+    is_unit = "units" in unit.relative_to(entry["directory"], walk_up=True).parts
+    files = [str((unit.parent / name).resolve()) for name in included_names(unit)] if is_unit else [str(unit)]
+    return [
+        entry | {"file": file, "command": entry["command"].replace(str(unit), file), "output": str(unit)}
+        for file in files
+    ]
 
 
 def version_of(program: str | Path) -> str:
@@ -107,7 +78,9 @@ class Tidy:
         self.cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ramet" / "clang-tidy"
         database = json.loads((root / "build" / "compile_commands.json").read_text(encoding="utf-8"))
         # Kernels are read as the simulator compiles them. clang-tidy would try nvcc's command as well.
-        database = [entry for entry in database if " -x cu " not in entry["command"]]
+        database = [
+            source for entry in database if " -x cu " not in entry["command"] for source in sources_of(entry)
+        ]
         # clang cannot read GCC's precompiled headers, so it gets the headers that they are made from.
         self.preludes = {
             Path(entry["file"]).resolve(): included_names(Path(found[1].strip('"')))
@@ -124,7 +97,9 @@ class Tidy:
         (self.database_folder / "compile_commands.json").write_text(json.dumps(database), encoding="utf-8")
         left_out = (root / "build" / "left_out.txt").read_text(encoding="utf-8")
         self.left_out = [root / name for name in left_out.split()]
-        self.sources = [Source(Path(entry["file"]).resolve(), entry["command"]) for entry in database]
+        self.sources = [
+            Source(Path(entry["file"]).resolve(), entry["command"], entry["output"]) for entry in database
+        ]
         compiler = shlex.split(self.sources[0].command)[0]
         self.settings = [version_of(program), version_of(compiler), *OPTIONS]
 
@@ -134,7 +109,7 @@ class Tidy:
         }
         files = sorted(source.files | {config for config in configs if config.is_file()})
         contents = [f"{file}\0{file.read_text(encoding='utf-8')}" for file in files]
-        text = "\0".join([*self.settings, source.command, *contents])
+        text = "\0".join([*self.settings, source.command.partition(" -o ")[0], *contents])
         return hashlib.sha256(text.replace(str(self.root), "").encode()).hexdigest()
 
     def check(self, files: list[Path], jobs: int) -> bool:
@@ -154,8 +129,9 @@ class Tidy:
         print(
             f"clang-tidy: {len(sources)} files, {len(sources) - len(pending)} of them unchanged", flush=True
         )
+        batches = [list(batch) for _, batch in groupby(pending, lambda source: source.unit)]
         with ThreadPoolExecutor(jobs) as pool:
-            results = list(pool.map(lambda batch: self.run(batch, passes), in_batches(pending)))
+            results = list(pool.map(lambda batch: self.run(batch, passes), batches))
         return all(results) and not unreached
 
     def run(self, batch: list[Source], passes: dict[Source, Path]) -> bool:
