@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/nn/containers.h>
@@ -8,6 +9,16 @@ namespace ramet::detail {
 
 void throw_bad_module_index(size_t index, size_t size) {
   fail("index {} is out of range for a list of {} modules", index, size);
+}
+
+void throw_unknown_module_name(std::string_view name, const std::vector<std::string>& names) {
+  fail("ModuleDict: there is no module \"{}\" among {}", name, names);
+}
+
+void check_new_module_name(std::string_view name, bool is_taken) {
+  RAMET_CHECK(!name.empty() && name.find('.') == std::string_view::npos,
+              "ModuleDict: a name must not be empty or have a dot, got \"{}\"", name);
+  RAMET_CHECK(!is_taken, "ModuleDict: the name \"{}\" is taken", name);
 }
 
 }  // namespace ramet::detail

@@ -11,10 +11,12 @@
 #include <ramet/nn/dropout.h>
 #include <ramet/nn/embedding.h>
 #include <ramet/nn/flatten.h>
+#include <ramet/nn/functional.h>
 #include <ramet/nn/init.h>
 #include <ramet/nn/linear.h>
 #include <ramet/nn/losses.h>
 #include <ramet/nn/module.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/nn/pooling.h>
+#include <ramet/nn/transformer.h>
 #include <ramet/nn/upsampling.h>

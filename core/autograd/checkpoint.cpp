@@ -3,10 +3,12 @@
 
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/dropped.h>
+#include <ramet/core/autograd/keep_activations.h>
 #include <ramet/core/check.h>
 #include <ramet/core/packed_samples.h>
 #include <ramet/core/random/random_tape.h>
 #include <ramet/core/runtime/allocator.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/core/tensor_making.h>
 
 namespace ramet {
@@ -18,6 +20,7 @@ class Recomputation;
 
 constinit thread_local Recomputation* innermost = nullptr;
 constinit thread_local bool recomputing = false;
+constinit thread_local bool keeps_activations = false;
 
 }  // namespace
 
@@ -51,6 +54,8 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   void call_again() {
     if (stage_ == Stage::Refilled) return;
     RAMET_CHECK(stage_ == Stage::Dropped, "checkpoint: the function cannot run a backward of its own");
+    RAMET_CHECK(!keeps_activations,
+                "checkpoint: a function from outside a functional_call cannot run again inside it");
     std::vector<Tensor> inputs;
     inputs.reserve(inputs_.size());
     for (const auto& [saved, requires_grad] : inputs_) {
@@ -134,6 +139,11 @@ const Tensor& autograd::recomputed(const DroppedTensor& dropped) {
 
 Tensor checkpoint(Function function, const std::vector<Tensor>& inputs) {
   if (!is_grad_enabled()) return function(inputs);
+  if (keeps_activations) {
+    warn_once("checkpoint in functional_call",
+              "inside functional_call, a checkpoint keeps its activations and so saves no memory");
+    return function(inputs);
+  }
   const auto recomputation = std::make_shared<Recomputation>(std::move(function), inputs);
   Tensor output = recomputation->call_first(inputs);
   if (output.requires_grad() && !output.is_leaf()) {
@@ -152,6 +162,8 @@ Tensor checkpoint(std::function<Tensor(const Tensor&)> function, const Tensor& i
       [unary = std::move(function)](const std::vector<Tensor>& inputs) { return unary(inputs[0]); },
       std::vector{input});
 }
+
+autograd::KeepActivationsGuard::KeepActivationsGuard() : ScopedValue(keeps_activations, true) {}
 
 bool is_recomputing() { return recomputing; }
 

@@ -6,6 +6,7 @@
 #include <ramet/core/compressed.h>
 #include <ramet/nn/child.h>
 #include <ramet/nn/detail/overlapping_views.h>
+#include <ramet/nn/functional.h>
 
 #include <algorithm>
 #include <unordered_map>
@@ -114,6 +115,14 @@ class Cloner {
 namespace ramet::nn {
 
 std::shared_ptr<Module> Module::clone(std::optional<Device> device) const {
+  for (const auto& [path, module] : modules_of(*this)) {
+    const auto* function = dynamic_cast<const Functional*>(module);
+    RAMET_CHECK(
+        function == nullptr || function->is_self_contained(),
+        "cannot clone {}: the function{} captures more than numbers by value, and the copy would share "
+        "that with the source; write it as a module, and name its members in fields()",
+        class_name(typeid(*this)), path.empty() ? "" : " \"" + path + '"');
+  }
   return detail::Cloner(*this, device).copy_of(*this);
 }
 

@@ -56,6 +56,49 @@ struct CrossAttention : Cloneable<CrossAttention> {
   Child<MultiheadAttention> inner;
 };
 
+/// Gives each attention of a `Transformer` a mask of its own, on [time, batch, features] of [3, 4, 9].
+struct Translation : Cloneable<Translation> {
+  explicit Translation(const TransformerOptions& options) : inner(9, 3, 2, 2, options) {}
+
+  void fields(Visitor& v) override { v("", inner); }
+  Tensor forward(const Tensor& x) const {
+    const Tensor padding = arange(12).view({4, 3}) % 4 == 1;
+    return inner(x, sin(x.narrow(0, 1, 2)), AttentionMasks{.key_padding_mask = padding},
+                 AttentionMasks{.is_causal = true},
+                 AttentionMasks{.key_padding_mask = padding, .attn_mask = arange(6.0).view({2, 3}) % 4});
+  }
+
+  Child<Transformer> inner;
+};
+
+struct Choice : Cloneable<Choice, ModuleDict<>> {
+  Choice() : Cloneable({{"z", Linear(4, 3)}, {"a", Tanh()}, {"m", Linear(3, 2)}}) {}
+
+  Tensor forward(const Tensor& x) const { return (*this)["m"]((*this)["a"]((*this)["z"](x))); }
+};
+
+void add_transformers(Results& out) {
+  const Tensor series = randn({3, 4, 9}, kFloat64);
+  const TransformerOptions plain{.dim_feedforward = 5, .dropout = 0};
+  const TransformerOptions other{.dim_feedforward = 5,
+                                 .dropout = 0,
+                                 .activation = Activation::Gelu,
+                                 .layer_norm_eps = 0.01,
+                                 .norm_first = true,
+                                 .bias = false};
+  out.layer("transformer_layer", TransformerEncoderLayer(9, 3, plain), series);
+  out.layer("transformer_layer_unbatched", TransformerEncoderLayer(9, 3, other), series[0]);
+  TransformerEncoderLayer causal(
+      9, 3, {.dim_feedforward = 5, .dropout = 0, .batch_first = true, .is_causal = true});
+  causal.activation = SiLU();
+  out.layer("transformer_encoder", TransformerEncoder(causal, 2), series);
+  out.layer("transformer", Translation(plain), series);
+  out.layer("transformer_pre", Translation(other), series);
+  out.layer("dictionary", Choice(), randn({5, 4}, kFloat64));
+  out.add("default/transformer_layer/weight", TransformerEncoderLayer(20, 4).linear1->weight);
+  out.add("default/transformer/weight", Transformer(20, 4, 1, 2).decoder->layers[1]->linear2->weight);
+}
+
 void add_layers(Results& out) {
   const Tensor rows = randn({5, 4}, kFloat64);
   const Tensor series = randn({3, 4, 9}, kFloat64);
@@ -151,6 +194,7 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   ramet::nn::Results results;
   add_layers(results);
+  add_transformers(results);
   add_losses(results);
   add_initial_values(results);
   ramet::io::write_safetensors(argv[1], results.tensors, results.metadata);

@@ -1,6 +1,7 @@
 """Layers, losses and initial values against PyTorch. The cases are in tests/nn/module_cases.cpp."""
 
 import re
+import warnings
 from functools import partial
 
 import pytest
@@ -20,6 +21,43 @@ class CrossAttention(nn.MultiheadAttention):
         mask = torch.arange(108).view(9, 4, 3).double() % 5
         return super().forward(x, x[:, :3, : self.kdim], x[:, :3], padding, attn_mask=mask)[0]
 
+
+class CausalEncoder(nn.TransformerEncoder):
+    def __init__(self):
+        layer = nn.TransformerEncoderLayer(9, 3, 5, 0, batch_first=True, activation=nn.SiLU())
+        super().__init__(layer, 2, enable_nested_tensor=False)
+
+    def forward(self, x):
+        return super().forward(x, torch.ones(4, 4, dtype=torch.bool).triu(1))
+
+
+class Translation(nn.Transformer):
+    def __init__(self, **options):
+        with warnings.catch_warnings(action="ignore"):  # They are about its fast path.
+            super().__init__(9, 3, 2, 2, 5, 0, **options)
+
+    def forward(self, x):
+        padding = torch.where(torch.arange(12).view(4, 3) % 4 == 1, -torch.inf, 0).double()
+        return super().forward(
+            x,
+            x[1:].sin(),
+            tgt_mask=self.generate_square_subsequent_mask(2).double(),
+            memory_mask=torch.arange(6).view(2, 3).double() % 4,
+            src_key_padding_mask=padding,
+            memory_key_padding_mask=padding,
+        )
+
+
+class Choice(nn.ModuleDict):
+    def forward(self, x):
+        return self["m"](self["a"](self["z"](x)))
+
+
+def weight_of(layer: nn.Module) -> nn.Module:
+    return nn.ParameterDict({"weight": layer.weight})
+
+
+PRE_NORM = {"activation": "gelu", "layer_norm_eps": 0.01, "norm_first": True, "bias": False}
 
 LAYERS = {
     "linear": nn.Linear(9, 2),
@@ -47,6 +85,12 @@ LAYERS = {
     "attention_causal": SelfAttention(9, 1, batch_first=True, is_causal=True),
     "attention_across": CrossAttention(9, 3, batch_first=True),
     "attention_across_narrow": CrossAttention(9, 3, kdim=5, batch_first=True),
+    "transformer_layer": nn.TransformerEncoderLayer(9, 3, 5, 0),
+    "transformer_layer_unbatched": nn.TransformerEncoderLayer(9, 3, 5, 0, **PRE_NORM),
+    "transformer_encoder": CausalEncoder(),
+    "transformer": Translation(),
+    "transformer_pre": Translation(**PRE_NORM),
+    "dictionary": Choice([("z", nn.Linear(4, 3)), ("a", nn.Tanh()), ("m", nn.Linear(3, 2))]),
     "embedding": nn.Embedding(6, 3, padding_idx=-2),
     "max_pool1d": nn.MaxPool1d(2),
     "max_pool2d": nn.MaxPool2d(3, stride=2, padding=1, ceil_mode=True),
@@ -75,6 +119,8 @@ DEFAULTS = {
     "conv2d": partial(nn.Conv2d, 8, 4000, (3, 2), groups=4),
     "conv_transpose2d": partial(nn.ConvTranspose2d, 2, 4000, 2),
     "attention": partial(nn.MultiheadAttention, 100, 4),
+    "transformer_layer": lambda: weight_of(nn.TransformerEncoderLayer(20, 4).linear1),
+    "transformer": lambda: weight_of(nn.Transformer(20, 4, 1, 2, batch_first=True).decoder.layers[1].linear2),
     "embedding": partial(nn.Embedding, 400, 50),
     "batch_norm": partial(nn.BatchNorm2d, 3),
     "layer_norm": partial(nn.LayerNorm, 3),
@@ -130,7 +176,9 @@ def test_layer_matches_its_twin(ours, case):
 
 
 # PyTorch's average pooling and attention omit settings, and its norms' text varies with the release.
-@pytest.mark.parametrize("case", [case for case in LAYERS if not re.search("norm|^avg_pool1d|^att", case)])
+@pytest.mark.parametrize(
+    "case", [case for case in LAYERS if not re.search("norm|^avg_pool1d|^att|^tra", case)]
+)
 def test_layer_prints_as_its_twin(ours, case):
     assert ours.metadata[case] == repr(LAYERS[case])
 
