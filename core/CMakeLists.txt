@@ -4,6 +4,8 @@ ramet_add_layer(core
     tensor_methods.cpp
     compressed.cpp cpu/matmul/compressed_factor.cpp cpu/quantize.cpp
     autograd/checkpoint.cpp autograd/engine.cpp autograd/function.cpp autograd/node.cpp autograd/variable.cpp
+    autograd/anomaly.cpp autograd/grad.cpp autograd/second_order.cpp
+    ops/functor_formulas.cpp ops/second_order_conv.cpp
     cpu/batch_norm.cpp cpu/convert.cpp cpu/cross_entropy.cpp cpu/elementwise.cpp cpu/extremes.cpp cpu/indexing.cpp
     cpu/layer_norm.cpp cpu/pooling.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/transpose.cpp cpu/update.cpp
     cpu/attention/attention.cpp
@@ -30,6 +32,7 @@ ramet_add_layer(core
   HEADERS
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
+    autograd/grad.h
     communicator.h packed_samples.h processes.h ops/feed_forward.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
     ops/transformer.h

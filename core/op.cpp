@@ -33,12 +33,20 @@ Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attrib
           "the tensors are on different devices, {} and {}; move one with to()", first->device(),
           tensor->device());
     if (tensor->is_sparse() && (accepts & kSparseToo) == 0) throw_missing_kernel(name, backend_of(*tensor));
+    reads_gradient_ = reads_gradient_ || autograd::is_from_gradient(*tensor);
     autograd::check_not_stale(*tensor, name);
   }
   if (observer_ != nullptr) {
     inputs_.assign(inputs.begin(), inputs.end());
     attributes_.assign(attributes);
     observer_->before({name_, inputs_, attributes_});
+  }
+}
+
+void Op::mark_as_from_gradient(std::span<const Tensor> outputs) {
+  if (!is_grad_enabled()) return;
+  for (const Tensor& out : outputs) {
+    if (out.defined() && !out.requires_grad()) autograd::state_of(out).is_from_gradient = true;
   }
 }
 

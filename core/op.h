@@ -68,14 +68,21 @@ class Op {
   }
 
   /// Makes `out` the result of `inputs`. `backward(grad, node)` returns one gradient for each input, and may
-  /// leave out those that `node.needs` not.
+  /// leave out those that `node.needs` not. The op has no second derivative.
   template <class Backward>
-  void record(const Tensor& out, TensorRefs inputs, Backward backward) {
+  Node& record(const Tensor& out, TensorRefs inputs, Backward backward) {
     autograd::set_history(
         out, make_node(edges_of(inputs), 1,
                        [backward = std::move(backward)](const Gradients& grads, const Node& node) {
                          return Gradients(backward(grads[0], node));
                        }));
+    return *out.impl().autograd->grad_fn;
+  }
+
+  /// The same for a backward that keeps the promise of `Node::set_differentiable`.
+  template <class Backward>
+  void record_differentiable(const Tensor& out, TensorRefs inputs, Backward backward) {
+    record(out, inputs, std::move(backward)).set_differentiable();
   }
 
   /// The general form: `backward(grads, node)` takes the gradients of all `outputs`.
@@ -111,6 +118,8 @@ class Op {
     return out;
   }
   void report(std::span<const Tensor> outputs) const {
+    if (reads_gradient_) [[unlikely]]
+      mark_as_from_gradient(outputs);
     if (observer_ != nullptr) observer_->after({name_, inputs_, attributes_}, outputs);
   }
 
@@ -138,11 +147,13 @@ class Op {
   };
 
   static std::vector<autograd::Edge> edges_of(TensorRefs inputs);
+  static void mark_as_from_gradient(std::span<const Tensor> outputs);
   void overwrite(const Tensor& self, const Tensor& result) const;
 
   std::string_view name_;
   profile::Span span_{profile::Kind::Op, name_};
   bool saves_tensors_ = false;
+  bool reads_gradient_ = false;
   OpObserver* observer_;
   detail::ScopedValue<OpObserver*> hide_inner_ops_;
   // Copied only for an observer.

@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/anomaly.h>
 #include <ramet/core/check.h>
 #include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
@@ -149,10 +150,31 @@ void AnyChild::throw_absent(const std::type_info& type) {
 
 namespace ramet::detail {
 
+namespace {
+
+std::string describe_running_module(const void* outermost, const void* running) {
+  const auto& root = *static_cast<const nn::Module*>(outermost);
+  const auto& module = *static_cast<const nn::Module*>(running);
+  const auto short_name = [](const nn::Module& named) {
+    const std::string name = class_name(typeid(named));
+    return name.substr(name.rfind(':', name.find('<')) + 1);
+  };
+  for (const auto& [path, member] : nn::modules_of(root)) {
+    if (member == &module && member != &root)
+      return fmt::format("the {} '{}' of the {}", short_name(module), path, short_name(root));
+  }
+  return "the " + short_name(module);
+}
+
+}  // namespace
+
 ModuleCall::ModuleCall(const nn::Module* module)
-    : random_site_(module), is_profiled_(profile::is_on() && profile::begin_layer(module)) {}
+    : random_site_(module), is_profiled_(profile::is_on() && profile::begin_layer(module)) {
+  autograd::enter_module(this, module, describe_running_module);
+}
 
 ModuleCall::~ModuleCall() {
+  autograd::leave_module(this);
   if (is_profiled_) profile::end();
 }
 

@@ -21,18 +21,27 @@ std::string_view lasting_name(const std::type_info& type) {
 class FunctionNode final : public Node, public autograd::Context {
  public:
   FunctionNode(std::string_view op, std::vector<autograd::Edge> inputs, detail::FunctionBackward backward)
-      : Node(op, std::move(inputs)), backward_(backward) {}
+      : Node(op, std::move(inputs)), backward_(backward) {
+    set_differentiable();
+  }
 
   void save_for_backward(const std::vector<Tensor>& tensors) override {
     saved_.clear();
-    for (const Tensor& tensor : tensors) saved_.emplace_back(tensor, name());
+    for (const Tensor& tensor : tensors) saved_.push_back({{tensor, name()}});
+    if (results_.empty()) being_saved_ = tensors;
   }
 
   std::vector<Tensor> saved_tensors() const override {
     if (released_) autograd::throw_released(name());
     std::vector<Tensor> tensors;
     tensors.reserve(saved_.size());
-    for (const Saved& saved : saved_) tensors.push_back(saved.get());
+    for (const auto& [saved, input_index, output_index] : saved_) {
+      if (is_recorded_ && input_index) {
+        tensors.push_back(input(*input_index, saved.get()));
+      } else {
+        tensors.push_back(is_recorded_ && output_index ? output(saved.get(), *output_index) : saved.get());
+      }
+    }
     return tensors;
   }
 
@@ -42,12 +51,20 @@ class FunctionNode final : public Node, public autograd::Context {
     return needs(index);
   }
 
-  void describe_outputs(const std::vector<Tensor>& outputs) {
+  /// Takes the very handles that forward was given and returned.
+  void finish_forward(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
     set_outputs(outputs.size());
-    for (const Tensor& output : outputs) results_.emplace_back(output.sizes(), output.options());
+    for (const Tensor& result : outputs) results_.emplace_back(result.sizes(), result.options());
+    for (size_t i = 0; i < being_saved_.size(); ++i) {
+      saved_[i].input = position_of(being_saved_[i], inputs);
+      saved_[i].output = position_of(being_saved_[i], outputs);
+    }
+    being_saved_.clear();
   }
 
   Gradients apply(Gradients& grads) override {
+    // A backward may turn recording on for a pass of its own, and must then still get plain tensors.
+    is_recorded_ = is_grad_enabled();
     for (size_t i = 0; i < grads.size(); ++i) {
       if (!grads[i].defined()) grads[i] = zeros(results_[i].first, results_[i].second);
     }
@@ -64,10 +81,26 @@ class FunctionNode final : public Node, public autograd::Context {
   }
 
  private:
+  /// A saved tensor that is neither an input nor an output has no history to get back.
+  struct SavedTensor {
+    Saved saved;
+    std::optional<size_t> input = {};
+    std::optional<size_t> output = {};
+  };
+
+  static std::optional<size_t> position_of(const Tensor& tensor, const std::vector<Tensor>& tensors) {
+    if (!tensor.defined() || !tensor.is_floating_point()) return {};
+    const auto found = std::ranges::find(tensors, tensor.id(), &Tensor::id);
+    if (found == tensors.end()) return {};
+    return found - tensors.begin();
+  }
+
   detail::FunctionBackward backward_;
-  std::vector<Saved> saved_;
+  std::vector<SavedTensor> saved_;
+  std::vector<Tensor> being_saved_;
   std::vector<std::pair<Dims, TensorOptions>> results_;
   bool released_ = false;
+  bool is_recorded_ = false;
 };
 
 }  // namespace
@@ -92,15 +125,16 @@ std::vector<Tensor> detail::apply_function(const std::type_info& type, const std
     RAMET_CHECK(!node->needs(i) || inputs[i].version() == versions[i],
                 "{}: forward changed its tensor argument {} in place, which autograd cannot follow", name, i);
   }
+  RAMET_CHECK(std::ranges::all_of(outputs, &Tensor::defined), "{}: forward returned an undefined tensor",
+              name);
+  node->finish_forward(inputs, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    RAMET_CHECK(outputs[i].defined(), "{}: forward returned an undefined tensor", name);
     // An input may come back as it is, and must keep its own history.
     outputs[i] = outputs[i].detach();
     outputs[i].impl().is_view = std::ranges::any_of(
         inputs, [&](const Tensor& input) { return input.defined() && input.is_alias_of(outputs[i]); });
     if (recorded && outputs[i].is_floating_point()) autograd::set_history(outputs[i], node, i);
   }
-  node->describe_outputs(outputs);
   return outputs;
 }
 

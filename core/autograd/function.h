@@ -54,6 +54,9 @@ namespace ramet::autograd {
 /// `forward` takes any arguments. `backward` returns one gradient for each tensor among them (those in a
 /// `std::vector<Tensor>` too), undefined where there is none. If `forward` returns a `std::vector<Tensor>`,
 /// `backward` takes one.
+///
+/// Under `create_graph`, the ops in `backward` are recorded, and the saved tensors that are arguments or
+/// results of `forward` have their history. Any other saved tensor counts as a constant.
 template <class Derived>
 struct Function {
   template <class... Args>

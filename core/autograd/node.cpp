@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/anomaly.h>
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
@@ -16,7 +17,9 @@ constinit std::atomic<uint64_t> nodes_made = 0;
 /// The end of every path: adds to a leaf's `grad()`.
 class AccumulateGrad final : public Node {
  public:
-  explicit AccumulateGrad(Tensor leaf) : Node("AccumulateGrad", {}), leaf_(std::move(leaf)) {}
+  explicit AccumulateGrad(Tensor leaf) : Node("AccumulateGrad", {}), leaf_(std::move(leaf)) {
+    set_differentiable();
+  }
 
   Gradients apply(Gradients& grads) override {
     Tensor gradient = std::move(grads[0]);
@@ -29,9 +32,12 @@ class AccumulateGrad final : public Node {
     run_hooks(state.hooks, 0, gradient);
     const std::scoped_lock lock(state.mutex);
     if (!state.grad.defined()) {
-      state.grad = adopt(std::move(gradient));
+      state.grad = as_gradient_of(leaf_, std::move(gradient));
+    } else if (state.grad.requires_grad() || gradient.requires_grad()) {
+      // A graph may have saved either of them.
+      state.grad = as_gradient_of(leaf_, state.grad + gradient);
     } else if (state.grad.is_sparse() && !gradient.is_sparse()) {
-      state.grad = adopt(std::move(gradient)).add_(state.grad);
+      state.grad = as_gradient_of(leaf_, std::move(gradient)).add_(state.grad);
     } else {
       state.grad.add_(gradient);
     }
@@ -41,21 +47,17 @@ class AccumulateGrad final : public Node {
   bool takes_sparse() const override { return true; }
 
  private:
-  /// The gradient in memory of its own, laid out like the leaf, so that an optimizer can walk both flat.
-  Tensor adopt(Tensor gradient) const {
-    if (gradient.is_sparse()) return gradient.clone();
-    const Dims strides = dense_strides_like(leaf_);
-    if (same_strides(leaf_.sizes(), gradient.strides(), strides) && is_sole_owner(gradient)) return gradient;
-    return empty_strided(leaf_.sizes(), strides, leaf_.options()).copy_(gradient);
-  }
-
   Tensor leaf_;
 };
 
 }  // namespace
 
 Node::Node(std::string_view name, std::vector<Edge> edges, size_t outputs)
-    : name_(name), edges_(std::move(edges)), outputs_(outputs), sequence_(nodes_made++) {
+    : name_(name),
+      edges_(std::move(edges)),
+      outputs_(outputs),
+      sequence_(nodes_made++),
+      place_(current_place()) {
   if (profile::is_on()) profile::note_node(sequence_);
 }
 
@@ -145,8 +147,17 @@ void run_hooks(std::vector<Hook> hooks, size_t output, Tensor& gradient) {
   }
 }
 
+Tensor as_gradient_of(const Tensor& tensor, Tensor gradient) {
+  if (gradient.is_sparse()) return gradient.clone();
+  const Dims strides = dense_strides_like(tensor);
+  if (!same_strides(tensor.sizes(), gradient.strides(), strides) || !is_sole_owner(gradient))
+    gradient = empty_strided(tensor.sizes(), strides, tensor.options()).copy_(gradient);
+  if (!is_grad_enabled()) state_of(gradient).is_from_gradient = true;
+  return gradient;
+}
+
 bool is_sole_owner(Tensor& tensor) {
-  if (tensor.is_sparse()) return false;
+  if (tensor.is_sparse() || (tensor.requires_grad() && is_grad_enabled())) return false;
   // Any other handle to the old tensor now shows as a second user of the storage.
   tensor = tensor.detach();
   const std::shared_ptr<detail::Storage>& storage = tensor.impl().storage;
@@ -157,7 +168,7 @@ bool is_sole_owner(Tensor& tensor) {
 void accumulate(Tensor& total, Tensor gradient) {
   if (!total.defined()) {
     total = std::move(gradient);
-  } else if (is_sole_owner(total)) {
+  } else if (!is_grad_enabled() && is_sole_owner(total)) {
     total.add_(gradient);
   } else {
     total = total + gradient;

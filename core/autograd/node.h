@@ -33,7 +33,7 @@ struct Hook {
 };
 
 /// The backward of one call of an op.
-class Node {
+class Node : public std::enable_shared_from_this<Node> {
  public:
   /// `name` must outlive the node.
   Node(std::string_view name, std::vector<Edge> edges, size_t outputs = 1);
@@ -49,10 +49,25 @@ class Node {
   /// Other nodes are given a sparse gradient in dense form.
   virtual bool takes_sparse() const { return false; }
 
+  /// Promises that `apply` is made of differentiable ops whenever `is_grad_enabled()`, which it is under
+  /// `create_graph`. Differentiating the results of any other node is an error.
+  void set_differentiable() { is_differentiable_ = true; }
+  bool is_differentiable() const { return is_differentiable_; }
+  /// For that error: a literal that goes on from "it has no second derivative".
+  void set_obstacle(std::string_view obstacle) { obstacle_ = obstacle; }
+  std::string_view obstacle() const { return obstacle_; }
+  /// A saved input, which gets its history back under `create_graph`. It may have been converted or reshaped.
+  Tensor input(size_t index, const Tensor& value) const;
+  /// The same for a saved output, as the op returned it.
+  Tensor output(const Tensor& value, size_t index = 0) const;
+
   std::string_view name() const { return name_; }
+  /// The module that made it, if a `DetectAnomalyGuard` was watching.
+  const std::string* place() const { return place_; }
   const std::vector<Edge>& edges() const { return edges_; }
   size_t outputs() const { return outputs_; }
-  bool needs(size_t input) const { return edges_[input].node != nullptr; }
+  /// Whether the input has a gradient, and the running pass asks for it.
+  bool needs(size_t input) const;
   /// Greater than that of every node that this one leads to.
   uint64_t sequence() const { return sequence_; }
 
@@ -68,6 +83,9 @@ class Node {
   std::vector<Edge> edges_;
   size_t outputs_;
   uint64_t sequence_;
+  const std::string* place_;
+  std::string_view obstacle_;
+  bool is_differentiable_ = false;
 };
 
 /// A tensor kept for backward. It does not hold the graph, so a node may save its own output.
@@ -101,7 +119,14 @@ void run_hooks(std::vector<Hook> hooks, size_t output, Tensor& gradient);
 /// Adds `gradient` to `total`, which may be undefined. It writes in place only to memory that nobody else
 /// sees.
 void accumulate(Tensor& total, Tensor gradient);
-/// Whether this handle alone reaches its storage. The handle is replaced by an equal, detached one.
+/// `gradient` in memory of its own, laid out like `tensor`, so that an optimizer can walk both flat.
+Tensor as_gradient_of(const Tensor& tensor, Tensor gradient);
+/// Whether `tensor` is a gradient without a history, or was computed from one.
+inline bool is_from_gradient(const Tensor& tensor);
+/// For a `term` that is. Warns if adding it to `loss` looks like a penalty that lacks `create_graph`.
+void warn_if_constant_penalty(const Tensor& loss, const Tensor& term);
+/// Whether this handle alone reaches its storage. The handle is replaced by an equal, detached one, unless
+/// its history is being recorded.
 bool is_sole_owner(Tensor& tensor);
 
 }  // namespace ramet::autograd
@@ -120,6 +145,7 @@ struct AutogradState {
   size_t output = 0;
   Tensor grad;
   bool retains_grad = false;
+  bool is_from_gradient = false;
 
   // For a leaf. Several threads may build graphs on one.
   std::vector<autograd::Hook> hooks;
@@ -128,3 +154,7 @@ struct AutogradState {
 };
 
 }  // namespace ramet::detail
+
+inline bool ramet::autograd::is_from_gradient(const Tensor& tensor) {
+  return tensor.impl().autograd && tensor.impl().autograd->is_from_gradient;
+}

@@ -20,14 +20,22 @@ void check_alpha(const Op& op, const Operand& a, const Operand& b, Scalar alpha)
            "alpha must be an integer for integer tensors");
 }
 
+void watch_for_constant_penalty(const Operand& a, const Operand& b) {
+  if (a.tensor() == nullptr || b.tensor() == nullptr) return;
+  if (autograd::is_from_gradient(*b.tensor())) autograd::warn_if_constant_penalty(*a.tensor(), *b.tensor());
+  if (autograd::is_from_gradient(*a.tensor())) autograd::warn_if_constant_penalty(*b.tensor(), *a.tensor());
+}
+
 Tensor add_scaled(Op& op, const Operand& a, const Operand& b, Scalar factor) {
   check_alpha(op, a, b, factor);
+  watch_for_constant_penalty(a, b);
   if (is_sparse(a) || is_sparse(b)) return op.done(add_sparse(op, a, b, factor));
   return binary<functors::Add>(op, a, b, {factor, 0});
 }
 
 const Tensor& add_scaled_in_place(Op& op, const Tensor& self, const Operand& other, Scalar factor) {
   check_alpha(op, self, other, factor);
+  watch_for_constant_penalty(self, other);
   if (self.is_sparse() || is_sparse(other)) return add_sparse_in_place(op, self, other, factor);
   return apply_functor_in_place(op, info_of<functors::Add>(), self, &other, {factor, 0});
 }

@@ -72,10 +72,11 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
   if (std::ranges::any_of(tensors, needs_grad<Tensor>)) {
     std::vector<autograd::Edge> edges(tensors.size());
     std::ranges::transform(tensors, edges.begin(), autograd::edge_of);
-    autograd::set_history(
-        out, op.make_node(std::move(edges), 1, [lengths, dim](const Gradients& grads, const Node&) {
-          return grads[0].split_with_sizes(lengths, dim);
-        }));
+    const auto node = op.make_node(std::move(edges), 1, [lengths, dim](const Gradients& grads, const Node&) {
+      return grads[0].split_with_sizes(lengths, dim);
+    });
+    node->set_differentiable();
+    autograd::set_history(out, node);
   }
   return op.done(std::move(out));
 }
@@ -133,7 +134,8 @@ Tensor pad(const Tensor& x, const Dims& padding, const PadOptions& options) {
   });
   to.copy_(from);
   if (needs_grad(x))
-    op.record(out, {x}, [reverse](const Tensor& grad, const Node&) { return Gradients{pad(grad, reverse)}; });
+    op.record_differentiable(
+        out, {x}, [reverse](const Tensor& grad, const Node&) { return Gradients{pad(grad, reverse)}; });
   return op.done(std::move(out));
 }
 

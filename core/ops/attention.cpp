@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/attention.h>
@@ -7,6 +8,7 @@
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/core/packed_samples.h>
+#include <ramet/core/random/random_tape.h>
 #include <ramet/core/strides.h>
 
 #include <algorithm>
@@ -119,6 +121,29 @@ class SavedInputs {
   kernels::AttentionInputs settings_;
 };
 
+/// What the kernel gave for `inputs`, once more from plain ops.
+Tensor attend_again(kernels::AttentionInputs inputs) {
+  const AttentionOptions sequences{.attn_mask = inputs.bias,
+                                   .causal_offset = inputs.causal_offset,
+                                   .window = inputs.window,
+                                   .query_lengths = inputs.query_lengths,
+                                   .key_lengths = inputs.key_lengths,
+                                   .segment_offsets = inputs.segment_offsets};
+  const Tensor mask =
+      mask_of_sequences(sequences, inputs.query.size(2), inputs.key.size(2), inputs.query.device());
+  inputs.bias = mask.defined() && mask.dtype() == kBool ? where(mask, 0.0, kHidden) : mask;
+  std::vector draws = {inputs.stream};
+  const RandomTapeGuard same_dropout(draws, RandomTapeGuard::Mode::Replay);
+  return attend_by_products(inputs);
+}
+
+/// Plain ops can repeat the dropout of our own kernels, on weights that are laid out as a batch.
+void offer_second_derivative(Node& node, const kernels::AttentionInputs& inputs) {
+  const bool drops_otherwise = inputs.padded_length != 0 || (inputs.cudnn_dropout && inputs.query.is_cuda());
+  if (inputs.dropout_p == 0 || !drops_otherwise) return node.set_differentiable();
+  node.set_obstacle("with dropout on packed samples, or with cuDNN's dropout");
+}
+
 /// The sizes of the attention weights.
 Dims weight_sizes(const kernels::AttentionInputs& inputs) {
   return with_last(inputs.query.sizes(), inputs.key.size(-2));
@@ -204,18 +229,27 @@ Tensor attend_in_tiles(Op& op, kernels::AttentionInputs inputs) {
   const Tensor log_sum_exp = run_kernel(op, out, inputs, weights);
 
   if (needs_grad(query, key, value)) {
-    op.record(out, {query, key, value},
-              [saved = SavedInputs(op, inputs), saved_out = op.save(out), saved_sums = op.save(log_sum_exp)](
-                  const Tensor& grad, const Node&) {
-                const kernels::AttentionInputs used = saved.get();
-                const auto gradient = [&](const Tensor& x) {
-                  return with_padding_set(empty_in_order_of(x, x.sizes()), used);
-                };
-                Gradients grads{gradient(used.query), gradient(used.key), gradient(used.value)};
-                kernels::attention_backward(grads[0], grads[1], grads[2], with_unit_stride(grad),
-                                            saved_out.get(), saved_sums.get(), used);
-                return grads;
-              });
+    Node& recorded =
+        op.record(out, {query, key, value},
+                  [saved = SavedInputs(op, inputs), saved_out = op.save(out),
+                   saved_sums = op.save(log_sum_exp)](const Tensor& grad, const Node& node) {
+                    kernels::AttentionInputs used = saved.get();
+                    if (is_grad_enabled()) {
+                      used.query = node.input(0, used.query);
+                      used.key = node.input(1, used.key);
+                      used.value = node.input(2, used.value);
+                      return autograd::backward_through(node, {used.query, used.key, used.value},
+                                                        {attend_again(used)}, {grad});
+                    }
+                    const auto gradient = [&](const Tensor& x) {
+                      return with_padding_set(empty_in_order_of(x, x.sizes()), used);
+                    };
+                    Gradients grads{gradient(used.query), gradient(used.key), gradient(used.value)};
+                    kernels::attention_backward(grads[0], grads[1], grads[2], with_unit_stride(grad),
+                                                saved_out.get(), saved_sums.get(), used);
+                    return grads;
+                  });
+    offer_second_derivative(recorded, inputs);
   }
   return weights.size() == 4 ? out : out.reshape(with_last(weights, value.size(-1)));
 }
@@ -227,11 +261,29 @@ Tensor heads_in(const Tensor& packed, int64_t heads, int64_t dim, int64_t part =
                packed.storage_offset() + part * heads * dim);
 }
 
-Tensor decompose_packed(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+/// The query, the key and the value, differentiably.
+std::vector<Tensor> unpacked_heads(const Tensor& packed, int64_t heads) {
   const int64_t dim = packed.size(2) / 3 / heads;
   std::vector<Tensor> parts = packed.chunk(3, -1);
   for (Tensor& part : parts) part = part.reshape({part.size(0), part.size(1), heads, dim}).transpose(1, 2);
+  return parts;
+}
+
+Tensor decompose_packed(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+  const std::vector<Tensor> parts = unpacked_heads(packed, heads);
   return scaled_dot_product_attention(parts[0], parts[1], parts[2], options).transpose(1, 2).flatten(2);
+}
+
+Gradients recorded_packed_gradient(const Node& node, kernels::AttentionInputs used, const Tensor& grad) {
+  const Dims& sizes = node.edges()[0].sizes;
+  // The query begins where the whole tensor does.
+  const Tensor packed =
+      node.input(0, alias(used.query, sizes, dense_strides(sizes), used.query.storage_offset()));
+  const std::vector<Tensor> parts = unpacked_heads(packed, used.query.size(1));
+  used.query = parts[0];
+  used.key = parts[1];
+  used.value = parts[2];
+  return autograd::backward_through(node, {packed}, {attend_again(used).transpose(1, 2).flatten(2)}, {grad});
 }
 
 bool fits_packed(const Tensor& packed, int64_t /*heads*/, const AttentionOptions& options) {
@@ -248,17 +300,19 @@ Tensor attend_packed(const Tensor& packed, int64_t heads, const AttentionOptions
   const Tensor log_sum_exp = run_kernel(op, heads_in(out, heads, dim), inputs, weight_sizes(inputs));
 
   if (needs_grad(packed)) {
-    op.record(out, {packed},
-              [heads, dim, saved = SavedInputs(op, inputs), saved_out = op.save(out),
-               saved_sums = op.save(log_sum_exp)](const Tensor& grad, const Node& node) {
-                const kernels::AttentionInputs used = saved.get();
-                const Tensor grads = with_padding_set(empty(node.edges()[0].sizes, grad.options()), used);
-                kernels::attention_backward(heads_in(grads, heads, dim, 0), heads_in(grads, heads, dim, 1),
-                                            heads_in(grads, heads, dim, 2),
-                                            heads_in(grad.contiguous(), heads, dim),
-                                            heads_in(saved_out.get(), heads, dim), saved_sums.get(), used);
-                return Gradients{grads};
-              });
+    Node& recorded = op.record(
+        out, {packed},
+        [heads, dim, saved = SavedInputs(op, inputs), saved_out = op.save(out),
+         saved_sums = op.save(log_sum_exp)](const Tensor& grad, const Node& node) {
+          const kernels::AttentionInputs used = saved.get();
+          if (is_grad_enabled()) return recorded_packed_gradient(node, used, grad);
+          const Tensor grads = with_padding_set(empty(node.edges()[0].sizes, grad.options()), used);
+          kernels::attention_backward(heads_in(grads, heads, dim, 0), heads_in(grads, heads, dim, 1),
+                                      heads_in(grads, heads, dim, 2), heads_in(grad.contiguous(), heads, dim),
+                                      heads_in(saved_out.get(), heads, dim), saved_sums.get(), used);
+          return Gradients{grads};
+        });
+    offer_second_derivative(recorded, inputs);
   }
   return out;
 }

@@ -1,4 +1,5 @@
 #include <ramet/core/autograd/checkpoint.h>
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/distributed/batch_span.h>
 #include <ramet/core/fused_op.h>
@@ -87,6 +88,7 @@ struct Backward {
 
   BatchSpan span;
   double share;
+  double eps;
   bool relu;
   std::optional<kernels::PoolGeometry> pooling;
   Saved x;
@@ -96,6 +98,7 @@ struct Backward {
   Saved picked;
 
   Gradients operator()(Gradients& terms, const Node& node) const {
+    if (is_grad_enabled()) return recorded(terms[0], node);
     const auto take = [&](size_t i) { return std::exchange(terms[i], {}).contiguous(kChannelsLast); };
     kernels::BatchNormOutputGradient output{take(0), terms.size() > 1 ? take(1) : Tensor(), relu,
                                             zeroed.get()};
@@ -132,12 +135,67 @@ struct Backward {
     }
     return grads;
   }
+
+  /// Where the ReLU let the gradient through, as the kernels know it.
+  Tensor passes_relu(const Tensor& grad) const {
+    const Tensor& used = statistics.get();
+    const Tensor passed = empty(grad.sizes(), grad.options(), kChannelsLast).fill_(1);
+    kernels::batch_norm_parameter_gradients(
+        empty(used.size(1), used.options()), empty(used.size(1), used.options()), passed,
+        {passed, {}, /*relu=*/true, zeroed.get()}, pooling ? picked.get() : x.get(), used);
+    return passed != 0;
+  }
+
+  /// The backward in differentiable ops. It moves no running statistics.
+  Gradients recorded(Tensor grad, const Node& node) const {
+    const Tensor rows = widened(node.input(kX, x.get()));
+    if (relu && grad.numel() > 0) grad = where(passes_relu(grad), grad, 0);
+    Gradients grads(kInputs);
+    grads[kResidual] = grad;
+    if (pooling) grad = unpool(node.name(), grad, rows.sizes(), winners.get(), *pooling);
+    grad = widened(grad);
+
+    Dims others = {0};
+    for (int64_t dim = 2; dim < rows.dim(); ++dim) others.push_back(dim);
+    Dims per_channel = Dims::filled(rows.dim(), 1);
+    per_channel[1] = rows.size(1);
+    const autograd::LinearMap over_replicas = [replicas = span](const Tensor& own) {
+      return replicas.widen_sums(own, own).first;
+    };
+    const auto batch_mean = [&](const Tensor& values) {
+      const Tensor own = sum(values, others, /*keepdim=*/true);
+      return autograd::apply_linear_map(node.name(), own, over_replicas, over_replicas) * share;
+    };
+    const auto statistic = [&](kernels::Statistic which) {
+      return statistics.get()[which].view(per_channel);
+    };
+
+    const bool uses_batch = share != 0;
+    const Tensor centered = rows - (uses_batch ? batch_mean(rows) : statistic(kernels::kMean));
+    const Tensor inverse_std =
+        uses_batch ? rsqrt(batch_mean(square(centered)) + eps) : statistic(kernels::kInverseStd);
+    const Tensor normalized = centered * inverse_std;
+    const Tensor products = grad * normalized;
+    if (node.needs(kWeight)) grads[kWeight] = sum(products, others);
+    if (node.needs(kBias)) grads[kBias] = sum(grad, others);
+    if (!node.needs(kX)) return grads;
+
+    if (uses_batch) {
+      grad = grad - batch_mean(grad);
+      grad = grad - normalized * batch_mean(products);
+    }
+    const Tensor weight = node.input(kWeight, statistic(kernels::kScale) / statistic(kernels::kInverseStd));
+    grads[kX] = grad * (weight * inverse_std);
+    return grads;
+  }
 };
 
 class BackwardNode final : public autograd::TwoTermNode {
  public:
   BackwardNode(std::string_view name, std::vector<autograd::Edge> edges, Backward backward)
-      : TwoTermNode(name, std::move(edges)), backward_(std::move(backward)) {}
+      : TwoTermNode(name, std::move(edges)), backward_(std::move(backward)) {
+    set_differentiable();
+  }
 
   Gradients apply(Gradients& terms) override {
     if (!backward_) autograd::throw_released(name());
@@ -197,6 +255,7 @@ Tensor normalize_batch(const Tensor& x, const BatchNormTensors& tensors, const B
     const double share = options.training && count > 0 ? 1 / static_cast<double>(count) : 0;
     Backward backward{span,
                       share,
+                      options.eps,
                       after.relu,
                       pooling,
                       op.save(rows),

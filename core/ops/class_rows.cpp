@@ -7,6 +7,19 @@
 namespace ramet {
 namespace {
 
+/// What `kernels::cross_entropy_backward` gives, in differentiable ops.
+Tensor recorded_logits_gradient(const Tensor& logits, const Tensor& grad,
+                                const kernels::ClassTargets& targets) {
+  const Tensor probabilities = softmax(widened(logits), 1);
+  const Tensor labels = targets.labels.unsqueeze(1);
+  const Tensor is_target = labels == arange(targets.classes, labels.options());
+  Tensor shares = is_target.to(probabilities.dtype()) * (1 - targets.label_smoothing) +
+                  targets.label_smoothing / static_cast<double>(targets.classes);
+  if (targets.class_weights.defined()) shares = shares * targets.class_weights;
+  const Tensor slopes = probabilities * sum(shares, 1, /*keepdim=*/true) - shares;
+  return masked_fill(slopes * grad.unsqueeze(1), labels == targets.ignore_index, 0);
+}
+
 /// Unless they are `summed`, the result has only `loss_sum`, which holds each row's loss.
 ClassScores score_rows(Op& op, const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options,
                        bool summed) {
@@ -20,15 +33,21 @@ ClassScores score_rows(Op& op, const Tensor& logits, const Tensor& target, const
 
   const std::array saved{op.save(matrix), op.save(rows.details), op.save(std::exchange(targets.labels, {})),
                          op.save(std::exchange(targets.class_weights, {}))};
-  op.record(scores.loss_sum, {logits}, [saved, settings = targets](const Tensor& grad, const Node& node) {
-    kernels::ClassTargets used = settings;
-    used.labels = saved[2].get();
-    used.class_weights = saved[3].get();
-    const Tensor grad_logits = empty(node.edges()[0].sizes, saved[0].get().options());
-    kernels::cross_entropy_backward(grad_logits, grad.expand(used.labels.sizes()), saved[1].get(),
-                                    saved[0].get(), used);
-    return Gradients{grad_logits};
-  });
+  op.record_differentiable(
+      scores.loss_sum, {logits}, [saved, settings = targets](const Tensor& grad, const Node& node) {
+        kernels::ClassTargets used = settings;
+        used.labels = saved[2].get();
+        used.class_weights = saved[3].get();
+        if (is_grad_enabled()) {
+          const Tensor of_rows =
+              recorded_logits_gradient(node.input(0, saved[0].get()), grad.expand(used.labels.sizes()), used);
+          return Gradients{of_rows.reshape(node.edges()[0].sizes)};
+        }
+        const Tensor grad_logits = empty(node.edges()[0].sizes, saved[0].get().options());
+        kernels::cross_entropy_backward(grad_logits, grad.expand(used.labels.sizes()), saved[1].get(),
+                                        saved[0].get(), used);
+        return Gradients{grad_logits};
+      });
   return scores;
 }
 

@@ -46,10 +46,11 @@ Tensor select_by(Op& op, const Tensor& condition, const Operand& if_true, const 
   const Tensor first = if_true.tensor() != nullptr ? *if_true.tensor() : Tensor();
   const Tensor second = if_false.tensor() != nullptr ? *if_false.tensor() : Tensor();
   if (needs_grad(first, second)) {
-    op.record(out, {first, second}, [mask = op.save(condition)](const Tensor& grad, const Node& node) {
-      return Gradients{node.needs(0) ? where(mask.get(), grad, 0) : Tensor(),
-                       node.needs(1) ? where(mask.get(), 0, grad) : Tensor()};
-    });
+    op.record_differentiable(out, {first, second},
+                             [mask = op.save(condition)](const Tensor& grad, const Node& node) {
+                               return Gradients{node.needs(0) ? where(mask.get(), grad, 0) : Tensor(),
+                                                node.needs(1) ? where(mask.get(), 0, grad) : Tensor()};
+                             });
   }
   return out;
 }

@@ -17,26 +17,29 @@ Tensor convolve(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bia
   if (y.numel() > 0) kernels::conv(y, images, filters, as_kernel_vector(bias, dtype), geometry);
 
   if (needs_grad(x, weight, bias)) {
-    op.record(y, {x, weight, bias},
-              [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
-               saved_filters = op.save(x.requires_grad() ? weight_to_save(weight, filters) : Tensor())](
-                  const Tensor& grad, const Node& node) {
-                const Tensor g = grad.contiguous(kChannelsLast);
-                const auto gradient = [&](size_t input, const auto& kernel, const Tensor& other_factor) {
-                  Tensor out = empty(node.edges()[input].sizes,
-                                     {factor_gradient_dtype(node, input, g), g.device()}, kChannelsLast);
-                  if (g.numel() == 0) return out.zero_();
-                  kernel(out, g, other_factor, geometry);
-                  return out;
-                };
-                Gradients grads(3);
-                if (node.needs(0))
-                  grads[0] =
-                      gradient(0, kernels::conv_input_gradient, as_filters(saved_filters.get(), g.dtype()));
-                if (node.needs(1)) grads[1] = gradient(1, kernels::conv_weight_gradient, saved_images.get());
-                if (node.needs(2)) grads[2] = bias_gradient(g, g.size(1));
-                return grads;
-              });
+    op.record_differentiable(
+        y, {x, weight, bias},
+        [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
+         saved_filters = op.save(x.requires_grad() ? weight_to_save(weight, filters) : Tensor())](
+            const Tensor& grad, const Node& node) {
+          if (is_grad_enabled())
+            return recorded_conv_gradients(node, kConvImages, grad, saved_images.get(), saved_filters.get(),
+                                           geometry);
+          const Tensor g = grad.contiguous(kChannelsLast);
+          const auto gradient = [&](size_t input, const auto& kernel, const Tensor& other_factor) {
+            Tensor out = empty(node.edges()[input].sizes, {factor_gradient_dtype(node, input, g), g.device()},
+                               kChannelsLast);
+            if (g.numel() == 0) return out.zero_();
+            kernel(out, g, other_factor, geometry);
+            return out;
+          };
+          Gradients grads(3);
+          if (node.needs(0))
+            grads[0] = gradient(0, kernels::conv_input_gradient, as_filters(saved_filters.get(), g.dtype()));
+          if (node.needs(1)) grads[1] = gradient(1, kernels::conv_weight_gradient, saved_images.get());
+          if (node.needs(2)) grads[2] = bias_gradient(g, g.size(1));
+          return grads;
+        });
   }
   return y;
 }

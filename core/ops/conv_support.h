@@ -29,6 +29,20 @@ inline Tensor as_filters(const Tensor& weight, DType dtype) {
   return Bf16WeightCache::convert(weight, dtype).contiguous(kChannelsLast);
 }
 
+enum ConvRole : uint8_t { kConvOutput, kConvImages, kConvFilters };
+using ConvOperands = std::array<Tensor, 3>;
+
+/// From the other two operands: the convolution, or the gradient of its images or of its filters. It is
+/// differentiable to any order.
+Tensor conv_derivative(std::string_view name, ConvRole role, const Dims& sizes, const ConvOperands& operands,
+                       const kernels::ConvGeometry& geometry);
+
+/// The backward under `create_graph`, for a node whose inputs are `input`, `filters` and a bias. The input of
+/// a transposed convolution has the role of the output.
+Gradients recorded_conv_gradients(const Node& node, ConvRole input_role, const Tensor& grad,
+                                  const Tensor& input, const Tensor& filters,
+                                  const kernels::ConvGeometry& geometry);
+
 inline void check_conv_bias(const Op& op, const Tensor& bias, const Tensor& weight, int64_t out_channels) {
   if (!bias.defined()) return;
   op.check(bias.sizes() == Dims{out_channels},

@@ -20,28 +20,32 @@ Tensor spread(Op& op, const Tensor& x, const Tensor& weight, const Tensor& bias,
   if (bias.defined()) y.add_(as_kernel_vector(bias, dtype).view({-1, 1, 1}));
 
   if (needs_grad(x, weight, bias)) {
-    op.record(y, {x, weight, bias},
-              [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
-               saved_filters = op.save(x.requires_grad() ? weight_to_save(weight, filters) : Tensor())](
-                  const Tensor& grad, const Node& node) {
-                const Tensor g = grad.contiguous(kChannelsLast);
-                Gradients grads(3);
-                for (const size_t factor : {0, 1}) {
-                  if (!node.needs(factor)) continue;
-                  const Tensor& out = grads[factor] =
-                      empty(node.edges()[factor].sizes, {factor_gradient_dtype(node, factor, g), g.device()},
-                            kChannelsLast);
-                  if (g.numel() == 0) {
-                    out.zero_();
-                  } else if (factor == 0) {
-                    kernels::conv(out, g, as_filters(saved_filters.get(), g.dtype()), {}, geometry);
-                  } else {
-                    kernels::conv_weight_gradient(out, saved_images.get(), g, geometry);
-                  }
-                }
-                if (node.needs(2)) grads[2] = bias_gradient(g, g.size(1));
-                return grads;
-              });
+    op.record_differentiable(
+        y, {x, weight, bias},
+        [geometry, saved_images = op.save(weight.requires_grad() ? images : Tensor()),
+         saved_filters = op.save(x.requires_grad() ? weight_to_save(weight, filters) : Tensor())](
+            const Tensor& grad, const Node& node) {
+          if (is_grad_enabled())
+            return recorded_conv_gradients(node, kConvOutput, grad, saved_images.get(), saved_filters.get(),
+                                           geometry);
+          const Tensor g = grad.contiguous(kChannelsLast);
+          Gradients grads(3);
+          for (const size_t factor : {0, 1}) {
+            if (!node.needs(factor)) continue;
+            const Tensor& out = grads[factor] =
+                empty(node.edges()[factor].sizes, {factor_gradient_dtype(node, factor, g), g.device()},
+                      kChannelsLast);
+            if (g.numel() == 0) {
+              out.zero_();
+            } else if (factor == 0) {
+              kernels::conv(out, g, as_filters(saved_filters.get(), g.dtype()), {}, geometry);
+            } else {
+              kernels::conv_weight_gradient(out, saved_images.get(), g, geometry);
+            }
+          }
+          if (node.needs(2)) grads[2] = bias_gradient(g, g.size(1));
+          return grads;
+        });
   }
   return y;
 }

@@ -37,7 +37,9 @@ int64_t end_offset(const Tensor& tensor) {
 
 CopyBackward::CopyBackward(const Tensor& source, const Tensor& overwritten)
     : Node("CopyBackward", {autograd::edge_of(source), autograd::edge_of(overwritten)}),
-      source_options_(source.options()) {}
+      source_options_(source.options()) {
+  set_differentiable();
+}
 
 Gradients CopyBackward::apply(Gradients& grads) {
   const Tensor& grad = grads[0];

@@ -1,6 +1,7 @@
 #include <ramet/core/compressed.h>
 #include <ramet/core/ops/copy.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/ops/functor_formulas.h>
 #include <ramet/core/ops/functor_op.h>
 #include <ramet/core/strides.h>
 
@@ -31,6 +32,7 @@ void launch(const Tensor& out, const FunctorInfo& functor, std::span<const Opera
 /// the saved tensors, whose producer receives it.
 Tensor derivative(const FunctorInfo& functor, Part part, std::span<const Operand> inputs,
                   const FunctorConstants& constants) {
+  if (is_grad_enabled()) return derivative_in_ops(functor.index, part, inputs, constants);
   const Tensor& grad = *inputs[0].tensor();
   const Tensor* like = &grad;
   for (const Operand& saved : inputs.subspan(1)) {
@@ -53,8 +55,10 @@ class SavedOperand {
     if (needed && operand.tensor() != nullptr) tensor_ = op.save(*operand.tensor());
   }
 
-  Operand get(bool needed) const {
-    return needed && tensor_.get().defined() ? Operand(tensor_.get()) : Operand(number_);
+  /// Undefined for a number.
+  const Tensor& tensor() const { return tensor_.get(); }
+  Operand operand(const Tensor& tensor) const {
+    return tensor.defined() ? Operand(tensor) : Operand(number_);
   }
 
  private:
@@ -66,8 +70,11 @@ void record_unary(Op& op, const Tensor& out, const FunctorInfo& functor, const T
                   const FunctorConstants& constants) {
   SavedOperand saved(op, functor.left_reads == functors::kOutput ? out : x,
                      functor.left_reads != functors::kNothing);
-  op.record(out, {x}, [=, saved = std::move(saved)](const Tensor& grad, const Node&) {
-    return Gradients{derivative(functor, Part::Left, std::array{Operand(grad), saved.get(true)}, constants)};
+  op.record_differentiable(out, {x}, [=, saved = std::move(saved)](const Tensor& grad, const Node& node) {
+    const Tensor read =
+        functor.left_reads == functors::kOutput ? node.output(saved.tensor()) : node.input(0, saved.tensor());
+    return Gradients{
+        derivative(functor, Part::Left, std::array{Operand(grad), saved.operand(read)}, constants)};
   });
 }
 
@@ -79,16 +86,19 @@ void record_binary(Op& op, const Tensor& out, const FunctorInfo& functor, const 
       (left.requires_grad() ? functor.left_reads : 0) | (right.requires_grad() ? functor.right_reads : 0);
   SavedOperand saved_a(op, a, (reads & functors::kLeft) != 0);
   SavedOperand saved_b(op, b, (reads & functors::kRight) != 0);
-  op.record(
+  op.record_differentiable(
       out, {left, right},
       [=, saved_a = std::move(saved_a), saved_b = std::move(saved_b)](const Tensor& grad, const Node& node) {
         const auto side = [&](Part part, Reads side_reads) {
           // A sum passes its gradient on as it is, which spares residual networks two copies a block.
           const bool unscaled = part == Part::Left || constants.first.to<double>() == 1;
           if (functor.index == info_of<functors::Add>().index && unscaled) return grad;
+          const Tensor first =
+              (side_reads & functors::kLeft) != 0 ? node.input(0, saved_a.tensor()) : Tensor();
+          const Tensor second =
+              (side_reads & functors::kRight) != 0 ? node.input(1, saved_b.tensor()) : Tensor();
           return derivative(functor, part,
-                            std::array{Operand(grad), saved_a.get((side_reads & functors::kLeft) != 0),
-                                       saved_b.get((side_reads & functors::kRight) != 0)},
+                            std::array{Operand(grad), saved_a.operand(first), saved_b.operand(second)},
                             constants);
         };
         return Gradients{node.needs(0) ? side(Part::Left, functor.left_reads) : Tensor(),

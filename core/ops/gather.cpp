@@ -28,8 +28,10 @@ Tensor scattered(const Dims& sizes, int64_t dim, const Tensor& index, const Tens
 Tensor record_gather(Op& op, const Tensor& x, int64_t dim, const Tensor& index) {
   Tensor out = gathered(x, dim, index);
   if (needs_grad(x)) {
-    op.record(out, {x}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
-      return Gradients{scattered(node.edges()[0].sizes, dim, saved.get(), grad)};
+    op.record_differentiable(out, {x}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+      const Dims& sizes = node.edges()[0].sizes;
+      if (!needs_grad(grad)) return Gradients{scattered(sizes, dim, saved.get(), grad)};
+      return Gradients{scatter_add(zeros(sizes, grad.options()), dim, saved.get(), grad)};
     });
   }
   return out;
@@ -40,9 +42,12 @@ Tensor record_scatter(Op& op, const Tensor& x, int64_t dim, const Tensor& index,
   kernels::scatter_add(out, widened(source.detach()), index, dim);
   out = out.to(x.dtype());
   if (needs_grad(x, source)) {
-    op.record(out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
-      return Gradients{grad, node.needs(1) ? gathered(grad, dim, saved.get()) : Tensor()};
-    });
+    op.record_differentiable(
+        out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+          if (!node.needs(1)) return Gradients{grad};
+          return Gradients{
+              grad, needs_grad(grad) ? gather(grad, dim, saved.get()) : gathered(grad, dim, saved.get())};
+        });
   }
   return out;
 }
@@ -165,27 +170,32 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingOptions
                   expanded_along(flat_ids, 0, weight.sizes()), 0);
 
   if (needs_grad(weight)) {
-    op.record(out, {weight},
-              [=, sparse = options.sparse, saved = op.save(flat_ids)](const Tensor& grad, const Node& node) {
-                Tensor touched = saved.get();
-                Tensor values = grad.reshape({touched.numel(), features});
-                if (!sparse) {
-                  // A tied head has already made a whole table.
-                  Tensor start = padding ? Tensor() : autograd::take_waiting_gradient(node.edges()[0]);
-                  const Tensor dense =
-                      scattered({rows, features}, 0, expanded_along(touched, 0, values.sizes()), values,
-                                std::move(start));
-                  if (padding) dense[*padding].zero_();
-                  return Gradients{dense};
-                }
-                if (padding && !grad.is_meta()) {
-                  const Tensor kept = true_positions(touched != *padding);
-                  touched = touched.index_select(0, kept);
-                  values = values.index_select(0, kept);
-                }
-                return Gradients{
-                    make_sparse({touched.unsqueeze(0), values, /*coalesced=*/false}, {rows, features})};
-              });
+    op.record_differentiable(
+        out, {weight},
+        [=, sparse = options.sparse, saved = op.save(flat_ids)](const Tensor& grad, const Node& node) {
+          Tensor touched = saved.get();
+          Tensor values = grad.reshape({touched.numel(), features});
+          // A sparse tensor cannot have a history.
+          if (needs_grad(values)) {
+            if (padding) values = masked_fill(values, (touched == *padding).unsqueeze(1), 0);
+            return Gradients{index_add(zeros({rows, features}, values.options()), 0, touched, values)};
+          }
+          if (!sparse) {
+            // A tied head has already made a whole table.
+            Tensor start = padding ? Tensor() : autograd::take_waiting_gradient(node.edges()[0]);
+            const Tensor dense = scattered({rows, features}, 0, expanded_along(touched, 0, values.sizes()),
+                                           values, std::move(start));
+            if (padding) dense[*padding].zero_();
+            return Gradients{dense};
+          }
+          if (padding && !grad.is_meta()) {
+            const Tensor kept = true_positions(touched != *padding);
+            touched = touched.index_select(0, kept);
+            values = values.index_select(0, kept);
+          }
+          return Gradients{
+              make_sparse({touched.unsqueeze(0), values, /*coalesced=*/false}, {rows, features})};
+        });
   }
   return op.done(std::move(out));
 }

@@ -1,6 +1,7 @@
 // SwiGLU and GeGLU. Backward keeps their two inputs, and neither the activation nor the result.
 
 #include <ramet/core/autograd/dropped.h>
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/gating.h>
 #include <ramet/core/ops/factories.h>
@@ -32,9 +33,15 @@ Tensor fused_gating(const Tensor& gate, const Tensor& value, Gate activation) {
   Tensor out = compute();
   if (!needs_grad(gate, value)) return out;
 
-  op.record(
+  op.record_differentiable(
       out, {gate, value},
-      [activation, saved = std::array{op.save(gates), op.save(values)}](const Tensor& grad, const Node&) {
+      [activation, saved = std::array{op.save(gates), op.save(values)}](const Tensor& grad,
+                                                                        const Node& node) {
+        if (is_grad_enabled()) {
+          const std::vector inputs = {node.input(0, saved[0].get()), node.input(1, saved[1].get())};
+          return autograd::backward_through(node, inputs,
+                                            {decompose_gating(inputs[0], inputs[1], activation)}, {grad});
+        }
         Gradients grads{empty(grad.sizes(), grad.options()), empty(grad.sizes(), grad.options())};
         kernels::gating_backward(grads[0], grads[1], grad.contiguous(), saved[0].get(), saved[1].get(),
                                  activation);

@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/ops.h>
@@ -35,9 +36,11 @@ struct NormBackward {
   Saved statistics;
   Saved weight;
   bool centered;
+  double eps;
 
   Gradients operator()(Gradients& grads, const Node& node) const {
     if (!grads[0].defined()) return {grads[1], grads[1]};
+    if (is_grad_enabled()) return recorded(widened(grads[0]), grads[1], node);
     const Tensor grad_y = grads[0].contiguous();
     Tensor grad_sum = std::move(grads[1]);
     if (grad_sum.defined()) grad_sum = grad_sum.contiguous();
@@ -54,6 +57,28 @@ struct NormBackward {
     }
     if (rows.numel() > 0) kernels::layer_norm_backward(grad_y, grad_sum, rows, norm, results);
     return {results.x, results.branch.defined() ? results.branch : results.x, results.weight, results.bias};
+  }
+
+  /// The same in differentiable ops.
+  Gradients recorded(const Tensor& grad_y, const Tensor& grad_sum, const Node& node) const {
+    const Tensor rows = widened(autograd::with_history(sum.get(), {node.edges()[0], node.edges()[1]}));
+    const Tensor scale = node.input(2, weight.get());
+    Dims last;
+    for (int64_t dim = -scale.dim(); dim < 0; ++dim) last.push_back(dim);
+    const auto row_mean = [&](const Tensor& values) { return mean(values, last, /*keepdim=*/true); };
+    const Tensor deviations = centered ? rows - row_mean(rows) : rows;
+    const Tensor inverse_std = rsqrt(row_mean(square(deviations)) + eps);
+    const Tensor normalized = deviations * inverse_std;
+
+    Tensor grad_x;
+    if (node.needs(0) || node.needs(1)) {
+      const Tensor scaled = grad_y * scale;
+      grad_x =
+          ((centered ? scaled - row_mean(scaled) : scaled) - normalized * row_mean(scaled * normalized)) *
+          inverse_std;
+      if (grad_sum.defined()) grad_x = grad_x + grad_sum;
+    }
+    return {grad_x, grad_x, node.needs(2) ? grad_y * normalized : Tensor(), grad_y};
   }
 };
 
@@ -85,9 +110,10 @@ NormalizedSum normalize_rows(Op& op, const Tensor& x, const Tensor& branch, cons
 
   if (needs_grad(x, branch, weight, bias)) {
     using autograd::edge_of;
-    NormBackward backward{op.save(out.sum), op.save(norm.statistics), op.save(norm.weight), centered};
+    NormBackward backward{op.save(out.sum), op.save(norm.statistics), op.save(norm.weight), centered, eps};
     const auto node =
         op.make_node({edge_of(x), edge_of(branch), edge_of(weight), edge_of(bias)}, 2, std::move(backward));
+    node->set_differentiable();
     autograd::set_history(out.normalized, node, 0);
     if (needs_grad(x, branch)) autograd::set_history(out.sum, node, 1);
   }

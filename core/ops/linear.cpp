@@ -3,6 +3,7 @@
 // Each layer has a backward node of its own. Nobody else sees the tensor between two layers, so the later
 // one's product can apply the earlier one's derivative, and hand on the gradient from before the activation.
 
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/compressed.h>
 #include <ramet/core/fused_op.h>
 #include <ramet/core/kernels/reductions.h>
@@ -16,11 +17,52 @@
 namespace ramet {
 namespace {
 
+bool is_gelu(Activation activation) {
+  return activation == Activation::Gelu || activation == Activation::GeluTanh;
+}
+
+/// The operands of the product before a GELU. Its aux may be the derivative, so a second derivative computes
+/// that product again. Backward keeps the rows anyway, unless the weight is frozen; then there are none here.
+struct GeluProduct {
+  Tensor rows = {};
+  Tensor weight = {};
+  Tensor bias = {};
+};
+
+/// What is kept of an activation for its backward.
+class SavedActivation {
+ public:
+  SavedActivation() = default;
+  SavedActivation(Op& op, Activation activation, const Tensor& aux, const GeluProduct& product)
+      : kind_(activation), aux_(op.save(aux)) {
+    if (product.rows.defined())
+      product_ = std::make_shared<std::array<Saved, 3>>(
+          std::array{op.save(product.rows), op.save(product.weight), op.save(product.bias)});
+  }
+
+  Activation kind() const { return kind_; }
+  const Tensor& aux() const { return aux_.get(); }
+  bool knows_input() const { return !is_gelu(kind_) || product_ != nullptr; }
+
+  /// As a matrix, outside the graph. A ReLU's result does as well as its input.
+  Tensor input() const {
+    if (!is_gelu(kind_)) return as_matrix(aux());
+    const auto& [rows, weight, bias] = *product_;
+    return linear(rows.get(), weight.get().to(rows.get().dtype()), bias.get());
+  }
+
+ private:
+  Activation kind_ = Activation::None;
+  Saved aux_;
+  std::shared_ptr<const std::array<Saved, 3>> product_;
+};
+
 /// An activation whose backward is left to the next layer, as is that of the bias before it.
 struct Pending {
   Activation activation = Activation::None;
   Tensor aux = {};
   Tensor bias = {};
+  GeluProduct product = {};
 };
 
 /// The edges of a layer's node.
@@ -34,18 +76,17 @@ Tensor room_for_bias_gradient(const Node& node, Input bias, const Tensor& grad) 
 struct LayerBackward {
   Saved rows;
   Saved weight;  // Perhaps not yet rounded.
-  Activation own;
-  Saved own_aux;
-  Activation pending;
-  Saved pending_aux;
+  SavedActivation own;
+  SavedActivation pending;
 
   Gradients operator()(const Tensor& grad_y, const Node& node) const {
+    if (is_grad_enabled()) return recorded(as_matrix(grad_y), node);
     Gradients grads(node.edges().size());
     Tensor grad = as_matrix(grad_y).contiguous();
-    if (own != Activation::None) {
+    if (own.kind() != Activation::None) {
       const Tensor activated = std::exchange(grad, empty(grad.sizes(), grad.options()));
       grads[kBias] = room_for_bias_gradient(node, kBias, grad);
-      kernels::activation_backward(grad, activated, grads[kBias], own, own_aux.get());
+      kernels::activation_backward(grad, activated, grads[kBias], own.kind(), own.aux());
     } else if (node.needs(kBias)) {
       grads[kBias] = bias_gradient(grad, grad.size(1));
     }
@@ -54,16 +95,47 @@ struct LayerBackward {
       return multiply_factors(node.edges()[input].sizes, factor_gradient_dtype(node, input, grad), a, b);
     };
     if (node.needs(kWeight)) grads[kWeight] = gradient(kWeight, grad.t(), rows.get());
-    if (!node.needs(kInput)) return grads;
+    if (!node.needs(kInput) && !node.needs(kPendingBias)) return grads;
     const Tensor matrix = as_weight_factor(weight.get(), grad.dtype());
-    if (pending == Activation::None) {
+    if (pending.kind() == Activation::None) {
       grads[kInput] = gradient(kInput, grad, matrix);
     } else {
       grads[kInput] = empty(node.edges()[kInput].sizes, grad.options());
       grads[kPendingBias] = room_for_bias_gradient(node, kPendingBias, grad);
       kernels::matmul_activation_backward(as_matrix(grads[kInput]), grad, matrix, grads[kPendingBias],
-                                          pending, pending_aux.get());
+                                          pending.kind(), pending.aux());
     }
+    return grads;
+  }
+
+  /// The same in differentiable ops.
+  Gradients recorded(Tensor grad, const Node& node) const {
+    const std::vector<autograd::Edge>& edges = node.edges();
+    if (own.kind() != Activation::None) {
+      const Tensor product = own.input().detach();
+      Op op(node.name(), {product});
+      const auto layer =
+          op.make_node(edges, 1,
+                       [plain = LayerBackward{rows, weight, {}, pending}](
+                           const Gradients& grads, const Node& self) { return plain(grads[0], self); });
+      layer->set_differentiable();
+      autograd::set_history(product, layer);
+      grad = autograd::backward_through(product, activate(product, own.kind()), grad);
+    }
+
+    const bool is_pending = pending.kind() != Activation::None;
+    const Tensor before =
+        is_pending ? autograd::with_history(pending.input(), {edges[kInput], edges[kPendingBias]}) : Tensor();
+    const Tensor activated = is_pending ? activate(before, pending.kind()) : Tensor();
+    Gradients grads(edges.size());
+    grads[kBias] = grad;
+    if (node.needs(kWeight))
+      grads[kWeight] = matmul(grad.t(), is_pending ? activated : node.input(kInput, rows.get()));
+    if (!node.needs(kInput) && !node.needs(kPendingBias)) return grads;
+    grad = matmul(grad, node.input(kWeight, weight.get()).to(grad.dtype()));
+    if (is_pending) grad = autograd::backward_through(before, activated, grad);
+    grads[kInput] = grad.reshape(edges[kInput].sizes);
+    grads[kPendingBias] = grad;
     return grads;
   }
 };
@@ -106,16 +178,23 @@ Tensor apply_layer(const Tensor& x, const FeedForwardLayer& layer, Pending& pend
   }
 
   const bool defers = !is_last && activation != Activation::None;
-  const Pending before = std::exchange(pending, defers ? Pending{activation, aux, bias} : Pending{});
+  const GeluProduct product =
+      is_gelu(activation) && needs_grad(weight) ? GeluProduct{rows, weight, bias} : GeluProduct{};
+  const Pending before = std::exchange(pending, defers ? Pending{activation, aux, bias, product} : Pending{});
   if (recorded) {
     const Tensor none;
-    op.record(y, {x, weight, defers ? none : bias, before.bias},
-              LayerBackward{.rows = op.save(weight.requires_grad() ? rows : none),
-                            .weight = op.save(x.requires_grad() ? weight_to_save(weight, matrix) : none),
-                            .own = defers ? Activation::None : activation,
-                            .own_aux = op.save(defers ? none : aux),
-                            .pending = before.activation,
-                            .pending_aux = op.save(x.requires_grad() ? before.aux : none)});
+    LayerBackward backward{.rows = op.save(weight.requires_grad() ? rows : none),
+                           .weight = op.save(x.requires_grad() ? weight_to_save(weight, matrix) : none),
+                           .own = defers ? SavedActivation() : SavedActivation(op, activation, aux, product),
+                           .pending = x.requires_grad()
+                                          ? SavedActivation(op, before.activation, before.aux, before.product)
+                                          : SavedActivation()};
+    const bool is_differentiable = backward.own.knows_input() && backward.pending.knows_input();
+    Node& node = op.record(y, {x, weight, defers ? none : bias, before.bias}, std::move(backward));
+    is_differentiable
+        ? node.set_differentiable()
+        : node.set_obstacle(
+              "where feed_forward fuses a frozen weight with a GELU; call linear and gelu apart");
   }
   return op.done(std::move(y));
 }

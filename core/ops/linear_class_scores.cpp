@@ -152,20 +152,22 @@ ClassScores fused_head(const Tensor& x, const Tensor& weight, const Tensor& bias
 
   ClassScores scores = scored.totals();
   if (needs_grad(x, weight, bias, term.left, thin_weight)) {
-    op.record(scores.loss_sum, {x, weight, bias, term.left, thin_weight},
-              [rows = classes,
-               saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight), op.save(head.grad_bias),
-                                  op.save(head.grad_thin_rows), op.save(head.grad_thin_weight)}](
-                  const Tensor& grad, const Node& node) {
-                const auto of_rows = [&](size_t input) {
-                  return node.needs(input) ? saved[input].get().view(node.edges()[input].sizes) * grad
-                                           : Tensor();
-                };
-                const auto of_classes = [&](size_t input) {
-                  return node.needs(input) ? saved[input].get().narrow(0, 0, rows) * grad : Tensor();
-                };
-                return Gradients{of_rows(0), of_classes(1), of_classes(2), of_rows(3), of_classes(4)};
-              });
+    Node& recorded = op.record(
+        scores.loss_sum, {x, weight, bias, term.left, thin_weight},
+        [rows = classes,
+         saved = std::array{op.save(head.grad_rows), op.save(head.grad_weight), op.save(head.grad_bias),
+                            op.save(head.grad_thin_rows), op.save(head.grad_thin_weight)}](const Tensor& grad,
+                                                                                           const Node& node) {
+          const auto of_rows = [&](size_t input) {
+            return node.needs(input) ? saved[input].get().view(node.edges()[input].sizes) * grad : Tensor();
+          };
+          const auto of_classes = [&](size_t input) {
+            return node.needs(input) ? saved[input].get().narrow(0, 0, rows) * grad : Tensor();
+          };
+          return Gradients{of_rows(0), of_classes(1), of_classes(2), of_rows(3), of_classes(4)};
+        });
+    recorded.set_obstacle(
+        "where linear_class_scores fuses it with the output layer; call linear and cross_entropy apart");
   }
   return scores;
 }

@@ -24,20 +24,26 @@ Tensor multiply_matrices(Op& op, const Tensor& a, const Tensor& b) {
   sizes.back() = b.size(-1);
   Tensor out = multiply_factors(sizes, dtype, left, right);
   if (needs_grad(a, b)) {
-    op.record(out, {a, b},
-              [saved_a = op.save(b.requires_grad() ? left : Tensor()),
-               saved_b = op.save(a.requires_grad() ? right : Tensor()), a_transposed = left.stride(-1) > 1,
-               b_transposed = right.stride(-1) > 1](const Tensor& grad, const Node& node) {
-                const Tensor g = as_factor(grad, grad.dtype());
-                Gradients grads(2);
-                if (node.needs(0))
-                  grads[0] = factor_gradient(g, saved_b.get().transpose(-1, -2), a_transposed,
-                                             factor_gradient_dtype(node, 0, g));
-                if (node.needs(1))
-                  grads[1] = factor_gradient(saved_a.get().transpose(-1, -2), g, b_transposed,
-                                             factor_gradient_dtype(node, 1, g));
-                return grads;
-              });
+    op.record_differentiable(
+        out, {a, b},
+        [saved_a = op.save(b.requires_grad() ? left : Tensor()),
+         saved_b = op.save(a.requires_grad() ? right : Tensor()), a_transposed = left.stride(-1) > 1,
+         b_transposed = right.stride(-1) > 1](const Tensor& grad, const Node& node) {
+          if (is_grad_enabled()) {
+            return Gradients{
+                node.needs(0) ? matmul(grad, node.input(1, saved_b.get()).transpose(-1, -2)) : Tensor(),
+                node.needs(1) ? matmul(node.input(0, saved_a.get()).transpose(-1, -2), grad) : Tensor()};
+          }
+          const Tensor g = as_factor(grad, grad.dtype());
+          Gradients grads(2);
+          if (node.needs(0))
+            grads[0] = factor_gradient(g, saved_b.get().transpose(-1, -2), a_transposed,
+                                       factor_gradient_dtype(node, 0, g));
+          if (node.needs(1))
+            grads[1] = factor_gradient(saved_a.get().transpose(-1, -2), g, b_transposed,
+                                       factor_gradient_dtype(node, 1, g));
+          return grads;
+        });
   }
   return out;
 }

@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/pooling.h>
 #include <ramet/core/ops/precision.h>
@@ -32,11 +33,10 @@ Tensor pool(Op& op, Pool kind, int64_t rank, const Tensor& input, const AxisFor&
       kernels::avg_pool(y, images, geometry);
     }
     if (needs_grad(x)) {
-      op.record(y, {x}, [geometry, saved = op.save(winners)](const Tensor& grad, const Node& node) {
-        const Tensor grad_x = empty(node.edges()[0].sizes, grad.options(), kChannelsLast);
-        kernels::pool_backward(grad_x, grad.contiguous(kChannelsLast), saved.get(), geometry);
-        return Gradients{grad_x};
-      });
+      op.record_differentiable(
+          y, {x}, [geometry, saved = op.save(winners)](const Tensor& grad, const Node& node) {
+            return Gradients{unpool(node.name(), grad, node.edges()[0].sizes, saved.get(), geometry)};
+          });
     }
     return y;
   });
@@ -105,7 +105,47 @@ int64_t most_taps(const PoolAxis& axis) {
   return axis.kernel > 0 ? axis.kernel : axis.input / axis.output + 2;
 }
 
+/// One field of each window along an axis.
+Tensor of_windows(const PoolAxis& axis, int64_t kernels::PoolWindow::* field, Device device) {
+  std::vector<int64_t> values(static_cast<size_t>(axis.output));
+  for (int64_t i = 0; i < axis.output; ++i) values[i] = axis.window(i).*field;
+  return tensor(values, device);
+}
+
+/// The elements of `images` at the places where other images had their maxima.
+Tensor at_winners(const Tensor& images, const Tensor& winners, const PoolGeometry& geometry) {
+  using kernels::PoolWindow;
+  const auto& [height, width] = geometry;
+  const Device device = images.device();
+  const Tensor taps_in_row = of_windows(width, &PoolWindow::count, device);
+  const Tensor divisor = maximum(taps_in_row, 1);
+  const Tensor tap = winners.to(kInt64);
+  const Tensor row = of_windows(height, &PoolWindow::first, device).unsqueeze(1) +
+                     floor_divide(tap, divisor) * height.dilation;
+  const Tensor column = of_windows(width, &PoolWindow::first, device) + tap % divisor * width.dilation;
+  // A dilated window may lie wholly in the padding.
+  const Tensor is_empty = of_windows(height, &PoolWindow::count, device).unsqueeze(1) * taps_in_row == 0;
+  const Tensor places = masked_fill(row * width.input + column, is_empty, 0);
+  return masked_fill(gather(images.flatten(2), 2, places.flatten(2)).reshape(winners.sizes()), is_empty, 0);
+}
+
 }  // namespace
+
+Tensor unpool(std::string_view op, const Tensor& grad, const Dims& sizes, const Tensor& winners,
+              const PoolGeometry& geometry) {
+  const auto spread = [=](const Tensor& pooled) {
+    Tensor images = empty(sizes, pooled.options(), kChannelsLast);
+    kernels::pool_backward(images, pooled.contiguous(kChannelsLast), winners, geometry);
+    return images;
+  };
+  if (!needs_grad(grad)) return spread(grad);
+  return autograd::apply_linear_map(op, grad, spread, [=](const Tensor& images) {
+    if (winners.defined()) return at_winners(images, winners, geometry);
+    Tensor pooled = empty_pooled(images, geometry);
+    kernels::avg_pool(pooled, images.contiguous(kChannelsLast), geometry);
+    return pooled;
+  });
+}
 
 PoolGeometry max_pool2d_geometry(const Tensor& images, const Dims& kernel_size,
                                  const MaxPoolOptions& options) {

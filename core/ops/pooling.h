@@ -14,4 +14,9 @@ kernels::PoolGeometry max_pool2d_geometry(const Tensor& images, const Dims& kern
 Tensor empty_pooled(const Tensor& images, const kernels::PoolGeometry& geometry);
 Tensor empty_winners(const Tensor& pooled, const kernels::PoolGeometry& geometry);
 
+/// The gradient of the pooled images, of these `sizes`. Without `winners` the pooling averaged. It is
+/// differentiable to any order.
+Tensor unpool(std::string_view op, const Tensor& grad, const Dims& sizes, const Tensor& winners,
+              const kernels::PoolGeometry& geometry);
+
 }  // namespace ramet

@@ -1,5 +1,6 @@
 // The ops that draw random numbers.
 
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
@@ -133,8 +134,12 @@ Tensor dropout(const Tensor& x, double p, bool training) {
     return out;
   };
   Tensor y = mask(x);
-  if (needs_grad(x))
-    op.record(y, {x}, [mask](const Tensor& grad, const Node&) { return Gradients{mask(grad)}; });
+  if (needs_grad(x)) {
+    op.record_differentiable(y, {x}, [mask](const Tensor& grad, const Node& node) {
+      return Gradients{needs_grad(grad) ? autograd::apply_linear_map(node.name(), grad, mask, mask)
+                                        : mask(grad)};
+    });
+  }
   return op.done(std::move(y));
 }
 

@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/ops.h>
@@ -57,10 +58,9 @@ class ReductionPlan {
   /// A result, or its gradient, in a form that broadcasts against the input.
   Tensor with_kept_dims(const Tensor& result) const { return result.reshape(kept_sizes_); }
   Tensor spread(const Tensor& result) const { return with_kept_dims(result).expand(input_sizes_); }
-
- private:
   bool is_reduced(int64_t dim) const { return (reduced_ >> dim & 1U) != 0; }
 
+ private:
   bool find_shape() {
     shape_ = {};
     for (const int64_t dim : order_) {
@@ -99,7 +99,7 @@ Tensor sum_or_mean(Op& op, const Tensor& x, const Dims& dims, bool keepdim, bool
   Tensor out = plan.empty_result({sum_dtype(x), x.device()});
   kernels::sum(out, plan.arrange(x), plan.shape(), divisor);
   if (needs_grad(x)) {
-    op.record(out, {x}, [plan, divisor](const Tensor& grad, const Node& node) {
+    op.record_differentiable(out, {x}, [plan, divisor](const Tensor& grad, const Node& node) {
       return Gradients{plan.spread((divisor == 1 ? grad : grad / divisor).to(node.edges()[0].dtype))};
     });
   }
@@ -121,7 +121,7 @@ Tensor extreme_values(std::string_view name, const Tensor& x, const Dims& dims, 
   const ReductionPlan plan(op, x, dims, keepdim);
   Tensor out = find_extremes(op, x, plan, which).values;
   if (needs_grad(x)) {
-    op.record(
+    op.record_differentiable(
         out, {x}, [plan, dims, input = op.save(x), result = op.save(out)](const Tensor& grad, const Node&) {
           const Tensor chosen =
               logical_or(input.get() == plan.with_kept_dims(result.get()), isnan(input.get()));
@@ -137,13 +137,14 @@ ValuesAndIndices extremes_along(std::string_view name, const Tensor& x, int64_t 
   const ReductionPlan plan(op, x, dim, keepdim);
   ValuesAndIndices found = find_extremes(op, x, plan, which);
   if (needs_grad(x)) {
-    op.record(found.values, {x},
-              [plan, dim, indices = op.save(found.indices)](const Tensor& grad, const Node& node) {
-                const Dims& sizes = node.edges()[0].sizes;
-                if (sizes.empty()) return Gradients{grad};
-                return Gradients{scatter_add(zeros(sizes, grad.options()), dim,
-                                             plan.with_kept_dims(indices.get()), plan.with_kept_dims(grad))};
-              });
+    op.record_differentiable(
+        found.values, {x},
+        [plan, dim, indices = op.save(found.indices)](const Tensor& grad, const Node& node) {
+          const Dims& sizes = node.edges()[0].sizes;
+          if (sizes.empty()) return Gradients{grad};
+          return Gradients{scatter_add(zeros(sizes, grad.options()), dim, plan.with_kept_dims(indices.get()),
+                                       plan.with_kept_dims(grad))};
+        });
   }
   op.report(std::array{found.values, found.indices});
   return found;
@@ -157,12 +158,23 @@ Tensor extreme_indices(std::string_view name, const Tensor& x, std::optional<int
   return op.done(find_extremes(op, input, ReductionPlan(op, input, dims, keepdim), which).indices);
 }
 
+/// The product from multiplications alone, whose derivatives of any order are right at zeros too.
+Tensor product_by_halves(Tensor x, const ReductionPlan& plan) {
+  for (int64_t dim = 0; dim < x.dim(); ++dim) {
+    while (plan.is_reduced(dim) && x.size(dim) > 1) {
+      const int64_t half = x.size(dim) / 2;
+      const std::vector<Tensor> parts = x.split_with_sizes({half, half, x.size(dim) % 2}, dim);
+      x = cat({parts[0] * parts[1], parts[2]}, dim);
+    }
+  }
+  return x;
+}
+
 Tensor squared_deviations(const Op& op, const Tensor& x, const Dims& dims, const VarianceOptions& options) {
   op.check_floating(x);
   const int64_t count = ReductionPlan(op, x, dims, options.keepdim).shape().extent;
   const Tensor wide = widened(x);
-  // The mean's own gradient would be the sum of the deviations, which is zero.
-  const Tensor deviations = wide - mean(wide.detach(), dims, /*keepdim=*/true);
+  const Tensor deviations = wide - mean(wide, dims, /*keepdim=*/true);
   return sum(square(deviations), dims, options.keepdim) / std::max<int64_t>(count - options.correction, 0);
 }
 
@@ -193,14 +205,21 @@ Tensor prod(const Tensor& x, const Dims& dims, bool keepdim) {
   kernels::product(out, plan.arrange(wide), plan.shape());
   out = out.to(sum_dtype(x));
   if (needs_grad(x)) {
-    op.record(out, {x}, [plan, dims, input = op.save(x)](const Tensor& grad, const Node&) {
-      // Each element's gradient is the product of the others, so zeros are kept out of the division.
-      const Tensor is_zero = input.get() == 0;
-      const Tensor nonzero = where(is_zero, 1, widened(input.get()));
-      const Tensor others = prod(nonzero, dims, /*keepdim=*/true) / nonzero;
-      const Tensor no_other_zero = sum(is_zero, dims, /*keepdim=*/true) == is_zero;
-      return Gradients{where(no_other_zero, plan.with_kept_dims(grad) * others, 0)};
-    });
+    op.record_differentiable(out, {x},
+                             [plan, dims, input = op.save(x)](const Tensor& grad, const Node& node) {
+                               if (is_grad_enabled() && input.get().numel() > 0) {
+                                 const Tensor factors = widened(node.input(0, input.get()));
+                                 return Gradients{autograd::backward_through(
+                                     factors, product_by_halves(factors, plan), plan.with_kept_dims(grad))};
+                               }
+                               // Each element's gradient is the product of the others, so zeros are kept out
+                               // of the division.
+                               const Tensor is_zero = input.get() == 0;
+                               const Tensor nonzero = where(is_zero, 1, widened(input.get()));
+                               const Tensor others = prod(nonzero, dims, /*keepdim=*/true) / nonzero;
+                               const Tensor no_other_zero = sum(is_zero, dims, /*keepdim=*/true) == is_zero;
+                               return Gradients{where(no_other_zero, plan.with_kept_dims(grad) * others, 0)};
+                             });
   }
   return op.done(std::move(out));
 }

@@ -32,9 +32,11 @@ Tensor fused_rotation(const Tensor& x, const Tensor& cos, const Tensor& sin) {
   Op op("rotate_pairs", {x, cos, sin});
   Tensor out = rotated(x.detach(), cos, sin, /*backwards=*/false);
   if (needs_grad(x)) {
-    op.record(out, {x}, [saved = std::array{op.save(cos), op.save(sin)}](const Tensor& grad, const Node&) {
-      return Gradients{rotated(grad, saved[0].get(), saved[1].get(), /*backwards=*/true)};
-    });
+    op.record_differentiable(
+        out, {x}, [saved = std::array{op.save(cos), op.save(sin)}](const Tensor& grad, const Node&) {
+          if (needs_grad(grad)) return Gradients{fused_rotation(grad, saved[0].get(), -saved[1].get())};
+          return Gradients{rotated(grad, saved[0].get(), saved[1].get(), /*backwards=*/true)};
+        });
   }
   return out;
 }

@@ -1,6 +1,7 @@
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/precision.h>
 
 namespace ramet {
 namespace {
@@ -15,7 +16,13 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int64_t dim, bool l
   Tensor y = empty(x.sizes(), x.options());
   kernels::softmax(y, x.detach().contiguous(), log);
   if (needs_grad(x)) {
-    op.record(y, {x}, [log, result = op.save(y)](const Tensor& grad, const Node&) {
+    op.record_differentiable(y, {x}, [log, result = op.save(y)](const Tensor& grad, const Node& node) {
+      if (is_grad_enabled()) {
+        const Tensor out = widened(node.output(result.get()));
+        const Tensor g = widened(grad);
+        return Gradients{log ? g - exp(out) * sum(g, -1, /*keepdim=*/true)
+                             : out * (g - sum(g * out, -1, /*keepdim=*/true))};
+      }
       const Tensor grad_x = empty(grad.sizes(), grad.options());
       kernels::softmax_backward(grad_x, grad.contiguous(), result.get(), log);
       return Gradients{grad_x};

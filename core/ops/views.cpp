@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
@@ -17,7 +18,7 @@ Tensor view_of(const Tensor& base, const Dims& sizes, const Dims& strides, int64
 /// Finishes an op whose result has the elements of `x` in the same order.
 Tensor reshaped(Op& op, const Tensor& x, Tensor out) {
   if (needs_grad(x)) {
-    op.record(out, {x}, [sizes = x.sizes()](const Tensor& grad, const Node&) {
+    op.record_differentiable(out, {x}, [sizes = x.sizes()](const Tensor& grad, const Node&) {
       return Gradients{grad.reshape(sizes)};
     });
   }
@@ -51,6 +52,18 @@ Tensor part_of(const Tensor& x, size_t dim, int64_t start, int64_t length, int64
   sizes[dim] = length;
   if (length > 1) strides[dim] *= step;
   return view_of(x, sizes, strides, length > 0 ? start * x.strides()[dim] : 0);
+}
+
+/// The gradient of what was split, in differentiable ops.
+Tensor joined_with_zeros(Gradients parts, const autograd::Edge& whole, const std::vector<int64_t>& lengths,
+                         int64_t dim) {
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (parts[i].defined()) continue;
+    Dims sizes = whole.sizes;
+    sizes[dim < 0 ? dim + std::ssize(sizes) : dim] = lengths[i];
+    parts[i] = zeros(sizes, {whole.dtype, whole.device});
+  }
+  return cat(parts, dim);
 }
 
 }  // namespace
@@ -126,8 +139,9 @@ Tensor Tensor::permute(const Dims& dims) const {
   }
   Tensor out = view_of(*this, new_sizes, new_strides);
   if (needs_grad(*this)) {
-    op.record(out, {*this},
-              [inverse](const Tensor& grad, const Node&) { return Gradients{grad.permute(inverse)}; });
+    op.record_differentiable(out, {*this}, [inverse](const Tensor& grad, const Node&) {
+      return Gradients{grad.permute(inverse)};
+    });
   }
   return op.done(std::move(out));
 }
@@ -157,7 +171,7 @@ Tensor Tensor::expand(const Dims& sizes) const {
       "a tensor of sizes {} cannot be expanded to {}", own, sizes);
   Tensor out = view_of(*this, target, broadcast_strides(*this, target));
   if (needs_grad(*this))
-    op.record(out, {*this}, [](const Tensor& grad, const Node&) { return Gradients{grad}; });
+    op.record_differentiable(out, {*this}, [](const Tensor& grad, const Node&) { return Gradients{grad}; });
   return op.done(std::move(out));
 }
 
@@ -174,11 +188,16 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) cons
   const int64_t length = within(end) > first ? (within(end) - first - 1) / step + 1 : 0;
   Tensor out = part_of(*this, position, first, length, step);
   if (needs_grad(*this)) {
-    op.record(out, {*this}, [=, whole = sizes()](const Tensor& grad, const Node&) {
+    op.record_differentiable(out, {*this}, [=, whole = sizes()](const Tensor& grad, const Node&) {
       if (grad.sizes() == whole) return Gradients{grad};
-      const Tensor padded = zeros(whole, grad.options());
-      part_of(padded, position, first, length, step).copy_(grad);
-      return Gradients{padded};
+      const auto pad_with_zeros = [=](const Tensor& part) {
+        Tensor padded = zeros(whole, part.options());
+        part_of(padded, position, first, length, step).copy_(part);
+        return padded;
+      };
+      return Gradients{autograd::apply_linear_map("slice", grad, pad_with_zeros, [=](const Tensor& padded) {
+        return part_of(padded, position, first, length, step);
+      })};
     });
   }
   return op.done(std::move(out));
@@ -219,12 +238,15 @@ std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& sizes, 
     const auto node = op.make_node({autograd::edge_of(*this)}, parts.size(),
                                    [sizes, dim](const Gradients& grads, const Node& self) {
                                      const autograd::Edge& input = self.edges()[0];
+                                     if (is_grad_enabled())
+                                       return Gradients{joined_with_zeros(grads, input, sizes, dim)};
                                      const Tensor whole = empty(input.sizes, {input.dtype, input.device});
                                      const std::vector<Tensor> places = whole.split_with_sizes(sizes, dim);
                                      for (size_t i = 0; i < places.size(); ++i)
                                        grads[i].defined() ? places[i].copy_(grads[i]) : places[i].zero_();
                                      return Gradients{whole};
                                    });
+    node->set_differentiable();
     for (size_t i = 0; i < parts.size(); ++i) autograd::set_history(parts[i], node, i);
   }
   op.report(parts);

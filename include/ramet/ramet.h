@@ -4,6 +4,7 @@
 
 #include <ramet/core/autograd/checkpoint.h>
 #include <ramet/core/autograd/function.h>
+#include <ramet/core/autograd/grad.h>
 #include <ramet/core/backend.h>
 #include <ramet/core/communicator.h>
 #include <ramet/core/cuda.h>
