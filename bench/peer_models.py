@@ -7,12 +7,26 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+
+class LSTM(nn.LSTM):
+    def __init__(self, shape: torch.Size, output: str = "sequence", **options: Any) -> None:
+        super().__init__(shape[-1], batch_first=True, **options)
+        self.gives_last = output == "last"
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        sequence, (hidden, _) = super().forward(x)
+        if not self.gives_last:
+            return sequence
+        return torch.cat([hidden[-2], hidden[-1]], 1) if self.bidirectional else hidden[-1]
+
+
 # Each takes the shape of its input batch, then the options of the workload file.
 LAYERS: dict[str, Callable[..., nn.Module]] = {
     "linear": lambda shape, **options: nn.Linear(shape[-1], **options),
     "conv2d": lambda shape, **options: nn.Conv2d(shape[1], **options),
     "batch_norm": lambda shape: nn.BatchNorm2d(shape[1]),
     "max_pool2d": lambda _, **options: nn.MaxPool2d(**options),
+    "lstm": LSTM,
     "relu": lambda _: nn.ReLU(inplace=True),
     "flatten": lambda _: nn.Flatten(),
 }
@@ -127,5 +141,7 @@ def random_batch(workload: dict[str, Any]) -> tuple[Tensor, Tensor]:
     if "context" in data:
         ids, labels = torch.randint(data["vocab_size"], (2, size, data["context"]))
         return ids, labels.flatten()
-    images = torch.randn(size, *data["shape"]).to(memory_format=torch.channels_last)
-    return images, torch.randint(data["classes"], (size,))
+    inputs = torch.randn(size, *data["shape"])
+    if inputs.dim() == 4:
+        inputs = inputs.to(memory_format=torch.channels_last)
+    return inputs, torch.randint(data["classes"], (size,))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from programs import Report
 
-CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "gpt-mini", "gpt2", "smollm-lora", "minilm")
+CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "lstm", "gpt-mini", "gpt2", "smollm-lora", "minilm")
 # The one that needs the most memory is last, and so has the GPU to itself.
 GPU_WORKLOADS = ("cnn", "gpt-mini", "smollm-lora", "minilm", "resnet50-gpu", "gpt2-gpu")
 PEERS = ("eager", "compiled")

@@ -25,6 +25,7 @@ ramet_add_layer(core
     ops/losses.cpp ops/matmul.cpp ops/pooling.cpp ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp
     ops/unary.cpp ops/views.cpp
     packed_samples.cpp cpu/gating.cpp cpu/rotation.cpp ops/gating.cpp ops/rotation.cpp
+    cpu/recurrent.cpp ops/recurrent.cpp
     profile/recorder.cpp profile/work.cpp
     random/random.cpp
     runtime/allocator.cpp runtime/bf16_weight_cache.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp

@@ -6,10 +6,12 @@ ramet_add_layer(nn
     functional.cpp transformer.cpp
     detail/clone.cpp detail/field_audit.cpp detail/forward_table.cpp detail/overlapping_views.cpp detail/print.cpp
     detail/state_dict.cpp detail/tree.cpp
+    recurrent.cpp
     detail/deferred_weights.cpp
   HEADERS activations.h child.h containers.h conv.h dropout.h embedding.h feed_forward.h flatten.h init.h linear.h losses.h
           functional.h transformer.h
           module.h nn.h normalization.h parameter.h pooling.h visitor.h
+          recurrent.h
           attention.h checkpointed.h lora.h residual_stream.h rotary.h upsampling.h data_parallel.h moving_average.h
           fused_batch_norm.h call_forward.h forward_table.h
   USES core)

@@ -18,5 +18,6 @@
 #include <ramet/nn/module.h>
 #include <ramet/nn/normalization.h>
 #include <ramet/nn/pooling.h>
+#include <ramet/nn/recurrent.h>
 #include <ramet/nn/transformer.h>
 #include <ramet/nn/upsampling.h>

@@ -6,6 +6,7 @@ ramet_add_layer(
           graph.cpp
           mappings/elementwise.cpp
           mappings/layers.cpp
+          mappings/recurrent.cpp
           mappings/reductions.cpp
           mappings/shapes.cpp
           mappings/spatial.cpp

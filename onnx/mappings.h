@@ -13,6 +13,7 @@ Mappings elementwise_mappings();
 Mappings shape_mappings();
 Mappings reduction_mappings();
 Mappings layer_mappings();
+Mappings recurrent_mappings();
 Mappings spatial_mappings();
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();

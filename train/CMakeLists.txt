@@ -44,6 +44,7 @@ ramet_add_layer(train
     types/data_text_table.cpp
     experiment/held_out_groups.cpp types/splits.cpp
     sweep/folder.cpp sweep/plan.cpp sweep/ranking.cpp sweep/search.cpp
+    types/recurrent_layers.cpp
     types/class_weights.cpp
     types/data.cpp types/data_arrays.cpp types/data_csv.cpp types/data_images.cpp types/data_jsonl.cpp
     types/data_text.cpp types/layers.cpp types/losses.cpp types/muon.cpp types/norm_layers.cpp types/optimizers.cpp

@@ -9,6 +9,7 @@ set(sources
   gating.cu rotation.cu
   conv/conv.cpp conv/direct_conv.cu
   widen_blocks.cu
+  recurrent.cu
   dnn/attention_graph.cpp dnn/conv_graph.cpp dnn/descriptor.cpp dnn/graph.cpp dnn/nvrtc.cpp dnn/plan.cpp dnn/session.cpp
   matmul/activations.cu matmul/matmul.cpp matmul/product.cpp
   runtime/backend.cpp runtime/capture.cpp runtime/index_errors.cpp runtime/library_report.cpp runtime/queue.cpp

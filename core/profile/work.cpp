@@ -1,5 +1,6 @@
 #include <ramet/core/profile/work.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace ramet::profile {
@@ -16,6 +17,13 @@ int64_t attention_flops(const Tensor& query, const Tensor& value, int64_t over_k
   return 2 * scores * (over_keys * query.size(3) + over_values * value.size(3));
 }
 
+/// The weight comes first, and meets each sample at each step. The first tensor of rank 3 has their numbers.
+int64_t recurrence_flops(std::span<const Tensor> operands) {
+  const auto steps =
+      std::ranges::find_if(operands, [](const Tensor& x) { return x.defined() && x.dim() == 3; });
+  return 2 * steps->size(0) * steps->size(1) * operands[0].numel();
+}
+
 }  // namespace
 
 int64_t flops_of(std::string_view kernel, std::span<const Tensor> operands) {
@@ -23,6 +31,7 @@ int64_t flops_of(std::string_view kernel, std::span<const Tensor> operands) {
   if (kernel == "conv") return conv_flops(operands[0], operands[2]);
   if (kernel == "conv_input_gradient") return conv_flops(operands[1], operands[2]);
   if (kernel == "conv_weight_gradient") return conv_flops(operands[1], operands[0]);
+  if (kernel.starts_with("recurrence")) return recurrence_flops(operands);
   if (kernel == "attention") return attention_flops(operands[2], operands[4], 1, 1);
   if (kernel == "attention_backward") return attention_flops(operands[0], operands[2], 3, 2);
   return 0;

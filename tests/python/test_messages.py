@@ -91,8 +91,8 @@ def test_generated_text_is_escaped_for_a_terminal_only(ramet, tmp_path):
 @pytest.mark.parametrize(
     ("assignment", "offer"),
     [
-        ("model.layers.0.type=lstm", None),
-        ("model.layers.0.type=gru", None),
+        ("model.layers.0.type=mamba", None),
+        ("model.layers.0.type=rnn", None),
         ("early_stopping.metric=1", None),
         ("optimizer.type=lion", None),
         ("lr=1", None),

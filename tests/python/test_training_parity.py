@@ -62,6 +62,14 @@ def test_workload_in_float64(compare, name):
     compare(workload["model"]["layers"], normal(60, 1, 28, 28), labels(10, 60), optimizer={"type": "adamw"})
 
 
+@pytest.mark.parametrize(("first", "second"), [("lstm", "gru"), ("gru", "lstm")])
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_recurrent_layers(compare, first, second, bidirectional):
+    sequence = layer(first, hidden_size=5, bidirectional=bidirectional, bias=False)
+    state = layer(second, hidden_size=4, bidirectional=bidirectional, num_layers=2, output="last")
+    compare([sequence, state, linear(3)], normal(50, 6, 3))
+
+
 def test_smooth_network_in_float32(compare):
     def block(channels):
         return [

@@ -38,6 +38,16 @@ class SelfAttention(nn.MultiheadAttention):
         return super().forward(x, x, x, attn_mask=future)[0]
 
 
+def recurrent(base: type[nn.RNNBase], *arguments, output="sequence", **options) -> nn.Module:
+    class Layer(base):
+        def forward(self, x):
+            y = super().forward(x)[0]
+            ends = torch.cat([y[:, -1, : self.hidden_size], y[:, 0, self.hidden_size :]], 1)
+            return y if output == "sequence" else ends
+
+    return Layer(*arguments, batch_first=True, **options)
+
+
 def split_type(section: dict, *skipped: str) -> tuple[str, dict]:
     return section["type"], {key: value for key, value in section.items() if key not in ("type", *skipped)}
 
@@ -58,6 +68,8 @@ def make_layer(description: dict, x: torch.Tensor) -> nn.Module:
             options["num_features"] = x.shape[1]
         case "multihead_attention":
             return SelfAttention(x.shape[-1], batch_first=True, **options)
+        case "lstm" | "gru":
+            return recurrent(MODULES[kind], x.shape[-1], **options)
         case "group_norm":
             options["num_channels"] = x.shape[1]
         case "upsample" if isinstance(options.get("scale_factor"), list):

@@ -23,6 +23,7 @@ inline std::optional<int64_t> if_stated(const Json& model, const char* key) {
 
 void add_convolution_layers(LayerRegistry& layers);
 void add_norm_layers(LayerRegistry& layers);
+void add_recurrent_layers(LayerRegistry& layers);
 void add_resizing_layers(LayerRegistry& layers);
 
 }  // namespace ramet::train

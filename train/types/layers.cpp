@@ -132,6 +132,7 @@ void add_built_in_layers(LayerRegistry& layers) {
              make_embedding);
   add_attention(layers);
   add_norm_layers(layers);
+  add_recurrent_layers(layers);
   add_resizing_layers(layers);
   add_activations(layers);
   layers.add({"dropout",
