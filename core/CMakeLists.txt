@@ -26,6 +26,8 @@ ramet_add_layer(core
     ops/unary.cpp ops/views.cpp
     packed_samples.cpp cpu/gating.cpp cpu/rotation.cpp ops/gating.cpp ops/rotation.cpp
     cpu/recurrent.cpp ops/recurrent.cpp
+    cpu/ordering_positions.cpp cpu/scan.cpp cpu/sort.cpp
+    ops/draws.cpp ops/masking.cpp ops/ordering_support.cpp ops/repeating.cpp ops/scan.cpp ops/sort.cpp
     profile/recorder.cpp profile/work.cpp
     random/random.cpp
     runtime/allocator.cpp runtime/bf16_weight_cache.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp

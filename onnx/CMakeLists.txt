@@ -7,6 +7,7 @@ ramet_add_layer(
           mappings/elementwise.cpp
           mappings/layers.cpp
           mappings/recurrent.cpp
+          mappings/ordering.cpp
           mappings/reductions.cpp
           mappings/shapes.cpp
           mappings/spatial.cpp

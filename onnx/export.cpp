@@ -10,8 +10,8 @@ namespace {
 
 Mappings all_mappings() {
   Mappings all = elementwise_mappings();
-  for (Mappings more :
-       {shape_mappings(), reduction_mappings(), layer_mappings(), recurrent_mappings(), spatial_mappings()})
+  for (Mappings more : {shape_mappings(), ordering_mappings(), reduction_mappings(), layer_mappings(),
+                        recurrent_mappings(), spatial_mappings()})
     all.merge(more);
   return all;
 }

@@ -77,7 +77,7 @@ Wires Graph::add(std::string_view type, const Wires& inputs, const Attributes& a
   for (const Wire& input : inputs) made.inputs.push_back(input.name);
   while (!made.inputs.empty() && made.inputs.back().empty()) made.inputs.pop_back();
   Wires& results = made_[describe_node(made)];
-  if (!results.empty() && !type.starts_with("Random")) return results;
+  if (!results.empty() && !type.starts_with("Random") && type != "Multinomial") return results;
   results.clear();
   for (size_t i = 0; i < outputs; ++i) {
     made.outputs.push_back(unused_name(fmt::format("{}_{}", type, names_.size())));

@@ -11,6 +11,7 @@ using Mappings = std::map<std::string_view, Wire (*)(Call&)>;
 
 Mappings elementwise_mappings();
 Mappings shape_mappings();
+Mappings ordering_mappings();
 Mappings reduction_mappings();
 Mappings layer_mappings();
 Mappings recurrent_mappings();

@@ -7,6 +7,7 @@ set(sources
   attention/attention.cpp attention/attention_staging.cu attention/attention_weights.cu attention/flash_attention.cpp
   attention/flash_limits.cpp attention/flash_parts.cpp attention/tiled_attention.cpp
   gating.cu rotation.cu
+  ordering_positions.cu scan.cu
   conv/conv.cpp conv/direct_conv.cu
   widen_blocks.cu
   recurrent.cu

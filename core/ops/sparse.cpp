@@ -111,11 +111,7 @@ Tensor Tensor::to_sparse(std::optional<int64_t> sparse_dim) const {
   return op.done(from_rows(kept, rows.index_select(0, kept), sizes(), count));
 }
 
-Tensor true_positions(const Tensor& mask) {
-  const TensorOptions options(kInt64, mask.device());
-  const Tensor marked = cat({full({1}, -1, options), where(mask, arange(mask.numel(), options), -1)});
-  return kernels::distinct(marked).values.slice(0, 1);
-}
+Tensor true_positions(const Tensor& mask) { return nonzero(mask).squeeze(1); }
 
 Tensor add_sparse(const Op& op, const Operand& a, const Operand& b, Scalar factor) {
   check_addable(op, a, b);

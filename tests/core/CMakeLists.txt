@@ -13,6 +13,7 @@ ramet_add_tests(core
           attention_sequences_test.cpp attention_test.cpp chain_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
           compressed_test.cpp
           op_table_second_order_test.cpp
+          ordering_test.cpp
           thread_independence_test.cpp transformer_test.cpp
   LIBRARIES op_table)
 

@@ -123,7 +123,10 @@ TEST(OpTable, MetaGivesTheSameShapes) {
   for_each_case([](const OpCase& op) {
     const Tensors inputs = op.make_inputs();
     const OpResult expected = run_with_gradients(op, inputs);
-    const OpResult actual = run_with_gradients(op, converted(inputs, kFloat64, kMeta));
+    OpResult actual;
+    const auto run = [&] { actual = run_with_gradients(op, converted(inputs, kFloat64, kMeta)); };
+    if (fails_with(run, {"the size of its result depends on values"})) return;
+    ASSERT_TRUE(actual.output.defined()) << fails_with(run, {"no error"}).message();
     EXPECT_TRUE(actual.output.is_meta());
     EXPECT_EQ(actual.output.sizes(), expected.output.sizes());
     EXPECT_EQ(actual.output.dtype(), expected.output.dtype());

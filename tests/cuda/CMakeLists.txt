@@ -63,6 +63,7 @@ endif()
 ramet_run_on_gpus(op_table core_tests --on-gpu --gtest_filter=OpTable.*Float*)
 ramet_run_on_gpus(core core_tests --on-gpu
   --gtest_filter=Compressed.*:Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
+ramet_run_on_gpus(ordering core_tests --on-gpu --gtest_filter=Ordering.*)
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
 ramet_run_on_gpus(optim optim_tests --on-gpu --gtest_filter=Slices.*:NoWeightCopies.Gives*)
 

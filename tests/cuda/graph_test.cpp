@@ -50,6 +50,21 @@ TEST(Graph, RunsOnlyWhenReplayedAndKeepsItsConstantsAndTemporaries) {
   for (const Tensor& other : others) EXPECT_CLOSE(other, zeros({3}), 0);
 }
 
+TEST(Graph, SortsAndMasksNewValuesOrRefusesByName) {
+  const Tensor x = randn({2, 40}, kGpu);
+  const auto compute = [&] {
+    return cat({cumsum(x, 1), cumprod(x, 1), sort(x).values, topk(x, 3).values, roll(x, 1, 1),
+                masked_scatter(x, x > 0, -x), repeat_interleave(x, 2, 1)},
+               1);
+  };
+  const Tensor out = compute();
+  const auto graph = kernels::capture_graph(kGpu, [&] { out.copy_(compute()); });
+  x.normal_();
+  graph->replay();
+  EXPECT_TRUE(out.equal(compute()));
+  EXPECT_ERROR(kernels::capture_graph(kGpu, [&] { masked_select(x, x > 0); }), "masked_select", "CUDA graph");
+}
+
 TEST(Graph, WaitsForWhatAnotherThreadHasWritten) {
   const Tensor value = ones({3}, kGpu);
   const auto graph = kernels::capture_graph(kGpu, [&] { value.mul_(2); });

@@ -13,6 +13,8 @@ from onnx_judge import assert_agrees, checked_session, ports
 # Why the export may refuse a case of the op table.
 REFUSALS = {
     "sparse_coo_tensor": "has no mapping",
+    r"nonzero|masked_select|repeat_interleave\(a, b": "the size of its result depends on values",
+    "cumprod": "integers",
     "conv": "the kernel's size varies",
     "split|unbind|chunk": "one graph cannot serve",
 }
