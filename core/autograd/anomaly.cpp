@@ -10,6 +10,8 @@
 #include <cmath>
 #include <set>
 
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+
 namespace ramet::autograd {
 namespace {
 
