@@ -24,6 +24,7 @@ ramet_add_layer(core
     ops/functor_op.cpp ops/gather.cpp ops/interpolate.cpp ops/layer_norm.cpp ops/linear.cpp ops/linear_class_scores.cpp
     ops/losses.cpp ops/matmul.cpp ops/pooling.cpp ops/random.cpp ops/reductions.cpp ops/softmax.cpp ops/sparse.cpp
     ops/unary.cpp ops/views.cpp
+    ops/patches.cpp ops/volumes.cpp
     packed_samples.cpp cpu/gating.cpp cpu/rotation.cpp ops/gating.cpp ops/rotation.cpp
     cpu/recurrent.cpp ops/recurrent.cpp
     cpu/ordering_positions.cpp cpu/scan.cpp cpu/sort.cpp

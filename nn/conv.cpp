@@ -60,7 +60,7 @@ void ConvNd::plan_padding(const Dims& kernel) {
 Tensor ConvNd::forward(const Tensor& input) const {
   const Tensor padded =
       input_padding_.empty() ? input : pad(input, input_padding_, {.mode = options_.padding_mode});
-  const auto convolve = conv_padding_.size() == 1 ? conv1d : conv2d;
+  const auto convolve = std::array{conv1d, conv2d, conv3d}[conv_padding_.size() - 1];
   return convolve(padded, weight, bias, {options_.stride, conv_padding_, options_.dilation, options_.groups});
 }
 

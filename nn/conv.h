@@ -26,7 +26,7 @@ struct ConvOptions {
   PadMode padding_mode = PadMode::Constant;
 };
 
-/// What `Conv1d` and `Conv2d` share.
+/// What `Conv1d`, `Conv2d` and `Conv3d` share.
 class ConvNd : public Module {
  public:
   Tensor forward(const Tensor& input) const;
@@ -63,6 +63,13 @@ class Conv2d : public Cloneable<Conv2d, ConvNd> {
  public:
   Conv2d(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, const ConvOptions& options = {})
       : Cloneable(2, in_channels, out_channels, kernel_size, options) {}
+};
+
+/// Over [N, C, D, H, W].
+class Conv3d : public Cloneable<Conv3d, ConvNd> {
+ public:
+  Conv3d(int64_t in_channels, int64_t out_channels, const Dims& kernel_size, const ConvOptions& options = {})
+      : Cloneable(3, in_channels, out_channels, kernel_size, options) {}
 };
 
 }  // namespace ramet::nn

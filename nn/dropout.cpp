@@ -12,4 +12,6 @@ Tensor Dropout::forward(const Tensor& input) const { return dropout(input, p_, i
 
 std::string Dropout::extra_repr() const { return fmt::format("p={}", p_); }
 
+Tensor Dropout2d::forward(const Tensor& input) const { return dropout2d(input, p(), is_training()); }
+
 }  // namespace ramet::nn

@@ -18,4 +18,11 @@ class Dropout : public Cloneable<Dropout> {
   double p_;
 };
 
+/// The same for whole channels of [N, C, ...], at any rank: PyTorch's `Dropout1d` to `Dropout3d` in one.
+struct Dropout2d : Cloneable<Dropout2d, Dropout> {
+  explicit Dropout2d(double p = 0.5) : Cloneable(p) {}
+
+  Tensor forward(const Tensor& input) const;
+};
+
 }  // namespace ramet::nn

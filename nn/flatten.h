@@ -19,4 +19,19 @@ class Flatten : public Cloneable<Flatten> {
   int64_t end_dim_;
 };
 
+/// Splits one dimension into `sizes`, of which one may be -1.
+class Unflatten : public Cloneable<Unflatten> {
+ public:
+  Unflatten(int64_t dim, const Dims& sizes) : dim_(dim), sizes_(sizes) {}
+
+  Tensor forward(const Tensor& input) const { return input.unflatten(dim_, sizes_); }
+  std::string extra_repr() const override {
+    return "dim=" + std::to_string(dim_) + ", unflattened_size=" + sizes_.str();
+  }
+
+ private:
+  int64_t dim_;
+  Dims sizes_;
+};
+
 }  // namespace ramet::nn

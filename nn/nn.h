@@ -17,6 +17,7 @@
 #include <ramet/nn/losses.h>
 #include <ramet/nn/module.h>
 #include <ramet/nn/normalization.h>
+#include <ramet/nn/padding.h>
 #include <ramet/nn/pooling.h>
 #include <ramet/nn/recurrent.h>
 #include <ramet/nn/transformer.h>

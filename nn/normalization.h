@@ -12,7 +12,7 @@ struct BatchNormOptions {
   bool track_running_stats = true;
 };
 
-/// Normalises dimension 1 over all others, at any rank: PyTorch's `BatchNorm1d` and `BatchNorm2d` in one.
+/// Normalises dimension 1 over all others, at any rank: PyTorch's `BatchNorm1d` to `BatchNorm3d` in one.
 class BatchNorm : public Cloneable<BatchNorm> {
  public:
   explicit BatchNorm(int64_t num_features, const BatchNormOptions& options = {});
@@ -33,6 +33,37 @@ class BatchNorm : public Cloneable<BatchNorm> {
  private:
   int64_t num_features_;
   BatchNormOptions options_;
+};
+
+struct InstanceNormOptions {
+  double eps = 1e-5;
+  double momentum = 0.1;
+  bool affine = false;
+  /// Makes eval mode use running averages of the samples' statistics.
+  bool track_running_stats = false;
+};
+
+/// Normalises each channel of each sample of [N, C, ...], at any rank. The batch dimension must be there.
+class InstanceNorm : public Cloneable<InstanceNorm> {
+ public:
+  explicit InstanceNorm(int64_t num_features, const InstanceNormOptions& options = {});
+
+  Tensor forward(const Tensor& input) const;
+  void fields(Visitor& v) override;
+  std::string extra_repr() const override;
+
+  int64_t num_features() const { return num_features_; }
+  const InstanceNormOptions& options() const { return options_; }
+
+  Parameter weight;
+  Parameter bias;
+  Buffer running_mean;
+  Buffer running_var;
+  Buffer num_batches_tracked;  ///< It stays 0, as PyTorch's does.
+
+ private:
+  int64_t num_features_;
+  InstanceNormOptions options_;
 };
 
 struct LayerNormOptions {

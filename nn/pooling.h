@@ -47,6 +47,11 @@ struct MaxPool2d : Cloneable<MaxPool2d, WindowPool<MaxPoolOptions>> {
   Tensor forward(const Tensor& input) const { return max_pool2d(input, kernel_size(), options()); }
 };
 
+struct MaxPool3d : Cloneable<MaxPool3d, WindowPool<MaxPoolOptions>> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& input) const { return max_pool3d(input, kernel_size(), options()); }
+};
+
 struct AvgPool1d : Cloneable<AvgPool1d, WindowPool<AvgPoolOptions>> {
   using Cloneable::Cloneable;
   Tensor forward(const Tensor& input) const { return avg_pool1d(input, kernel_size(), options()); }
@@ -55,6 +60,11 @@ struct AvgPool1d : Cloneable<AvgPool1d, WindowPool<AvgPoolOptions>> {
 struct AvgPool2d : Cloneable<AvgPool2d, WindowPool<AvgPoolOptions>> {
   using Cloneable::Cloneable;
   Tensor forward(const Tensor& input) const { return avg_pool2d(input, kernel_size(), options()); }
+};
+
+struct AvgPool3d : Cloneable<AvgPool3d, WindowPool<AvgPoolOptions>> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& input) const { return avg_pool3d(input, kernel_size(), options()); }
 };
 
 struct AdaptiveMaxPool1d : Cloneable<AdaptiveMaxPool1d, AdaptivePool> {
@@ -67,6 +77,11 @@ struct AdaptiveMaxPool2d : Cloneable<AdaptiveMaxPool2d, AdaptivePool> {
   Tensor forward(const Tensor& input) const { return adaptive_max_pool2d(input, output_size()); }
 };
 
+struct AdaptiveMaxPool3d : Cloneable<AdaptiveMaxPool3d, AdaptivePool> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& input) const { return adaptive_max_pool3d(input, output_size()); }
+};
+
 struct AdaptiveAvgPool1d : Cloneable<AdaptiveAvgPool1d, AdaptivePool> {
   using Cloneable::Cloneable;
   Tensor forward(const Tensor& input) const { return adaptive_avg_pool1d(input, output_size()); }
@@ -75,6 +90,11 @@ struct AdaptiveAvgPool1d : Cloneable<AdaptiveAvgPool1d, AdaptivePool> {
 struct AdaptiveAvgPool2d : Cloneable<AdaptiveAvgPool2d, AdaptivePool> {
   using Cloneable::Cloneable;
   Tensor forward(const Tensor& input) const { return adaptive_avg_pool2d(input, output_size()); }
+};
+
+struct AdaptiveAvgPool3d : Cloneable<AdaptiveAvgPool3d, AdaptivePool> {
+  using Cloneable::Cloneable;
+  Tensor forward(const Tensor& input) const { return adaptive_avg_pool3d(input, output_size()); }
 };
 
 }  // namespace ramet::nn

@@ -2,6 +2,7 @@
 
 // Layers that enlarge sequences and images.
 
+#include <ramet/core/ops/indexing.h>
 #include <ramet/core/ops/layers.h>
 #include <ramet/nn/module.h>
 
@@ -19,6 +20,30 @@ class Upsample : public Cloneable<Upsample> {
 
  private:
   InterpolateOptions options_;
+};
+
+/// From [..., C * factor * factor, H, W] to [..., C, H * factor, W * factor].
+class PixelShuffle : public Cloneable<PixelShuffle> {
+ public:
+  explicit PixelShuffle(int64_t upscale_factor) : factor_(upscale_factor) {}
+
+  Tensor forward(const Tensor& input) const { return pixel_shuffle(input, factor_); }
+  std::string extra_repr() const override { return "upscale_factor=" + std::to_string(factor_); }
+
+ private:
+  int64_t factor_;
+};
+
+/// The reverse.
+class PixelUnshuffle : public Cloneable<PixelUnshuffle> {
+ public:
+  explicit PixelUnshuffle(int64_t downscale_factor) : factor_(downscale_factor) {}
+
+  Tensor forward(const Tensor& input) const { return pixel_unshuffle(input, factor_); }
+  std::string extra_repr() const override { return "downscale_factor=" + std::to_string(factor_); }
+
+ private:
+  int64_t factor_;
 };
 
 struct ConvTransposeOptions {

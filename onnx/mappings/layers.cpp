@@ -68,6 +68,12 @@ Wire group_norm(Call& c) {
   return scale_and_shift_channels(c, c.reshape(y, grouped, c.sizes()), 1);
 }
 
+Wire instance_norm(Call& c) {
+  const Numbers channels{c.sizes()[1]};
+  return node("InstanceNormalization", {c.input(0), input_or(c, 1, 1, channels), input_or(c, 2, 0, channels)},
+              {{"epsilon", c.real("eps")}});
+}
+
 /// Gives zeros for a row that is all -infinity, where ONNX gives NaN.
 Wire softmax_or_zeros(const Wire& x, int64_t axis) {
   const Wire hidden =
@@ -125,6 +131,7 @@ Mappings layer_mappings() {
       {"layer_norm", layer_norm},
       {"rms_norm", rms_norm},
       {"group_norm", group_norm},
+      {"instance_norm", instance_norm},
       {"softmax", softmax},
       {"log_softmax", log_softmax},
       {"dropout", [](Call& c) { return drop(c, c.input(0), c.number("p")); }},

@@ -10,8 +10,8 @@
 namespace ramet::onnx {
 namespace {
 
-/// Each of these ops ends in "1d" or "2d".
-int64_t spatial_rank(const Call& c) { return c.step().op.ends_with("1d") ? 1 : 2; }
+/// Each of these ops ends in "1d", "2d" or "3d".
+int64_t spatial_rank(const Call& c) { return c.step().op.rbegin()[1] - '0'; }
 bool is_max_pool(const Call& c) { return c.step().op.find("max_pool") != std::string::npos; }
 
 /// A window option, with a number for each spatial dimension.
@@ -275,16 +275,21 @@ Mappings spatial_mappings() {
   return {
       {"conv1d", conv},
       {"conv2d", conv},
+      {"conv3d", conv},
       {"conv_transpose1d", conv_transpose},
       {"conv_transpose2d", conv_transpose},
       {"max_pool1d", sliding_pool},
       {"max_pool2d", sliding_pool},
+      {"max_pool3d", sliding_pool},
       {"avg_pool1d", sliding_pool},
       {"avg_pool2d", sliding_pool},
+      {"avg_pool3d", sliding_pool},
       {"adaptive_max_pool1d", adaptive_pool},
       {"adaptive_max_pool2d", adaptive_pool},
+      {"adaptive_max_pool3d", adaptive_pool},
       {"adaptive_avg_pool1d", adaptive_pool},
       {"adaptive_avg_pool2d", adaptive_pool},
+      {"adaptive_avg_pool3d", adaptive_pool},
       {"interpolate", interpolate},
   };
 }

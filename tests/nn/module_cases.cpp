@@ -99,6 +99,40 @@ void add_transformers(Results& out) {
   out.add("default/transformer/weight", Transformer(20, 4, 1, 2).decoder->layers[1]->linear2->weight);
 }
 
+void add_volume_layers(Results& out) {
+  const Tensor volumes = randn({3, 4, 5, 4, 6}, kFloat64);
+  const Tensor images = volumes[0].transpose(0, 1);
+  out.layer("conv3d", Conv3d(4, 6, {3, 2, 1}, {.stride = {2, 1, 3}, .padding = 1, .groups = 2}), volumes);
+  out.layer("conv3d_same", Conv3d(4, 2, {4, 3, 2}, {.padding = "same", .bias = false}), volumes);
+  out.layer("conv3d_circular", Conv3d(4, 2, 3, {.padding = {1, 0, 2}, .padding_mode = PadMode::Circular}),
+            volumes);
+  out.layer("pools3d",
+            Sequential(MaxPool3d(2, {.stride = 1}), AvgPool3d({1, 2, 2}), AdaptiveMaxPool3d({3, 2, 2}),
+                       AdaptiveAvgPool3d(2)),
+            volumes);
+  out.layer("batch_norm_volumes", Sequential(BatchNorm(4), ReLU()), volumes);
+  out.layer("instance_norm", InstanceNorm(4), images);
+  out.layer("instance_norm_tracked",
+            InstanceNorm(4, {.eps = 0.01, .momentum = 0.3, .affine = true, .track_running_stats = true}),
+            volumes);
+  out.layer("pixel_shuffle", Sequential(PixelShuffle(2), ZeroPad2d({0, 0, 1, 0}), PixelUnshuffle(3)), images);
+  out.layer("pad1d",
+            Sequential(ZeroPad1d({1, -2}), ReflectionPad1d(2), ConstantPad1d({0, 1}, 3.5),
+                       CircularPad1d({2, 1}), ReplicationPad1d({1, 3})),
+            images[0]);
+  out.layer("pad2d",
+            Sequential(ReflectionPad2d({1, 2, 3, 0}), ReplicationPad2d(1), ConstantPad2d(1, -0.5),
+                       CircularPad2d({0, 2, 3, 1})),
+            images);
+  out.layer("pad3d",
+            Sequential(ReplicationPad3d({1, 0, 0, 1, 2, 0}), ZeroPad3d({0, 1, 0, 0, 1, 0}), CircularPad3d(1),
+                       ConstantPad3d(1, 1.5), ReflectionPad3d({0, 0, 1, 0, 0, 2})),
+            volumes.narrow(1, 0, 1));
+  out.add("default/conv3d/", Conv3d(2, 4000, 2).state_dict());
+  out.add("default/instance_norm/",
+          InstanceNorm(3, {.affine = true, .track_running_stats = true}).state_dict());
+}
+
 void add_layers(Results& out) {
   const Tensor rows = randn({5, 4}, kFloat64);
   const Tensor series = randn({3, 4, 9}, kFloat64);
@@ -195,6 +229,7 @@ int main(int argc, char** argv) {
   ramet::nn::Results results;
   add_layers(results);
   add_transformers(results);
+  add_volume_layers(results);
   add_losses(results);
   add_initial_values(results);
   ramet::io::write_safetensors(argv[1], results.tensors, results.metadata);

@@ -27,6 +27,21 @@ IMAGE_LAYERS = [
     layer("sequential", layers=[linear(7, bias=False), layer("gelu", approximate="tanh"), layer("identity")]),
     linear(3),
 ]
+VOLUME_LAYERS = [
+    layer("conv3d", out_channels=4, kernel_size=[3, 2, 3], padding=1),
+    layer("instance_norm", affine=True),
+    layer("max_pool3d", kernel_size=2, stride=1),
+    layer("batch_norm"),
+    layer("avg_pool3d", kernel_size=[2, 1, 1]),
+    layer("adaptive_max_pool3d", output_size=[2, 5, 4]),
+    layer("adaptive_avg_pool3d", output_size=[1, 3, 3]),
+    layer("flatten", end_dim=2),
+    layer("dropout2d", p=0.1),
+    layer("pixel_shuffle", upscale_factor=2),
+    layer("pixel_unshuffle", downscale_factor=3),
+    layer("flatten"),
+    linear(3),
+]
 TOKEN_LAYERS = [
     layer("embedding", num_embeddings=20, embedding_dim=16, padding_idx=0),
     layer("layer_norm"),
@@ -53,16 +68,20 @@ def types_in(layers):
     return {kind for each in layers for kind in {each["type"], *types_in(each.get("layers", []))}}
 
 
-def test_the_two_models_have_every_layer_type(ramet):
+def test_the_models_have_every_layer_type(ramet):
     cases = ramet.json("schema")["$defs"]["layer"]["allOf"]
     declared = {case["if"]["properties"]["type"]["enum"][0] for case in cases}
-    assert types_in(IMAGE_LAYERS + TOKEN_LAYERS) == declared
+    assert types_in(IMAGE_LAYERS + VOLUME_LAYERS + TOKEN_LAYERS) == declared
 
 
 @pytest.mark.parametrize(
     ("layers", "inputs"),
-    [(IMAGE_LAYERS, normal(50, 3, 12, 11)), (TOKEN_LAYERS, labels(20, 50, 9))],
-    ids=["images", "tokens"],
+    [
+        (IMAGE_LAYERS, normal(50, 3, 12, 11)),
+        (VOLUME_LAYERS, normal(50, 2, 7, 6, 6)),
+        (TOKEN_LAYERS, labels(20, 50, 9)),
+    ],
+    ids=["images", "volumes", "tokens"],
 )
 def test_pytorch_loads_strictly_and_gets_our_scores(ramet, tmp_path, layers, inputs):
     write_config(tmp_path, layers, inputs, data=SAME_FILES, optimizer={"lr": 0.01})

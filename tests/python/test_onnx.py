@@ -11,7 +11,7 @@ from PIL import Image
 
 from onnx_judge import assert_agrees, checked_session, ports
 from runs import ROOT, assert_mentions, conv2d, labels, last, layer, linear, normal, write_config
-from test_export import IMAGE_LAYERS, TOKEN_LAYERS
+from test_export import IMAGE_LAYERS, TOKEN_LAYERS, VOLUME_LAYERS
 
 GPT2 = {"type": "gpt2", "n_layer": 2, "n_head": 2, "n_embd": 16, "n_positions": 24, "dropout": 0.1}
 LLAMA = {
@@ -78,6 +78,12 @@ def test_every_layer_for_images(ramet):
     assert ports(session.get_inputs()) == {"input": ["batch", 3, 12, 11]}
     assert ports(session.get_outputs()) == {"output": ["batch", 3]}
     assert_agrees_at_batch_1_and_7(ramet, session, images)
+
+
+def test_every_layer_for_volumes(ramet):
+    volumes = normal(16, 2, 7, 6, 6)
+    train(ramet, sequential(VOLUME_LAYERS), volumes)
+    assert_agrees_at_batch_1_and_7(ramet, export(ramet), volumes)
 
 
 def test_every_layer_for_tokens(ramet):

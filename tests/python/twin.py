@@ -61,10 +61,10 @@ def make_layer(description: dict, x: torch.Tensor) -> nn.Module:
             return Residual(make_model(options["layers"], x), make_model(options.get("shortcut", []), x))
         case "linear":
             options["in_features"] = x.shape[-1]
-        case "conv1d" | "conv2d" | "conv_transpose1d" | "conv_transpose2d":
+        case "conv1d" | "conv2d" | "conv3d" | "conv_transpose1d" | "conv_transpose2d":
             options["in_channels"] = x.shape[1]
-        case "batch_norm":
-            kind = "batch_norm2d" if x.dim() == 4 else "batch_norm1d"
+        case "batch_norm" | "instance_norm":
+            kind += f"{max(x.dim() - 2, 1)}d"
             options["num_features"] = x.shape[1]
         case "multihead_attention":
             return SelfAttention(x.shape[-1], batch_first=True, **options)

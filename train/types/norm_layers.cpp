@@ -45,6 +45,12 @@ ModulePtr make_group_norm(const Json& layer, ModelBuilder& builder) {
       nn::GroupNormOptions{.eps = layer["eps"].number(), .affine = layer["affine"].boolean()});
 }
 
+ModulePtr make_instance_norm(const Json& layer, ModelBuilder& builder) {
+  return make_shared<nn::InstanceNorm>(
+      builder.input_size(layer, "num_features", 1),
+      nn::InstanceNormOptions{.eps = layer["eps"].number(), .affine = layer["affine"].boolean()});
+}
+
 }  // namespace
 
 void add_norm_layers(LayerRegistry& layers) {
@@ -60,7 +66,7 @@ void add_norm_layers(LayerRegistry& layers) {
         training_only({"momentum", number(kZeroToOne), 0.1, "A batch's share in the running statistics."}),
         affine,
         {"track_running_stats", boolean(), true, "Keeps running statistics for evaluation."}},
-       {"batch_norm1d", "batch_norm2d"}},
+       {"batch_norm1d", "batch_norm2d", "batch_norm3d"}},
       make_batch_norm);
   layers.add({"layer_norm",
               "Normalises each sample over its last dimensions.",
@@ -83,6 +89,12 @@ void add_norm_layers(LayerRegistry& layers) {
                eps,
                affine}},
              make_group_norm);
+  layers.add(
+      {"instance_norm",
+       "Normalises each channel of each sample of `[N, C, ...]`.",
+       {inferred_option("num_features"), eps, {"affine", boolean(), false, "Learns a scale and a shift."}},
+       {"instance_norm1d", "instance_norm2d", "instance_norm3d"}},
+      make_instance_norm);
 }
 
 }  // namespace ramet::train

@@ -1,8 +1,9 @@
-// The layers that slide over, or resize, sequences and images.
+// The layers that slide over, or resize, sequences, images and volumes.
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ramet/core/ops/interpolate_modes.h>
 #include <ramet/nn/conv.h>
+#include <ramet/nn/dropout.h>
 #include <ramet/nn/pooling.h>
 #include <ramet/nn/upsampling.h>
 #include <ramet/train/types/layer_support.h>
@@ -17,18 +18,22 @@ using std::make_shared;
 
 constexpr Range kPadding{.min = 0, .max = kSize.max};
 
-/// Layers that slide over one or two dimensions.
+/// Layers that slide over one, two or three dimensions.
 struct Spatial {
   size_t rank;
 
   std::string name(std::string_view stem) const { return fmt::format("{}{}d", stem, rank); }
+  std::vector<std::string_view> dimensions() const {
+    if (rank == 1) return {"N", "C", "L"};
+    if (rank == 2) return {"N", "C", "H", "W"};
+    return {"N", "C", "D", "H", "W"};
+  }
   std::string help(std::string_view what) const {
-    return fmt::format("{} over `[N, C, {}]`.", what, rank == 1 ? "L" : "H, W");
+    return fmt::format("{} over `[{}]`.", what, fmt::join(dimensions(), ", "));
   }
   ValueTypePtr sizes(Range range = kSize) const { return one_or_list(integer(range), {rank, rank}); }
   void check(const Json& layer, const ModelBuilder& builder) const {
-    using Names = std::vector<std::string_view>;
-    builder.require_input(layer, rank == 1 ? Names{"N", "C", "L"} : Names{"N", "C", "H", "W"});
+    builder.require_input(layer, dimensions());
   }
   Option kernel_size() const { return {"kernel_size", sizes(), kRequired, "The window."}; }
   Option dilation() const { return {"dilation", sizes(), 1, "The spacing of the window's points."}; }
@@ -134,6 +139,15 @@ void add_adaptive_pool(LayerRegistry& layers, Spatial spatial, std::string_view 
              });
 }
 
+template <class Shuffle>
+void add_pixel_shuffle(LayerRegistry& layers, const char* name, const char* factor, const char* help) {
+  layers.add({name, help, {{factor, integer(kSize), kRequired, "The `r`."}}},
+             [factor](const Json& layer, ModelBuilder& builder) {
+               Spatial{2}.check(layer, builder);
+               return make_shared<Shuffle>(layer[factor].integer());
+             });
+}
+
 ModulePtr make_upsample(const Json& layer, ModelBuilder& /*builder*/) {
   const auto mode = std::ranges::find(kInterpolateModeNames, layer["mode"].string());
   InterpolateOptions options{.mode = static_cast<InterpolateMode>(mode - kInterpolateModeNames.begin()),
@@ -148,6 +162,7 @@ ModulePtr make_upsample(const Json& layer, ModelBuilder& /*builder*/) {
 void add_convolution_layers(LayerRegistry& layers) {
   add_conv<nn::Conv1d>(layers, {1});
   add_conv<nn::Conv2d>(layers, {2});
+  add_conv<nn::Conv3d>(layers, {3});
   add_conv_transpose<nn::ConvTranspose1d>(layers, {1});
   add_conv_transpose<nn::ConvTranspose2d>(layers, {2});
 }
@@ -155,12 +170,16 @@ void add_convolution_layers(LayerRegistry& layers) {
 void add_resizing_layers(LayerRegistry& layers) {
   add_pool<nn::MaxPool1d, MaxPoolOptions>(layers, {1});
   add_pool<nn::MaxPool2d, MaxPoolOptions>(layers, {2});
+  add_pool<nn::MaxPool3d, MaxPoolOptions>(layers, {3});
   add_pool<nn::AvgPool1d, AvgPoolOptions>(layers, {1});
   add_pool<nn::AvgPool2d, AvgPoolOptions>(layers, {2});
+  add_pool<nn::AvgPool3d, AvgPoolOptions>(layers, {3});
   add_adaptive_pool<nn::AdaptiveMaxPool1d>(layers, {1}, "adaptive_max_pool", "Max pooling to a size");
   add_adaptive_pool<nn::AdaptiveMaxPool2d>(layers, {2}, "adaptive_max_pool", "Max pooling to a size");
+  add_adaptive_pool<nn::AdaptiveMaxPool3d>(layers, {3}, "adaptive_max_pool", "Max pooling to a size");
   add_adaptive_pool<nn::AdaptiveAvgPool1d>(layers, {1}, "adaptive_avg_pool", "Average pooling to a size");
   add_adaptive_pool<nn::AdaptiveAvgPool2d>(layers, {2}, "adaptive_avg_pool", "Average pooling to a size");
+  add_adaptive_pool<nn::AdaptiveAvgPool3d>(layers, {3}, "adaptive_avg_pool", "Average pooling to a size");
   layers.add({"upsample",
               "Resizes the dimensions after `[N, C]`. Give `size` or `scale_factor`.",
               {{"size", one_or_list(integer(kSize), {1, 3}), kUnset, "Of the output.", "scale_factor"},
@@ -170,6 +189,17 @@ void add_resizing_layers(LayerRegistry& layers) {
                 "How to fill in between."},
                {"align_corners", boolean(), false, "Keeps the centres of the corner elements in place."}}},
              make_upsample);
+  add_pixel_shuffle<nn::PixelShuffle>(layers, "pixel_shuffle", "upscale_factor",
+                                      "From `[N, C * r * r, H, W]` to `[N, C, H * r, W * r]`.");
+  add_pixel_shuffle<nn::PixelUnshuffle>(layers, "pixel_unshuffle", "downscale_factor",
+                                        "From `[N, C, H * r, W * r]` to `[N, C * r * r, H, W]`.");
+  layers.add(
+      {"dropout2d",
+       "While training, zeroes whole channels of `[N, C, ...]` at random and scales up the rest.",
+       {training_only({"p", number(kZeroToOne), 0.5, "The chance that a channel is zeroed."}),
+        {"inplace", boolean(), kUnset, "PyTorch's; it has no effect here."}},
+       {"dropout1d", "dropout3d"}},
+      [](const Json& layer, ModelBuilder&) { return make_shared<nn::Dropout2d>(layer["p"].number()); });
 }
 
 }  // namespace ramet::train
