@@ -6,6 +6,7 @@
 #include <ramet/core/memory.h>
 #include <ramet/core/runtime/warning.h>
 #include <ramet/train/experiment/run_config.h>
+#include <ramet/train/loop/footprint.h>
 #include <ramet/train/loop/replica.h>
 
 #include <thread>
@@ -23,6 +24,18 @@ struct Counter : ramet::nn::Cloneable<Counter> {
 
   static inline thread_local int calls = 0;
   static inline thread_local bool reads_back_here = false;
+};
+
+/// Draws by its input. If it `selects`, it then adds up the elements that came out positive.
+struct Selector : ramet::nn::Cloneable<Selector> {
+  explicit Selector(bool on) : selects(on) {}
+
+  ramet::Tensor forward(const ramet::Tensor& x) const {
+    const ramet::Tensor y = x * bernoulli(sigmoid(x)) + gather(x, 1, multinomial(softmax(x, 1), 1));
+    return selects ? y + sum(masked_select(y, y > 0)) / y.numel() : y;
+  }
+
+  bool selects;
 };
 
 }  // namespace
@@ -144,6 +157,12 @@ Outcome train_with(std::string_view config, const std::vector<std::string>& assi
     layer_types().add(
         {"counter", "Counts its calls."},
         [](const Json& /*options*/, ModelBuilder& /*builder*/) { return std::make_shared<Counter>(); });
+    for (const bool selects : {false, true}) {
+      layer_types().add({selects ? "selector" : "drawer", "Draws."},
+                        [selects](const Json& /*options*/, ModelBuilder& /*builder*/) {
+                          return std::make_shared<Selector>(selects);
+                        });
+    }
     return true;
   }();
   const Experiment experiment(resolve_config(Json::parse(config, {.file = "net.json"}), assignments));
@@ -208,6 +227,28 @@ TEST(StepGraph, GivesWayToAStepThatReadsAValueAndSaysSo) {
   expect_same_bits(with, train_with(kCnn, {"train.cuda_graph=false"}, {.reading_rank = 0}));
   EXPECT_EQ(with.forwards, 2 * 12 + 1);
   EXPECT_THAT(with.warnings, ElementsAre(HasSubstr("the host cannot wait")));
+}
+
+TEST(StepGraph, DrawsAnewByProbabilities) {
+  const Outcome with = train_with(kCnn, {"model.layers.5.type=drawer", "train.cuda_graph=true"});
+  expect_same_bits(with, train_with(kCnn, {"model.layers.5.type=drawer", "train.cuda_graph=false"}));
+  EXPECT_EQ(with.replays, 4);
+}
+
+TEST(StepGraph, GivesWayToSizesThatDependOnValuesWhichADryRunAssumes) {
+  const std::string layer = "model.layers.5.type=selector";
+  const Outcome with = train_with(kCnn, {layer, "train.cuda_graph=true"});
+  expect_same_bits(with, train_with(kCnn, {layer, "train.cuda_graph=false"}));
+  EXPECT_EQ(with.replays, 0);
+  EXPECT_THAT(with.warnings,
+              ElementsAre(HasSubstr("masked_select: the size of its result depends on values")));
+
+  const WarningCollector warnings;
+  const Experiment experiment(
+      resolve_config(Json::parse(kCnn, {.file = "net.json"}), {layer, "monitor=loss"}));
+  EXPECT_GT(dry_run(experiment).peak_bytes, 0);
+  EXPECT_THAT(warnings.messages(),
+              ElementsAre(AllOf(HasSubstr("masked_select"), HasSubstr("as if every element is selected"))));
 }
 
 /// Through NCCL if there are two GPUs, and through host memory.

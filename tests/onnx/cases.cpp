@@ -168,6 +168,9 @@ const std::map<std::string, SizedFunction> kSizedFunctions = {
     }()),
     SIZED(interpolate(x.transpose(1, 2), {.size = 2 * t + 1, .mode = InterpolateMode::Linear})),
     SIZED(interpolate(x.unsqueeze(1), {.scale_factor = {1.05}, .mode = InterpolateMode::Bicubic})),
+    SIZED(roll(x, {t / 2, -5}, {1, 0}) + repeat_interleave(x.narrow(1, 0, 1), t, 1) +
+          topk(x, t - 1, 1).values.sum()),
+    SIZED(argsort(where(x > 1, HUGE_VAL, log(x)), 1) * 100 + argsort(log(floor(x)), 1, /*descending=*/true)),
     SIZED(floor_divide(x, -HUGE_VAL) + floor_divide(x, 0.3)),
     SIZED(max_pool1d(x.transpose(1, 2), 2, {.stride = 3, .padding = 1, .dilation = 2, .ceil_mode = true})),
     SIZED(avg_pool1d(x.transpose(1, 2), 4, {.stride = 3, .padding = 1, .ceil_mode = true})),
@@ -193,6 +196,13 @@ void export_modules() {
     });
     recorded.metadata[file] = code;
   }
+  export_function("draws", [](const Tensor& x) {
+    const Tensor weights = x.flatten(0, 1);
+    return cat(
+        {bernoulli(weights).to(kInt64), empty_like(weights, kInt64).bernoulli_(0.25), multinomial(weights, 2),
+         multinomial(weights, 1, /*replacement=*/true), multinomial(weights, 1, /*replacement=*/true)},
+        1);
+  });
   export_function("random", [](const Tensor& x) {
     return stack({randn_like(x) - randn(x.sizes()), rand_like(x), empty_like(x).uniform_(2, 8),
                   empty_like(x).normal_(3, 2), dropout(ones_like(x), 0.2)});

@@ -27,6 +27,7 @@ def test_two_simulated_gpus_pass(ramet):
     done = {(row["check"], row["device"]) for row in result["checks"] if row["speed"] > 0}
     for gpu in ("cuda:0", "cuda:1"):
         assert {(name, gpu) for name in ("product", "convolution 3x3", "GPT steps, with a graph")} <= done
+        assert {("cumsum, cumprod", gpu), ("sort, multinomial, masks", gpu)} <= done
     assert {
         ("clone from cuda:0", "cuda:1"),
         ("sum through NCCL", "cuda:0-1"),

@@ -111,3 +111,15 @@ def test_random_ops_keep_their_distributions(modules):
     draws = draws.reshape(5, -1).astype(np.float64)
     np.testing.assert_allclose(draws.mean(1), [0, 0.5, 5, 3, 1], atol=0.05)
     np.testing.assert_allclose(draws.var(1), [2, 1 / 12, 3, 4, 0.25], rtol=0.05)
+
+
+def test_draws_follow_their_probabilities(modules):
+    p = np.array([0.5, 0, 0.1, 0.4])
+    session = checked_session(modules[0] / "draws.onnx")
+    (draws,) = session.run(None, {"x": np.broadcast_to(p, (200, 200, 4)).astype(np.float32)})
+    np.testing.assert_allclose(draws[:, :8].mean(0), [*p, *[0.25] * 4], atol=0.015)
+    in_turn = np.outer(p / (1 - p), p) * (1 - np.eye(4))
+    for column, expected in ((8, in_turn), (10, np.outer(p, p))):
+        pairs = np.bincount(4 * draws[:, column] + draws[:, column + 1], minlength=16).reshape(4, 4)
+        np.testing.assert_allclose(pairs / len(draws), expected, atol=0.015)
+        assert not pairs[expected == 0].any()

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/runtime/assumed_sizes.h>
 #include <ramet/nn/containers.h>
 #include <ramet/train/types.h>
 
@@ -13,6 +14,7 @@ std::string join_names(const std::string& owner, const std::string& name) {
 
 Tensor trace(const nn::Module& module, const Tensor& input) {
   const NoGradGuard no_grad;
+  const AssumedSizesGuard assuming;
   const ModulePtr copy = module.clone(kMeta);
   copy->eval();
   Tensor output = (*copy)(input);

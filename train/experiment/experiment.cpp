@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <ramet/core/check.h>
 #include <ramet/core/processes.h>
+#include <ramet/core/runtime/assumed_sizes.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/architectures/pretrained.h>
 #include <ramet/train/architectures/transformers_config.h>
@@ -307,6 +308,7 @@ void Experiment::find_output_shapes() {
   RAMET_CHECK(!outputs_.empty(), "the task lists no output");
   if (std::ranges::none_of(outputs_, &Dims::empty, &Output::shape)) return;
   const NoGradGuard no_grad;
+  const AssumedSizesGuard assuming;
   const ModulePtr model = make_model(kMeta);
   model->eval();
   const std::vector<Tensor> results = task_->predict(*model, meta_batch(inputs_, batch_size()));

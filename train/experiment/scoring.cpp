@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/core/guards.h>
+#include <ramet/core/runtime/assumed_sizes.h>
 #include <ramet/train/experiment/experiment.h>
 
 #include <algorithm>
@@ -14,6 +15,7 @@ std::vector<Mean> means_of_task(const Experiment& experiment) {
   modules->eval();
   const std::unique_ptr<Loss> loss = experiment.make_loss(kMeta);
   const NoGradGuard no_grad;
+  const AssumedSizesGuard assuming;
   return blame(experiment.config()["task"], [&] {
     const auto members = modules->by_name();
     const TaskParts parts{

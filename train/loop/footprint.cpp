@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ramet/core/memory.h>
+#include <ramet/core/runtime/assumed_sizes.h>
 #include <ramet/core/runtime/meta.h>
 #include <ramet/nn/gradient_packing.h>
 #include <ramet/train/loop/footprint.h>
@@ -17,6 +18,7 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
   }
   experiment.check_replicas(experiment.fewest_replicas());
   const MetaStandInGuard stand_in(experiment.device());
+  const AssumedSizesGuard assuming;
   empty_cache(kMeta);
   const int64_t bytes_before = memory_stats(kMeta).allocated_bytes;
   Replica replica(experiment, kMeta);
@@ -58,6 +60,7 @@ Footprint dry_run(const Experiment& experiment, bool with_init) {
     if (footprint.parameters == 0) config["model"].reject("the model has no parameters to train");
     config["freeze"].reject("this leaves no parameter to train");
   }
+  assuming.warn();
   footprint.peak_bytes = memory_stats(kMeta).peak_allocated_bytes - bytes_before;
   footprint.reserved_bytes = memory_stats(kMeta).reserved_bytes - bytes_before;
   footprint.state_bytes = std::min(

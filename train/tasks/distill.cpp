@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/runtime/assumed_sizes.h>
 #include <ramet/io/checksum.h>
 #include <ramet/train/experiment/capture.h>
 #include <ramet/train/experiment/sample_layout.h>
@@ -74,6 +75,7 @@ class Distill final : public Supervised {
     std::vector<data::Field> fields = inputs(context.data);
     if (is_floating_point(fields.front().dtype)) fields.front().dtype = teacher_->inputs().front().dtype;
     const NoGradGuard no_grad;
+    const AssumedSizesGuard assuming;
     const Dims shape =
         blame(
             path_, [&] { return output_of(*teacher_->model()->clone(kMeta), meta_batch(fields, 2), kMeta); },

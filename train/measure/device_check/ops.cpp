@@ -29,7 +29,7 @@ constexpr Precision kBf16{"bf16", kBFloat16, 3e-2};
 struct Workload {
   Tensors operands;
   std::function<Tensor(const Tensors&)> op;
-  double multiplications;  // In forward.
+  double multiplications = 0;  // In forward. Without any, the speed counts the bytes of the first operand.
 };
 
 struct OpCheck {
@@ -101,6 +101,22 @@ Workload packed_attention_in_a_window(const Dims& n) {
                     .max_segment_length = n[2] - 4 * eighth});
 }
 
+/// Rows and their length.
+Workload scans(const Dims& n) {
+  return {{randn(n), 1 + randn(n) / n[1]},
+          [](const Tensors& x) { return cat({cumsum(x[0], 1), cumsum(x[0].t(), 0).t(), cumprod(x[1], 1)}); }};
+}
+
+/// The gradient shows whether each value came from the right place.
+Workload sorts_and_draws(const Dims& n) {
+  return {{randn(n)}, [](const Tensors& x) {
+            const KeyedRandomGuard random({.seed = 1});
+            const Tensor drawn = gather(x[0], 1, multinomial(abs(x[0]), 8, /*replacement=*/true));
+            return cat({sort(x[0]).values.flatten(), topk(x[0], 8).values.flatten(), drawn.flatten(),
+                        masked_select(x[0], x[0] > 0)});
+          }};
+}
+
 std::vector<OpCheck> op_checks() {
   return {{"product", {kFp32, kTf32, kBf16}, product, {{{64, 48, 96}, {1024, 768, 768}, {8192, 768, 3072}}}},
           {"product, one output", {kFp32, kBf16}, product, {{{33, 19, 1}, {4096, 300, 1}, {65536, 300, 1}}}},
@@ -135,7 +151,9 @@ std::vector<OpCheck> op_checks() {
           {"attention, wide heads",
            {kBf16},
            causal_attention,
-           {{{1, 1, 16, 256}, {1, 2, 512, 256}, {4, 4, 1024, 256}}}}};
+           {{{1, 1, 16, 256}, {1, 2, 512, 256}, {4, 4, 1024, 256}}}},
+          {"cumsum, cumprod", {kFp32}, scans, {{{2, 1100}, {4, 100000}, {4, 4000000}}}},
+          {"sort, multinomial, masks", {kFp32}, sorts_and_draws, {{{2, 150}, {4, 50257}, {64, 50257}}}}};
 }
 
 /// A workload with its operands on one device.
@@ -174,8 +192,10 @@ void compare(const Workload& workload, const Tensors& expected, Device device, D
   const Tensors first = placed.run();
   Tensors again;
   const double seconds = seconds_per_call(device, [&] { again = placed.run(); });
-  finding.speed = 6 * workload.multiplications / seconds / 1e9;
-  finding.unit = "GFLOP/s";
+  const bool multiplies = workload.multiplications > 0;
+  const auto bytes = static_cast<double>(workload.operands[0].nbytes());
+  finding.speed = (multiplies ? 6 * workload.multiplications : bytes) / seconds / 1e9;
+  finding.unit = multiplies ? "GFLOP/s" : "GB/s";
   for (size_t i = 0; i < expected.size(); ++i) {
     const double error = relative_error(first[i], expected[i]);
     if (std::isnan(error) || error > finding.error) finding.error = error;
