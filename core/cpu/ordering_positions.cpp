@@ -28,8 +28,12 @@ void take_distinct(const Tensor& out, const Tensor& x, const Tensor& positions) 
     auto* to = static_cast<Bits*>(out.data_ptr());
     const auto* from = static_cast<const Bits*>(x.data_ptr());
     for_each_in_rows(positions, 2, [=](int64_t row, int64_t i) {
+      // Under a random mask, a branch would be mispredicted.
+      const int64_t inside =
+          -static_cast<int64_t>(static_cast<uint64_t>(at[i]) < static_cast<uint64_t>(length));
       Bits value = 0;
-      if (at[i] >= 0 && at[i] < length) std::memcpy(&value, from + row * length + at[i], sizeof(Bits));
+      if (length > 0) std::memcpy(&value, from + row * length + (at[i] & inside), sizeof(Bits));
+      value &= static_cast<Bits>(inside);
       std::memcpy(to + i, &value, sizeof(Bits));
     });
   });

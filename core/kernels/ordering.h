@@ -28,7 +28,9 @@ RAMET_INLINE int64_t order_key(T value, bool descending) {
     using Bits = std::conditional_t<std::is_same_v<T, float>, int32_t, int64_t>;
     constexpr Bits kLargest = std::numeric_limits<Bits>::max();
     const auto bits = std::bit_cast<Bits>(value);
-    key = std::isnan(value) ? kLargest : (bits < 0 ? -(bits & kLargest) : bits);
+    // This negates the magnitude without a branch, which random signs would have mispredicted.
+    const Bits sign = bits >> std::numeric_limits<Bits>::digits;
+    key = std::isnan(value) ? kLargest : ((bits & kLargest) ^ sign) - sign;
   }
   return descending ? ~key : key;
 }

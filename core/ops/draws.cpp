@@ -8,12 +8,14 @@
 namespace ramet {
 namespace {
 
-/// Float64 in (0, 1), with 52 random bits each. They are keyed as the elements of `keyed_as` would be.
-Tensor fine_uniform(const Dims& sizes, const Tensor& keyed_as) {
-  const Tensor steps = empty(sizes, {kFloat64, keyed_as.device()});
-  kernels::random(steps, RandomStream::next(keyed_as),
-                  {kernels::Distribution::Kind::Integer, 0, int64_t{1} << 52});
-  return (steps + 0.5) * 0x1p-52;
+/// Float64 in (0, 1), keyed as the elements of `keyed_as` would be. Each has 52 random bits if `fine`, and
+/// else 32, which are drawn four times as fast.
+Tensor open_uniform(const Dims& sizes, const Tensor& keyed_as, bool fine) {
+  using Kind = kernels::Distribution::Kind;
+  const Tensor drawn = empty(sizes, {kFloat64, keyed_as.device()});
+  kernels::random(drawn, RandomStream::next(keyed_as),
+                  {fine ? Kind::Integer : Kind::Uniform, 0, fine ? int64_t{1} << 52 : 1});
+  return fine ? (drawn + 0.5) * 0x1p-52 : drawn + 0x1p-33;
 }
 
 /// Each category gets an interval of integers. Their sums are exact in any order, so all devices find the
@@ -61,16 +63,17 @@ Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement)
   sizes.back() = num_samples;
   // Without replacement, the draws from a vector depend on each other. They cannot be shared out as samples
   // are, so they count as one draw for the whole batch.
-  const auto uniform = [&](int64_t per_row) {
+  const auto uniform = [&](int64_t per_row, bool fine) {
     const Dims numbers{rows.size(0), per_row};
     const Dims keyed = weights.dim() == 2 ? numbers : (replacement ? sizes : Dims());
-    return fine_uniform(numbers, alias(rows, keyed, Dims::filled(keyed.size(), 0), 0));
+    return open_uniform(numbers, alias(rows, keyed, Dims::filled(keyed.size(), 0), 0), fine);
   };
   if (replacement || num_samples == 1)
-    return op.done(drawn_with_replacement(rows / largest, uniform(num_samples)).view(sizes));
+    return op.done(drawn_with_replacement(rows / largest, uniform(num_samples, /*fine=*/true)).view(sizes));
   reject_faults(op, sum(rows > 0, 1) < num_samples,
                 "a row has too few weights above zero for so many samples without replacement");
-  return op.done(drawn_without_replacement(rows, uniform(rows.size(1)), num_samples).view(sizes));
+  return op.done(
+      drawn_without_replacement(rows, uniform(rows.size(1), /*fine=*/false), num_samples).view(sizes));
 }
 
 Tensor bernoulli(const Tensor& probabilities) {

@@ -28,10 +28,10 @@ Tensor scattered_under_mask(Op& op, const Tensor& x, const Tensor& mask, const T
   const Dims sizes = sizes_under_mask(op, x, mask);
   op.check(source.dtype() == x.dtype(), "the source must have the tensor's dtype {}, but has {}", x.dtype(),
            source.dtype());
-  const Tensor flags = as_one_row(mask.expand(sizes));
-  const Tensor numbers = where(flags, cumsum(flags, 1), 0) - 1;
+  const Tensor flags = as_one_row(mask.expand(sizes)).to(kInt64);
+  const Tensor numbers = cumsum(flags, 1).mul_(flags).sub_(1);
   reject_faults(op, numbers >= source.numel(), "the source has no element left for a true one of the mask");
-  return where(mask, taken_at(op, as_one_row(source), numbers.contiguous()).view(sizes), x);
+  return where(mask, taken_at(op, as_one_row(source), numbers).view(sizes), x);
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <ramet/core/ops/ordering_support.h>
 #include <ramet/core/runtime/assumed_sizes.h>
 
+#include <cstring>
+
 namespace ramet {
 namespace {
 
@@ -43,7 +45,10 @@ Tensor intervals_of(const Tensor& values, const Tensor& ends) {
 }
 
 void reject_faults(const Op& op, const Tensor& faults, std::string_view complaint) {
-  kernels::check_indices(faults.to(kInt64).contiguous(),
+  const Tensor flags = faults.contiguous();
+  if (flags.is_cpu() && (flags.numel() == 0 || std::memchr(flags.data_ptr(), 1, flags.numel()) == nullptr))
+    return;
+  kernels::check_indices(flags.to(kInt64),
                          {.op = op.name(), .noun = "flag", .size = 1, .complaint = complaint});
 }
 

@@ -19,7 +19,12 @@ Tensor repeated_evenly(const Op& op, const Tensor& x, int64_t dim, Scalar repeat
   Dims sizes = x.sizes();
   const Dims copies{sizes.slice(0, dim + 1).product(), count, sizes.slice(dim + 1).product()};
   sizes[dim] *= count;
-  return x.contiguous().view({copies[0], 1, copies[2]}).expand(copies).contiguous().view(sizes);
+  const Tensor entries = x.contiguous().view({copies[0], 1, copies[2]});
+  // A few long copies are faster than many that are only `count` elements long.
+  constexpr int64_t kFewCopies = 4;
+  if (copies[2] == 1 && count > 0 && count <= kFewCopies)
+    return cat(std::vector<Tensor>(count, entries), 1).view(sizes);
+  return entries.expand(copies).contiguous().view(sizes);
 }
 
 Tensor repeated_by_counts(const Op& op, const Tensor& x, int64_t dim, const Tensor& repeats) {
