@@ -42,6 +42,7 @@ ramet_add_layer(
           templates/chat.cpp
           templates/classify.cpp
           templates/embed.cpp
+          templates/series.cpp
           templates/text_data.cpp
           templates/pretrained_image.cpp
           text.cpp

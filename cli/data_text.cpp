@@ -2,6 +2,7 @@
 #include <ramet/cli/data_text.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/message_text.h>
+#include <ramet/data/table/windows.h>
 
 #include <algorithm>
 
@@ -105,6 +106,15 @@ void add_class_results(const train::Evaluation& evaluation, Json& json) {
   Json::Array& rows = json.set("confusion_matrix", Json::Array()).elements();
   for (const std::vector<int64_t>& counts : matrix_of(confusions, classes.size()))
     rows.push_back(Json::array_of(counts));
+}
+
+std::string baseline_text(const data::DatasetPtr& validation, Json* json) {
+  std::string scores;
+  for (const auto& [name, value] : data::naive_forecast_scores(validation)) {
+    scores += (scores.empty() ? "" : ", ") + score_text(name, value);
+    if (json != nullptr) json->set("naive_" + name, value);
+  }
+  return scores.empty() ? "" : fmt::format("Repeating the last known target would score {}\n", scores);
 }
 
 }  // namespace ramet::cli

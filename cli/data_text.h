@@ -13,4 +13,8 @@ std::string description_text(const train::DataDescription& description);
 std::string details_text(const train::Evaluation& evaluation);
 void add_class_results(const train::Evaluation& evaluation, train::Json& json);
 
+/// A line with the scores of the naive forecast on `validation`, if that is made of windows; else nothing.
+/// They are added to `json` too.
+std::string baseline_text(const data::DatasetPtr& validation, train::Json* json = nullptr);
+
 }  // namespace ramet::cli

@@ -1,3 +1,4 @@
+#include <ramet/cli/data_text.h>
 #include <ramet/cli/progress.h>
 #include <ramet/cli/progress_bar.h>
 #include <ramet/cli/text.h>
@@ -34,6 +35,7 @@ void Progress::on_start(const train::Experiment& experiment, const train::Footpr
   const auto has_fast_gpu_path = [](Device device) { return device.is_cuda() && has_fast_bfloat16(device); };
   if (experiment.precision() == "fp32" && std::ranges::all_of(placement.devices, has_fast_gpu_path))
     print_line("On this GPU, train.precision bf16 would be several times faster than fp32");
+  report(baseline_text(experiment.data().validation));
   if (step > 0) print_line(fmt::format("Resuming from step {}", step));
   started_ = Clock::now();
 }

@@ -36,6 +36,7 @@ train::Json resolve_template(train::Json config, const std::vector<std::string>&
 train::Json stated_value(const TemplateRequest& request, std::string_view section, std::string_view key);
 
 train::Json table_template(const TemplateRequest& request);
+train::Json series_template(const TemplateRequest& request);
 train::Json image_template(const TemplateRequest& request);
 train::Json text_template(const TemplateRequest& request);
 train::Json chat_template(const TemplateRequest& request);

@@ -19,6 +19,7 @@ ramet_add_layer(data
     table/bins.cpp
     table/categories.cpp table/cells.cpp table/dataset.cpp table/fit.cpp table/suggest.cpp
     table/json_table.cpp table/table_file.cpp
+    table/series.cpp table/window_dataset.cpp table/windows.cpp
     images/split_facts.cpp split_kinds.cpp table/split_column.cpp
     table/label_columns.cpp
     texts/framing.cpp texts/suggest.cpp

@@ -36,6 +36,8 @@ struct TableOptions {
   int64_t word_buckets = 1024;
   /// If above 0, each feature of numbers gets the `edges` of at most so many quantile bins.
   int64_t bins = 0;
+  /// Treats the target's column as any other in choosing features, for a model that gets only earlier rows.
+  bool target_may_be_feature = false;
 };
 
 /// How the training file wrote a column of dates.

@@ -42,6 +42,7 @@ ramet_add_layer(train
     serving/gguf_export.cpp serving/gguf_text.cpp
     serving/completions.cpp serving/text_model.cpp
     types/data_text_table.cpp
+    types/shape_layers.cpp types/table_windows.cpp types/transformer_layers.cpp
     experiment/held_out_groups.cpp types/splits.cpp
     sweep/folder.cpp sweep/plan.cpp sweep/ranking.cpp sweep/search.cpp
     types/recurrent_layers.cpp

@@ -167,6 +167,7 @@ class Check final : public Command {
     Result result{summary_json(experiment, footprint, fit),
                   summary_text(experiment, footprint, padding) + memory_text(experiment, footprint, fit)};
     if (padding) result.json.set("padding_share", padding->share());
+    result.text += baseline_text(experiment.data().validation, &result.json);
     if (samples_) add_samples(experiment, *samples_, result);
     return result;
   }

@@ -71,9 +71,9 @@ class Eval final : public Command {
 
     Json json = scores.to_json();
     add_class_results(evaluation, json);
-    const std::string text =
-        fmt::format("Step {}, {} samples: {}\n{}", checkpoint.state.step, with_commas(scores.samples),
-                    metrics_text(scores), details_text(evaluation));
+    const std::string text = fmt::format(
+        "Step {}, {} samples: {}\n{}{}", checkpoint.state.step, with_commas(scores.samples),
+        metrics_text(scores), details_text(evaluation), baseline_text(experiment.data().validation, &json));
     return run_.with_step({json, text});
   }
 

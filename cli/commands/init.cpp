@@ -25,6 +25,7 @@ struct Template {
 const std::vector<Template>& templates() {
   static const std::vector<Template> kAll{
       {{"table", "csv"}, table_template, {"--target", "--header", "--encoding"}},
+      {{"series"}, series_template, {"--target", "--header", "--encoding"}, {"--data"}},
       {{"image", "images", "image_folder"},
        image_template,
        {"--model", "--labels", "--masks", "--target", "--header", "--encoding"}},

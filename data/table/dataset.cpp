@@ -7,6 +7,7 @@
 #include <ramet/data/table/categories.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/dates.h>
+#include <ramet/data/table/targets.h>
 #include <ramet/data/table/words.h>
 #include <ramet/io/checksum.h>
 #include <ramet/io/text/number_text.h>
@@ -107,26 +108,7 @@ struct EncodedFeatures {
 Column encode_targets(const Cells& cells, const ColumnEncoding& encoding, const TableOptions& options) {
   const io::Table& table = cells.table();
   if (options.target.empty()) return {zeros({table.size()}, {kUInt8, kCPU}), table.source().name, {}};
-  const size_t column = cells.find(options.target);
-  const Encoded encoded = encode(cells, column, encoding, /*is_target=*/true);
-  if (!encoded.missing_rows.empty()) {
-    const bool may_be_class = !encoding.is_numeric() && !table.cell(encoded.missing_rows[0], column).empty();
-    cells.reject(
-        encoded.missing_rows[0], column,
-        fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
-                    "data.skip_unlabeled to leave them out{}",
-                    encoded.missing_rows.size(),
-                    may_be_class ? ", or list the column in data.categorical to make it a class" : ""));
-  }
-  if (options.probability_targets && encoding.is_numeric()) {
-    const std::vector<double> values = cells.numbers(column).values;
-    if (const auto bad = std::ranges::find_if_not(values, is_probability); bad != values.end())
-      cells.reject(bad - values.begin(), column, "is no probability; the loss takes targets from 0 to 1");
-  }
-  if (!encoded.unknown_rows.empty()) {
-    cells.reject(encoded.unknown_rows[0], column, "is not a class of the training data");
-  }
-  return {tensor(encoded.values, {kFloat64, kCPU}),
+  return {tensor(encoded_targets(cells, encoding, options, {}), {kFloat64, kCPU}),
           table.source().name,
           {.dtype = encoding.is_numeric() ? options.dtype : kInt64}};
 }
@@ -330,6 +312,37 @@ EncodedFeatures encode_features(const Cells& cells, const std::vector<ColumnEnco
 }
 
 }  // namespace
+
+std::vector<double> encoded_targets(const Cells& cells, const ColumnEncoding& encoding,
+                                    const TableOptions& options, const std::vector<bool>& unlabeled) {
+  const io::Table& table = cells.table();
+  const size_t column = cells.find(options.target);
+  Encoded encoded = encode(cells, column, encoding, /*is_target=*/true);
+  const auto is_unlabeled = [&](int64_t row) { return !unlabeled.empty() && unlabeled[row]; };
+  std::erase_if(encoded.missing_rows, is_unlabeled);
+  if (!encoded.missing_rows.empty()) {
+    const bool may_be_class = !encoding.is_numeric() && !table.cell(encoded.missing_rows[0], column).empty();
+    cells.reject(
+        encoded.missing_rows[0], column,
+        fmt::format("counts as missing, and a row needs its target ({} in all have none); set "
+                    "data.skip_unlabeled to leave them out{}",
+                    encoded.missing_rows.size(),
+                    may_be_class ? ", or list the column in data.categorical to make it a class" : ""));
+  }
+  if (options.probability_targets && encoding.is_numeric()) {
+    const std::vector<double> values = cells.numbers(column).values;
+    const auto is_bad = [](double value) { return !std::isnan(value) && !is_probability(value); };
+    if (const auto bad = std::ranges::find_if(values, is_bad); bad != values.end())
+      cells.reject(bad - values.begin(), column, "is no probability; the loss takes targets from 0 to 1");
+  }
+  if (!encoded.unknown_rows.empty()) {
+    cells.reject(encoded.unknown_rows[0], column, "is not a class of the training data");
+  }
+  for (int64_t row = 0; row < table.size(); ++row) {
+    if (is_unlabeled(row)) encoded.values[row] = NAN;
+  }
+  return std::move(encoded.values);
+}
 
 DatasetPtr table_dataset(const io::Table& table, const TableEncoding& encoding, const TableOptions& options,
                          std::vector<std::string>& warnings) {

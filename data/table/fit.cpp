@@ -3,6 +3,7 @@
 #include <ramet/data/table/bins.h>
 #include <ramet/data/table/cells.h>
 #include <ramet/data/table/dates.h>
+#include <ramet/data/table/targets.h>
 #include <ramet/data/table/words.h>
 #include <ramet/io/text/number_text.h>
 #include <ramet/io/text/unicode.h>
@@ -38,6 +39,12 @@ std::vector<std::string> sorted_names(const Counts& counts) {
     std::ranges::stable_sort(names, {}, number);
   }
   return names;
+}
+
+bool has_target_as_written(const TableOptions& options) {
+  return std::ranges::any_of(options.categorical, [&](const std::string& name) {
+    return io::loose_key(name) == io::loose_key(options.target);
+  });
 }
 
 class Fitter {
@@ -76,15 +83,18 @@ class Fitter {
 
  private:
   std::vector<size_t> feature_columns(size_t target) const {
-    const std::vector<size_t> ignored = cells_.find(options_.ignore);
+    std::vector<size_t> ignored = cells_.find(options_.ignore);
     std::vector<size_t> columns = cells_.find(options_.features);
-    if (contains(columns, target))
-      fail<InputError>("{} is both the target and a feature", cells_.place(target));
+    if (!options_.target_may_be_feature) {
+      if (contains(columns, target))
+        fail<InputError>("{} is both the target and a feature", cells_.place(target));
+      ignored.push_back(target);
+    }
     if (columns.empty()) {
       columns.resize(table_.columns().size());
       std::iota(columns.begin(), columns.end(), 0);
     }
-    std::erase_if(columns, [&](size_t column) { return column == target || contains(ignored, column); });
+    std::erase_if(columns, [&](size_t column) { return contains(ignored, column); });
     return columns;
   }
 
@@ -288,21 +298,27 @@ TableEncoding fit_table(const io::Table& table, Rows train_rows, const TableOpti
   return Fitter(table, train_rows, options, warnings).fit();
 }
 
+std::vector<bool> unlabeled_rows(const Cells& cells, const TableOptions& options) {
+  const size_t target = cells.find(options.target);
+  const bool as_written = has_target_as_written(options);
+  std::vector<bool> unlabeled(cells.table().size());
+  for (int64_t row = 0; row < cells.table().size(); ++row) {
+    const std::string_view cell = cells.table().cell(row, target);
+    unlabeled[row] = as_written ? cell.empty() : io::is_missing(cell);
+  }
+  return unlabeled;
+}
+
 void leave_out_unlabeled(io::Table& table, const TableOptions& options) {
   const Cells cells(table, options);
   const size_t target = cells.find(options.target);
-  const bool as_written = std::ranges::any_of(options.categorical, [&](const std::string& name) {
-    return io::loose_key(name) == io::loose_key(options.target);
-  });
+  const std::vector<bool> unlabeled = unlabeled_rows(cells, options);
   const std::vector<std::string> words =
-      as_written ? std::vector<std::string>() : missing_words(table, target);
-  table.leave_out(
-      [&](int64_t row) {
-        return as_written ? table.cell(row, target).empty() : io::is_missing(table.cell(row, target));
-      },
-      words.empty()
-          ? "without a target"
-          : fmt::format("without a target (\"{}\" counts as missing)", fmt::join(words, R"(" or ")")));
+      has_target_as_written(options) ? std::vector<std::string>() : missing_words(table, target);
+  table.leave_out([&](int64_t row) { return unlabeled[row]; },
+                  words.empty() ? "without a target"
+                                : fmt::format("without a target (\"{}\" counts as missing)",
+                                              fmt::join(words, R"(" or ")")));
   if (table.size() == 0) fail<InputError>("{} has no values", cells.place(target));
 }
 

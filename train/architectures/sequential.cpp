@@ -44,6 +44,7 @@ ModulePtr build_sequential(const Json& model, ModelBuilder& builder) {
 /// The first layer that looks at the values decides.
 data::Meaning inputs_of(const Json& layers) {
   for (const Json& layer : layers.elements()) {
+    if (layer.is_array()) return inputs_of(layer);  // It is the first of several branches.
     const auto traits = layer_types().traits<LayerTraits>(layer);
     if (!traits.inner_layers.empty()) return inputs_of(layer[traits.inner_layers]);
     if (traits.takes_ids) return data::Meaning::Indices;

@@ -10,6 +10,7 @@
 #include <ramet/train/tasks/encoded_texts.h>
 #include <ramet/train/types/stored_quantity.h>
 #include <ramet/train/types/table_features.h>
+#include <ramet/train/types/table_windows.h>
 
 #include <algorithm>
 #include <cmath>
@@ -48,8 +49,11 @@ std::vector<io::OnnxPort> answer_ports(const Output& output, const std::vector<s
     while (std::ranges::count(columns, name) > 0) name += '_';
     return name;
   };
-  if (output.kind == Output::Kind::Values)
-    return {{unused(output.value_name.empty() ? "value" : output.value_name), kFloat64, {"batch"}}};
+  if (output.kind == Output::Kind::Values) {
+    io::OnnxPort port{unused(output.value_name.empty() ? "value" : output.value_name), kFloat64, {"batch"}};
+    if (output.shape.product() > 1) port.sizes.emplace_back(output.shape.product());
+    return {port};
+  }
   return {{unused("label"), kUInt8, {"batch"}, /*is_text=*/true},
           {unused("probabilities"), kFloat32, {"batch", columns_of(output)}}};
 }
@@ -59,9 +63,10 @@ onnx::Wires answers(const Output& output, const onnx::Wire& result, const onnx::
   using onnx::node;
   onnx::Graph& graph = *result.graph;
   if (output.kind == Output::Kind::Values) {
-    const onnx::Wire values =
-        node("Reshape", {result, graph.list({-1})}).to(kFloat64) * output.std + output.mean;
-    return {where(readable, values, values.scalar(NAN))};
+    const int64_t steps = output.shape.product();
+    const onnx::Wire shape = steps > 1 ? graph.list({-1, steps}) : graph.list({-1});
+    const onnx::Wire values = node("Reshape", {result, shape}).to(kFloat64) * output.std + output.mean;
+    return {where(steps > 1 ? readable.unsqueeze({1}) : readable, values, values.scalar(NAN))};
   }
   onnx::Wire logits = node("Reshape", {result, graph.list({-1, output.shape.product()})});
   // A lone logit is the second class's.
@@ -85,8 +90,10 @@ OnnxSummary export_raw_onnx(TrainedModel& trained, const std::filesystem::path& 
         section["type"].dump());
   }
   const Output& output = experiment.outputs().front();
+  const std::optional<data::WindowShape> window = trained_window(trained.preprocessing().values);
+  const int64_t steps = window && output.kind == Output::Kind::Values ? window->steps : 1;
   const bool is_one_answer =
-      output.kind == Output::Kind::Classes ? positions_of(output) == 1 : output.shape.product() == 1;
+      output.kind == Output::Kind::Classes ? positions_of(output) == 1 : output.shape.product() == steps;
   if (experiment.outputs().size() > 1 || !is_one_answer)
     fail<InputError>("--raw is for a model that gives one class or one number for each row");
   OnnxOptions options = checked_options(trained, file, weight_dtype);
@@ -99,10 +106,14 @@ OnnxSummary export_raw_onnx(TrainedModel& trained, const std::filesystem::path& 
   if (section.has("decimal")) stated.decimal = section["decimal"].string().front();
   const std::vector<std::string> columns = raw::column_names(encoding);
   onnx::Surroundings surroundings{{}, answer_ports(output, columns), {}};
-  for (const std::string& name : columns)
+  for (const std::string& name : columns) {
     surroundings.inputs.push_back({name, kUInt8, {"batch"}, /*is_text=*/true});
+    if (window) surroundings.inputs.back().sizes.emplace_back(window->length);
+  }
   surroundings.connect = [&](const onnx::Wires& cells, const onnx::AddModule& model) {
-    const raw::ModelInputs rows = raw::encode_rows(cells, encoding, stated);
+    const raw::ModelInputs rows =
+        window ? raw::encode_windows(cells, experiment.data_info().input_shape, encoding, stated)
+               : raw::encode_rows(cells, encoding, stated);
     return answers(output, model({rows.values}).front(), rows.readable);
   };
   const std::string& field = experiment.inputs().front().name;
@@ -151,8 +162,9 @@ OnnxSummary export_onnx(TrainedModel& trained, const std::filesystem::path& file
     return outputs;
   };
 
-  // Plain data does not say which dimension is open, so the model decides.
-  const bool may_guess = experiment.data_info().fields.empty() && inputs.size() == 1;
+  // Plain data does not say which dimension is open, so the model decides. A window keeps its length.
+  const bool may_guess = experiment.data_info().fields.empty() && inputs.size() == 1 &&
+                         !trained_window(trained.preprocessing().values);
   for (const int64_t dim : may_guess ? possible_sequence_dims(inputs.front().example) : Dims()) {
     OnnxInput sequence = inputs.front();
     sequence.dynamic[dim] = "sequence";

@@ -39,12 +39,14 @@ std::string label_text(const Output& output, std::span<const double> row) {
   return labels;
 }
 
-std::vector<std::string> column_names(const Output& output) {
+std::vector<std::string> column_names(const Output& output, const std::vector<std::string>& steps) {
   std::vector<std::string> names;
   const int64_t size = output.shape.product();
   if (output.kind == Kind::Classes || has_named_questions(output)) {
     names.emplace_back(output.kind == Kind::Classes ? "label" : "labels");
     for (const std::string& name : output.class_names) names.push_back("probability_" + name);
+  } else if (size == std::ssize(steps) && !output.value_name.empty()) {
+    for (const std::string& step : steps) names.push_back(output.value_name + step);
   } else if (size == 1) {
     names.push_back(output.value_name.empty() ? "value" : output.value_name);
   } else {
@@ -80,7 +82,7 @@ PredictionTable::PredictionTable(const std::filesystem::path& path, const std::v
   std::vector<std::string> names{inputs.key_name};
   for (const Output& output : outputs) {
     if (!fits_table(output)) continue;
-    for (const std::string& name : column_names(output))
+    for (const std::string& name : column_names(output, RowKeys::step_names(inputs)))
       names.push_back(outputs.size() > 1 ? output.name + '_' + name : name);
   }
   if (kept_ != nullptr) insert_kept(kept_->columns(), names);

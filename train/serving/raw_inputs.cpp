@@ -117,4 +117,15 @@ ModelInputs encode_rows(const onnx::Wires& columns, const data::TableEncoding& e
   return RowEncoder(columns, encoding, options).encode();
 }
 
+ModelInputs encode_windows(const onnx::Wires& columns, const Dims& shape, const data::TableEncoding& encoding,
+                           const data::TableOptions& options) {
+  onnx::Graph& graph = *columns.front().graph;
+  onnx::Wires flat = columns;
+  for (Wire& column : flat) column = node("Reshape", {column, graph.list({-1})});
+  const ModelInputs rows = encode_rows(flat, encoding, options);
+  const Wire unreadable = node("Reshape", {(!rows.readable).to(kFloat32), graph.list({-1, shape[0]})});
+  return {node("Reshape", {rows.values, graph.list({-1, shape[0], shape[1]})}),
+          equals(unreadable.reduce("ReduceSum", {1}, /*keepdim=*/false), 0)};
+}
+
 }  // namespace ramet::train::raw

@@ -18,4 +18,9 @@ struct ModelInputs {
 ModelInputs encode_rows(const onnx::Wires& columns, const data::TableEncoding& encoding,
                         const data::TableOptions& options);
 
+/// The same for columns of [windows, length], and a model whose samples have the `shape` [length, inputs]. A
+/// window is readable if all its rows are.
+ModelInputs encode_windows(const onnx::Wires& columns, const Dims& shape, const data::TableEncoding& encoding,
+                           const data::TableOptions& options);
+
 }  // namespace ramet::train::raw

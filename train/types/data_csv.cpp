@@ -1,4 +1,5 @@
 #include <ramet/core/check.h>
+#include <ramet/data/subset.h>
 #include <ramet/data/table/split_column.h>
 #include <ramet/data/table/table_file.h>
 #include <ramet/io/text/csv_layout.h>
@@ -7,6 +8,7 @@
 #include <ramet/train/types/splits.h>
 #include <ramet/train/types/table_features.h>
 #include <ramet/train/types/table_warm_start.h>
+#include <ramet/train/types/table_windows.h>
 #include <ramet/train/types/text_encoding.h>
 
 #include <algorithm>
@@ -104,6 +106,10 @@ data::TableOptions table_options(const Json& section, const DataContext& context
   if (split_kind(section) == "group" && section.has("split_column") && !section.has("features") &&
       !(start != nullptr && takes_column(*start, section["split_column"].string())))
     options.ignore.push_back(section["split_column"].string());
+  for (const std::string& name : ordering_columns(section)) {
+    if (start == nullptr || !takes_column(*start, name)) options.ignore.push_back(name);
+  }
+  options.target_may_be_feature = looks_ahead(section);
   read_feature_options(section, options);
   return options;
 }
@@ -112,6 +118,7 @@ data::TableOptions table_options(const Json& section, const DataContext& context
 io::CsvOptions csv_options(const Json& section, const std::string& target, const Json& fitted) {
   io::CsvOptions options = stated_table_form(section);
   options.known_column = target;
+  options.keep_empty_rows = section.has(kWindowKey);
   if (!fitted.has("file")) return options;
   io::CsvForm& form = options.expected.emplace(
       io::CsvForm{character(fitted["file"]["separator"]), fitted["file"]["header"].boolean()});
@@ -166,49 +173,106 @@ Json warm_start_json(const WarmStart& start, const io::Table& table, std::span<c
   return fitted;
 }
 
-LoadedData load_csv(const Json& section, const DataContext& context) {
-  const data::TableOptions options = table_options(section, context);
-  LoadedData loaded;
-  std::vector<std::string>& warnings = loaded.warnings;
-  Json& fitted = loaded.preprocessing.values;
-  const WarmStart* start = context.warm_start;
-  const bool follows_table = start != nullptr && start->source.config["data"]["type"] == section["type"];
-  if (context.trained != nullptr) fitted = context.trained->values;
-  if (follows_table && !start->new_inputs) fitted = start->source.preprocessing.values;
+class CsvLoader {
+ public:
+  CsvLoader(const Json& section, const DataContext& context)
+      : section_(section),
+        context_(context),
+        options_(table_options(section, context)),
+        start_(context.warm_start),
+        has_windows_(section.has(kWindowKey)) {
+    if (start_ != nullptr && start_->source.config["data"]["type"] != section["type"]) start_ = nullptr;
+    if (context.trained != nullptr) fitted() = context.trained->values;
+    if (start_ != nullptr && !start_->new_inputs) fitted() = start_->source.preprocessing.values;
+    if (!fits_anew()) require_trained_window(section, fitted());
+  }
 
-  const auto read = [&](const Json& file) {
+  LoadedData load() && {
+    const Json* validation = validation_source(section_);
+    if (context_.needs_train || validation == nullptr)
+      blame(section_["train"], [&] { load_training_file(); });
+    if (validation != nullptr) blame(*validation, [&] { load_validation_file(*validation); });
+    return std::move(loaded_);
+  }
+
+ private:
+  Json& fitted() { return loaded_.preprocessing.values; }
+  bool fits_anew() const { return start_ != nullptr || context_.trained == nullptr; }
+
+  io::Table read(const Json& file) {
     io::Table table =
-        data::read_table(file.string(), csv_options(section, options.target, fitted), options.ignore);
-    if (section["skip_unlabeled"].boolean()) data::leave_out_unlabeled(table, options);
-    warn_of_extra_columns(table, fitted, warnings);
+        data::read_table(file.string(), csv_options(section_, options_.target, fitted()), options_.ignore);
+    // A series keeps such a row, or its neighbours would seem to follow each other.
+    if (section_["skip_unlabeled"].boolean() && !has_windows_) data::leave_out_unlabeled(table, options_);
+    std::vector<std::string>& warnings = loaded_.warnings;
+    warn_of_extra_columns(table, fitted(), warnings);
     warnings.insert(warnings.end(), table.source().warnings.begin(), table.source().warnings.end());
     return table;
-  };
-  const auto load_training_file = [&] {
-    const io::Table table = read(section["train"]);
-    const std::optional<data::TableEncoding> known =
-        fitted.has("features") ? std::optional(encoding_from(fitted)) : std::nullopt;
-    const data::Cells cells(table, options, known ? &*known : nullptr);
-    const SplitFacts facts = split_facts(cells, options, known ? &*known : nullptr);
-    const data::SplitIndices rows = split_rows(table.size(), section, context, facts);
-    if (follows_table) {
-      fitted = warm_start_json(*start, table, rows.train, options, warnings);
-    } else if (context.trained == nullptr) {
-      fitted = encoding_json(data::fit_table(table, rows.train, options, warnings), table);
-    }
-    const data::DatasetPtr all = data::table_dataset(table, encoding_from(fitted), options, warnings);
-    static_cast<data::Split&>(loaded) = split_of(all, rows, section, facts);
-  };
-  const Json* validation = validation_source(section);
-  if (context.needs_train || validation == nullptr) blame(section["train"], load_training_file);
-  if (validation != nullptr) {
-    loaded.validation = blame(*validation, [&] {
-      const io::Table table = read(*validation);
-      const data::TableEncoding encoding = encoding_from(fitted);
-      return with_groups(data::table_dataset(table, encoding, options, warnings), section, &table, &encoding);
-    });
   }
-  return loaded;
+
+  void fit(const io::Table& table, std::span<const int64_t> rows) {
+    fitted() = start_ != nullptr
+                   ? warm_start_json(*start_, table, rows, options_, loaded_.warnings)
+                   : encoding_json(data::fit_table(table, rows, options_, loaded_.warnings), table);
+  }
+
+  data::Split split_table(const io::Table& table, const data::TableEncoding* known) {
+    const data::Cells cells(table, options_, known);
+    const SplitFacts facts = split_facts(cells, options_, known);
+    const data::SplitIndices rows = split_rows(table.size(), section_, context_, facts);
+    if (fits_anew()) fit(table, rows.train);
+    return split_of(data::table_dataset(table, encoding_from(fitted()), options_, loaded_.warnings), rows,
+                    section_, facts);
+  }
+
+  data::Split split_series(io::Table table, const data::TableEncoding* known) {
+    const TableWindows windows(std::move(table), section_, options_, fitted(), known, fits_anew(),
+                               loaded_.warnings);
+    const data::SplitIndices sides = windows.split(context_);
+    if (fits_anew()) {
+      fit(windows.table(), windows.rows_of(sides.train));
+      windows.store(sides.train, start_, fitted());
+    }
+    // Initial weights may have been trained on later times. An evaluation finds its own share again.
+    if (context_.needs_train) windows.warn_unless_later(sides.validation, fitted());
+    return data::split_by(windows.dataset(encoding_from(fitted())), sides);
+  }
+
+  void load_training_file() {
+    io::Table table = read(section_["train"]);
+    const std::optional<data::TableEncoding> earlier =
+        fitted().has("features") ? std::optional(encoding_from(fitted())) : std::nullopt;
+    const data::TableEncoding* known = earlier ? &*earlier : nullptr;
+    static_cast<data::Split&>(loaded_) =
+        has_windows_ ? split_series(std::move(table), known) : split_table(table, known);
+    if (start_ != nullptr) warn_of_other_window(*start_, fitted(), loaded_.warnings);
+  }
+
+  void load_validation_file(const Json& file) {
+    io::Table table = read(file);
+    const data::TableEncoding encoding = encoding_from(fitted());
+    if (!has_windows_) {
+      loaded_.validation = with_groups(data::table_dataset(table, encoding, options_, loaded_.warnings),
+                                       section_, &table, &encoding);
+      return;
+    }
+    const TableWindows windows(std::move(table), section_, options_, fitted(), &encoding,
+                               /*is_fitted_anew=*/false, loaded_.warnings);
+    windows.warn_unless_later(windows.all(), fitted());
+    loaded_.validation = windows.dataset(encoding);
+  }
+
+  const Json& section_;
+  const DataContext& context_;
+  const data::TableOptions options_;
+  /// Null unless the initial weights were trained on a table too.
+  const WarmStart* start_;
+  bool has_windows_;
+  LoadedData loaded_;
+};
+
+LoadedData load_csv(const Json& section, const DataContext& context) {
+  return CsvLoader(section, context).load();
 }
 
 bool has_category_like_totals(const data::TableEncoding& encoding) {
@@ -238,18 +302,24 @@ void check_positions(const io::Table& table, const data::TableEncoding& encoding
 PredictionInputs open_table_inputs(const Json& section, const DataContext& context,
                                    const std::filesystem::path& path) {
   const Json& fitted = context.trained->values;
+  require_trained_window(section, fitted);
   const data::TableEncoding encoding = encoding_for_prediction(fitted);
   io::CsvOptions reading = csv_options(section, /*target=*/"", fitted);
   reading.keep_empty_rows = true;
   reading.keep_totals = has_category_like_totals(encoding);
-  const io::Table table = data::read_table(path, reading);
+  io::Table table = data::read_table(path, reading);
   check_positions(table, encoding, fitted["file"]);
   data::TableOptions options = table_options(section, context);
   options.target.clear();
+  PredictionInputs inputs{.key_name = "row", .warnings = table.source().warnings};
+  warn_of_extra_columns(table, fitted, inputs.warnings);
+  if (section.has(kWindowKey)) {
+    open_window_inputs(std::move(table), section, options, fitted, encoding, inputs);
+    return inputs;
+  }
   RowKeys keys(section);
   keys.add(table);
-  PredictionInputs inputs{.key_name = "row", .key = keys, .warnings = table.source().warnings};
-  warn_of_extra_columns(table, fitted, inputs.warnings);
+  inputs.key = keys;
   inputs.dataset = data::table_dataset(table, encoding, options, inputs.warnings);
   return inputs;
 }
@@ -290,6 +360,7 @@ DataDescription describe_table(const Preprocessing& fitted) {
                                  file["separator"].dump(), file["header"].boolean() ? "with" : "without")},
       {"Target",
        target["name"].string() + (target.has("mean") ? ", a number with " + statistics(target) : "")}};
+  if (fitted.values.has(kWindowKey)) description.facts.emplace_back("Series", window_text(fitted.values));
   return description;
 }
 
@@ -321,13 +392,15 @@ void add_csv_data(DataRegistry& types) {
                "Cuts each column of numbers into at most this many quantile bins, which `tabm` embeds, and "
                "centres it on its median."},
               {"skip_unlabeled", boolean(), false, "Leaves out and counts the rows that have no target."}} +
-      feature_declarations() + table_form_declarations() + Options{keep_declaration()};
-  types.add({"csv",
-             "A table of numbers and text, with a class or a number to predict for each row.",
-             options,
-             {},
-             DataTraits{open_table_inputs, describe_table}},
-            load_csv);
+      feature_declarations() + Options{window_declaration()} + table_form_declarations() +
+      Options{keep_declaration()};
+  types.add(
+      {"csv",
+       "A table of numbers and text, with a class or a number to predict for each row or window of rows.",
+       options,
+       {},
+       DataTraits{open_table_inputs, describe_table}},
+      load_csv);
 }
 
 }  // namespace ramet::train

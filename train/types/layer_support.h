@@ -25,5 +25,7 @@ void add_convolution_layers(LayerRegistry& layers);
 void add_norm_layers(LayerRegistry& layers);
 void add_recurrent_layers(LayerRegistry& layers);
 void add_resizing_layers(LayerRegistry& layers);
+void add_shape_layers(LayerRegistry& layers);
+void add_transformer_layers(LayerRegistry& layers);
 
 }  // namespace ramet::train

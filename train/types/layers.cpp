@@ -131,6 +131,7 @@ void add_built_in_layers(LayerRegistry& layers) {
               LayerTraits{.takes_ids = true}},
              make_embedding);
   add_attention(layers);
+  add_transformer_layers(layers);
   add_norm_layers(layers);
   add_recurrent_layers(layers);
   add_resizing_layers(layers);
@@ -147,6 +148,7 @@ void add_built_in_layers(LayerRegistry& layers) {
              [](const Json& layer, ModelBuilder&) {
                return make_shared<nn::Flatten>(layer["start_dim"].integer(), layer["end_dim"].integer());
              });
+  add_shape_layers(layers);
   add_containers(layers);
 }
 

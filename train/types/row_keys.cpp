@@ -24,6 +24,13 @@ RowKeys::RowKeys(const Json& section) {
   if (section.has("keep")) names_ = section["keep"].strings();
 }
 
+RowKeys::RowKeys(std::vector<std::string> kept, Windows windows)
+    : names_(std::move(kept)), windows_(std::move(windows)) {}
+
+std::string RowKeys::operator()(int64_t sample) const {
+  return std::to_string((windows_ ? windows_->last_rows[sample] : sample) + 1);
+}
+
 void RowKeys::add(const io::Table& part) {
   if (names_.empty()) return;
   if (!kept_) {
@@ -48,6 +55,17 @@ void RowKeys::add(const io::Table& part) {
 const io::Table* RowKeys::kept_of(const PredictionInputs& inputs) {
   const auto* keys = inputs.key.target<RowKeys>();
   return keys != nullptr ? keys->kept_.get() : nullptr;
+}
+
+std::vector<std::string> RowKeys::step_names(const PredictionInputs& inputs) {
+  const auto* keys = inputs.key.target<RowKeys>();
+  if (keys == nullptr || !keys->windows_) return {};
+  const Windows& windows = *keys->windows_;
+  std::vector<std::string> names;
+  if (windows.ahead == 0 && windows.steps == 1) return names;
+  for (int64_t step = 0; step < windows.steps; ++step)
+    names.push_back('+' + std::to_string(windows.ahead + step));
+  return names;
 }
 
 }  // namespace ramet::train

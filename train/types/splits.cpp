@@ -123,11 +123,16 @@ const Json* split_column(const Json& section, std::string_view key) {
   return is_read ? section.find(kColumnKey) : nullptr;
 }
 
+data::Share checked_share(const Json& section, const DataContext& context) {
+  const data::Share share{held_out_share(section), context.seed, fold_of(section)};
+  if (share.fold > 0) check_fold(section["fold"], share);
+  return share;
+}
+
 data::SplitIndices split_rows(int64_t size, const Json& section, const DataContext& context,
                               const SplitFacts& facts) {
   const SplitKind& kind = checked_kind(section);
-  const data::Share share{held_out_share(section), context.seed, fold_of(section)};
-  if (share.fold > 0) check_fold(section["fold"], share);
+  const data::Share share = checked_share(section, context);
   if (share.fraction > 0)
     return blame(section["validation"], [&] { return kind.choose(size, section, facts, share); });
   std::vector<int64_t> all(size);

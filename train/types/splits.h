@@ -29,6 +29,9 @@ struct SplitFacts {
 /// for its groups.
 const Json* split_column(const Json& section, std::string_view key);
 
+/// What `validation` and `fold` ask for.
+data::Share checked_share(const Json& section, const DataContext& context);
+
 /// The rows of the training data's two sides. Without a share, all are for training.
 data::SplitIndices split_rows(int64_t size, const Json& section, const DataContext& context,
                               const SplitFacts& facts);

@@ -28,7 +28,7 @@ void check_features(const WarmStart& start, const std::vector<ColumnEncoding>& k
     const char* lack = nullptr;
     if (find_name(options.ignore, name) || (!options.features.empty() && !find_name(options.features, name)))
       lack = "the config leaves out";
-    if (find_name({options.target}, name)) lack = "is now the target";
+    if (!options.target_may_be_feature && find_name({options.target}, name)) lack = "is now the target";
     if (!find_name(table.columns(), name)) lack = "the file does not have";
     if (lack != nullptr) {
       fail<InputError>("{}: {} needs the column {}, which {}{}", table.source().name, start.key,
