@@ -155,15 +155,11 @@ namespace {
 std::string describe_running_module(const void* outermost, const void* running) {
   const auto& root = *static_cast<const nn::Module*>(outermost);
   const auto& module = *static_cast<const nn::Module*>(running);
-  const auto short_name = [](const nn::Module& named) {
-    const std::string name = class_name(typeid(named));
-    return name.substr(name.rfind(':', name.find('<')) + 1);
-  };
   for (const auto& [path, member] : nn::modules_of(root)) {
     if (member == &module && member != &root)
-      return fmt::format("the {} '{}' of the {}", short_name(module), path, short_name(root));
+      return fmt::format("the {} '{}' of the {}", module.name(), path, root.name());
   }
-  return "the " + short_name(module);
+  return "the " + module.name();
 }
 
 }  // namespace

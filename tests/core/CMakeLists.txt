@@ -12,7 +12,7 @@ ramet_add_tests(core
           observer_test.cpp op_table_test.cpp print_test.cpp random_test.cpp runtime_test.cpp sparse_test.cpp
           attention_sequences_test.cpp attention_test.cpp chain_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
           compressed_test.cpp
-          op_table_second_order_test.cpp
+          grad_test.cpp op_table_second_order_test.cpp
           ordering_test.cpp
           thread_independence_test.cpp transformer_test.cpp
   LIBRARIES op_table)

@@ -61,6 +61,7 @@ endif()
 
 # The CPU's own suites, with their tensors on GPUs. kernels_test.cpp has shorter sums, and late index errors.
 ramet_run_on_gpus(op_table core_tests --on-gpu --gtest_filter=OpTable.*Float*)
+ramet_run_on_gpus(second_order core_tests --on-gpu --gtest_filter=SecondOrder.Float32*)
 ramet_run_on_gpus(core core_tests --on-gpu
   --gtest_filter=Compressed.*:Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
 ramet_run_on_gpus(ordering core_tests --on-gpu --gtest_filter=Ordering.*)

@@ -2,6 +2,7 @@
 
 #include <distributed/devices.h>
 #include <distributed/mixed_model.h>
+#include <ramet/core/autograd/grad.h>
 #include <ramet/core/memory.h>
 #include <ramet/nn/data_parallel.h>
 #include <ramet/nn/moving_average.h>
@@ -196,6 +197,24 @@ TEST(SyncBatchNorm, OneSampleOnEachReplicaIsEnoughAndALargeMeanDoesNoHarm) {
     const Tensor output = norm->forward(full({1, 1}, 100'000.0 + 2 * group.rank(), group.device()));
     EXPECT_NEAR(output.item<double>(), group.rank() == 0 ? -1 : 1, 1e-5);
     EXPECT_NEAR(norm->running_var.item<double>(), 2, 1e-5);
+  });
+}
+
+TEST(SyncBatchNorm, AGradientPenaltyIsThatOfTheWholeBatch) {
+  Sequential whole(Linear(3, 4), BatchNorm(4), Tanh(), Linear(4, 1, {.bias = false}));
+  whole.to(kFloat64);
+  const Tensor batch = randn({5, 3}, kFloat64);
+  const auto penalty = [](Module& model, const Tensor& rows) {
+    const Tensor x = rows.clone().set_requires_grad();
+    return autograd::grad({model(x).sum()}, {x}, {.create_graph = true})[0].square().sum();
+  };
+  penalty(whole, batch).backward();
+  run_replicas(cpus(2), [&](Communicator& group) {
+    const auto replica = replicate(whole, group);
+    const SyncBatchNormGuard sync(*replica, group);
+    GradientReducer reducer(*replica, group);
+    reducer.backward(penalty(*replica, batch.split(3)[group.rank()].to(group.device())));
+    expect_same_gradients(*replica, whole);
   });
 }
 
