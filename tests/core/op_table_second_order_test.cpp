@@ -35,7 +35,7 @@ class SecondOrderCase {
     for (const Tensor& input : values_) weights_.push_back(input.defined() ? sixteenths(input) : input);
   }
 
-  bool has_gradients() const { return values_.back().defined() && values_.back().numel() > 0; }
+  bool has_gradients() const { return values_.back().defined(); }
   bool varies(size_t i) const { return i == op_.inputs.size() || op_.is_differentiable(i); }
   const Tensors& values() const { return values_; }
 
@@ -95,12 +95,18 @@ class SecondOrderCase {
   Tensors weights_;
 };
 
+/// Larger inputs are there for the paths of kernels, which the tests of first derivatives cover.
+constexpr int64_t kSmallInput = 600;
+
 /// Returns the refusals that occurred.
 template <class Check>
-std::set<std::string_view> for_each_differentiable_case(const Check& check) {
+std::set<std::string_view> for_each_differentiable_case(int64_t largest_input, const Check& check) {
   const DeviceGuard references_on(kCPU);
   std::set<std::string_view> refused;
   for (const OpCase& op : op_cases()) {
+    if (std::ranges::any_of(op.inputs,
+                            [&](const OpInput& input) { return input.sizes.product() > largest_input; }))
+      continue;
     SCOPED_TRACE(op.name());
     const SecondOrderCase second(op);
     try {
@@ -137,7 +143,7 @@ Tensors moved_to(Tensors tensors, DType dtype, Device device) {
 }
 
 TEST(SecondOrder, MatchesFiniteDifferences) {
-  const std::set refused = for_each_differentiable_case([](const SecondOrderCase& op) {
+  const std::set refused = for_each_differentiable_case(INT64_MAX, [](const SecondOrderCase& op) {
     const Tensors leaves = op.leaves_of(op.values());
     expect_same_gradients(op.first_gradients(leaves, /*create_graph=*/true),
                           op.first_gradients(leaves, /*create_graph=*/false), 1e-11);
@@ -160,7 +166,7 @@ TEST(SecondOrder, MatchesFiniteDifferences) {
 }
 
 TEST(SecondOrder, Float32MatchesFloat64) {
-  for_each_differentiable_case([](const SecondOrderCase& op) {
+  for_each_differentiable_case(kSmallInput, [](const SecondOrderCase& op) {
     const Tensors narrow = moved_to(op.values(), kFloat32, kCPU);
     expect_same_gradients(op.second_gradients(op.leaves_of(moved_to(narrow, kFloat32, device(0)))),
                           op.second_gradients(op.leaves_of(moved_to(narrow, kFloat64, kCPU))), 1e-4);
@@ -168,12 +174,24 @@ TEST(SecondOrder, Float32MatchesFloat64) {
 }
 
 TEST(SecondOrder, AutocastMatchesFloat64) {
-  for_each_differentiable_case([](const SecondOrderCase& op) {
+  for_each_differentiable_case(kSmallInput, [](const SecondOrderCase& op) {
     const Tensors narrow = moved_to(op.values(), kBFloat16, kCPU);
     const Tensors expected = op.second_gradients(op.leaves_of(moved_to(narrow, kFloat64, kCPU)));
     const AutocastGuard autocast;
     expect_same_gradients(op.second_gradients(op.leaves_of(moved_to(narrow, kFloat32, device(0)))), expected,
                           5e-2);
+  });
+}
+
+TEST(SecondOrder, RunsOnMeta) {
+  for_each_differentiable_case(kSmallInput, [](const SecondOrderCase& op) {
+    const Tensors leaves = op.leaves_of(moved_to(op.values(), kFloat32, kMeta));
+    Tensors second;
+    const auto run = [&] { second = op.second_gradients(leaves); };
+    if (fails_with(run, {"the size of its result depends on values"})) return;
+    if (second.empty()) run();
+    for (size_t i = 0; i < leaves.size(); ++i)
+      EXPECT_TRUE(!second[i].defined() || (second[i].is_meta() && second[i].sizes() == leaves[i].sizes()));
   });
 }
 
