@@ -1,7 +1,6 @@
 ramet_add_tests(nn
   SOURCES child_test.cpp clone_test.cpp clone_misuse_test.cpp clone_property_test.cpp feed_forward_test.cpp layers_test.cpp module_test.cpp state_dict_test.cpp
           functional_test.cpp module_dict_test.cpp more_layers_test.cpp transformer_test.cpp
-          functional_test.cpp module_dict_test.cpp transformer_test.cpp
           anomaly_test.cpp
           attention_test.cpp checkpointed_test.cpp lora_test.cpp
           recurrent_test.cpp
