@@ -1,3 +1,5 @@
+#include <ramet/core/autograd/view_nodes.h>
+#include <ramet/core/autograd/views.h>
 #include <ramet/core/kernels/dispatch.h>
 #include <ramet/core/op.h>
 #include <ramet/core/runtime/allocator.h>
@@ -7,6 +9,20 @@ namespace ramet {
 namespace {
 
 constinit thread_local OpObserver* current_observer = nullptr;
+
+/// `repeats_elements` also counts strides that interleave and never meet, so this visits the elements.
+bool overlaps_itself(const Tensor& tensor) {
+  if (tensor.numel() == 0 || !repeats_elements(tensor)) return false;
+  std::vector<bool> taken(autograd::memory_span(tensor.sizes(), tensor.strides()));
+  for (int64_t element = 0; element < tensor.numel(); ++element) {
+    int64_t offset = 0;
+    for (int64_t dim = 0, rest = element; dim < tensor.dim(); rest /= tensor.size(dim++))
+      offset += rest % tensor.size(dim) * tensor.stride(dim);
+    if (taken[offset]) return true;
+    taken[offset] = true;
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -33,6 +49,7 @@ Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attrib
           "the tensors are on different devices, {} and {}; move one with to()", first->device(),
           tensor->device());
     if (tensor->is_sparse() && (accepts & kSparseToo) == 0) throw_missing_kernel(name, backend_of(*tensor));
+    if (tensor->impl().base) autograd::catch_up(*tensor);
     reads_gradient_ = reads_gradient_ || autograd::is_from_gradient(*tensor);
     autograd::check_not_stale(*tensor, name);
   }
@@ -74,24 +91,20 @@ std::vector<autograd::Edge> Op::edges_of(TensorRefs inputs) {
 }
 
 bool Op::begin_write(const Tensor& self, bool others_need_grad) const {
-  check(self.numel() == 0 || !repeats_elements(self),
-        "several elements of the tensor share one place in memory; clone() it first");
-  if (!is_grad_enabled() || !self.is_floating_point() || !(self.requires_grad() || others_need_grad))
+  check(!overlaps_itself(self), "several elements of the tensor share one place in memory; clone() it first");
+  if (!is_grad_enabled() || !self.is_floating_point()) return false;
+  if (!self.requires_grad() && !others_need_grad) {
+    autograd::check_unfollowed_write(self, name_);
     return false;
+  }
   check(!(self.requires_grad() && self.is_leaf()),
         "a leaf that requires a gradient cannot be changed in place; use a NoGradGuard");
-  // A view whose base is gone, such as the reshaped result of an op, is as good as a tensor of its own.
-  check(!self.impl().is_view || self.impl().storage.use_count() == 1,
-        "autograd cannot follow an in-place write through a view; build the result with where(), cat() or "
-        "pad()");
+  autograd::prepare_write(self, name_);
   return true;
 }
 
 void Op::rewrite_history(const Tensor& self, std::shared_ptr<Node> node, size_t output) const {
-  detail::VersionCounter& version = *self.impl().version;
-  version.last_history_change = name_;
-  self.impl().history_seen = ++version.history_changes;
-  autograd::set_history(self, std::move(node), output);
+  autograd::follow_write(self, std::move(node), output, name_);
 }
 
 void Op::overwrite(const Tensor& self, const Tensor& result) const {

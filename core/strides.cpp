@@ -63,8 +63,16 @@ bool is_dense(const Tensor& tensor) {
 }
 
 bool repeats_elements(const Tensor& tensor) {
-  for (size_t i = 0; i < tensor.strides().size(); ++i) {
-    if (tensor.sizes()[i] > 1 && tensor.strides()[i] == 0) return true;
+  // Each step must clear all that the smaller steps reach, which the windows of `unfold` may not.
+  const Dims& sizes = tensor.sizes();
+  const Dims& strides = tensor.strides();
+  for (size_t i = 0; i < strides.size(); ++i) {
+    if (sizes[i] <= 1) continue;
+    int64_t reach = 0;
+    for (size_t j = 0; j < strides.size() && tensor.numel() > 0; ++j) {
+      if (j != i && strides[j] <= strides[i]) reach += (sizes[j] - 1) * strides[j];
+    }
+    if (strides[i] <= reach) return true;
   }
   return false;
 }

@@ -1,4 +1,4 @@
-#include <ramet/core/autograd/node.h>
+#include <ramet/core/autograd/views.h>
 #include <ramet/core/check.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/ops/factories.h>
@@ -20,8 +20,6 @@ Tensor make_tensor(const Dims& sizes, const TensorOptions& options) {
 }
 
 }  // namespace
-
-bool detail::inherits_grad(const TensorImpl& /*view*/) { return false; }
 
 Tensor make_dense(std::shared_ptr<detail::Storage> storage, const Dims& sizes, const Dims& strides,
                   const TensorOptions& options) {
@@ -63,6 +61,8 @@ void copy_tensor_metadata(const Tensor& source, Tensor& destination, VersionFrom
   const detail::TensorImpl& from = source.impl();
   if (!destination.defined()) destination = Tensor(std::make_shared<detail::TensorImpl>());
   detail::TensorImpl& to = destination.impl();
+  if (to.version) autograd::leave_base_and_views(destination);
+  to.is_view = to.is_view && to.storage == from.storage;
   to.storage = from.storage;
   to.sparse = from.sparse;
   to.sizes = from.sizes;

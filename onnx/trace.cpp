@@ -68,14 +68,19 @@ class Tracer final : public OpObserver {
       return;
     }
     if (inputs_.empty()) read_inputs(call);
-    if (changes_nothing(call, outputs[0])) return bind(outputs[0], *inputs_[0].value);
+    if (changes_nothing(call, outputs[0])) {
+      bind(outputs[0], *inputs_[0].value);
+      return note_view(call, outputs[0], {});
+    }
+    const bool wrote_through_view = is_outdated_view(outputs[0]);
 
     Step step{.op = std::string(call.name), .inputs = inputs_};
     for (const OpAttribute& attribute : call.attributes) step.attributes.push_back(attribute_of(attribute));
     for (const Tensor& output : outputs) step.outputs.push_back(add(output));
     if (std::ranges::none_of(call.inputs, is_absent)) step.common_dtype = result_dtype(call.inputs);
-    if (leader_ != nullptr) check_follows(step);
-    trace_.steps.push_back(std::move(step));
+    for (size_t i = 0; i < outputs.size(); ++i) note_view(call, outputs[i], {{trace_.steps.size(), i}});
+    append(std::move(step));
+    if (wrote_through_view) write_to_base(bindings_.at(outputs[0].id()));
   }
 
   Trace finish(const std::vector<Tensor>& outputs) {
@@ -89,14 +94,88 @@ class Tracer final : public OpObserver {
   }
 
  private:
+  struct StepOutput {
+    size_t step;
+    size_t output;
+  };
+
   struct Binding {
     Tensor tensor;  // Keeps its id from being used again.
-    uint64_t version;
-    size_t value;
+    uint64_t version = 0;
+    size_t value = 0;
+    Binding* source = nullptr;          // What it is a view of.
+    std::optional<StepOutput> made_by;  // Absent for a view that is equal to its source.
   };
 
   void bind(const Tensor& tensor, size_t value) {
-    bindings_[tensor.id()] = {tensor, tensor.version(), value};
+    Binding& binding = bindings_[tensor.id()];
+    binding.tensor = tensor;
+    binding.version = tensor.version();
+    binding.value = value;
+  }
+
+  size_t add_value(DType dtype, Numbers sizes) {
+    trace_.values.push_back({dtype, std::move(sizes)});
+    return trace_.values.size() - 1;
+  }
+
+  void append(Step step) {
+    if (leader_ != nullptr) check_follows(step);
+    trace_.steps.push_back(std::move(step));
+  }
+
+  void note_view(const OpCall& call, const Tensor& output, std::optional<StepOutput> made_by) {
+    const auto shares_memory = [&](const Operand& input) {
+      return is_traced(input) && input.tensor()->is_alias_of(output);
+    };
+    if (std::ranges::count_if(call.inputs, shares_memory) != 1 || !shares_memory(call.inputs[0])) return;
+    if (output.is_same(*call.inputs[0].tensor())) return;
+    Binding& view = bindings_.at(output.id());
+    view.source = &bindings_.at(call.inputs[0].tensor()->id());
+    view.made_by = made_by;
+  }
+
+  bool is_outdated_view(const Tensor& tensor) const {
+    const auto known = bindings_.find(tensor.id());
+    return known != bindings_.end() && known->second.source != nullptr &&
+           known->second.version != tensor.version();
+  }
+
+  /// Takes `view` again, from the value `source`.
+  size_t retake(const Binding& view, size_t source) {
+    if (!view.made_by) return source;
+    Step step = trace_.steps[view.made_by->step];
+    step.inputs[0].value = source;
+    step.common_dtype = trace_.values[source].dtype;
+    for (size_t& output : step.outputs) output = add_value(step.common_dtype, trace_.values[output].sizes);
+    const size_t value = step.outputs[view.made_by->output];
+    append(std::move(step));
+    return value;
+  }
+
+  /// Values never change, so the base gets a new one. The same views of the positions in the base tell where
+  /// the written elements go.
+  void write_to_base(Binding& written) {
+    std::vector<const Binding*> views;
+    Binding* base = &written;
+    for (; base->source != nullptr; base = base->source) views.push_back(base);
+    const Value old = trace_.values[base->value];
+    size_t positions = add_value(kInt64, old.sizes);
+    append({.op = "positions", .inputs = {{base->value}}, .outputs = {positions}});
+    for (size_t i = views.size(); i-- > 0;) positions = retake(*views[i], positions);
+    const size_t changed = add_value(old.dtype, old.sizes);
+    append({.op = "put", .inputs = {{base->value}, {positions}, {written.value}}, .outputs = {changed}});
+    bind(base->tensor, changed);
+  }
+
+  size_t present_value(Binding& binding, std::string_view reader) {
+    if (binding.version == binding.tensor.version()) return binding.value;
+    RAMET_CHECK(binding.source != nullptr,
+                "{} reads a tensor that was changed in place through another one that shares its memory, but "
+                "is not a view of it",
+                reader);
+    bind(binding.tensor, retake(binding, present_value(*binding.source, reader)));
+    return binding.value;
   }
 
   size_t value_of(const Tensor& tensor, std::string_view reader) {
@@ -105,11 +184,7 @@ class Tracer final : public OpObserver {
     RAMET_CHECK(known != bindings_.end(),
                 "{} reads a tensor that is neither an input, a member of the module nor the result of an op",
                 reader);
-    RAMET_CHECK(known->second.version == tensor.version(),
-                "{} reads a tensor that was changed in place through another view of it; build the result "
-                "with where(), cat() or pad()",
-                reader);
-    return known->second.value;
+    return present_value(known->second, reader);
   }
 
   void read_inputs(const OpCall& call) {

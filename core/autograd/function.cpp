@@ -131,8 +131,11 @@ std::vector<Tensor> detail::apply_function(const std::type_info& type, const std
   for (size_t i = 0; i < outputs.size(); ++i) {
     // An input may come back as it is, and must keep its own history.
     outputs[i] = outputs[i].detach();
-    outputs[i].impl().is_view = std::ranges::any_of(
-        inputs, [&](const Tensor& input) { return input.defined() && input.is_alias_of(outputs[i]); });
+    const auto shares_memory = [&](const Tensor& other) {
+      return &other != &outputs[i] && other.defined() && other.is_alias_of(outputs[i]);
+    };
+    outputs[i].impl().is_view =
+        std::ranges::any_of(inputs, shares_memory) || std::ranges::any_of(outputs, shares_memory);
     if (recorded && outputs[i].is_floating_point()) autograd::set_history(outputs[i], node, i);
   }
   return outputs;

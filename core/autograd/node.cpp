@@ -1,6 +1,7 @@
 #include <ramet/core/autograd/anomaly.h>
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/autograd/node.h>
+#include <ramet/core/autograd/views.h>
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
@@ -104,6 +105,7 @@ detail::AutogradState& state_of(const Tensor& tensor) {
 
 Edge edge_of(const Tensor& input) {
   if (!input.requires_grad()) return {};
+  catch_up(input);
   detail::AutogradState& state = *input.impl().autograd;
   std::shared_ptr<Node> node = state.grad_fn;
   if (!node) {
@@ -118,20 +120,12 @@ Edge edge_of(const Tensor& input) {
 }
 
 void set_history(const Tensor& tensor, std::shared_ptr<Node> node, size_t output) {
+  leave_base(tensor);
   detail::AutogradState& state = state_of(tensor);
   if (state.retains_grad) node->retained.emplace_back(tensor.impl().autograd);
   state.grad_fn = std::move(node);
   state.output = output;
   tensor.impl().requires_grad = true;
-}
-
-void check_not_stale(const Tensor& tensor, std::string_view op) {
-  const detail::TensorImpl& impl = tensor.impl();
-  RAMET_CHECK(
-      !impl.is_view || impl.history_seen == impl.version->history_changes || !is_grad_enabled(),
-      "{}: the tensor is a view, and {} has since changed its base in place, which autograd cannot follow; "
-      "take the view again",
-      op, impl.version->last_history_change);
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the copy is the point

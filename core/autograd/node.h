@@ -111,7 +111,7 @@ detail::AutogradState& state_of(const Tensor& tensor);
 Edge edge_of(const Tensor& input);
 /// Makes `tensor` output number `output` of `node`.
 void set_history(const Tensor& tensor, std::shared_ptr<Node> node, size_t output = 0);
-/// Fails for a view whose base has since been written to by an op that autograd follows.
+/// Fails for a view that is not tied to its base, once autograd has followed a write to that base.
 void check_not_stale(const Tensor& tensor, std::string_view op);
 
 /// Takes a copy of `hooks`, because a hook may remove itself.
@@ -138,6 +138,14 @@ struct VersionCounter {
   std::atomic<uint64_t> writes = 0;
   uint64_t history_changes = 0;  // The writes that autograd followed.
   std::string_view last_history_change;
+
+  /// One of the tensors that count here, and what its views share. See core/autograd/views.h.
+  struct Base {
+    std::weak_ptr<TensorImpl> tensor;
+    std::weak_ptr<ViewBase> views;
+  };
+  std::vector<Base> bases;
+  std::mutex mutex;  // Several threads may take views of one tensor.
 };
 
 struct AutogradState {

@@ -1,5 +1,6 @@
 // The methods of `Tensor` that concern its autograd state.
 
+#include <ramet/core/autograd/views.h>
 #include <ramet/core/op.h>
 
 namespace ramet {
@@ -8,6 +9,7 @@ namespace {
 constinit std::atomic<int> hooks_registered = 0;
 
 std::vector<autograd::Hook>& hooks_of(const Tensor& tensor) {
+  autograd::catch_up(tensor);
   detail::AutogradState& state = autograd::state_of(tensor);
   return state.grad_fn ? state.grad_fn->hooks : state.hooks;
 }
@@ -15,17 +17,22 @@ std::vector<autograd::Hook>& hooks_of(const Tensor& tensor) {
 }  // namespace
 
 const Tensor& Tensor::set_requires_grad(bool requires_grad) const {
-  if (requires_grad == impl().requires_grad) return *this;
+  if (requires_grad == is_variable()) return *this;
   RAMET_CHECK(is_leaf(), "set_requires_grad: the tensor is the result of {}, not a leaf; use detach()",
               grad_fn_name());
   RAMET_CHECK(is_floating_point(), "set_requires_grad: a tensor of {} cannot have a gradient", dtype());
   RAMET_CHECK(!is_sparse(), "set_requires_grad: a sparse tensor cannot have a gradient; use to_dense()");
+  // A leaf that requires a gradient takes no history from a base.
+  autograd::leave_base(*this);
   autograd::state_of(*this);
   impl().requires_grad = requires_grad;
   return *this;
 }
 
-bool Tensor::is_leaf() const { return !impl().autograd || !impl().autograd->grad_fn; }
+bool Tensor::is_leaf() const {
+  autograd::catch_up(*this);
+  return !impl().autograd || !impl().autograd->grad_fn;
+}
 
 Tensor Tensor::grad() const { return impl().autograd ? impl().autograd->grad : Tensor(); }
 
@@ -57,8 +64,9 @@ void Tensor::remove_hook(int handle) const {
 
 void Tensor::retain_grad() const {
   RAMET_CHECK(requires_grad(), "retain_grad: the tensor does not require a gradient");
+  if (is_leaf()) return;
   detail::AutogradState& state = *impl().autograd;
-  if (is_leaf() || std::exchange(state.retains_grad, true)) return;
+  if (std::exchange(state.retains_grad, true)) return;
   state.grad_fn->retained.emplace_back(impl().autograd);
 }
 

@@ -13,7 +13,7 @@ namespace {
 void check_indices(const Tensor& indices, const kernels::IndexRange& range) {
   const auto* values = indices.data_ptr<int64_t>();
   for (int64_t i = 0, count = indices.numel(); i < count; ++i) {
-    if ((values[i] < 0 || values[i] >= range.size) && values[i] != range.ignored) {
+    if ((values[i] < range.lowest() || values[i] >= range.size) && values[i] != range.ignored) {
       kernels::throw_out_of_range(range, values[i], i);
     }
   }
@@ -51,46 +51,54 @@ void gather(const Tensor& out, const Tensor& x, const Tensor& index, int64_t dim
   });
 }
 
-template <class T>
-void scatter_add_part(T* out, const T* source, const int64_t* index, const kernels::StridedShape<3>& shape,
-                      int64_t jump) {
+template <class T, class Put>
+void scatter_part(T* out, const T* source, const int64_t* index, const kernels::StridedShape<3>& shape,
+                  int64_t jump, const Put& put) {
   const int64_t source_step = shape.strides[0].back();
   const int64_t out_step = shape.strides[1].back();
   const int64_t index_step = shape.strides[2].back();
-  const auto add = [](T& total, T term) {
-    total =
-        kernels::convert<T>(kernels::convert<ComputeType<T>>(total) + kernels::convert<ComputeType<T>>(term));
-  };
   for_each_run(shape, 0, shape.sizes.product(), [&](const auto& offsets, int64_t count) {
     const T* from = source + offsets[0];
     const int64_t* at = index + offsets[2];
     if (index_step == 0 && out_step == 1 && source_step == 1) {
       T* row = out + offsets[1] + *at * jump;
-      for (int64_t i = 0; i < count; ++i) add(row[i], from[i]);
+      for (int64_t i = 0; i < count; ++i) put(row[i], from[i]);
       return;
     }
     for (int64_t i = 0; i < count; ++i)
-      add(out[offsets[1] + i * out_step + at[i * index_step] * jump], from[i * source_step]);
+      put(out[offsets[1] + i * out_step + at[i * index_step] * jump], from[i * source_step]);
   });
 }
 
-void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
+/// Calls `put(element of out, element of source)`, in the order of `dim`.
+template <class T, class Put>
+void scatter_by(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim, const Put& put) {
   if (source.numel() == 0) return;
-  // Threads share out another dimension than `dim`, so no two of them add to the same element.
+  // Threads share out another dimension than `dim`, so no two of them write to the same element.
   Dims others = source.sizes();
   others[dim] = 1;
   const auto shared = static_cast<size_t>(std::ranges::max_element(others) - others.begin());
   const std::array strides = {source.strides(), strides_without(out, dim), index.strides()};
+  parallel_for(out.device(), others[shared], source.numel() / others[shared], [&](int64_t begin, int64_t end) {
+    Dims sizes = source.sizes();
+    if (others[shared] > 1) sizes[shared] = end - begin;
+    scatter_part(out.data_ptr<T>() + begin * strides[1][shared], source.data_ptr<T>() + begin * strides[0][shared],
+                 index.data_ptr<int64_t>() + begin * strides[2][shared], {sizes, strides}, out.stride(dim), put);
+  });
+}
+
+void scatter(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
   visit_dtype(out.dtype(), [&]<class T> {
-    parallel_for(out.device(), others[shared], source.numel() / others[shared],
-                 [&](int64_t begin, int64_t end) {
-                   Dims sizes = source.sizes();
-                   if (others[shared] > 1) sizes[shared] = end - begin;
-                   scatter_add_part(out.data_ptr<T>() + begin * strides[1][shared],
-                                    source.data_ptr<T>() + begin * strides[0][shared],
-                                    index.data_ptr<int64_t>() + begin * strides[2][shared], {sizes, strides},
-                                    out.stride(dim));
-                 });
+    scatter_by<T>(out, source, index, dim, [](T& element, T value) { element = value; });
+  });
+}
+
+void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
+  visit_dtype(out.dtype(), [&]<class T> {
+    scatter_by<T>(out, source, index, dim, [](T& total, T term) {
+      total =
+          kernels::convert<T>(kernels::convert<ComputeType<T>>(total) + kernels::convert<ComputeType<T>>(term));
+    });
   });
 }
 
@@ -108,6 +116,7 @@ kernels::Distinct distinct(const Tensor& keys) {
 
 RAMET_REGISTER_KERNEL(check_indices, CPU, check_indices);
 RAMET_REGISTER_KERNEL(gather, CPU, gather);
+RAMET_REGISTER_KERNEL(scatter, CPU, scatter);
 RAMET_REGISTER_KERNEL(scatter_add, CPU, scatter_add);
 RAMET_REGISTER_KERNEL(distinct, CPU, distinct);
 

@@ -1,4 +1,4 @@
-// Reading and adding at indices. `check_indices` only records a bad index, so every kernel here skips one.
+// Reading and writing at indices. `check_indices` only records a bad index, so every kernel here skips one.
 
 #include <ramet/core/cuda/runtime/index_errors.h>
 #include <ramet/core/cuda/row_block.cuh>
@@ -15,7 +15,7 @@ __global__ void check_indices_kernel(const int64_t* indices, int64_t count, Inde
                                      IndexError* error) {
   for_each_item(count, [&](int64_t i) {
     const int64_t value = indices[i];
-    if ((value >= 0 && value < range.size) || value == range.ignored) return;
+    if ((value >= range.lowest() && value < range.size) || value == range.ignored) return;
     if (atomicCAS(&error->raised, 0, IndexError::kClaimed) != 0) return;
     error->range = range;
     error->value = value;
@@ -104,7 +104,65 @@ struct Scatter {
   int64_t length;
   int64_t source_stride;
   int64_t index_stride;
+  /// Whether the lines are long and share their indices, so that it pays to sort those.
+  bool sorts;
 };
+
+Scatter plan_scatter(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
+  constexpr int64_t kShortLine = 32;
+  Dims others = source.sizes();
+  others[dim] = 1;
+  const kernels::StridedShape<3> shape = walk_of(others, source, out, index, dim);
+  const bool lines_share_indices =
+      others.product() == 1 ||
+      std::ranges::all_of(shape.strides[kIndex], [](int64_t stride) { return stride == 0; });
+  return {StridedIndex<3>(shape), {out.size(dim), out.stride(dim)}, source.size(dim), source.stride(dim),
+          index.stride(dim), source.size(dim) > kShortLine && lines_share_indices};
+}
+
+/// A thread writes one whole line, in order.
+template <class Bits>
+__global__ void put_lines_kernel(const __grid_constant__ Scatter scatter, Bits* out, const Bits* source,
+                                 const int64_t* index) {
+  for_each_item(scatter.lines.items(), [&](int64_t line) {
+    const auto offsets = scatter.lines.offsets(line);
+    for (int64_t i = 0; i < scatter.length; ++i) {
+      const int64_t at = index[offsets[kIndex] + i * scatter.index_stride];
+      if (!scatter.dim.holds(at)) continue;
+      out[offsets[kIndexed] + at * scatter.dim.stride] = source[offsets[kPlain] + i * scatter.source_stride];
+    }
+  });
+}
+
+/// A thread writes one value, if no later one has its index.
+template <class Bits>
+__global__ void put_sorted_kernel(const __grid_constant__ Scatter scatter, Bits* out, const Bits* source,
+                                  const SortedKey* sorted) {
+  for_each_item(scatter.length * scatter.lines.items(), [&](int64_t item) {
+    const int64_t i = item / scatter.lines.items();
+    const int64_t at = sorted[i].key;
+    if (!scatter.dim.holds(at) || (i + 1 < scatter.length && sorted[i + 1].key == at)) return;
+    const auto offsets = scatter.lines.offsets(item % scatter.lines.items());
+    out[offsets[kIndexed] + at * scatter.dim.stride] =
+        source[offsets[kPlain] + sorted[i].position * scatter.source_stride];
+  });
+}
+
+void put(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
+  if (source.numel() == 0) return;
+  Queue& queue = Queue::of(out.device());
+  const Scatter plan = plan_scatter(out, source, index, dim);
+  const int64_t* indices = queue.use<int64_t>(index);
+  visit_bits(out.dtype(), [&]<class Bits> {
+    if (!plan.sorts) {
+      return launch(queue, put_lines_kernel<Bits>, {blocks_for(queue, plan.lines.items())}, plan,
+                    queue.use<Bits>(out), queue.use<Bits>(source), indices);
+    }
+    const Tensor sorted = sort_keys(queue, indices, plan.index_stride, plan.length);
+    launch(queue, put_sorted_kernel<Bits>, {blocks_for(queue, source.numel())}, plan, queue.use<Bits>(out),
+           queue.use<Bits>(source), queue.use<SortedKey>(sorted));
+  });
+}
 
 /// A thread adds one whole line, in order.
 template <class T>
@@ -176,24 +234,13 @@ void scatter_rows(Queue& queue, const Tensor& out, const Tensor& source, const T
 }
 
 void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
-  constexpr int64_t kShortLine = 32;
   if (source.numel() == 0) return;
   Queue& queue = Queue::of(out.device());
-  Dims others = source.sizes();
-  others[dim] = 1;
-  const kernels::StridedShape<3> shape = walk_of(others, source, out, index, dim);
-  const Scatter scatter{StridedIndex<3>(shape),
-                        {out.size(dim), out.stride(dim)},
-                        source.size(dim),
-                        source.stride(dim),
-                        index.stride(dim)};
-  const bool lines_share_indices =
-      others.product() == 1 ||
-      std::ranges::all_of(shape.strides[kIndex], [](int64_t stride) { return stride == 0; });
+  const Scatter scatter = plan_scatter(out, source, index, dim);
   const int64_t* indices = queue.use<int64_t>(index);
   visit_dtype(out.dtype(), [&]<class T> {
-    if (scatter.length <= kShortLine || !lines_share_indices) {
-      return launch(queue, scatter_lines_kernel<T>, {blocks_for(queue, others.product())}, scatter,
+    if (!scatter.sorts) {
+      return launch(queue, scatter_lines_kernel<T>, {blocks_for(queue, scatter.lines.items())}, scatter,
                     queue.use<T>(out), queue.use<T>(source), indices);
     }
     const Tensor sorted = sort_keys(queue, indices, scatter.index_stride, scatter.length);
@@ -208,6 +255,7 @@ void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, i
 
 RAMET_REGISTER_KERNEL(check_indices, CUDA, check_indices);
 RAMET_REGISTER_KERNEL(gather, CUDA, gather);
+RAMET_REGISTER_KERNEL(scatter, CUDA, put);
 RAMET_REGISTER_KERNEL(scatter_add, CUDA, scatter_add);
 
 }  // namespace

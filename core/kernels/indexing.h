@@ -12,6 +12,10 @@ struct IndexRange {
   std::optional<int64_t> ignored = {};
   /// The error's words where the indices are flags, each of which marks a bad element of something else.
   std::string_view complaint = {};
+  /// If set, the indices are subscripts of this dimension, and a negative one counts from its end.
+  std::optional<int64_t> dim = {};
+
+  constexpr int64_t lowest() const { return dim ? -size : 0; }
 };
 
 [[noreturn]] void throw_out_of_range(const IndexRange& range, int64_t value, int64_t position);
@@ -28,6 +32,10 @@ inline constinit Kernel<void(const Tensor& out, const Tensor& x, const Tensor& i
 /// Adds in the order of `dim`, whatever the number of threads.
 inline constinit Kernel<void(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim)>
     scatter_add{"scatter_add"};
+
+/// Of the values for one element, the last in the order of `dim` stays.
+inline constinit Kernel<void(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim)> scatter{
+    "scatter"};
 
 struct Distinct {
   Tensor values;   // Ascending.

@@ -68,6 +68,12 @@ void check_divisor(const Op& op, const Operand& a, const Operand& b) {
   kernels::check_indices(is_zero, {.op = op.name(), .noun = "divisor", .size = 1, .complaint = kComplaint});
 }
 
+void check_exponent(const Op& op, const Operand& base, const Operand& exponent) {
+  op.check(exponent.tensor() != nullptr || exponent.number().to<double>() >= 0 ||
+               is_floating_point(result_dtype(std::array{base, exponent})),
+           "an integer has no negative power; make one of the two floating-point");
+}
+
 /// An operand as a 16-bit result's dtype would store it. Kernels compute in float32, where a remainder or a
 /// floored quotient jumps at other places.
 class Narrowed {
@@ -138,9 +144,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
     if (power == -0.5) return unary<functors::Rsqrt>(op, x);
     if (power == -1) return unary<functors::Reciprocal>(op, x);
   }
-  op.check(exponent.tensor() != nullptr || exponent.number().to<double>() >= 0 ||
-               is_floating_point(result_dtype(std::array{base, exponent})),
-           "an integer has no negative power; make one of the two floating-point");
+  check_exponent(op, base, exponent);
   return binary<functors::Pow>(op, base, exponent);
 }
 
@@ -181,6 +185,18 @@ const Tensor& Tensor::mul_(const Operand& other) const {
 }
 const Tensor& Tensor::div_(const Operand& other) const {
   return scale_in_place<functors::Div>("div_", *this, other);
+}
+
+const Tensor& Tensor::pow_(const Operand& exponent) const {
+  Op op("pow_", {*this, exponent});
+  if (is_floating_point() && exponent.tensor() == nullptr) {
+    // By way of `pow`, for the speed and the bits of its special cases.
+    const auto power = [&](const Tensor& x) { return ramet::pow(x, exponent); };
+    return op.in_place(
+        *this, /*others_need_grad=*/false, [&] { kernels::copy(device(), *this, power(*this)); }, power);
+  }
+  check_exponent(op, *this, exponent);
+  return apply_functor_in_place(op, info_of<functors::Pow>(), *this, &exponent, {});
 }
 
 const Tensor& Tensor::lerp_(const Tensor& end, double weight) const {

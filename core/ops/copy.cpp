@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/view_nodes.h>
 #include <ramet/core/compressed.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/op.h>
@@ -28,9 +29,7 @@ Tensor copy_into_new(const Op& op, const Tensor& source, const Dims& strides, co
 
 /// One past the last element, counted from the start of the storage.
 int64_t end_offset(const Tensor& tensor) {
-  int64_t last = tensor.storage_offset();
-  for (size_t i = 0; i < tensor.sizes().size(); ++i) last += (tensor.sizes()[i] - 1) * tensor.strides()[i];
-  return last + 1;
+  return tensor.storage_offset() + autograd::memory_span(tensor.sizes(), tensor.strides());
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Ops that read or add at given indices.
+// Ops that read or write at given indices.
 
 #include <ramet/core/autograd/waiting.h>
 #include <ramet/core/compressed.h>
@@ -6,6 +6,7 @@
 #include <ramet/core/ops/index_support.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/ops/sparse.h>
+#include <ramet/core/ops/value_range.h>
 #include <ramet/core/strides.h>
 
 namespace ramet {
@@ -59,7 +60,13 @@ Tensor elementwise_index(const Op& op, const Tensor& x, int64_t dim, const Tenso
     fits = other == dim || index.size(other) <= x.size(other);
   op.check(fits, "an index of sizes {} does not fit a tensor of sizes {} along dimension {}", index.sizes(),
            x.sizes(), dim);
-  return checked_indices(op, index, {op.name(), "index", x.size(dim)});
+  // An expanded index stays so, which lets the kernels move whole rows.
+  Tensor distinct = index;
+  for (int64_t other = 0; other < x.dim(); ++other) {
+    if (index.stride(other) == 0 && index.size(other) > 1) distinct = distinct.narrow(other, 0, 1);
+  }
+  const Tensor checked = checked_indices(op, distinct, {op.name(), "index", x.size(dim)});
+  return distinct.is_same(index) ? checked : checked.expand(index.sizes());
 }
 
 /// A vector of indices along `dim`, repeated over the other dimensions of `sizes`.
@@ -86,10 +93,66 @@ Tensor scaled(const Tensor& source, Scalar alpha) {
   return alpha.to<double>() == 1 ? source : (source * alpha).to(source.dtype());
 }
 
+/// What `scatter` writes, in the sizes of `index`. As in PyTorch, a larger source is cut.
+Tensor scatter_source(const Op& op, const Tensor& x, const Tensor& index, const Operand& source) {
+  if (source.tensor() == nullptr) {
+    check_fits(op.name(), source.number(), x.dtype());
+    return full({}, source.number(), x.options()).expand(index.sizes());
+  }
+  Tensor values = *source.tensor();
+  if (values.dim() == index.dim() && std::ranges::equal(values.sizes(), index.sizes(), std::greater_equal())) {
+    for (int64_t dim = 0; dim < index.dim(); ++dim) {
+      if (values.size(dim) > index.size(dim)) values = values.narrow(dim, 0, index.size(dim));
+    }
+  }
+  check_source(op, x, index, values);
+  return decompressed(values);
+}
+
+/// True for the values that no later one replaces. It broadcasts to `index`.
+Tensor last_of_each_index(Tensor index, int64_t dim, int64_t size) {
+  for (int64_t other = 0; other < index.dim(); ++other) {
+    if (other != dim && index.stride(other) == 0) index = index.slice(other, 0, 1);
+  }
+  const Tensor order = expanded_along(arange(index.size(dim), index.options()), dim, index.sizes());
+  Dims sizes = index.sizes();
+  sizes[dim] = size;
+  const Tensor last = empty(sizes, index.options());
+  kernels::scatter(last, order, index, dim);
+  return gather(last, dim, index) == order;
+}
+
+Tensor record_overwrite(Op& op, const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  Tensor out = x.detach().clone();
+  kernels::scatter(out, source, index, dim);
+  if (needs_grad(x, source)) {
+    op.record_differentiable(out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+      const Tensor& at = saved.get();
+      return Gradients{node.needs(0) ? scatter(grad, dim, at, 0) : Tensor(),
+                       node.needs(1) ? where(last_of_each_index(at, dim, grad.size(dim)), gather(grad, dim, at), 0)
+                                     : Tensor()};
+    });
+  }
+  return out;
+}
+
+/// `input`, or a copy of it if a write to `out` could change it.
+Tensor apart_from(const Tensor& input, const Tensor& out) { return input.is_alias_of(out) ? input.clone() : input; }
+
+void add_in_place(const Tensor& out, int64_t dim, const Tensor& index, const Tensor& terms) {
+  const Tensor wide = widened(out);
+  kernels::scatter_add(wide, terms.to(wide.dtype()), index, dim);
+  if (!wide.is_same(out)) kernels::copy(out.device(), out, wide);
+}
+
 }  // namespace
 
 void kernels::throw_out_of_range(const IndexRange& range, int64_t value, int64_t position) {
   RAMET_CHECK(range.complaint.empty(), "{}: {} (at position {})", range.op, range.complaint, position);
+  if (range.dim) {
+    fail("{}: {} {} (at position {}) is out of range for dimension {} of size {}", range.op, range.noun, value,
+         position, *range.dim, range.size);
+  }
   fail("{}: {} {} (at position {}) is out of range; it must lie between 0 and {}", range.op, range.noun,
        value, position, range.size - 1);
 }
@@ -118,8 +181,38 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
   Op op("scatter_add", {x, index, source}, {{"dim", Scalar(dim)}});
   dim = op.wrap_dim(dim, x.dim());
   const Tensor checked = elementwise_index(op, x, dim, index);
-  check_source(op, x, checked, source);
-  return op.done(record_scatter(op, x, dim, checked, source));
+  return op.done(record_scatter(op, x, dim, checked, scatter_source(op, x, checked, source)));
+}
+
+const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const {
+  Op op("scatter_add_", {*this, index, source}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, this->dim());
+  const Tensor checked = elementwise_index(op, *this, dim, apart_from(index, *this));
+  const Tensor terms = apart_from(scatter_source(op, *this, checked, source), *this);
+  return op.in_place(
+      *this, terms.requires_grad(), [&] { add_in_place(*this, dim, checked, terms); },
+      [&](const Tensor& old) { return record_scatter(op, old, dim, checked, terms); });
+}
+
+Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Operand& source) {
+  Op op("scatter", {x, index, source}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, x.dim());
+  const Tensor checked = elementwise_index(op, x, dim, index);
+  return op.done(record_overwrite(op, x, dim, checked, scatter_source(op, x, checked, source)));
+}
+
+Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Operand& source) const {
+  return ramet::scatter(*this, dim, index, source);
+}
+
+const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Operand& source) const {
+  Op op("scatter_", {*this, index, source}, {{"dim", Scalar(dim)}});
+  dim = op.wrap_dim(dim, this->dim());
+  const Tensor checked = elementwise_index(op, *this, dim, apart_from(index, *this));
+  const Tensor values = apart_from(scatter_source(op, *this, checked, source), *this);
+  return op.in_place(
+      *this, values.requires_grad(), [&] { kernels::scatter(*this, values, checked, dim); },
+      [&](const Tensor& old) { return record_overwrite(op, old, dim, checked, values); });
 }
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) {
@@ -133,9 +226,9 @@ Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor
 const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) const {
   Op op("index_add_", {*this, index, source}, {{"dim", Scalar(dim)}, {"alpha", alpha}});
   dim = op.wrap_dim(dim, this->dim());
-  const Tensor checked = slice_index(op, *this, dim, index.is_alias_of(*this) ? index.clone() : index);
+  const Tensor checked = slice_index(op, *this, dim, apart_from(index, *this));
   check_source(op, *this, checked, source);
-  const Tensor terms = scaled(source.is_alias_of(*this) ? source.clone() : source, alpha);
+  const Tensor terms = scaled(apart_from(source, *this), alpha);
   return op.in_place(
       *this, source.requires_grad(), [&] { kernels::scatter_add(*this, terms, checked, dim); },
       [&](const Tensor& old) { return record_scatter(op, old, dim, checked, terms); });

@@ -25,6 +25,12 @@ FunctorConstants clamp_limits(const Op& op, const Tensor& x, std::optional<Scala
   return limits;
 }
 
+template <class F>
+const Tensor& unary_in_place(std::string_view name, const Tensor& self) {
+  Op op(name, {self});
+  return apply_functor_in_place(op, info_of<F>(), self, nullptr, {});
+}
+
 }  // namespace
 
 Tensor neg(const Tensor& x) { return unary<functors::Neg>("neg", x); }
@@ -74,9 +80,13 @@ const Tensor& Tensor::clamp_(std::optional<Scalar> min, std::optional<Scalar> ma
                                 clamp_limits(op, *this, min, max));
 }
 
-const Tensor& Tensor::relu_() const {
-  Op op("relu_", {*this});
-  return apply_functor_in_place(op, info_of<functors::Relu>(), *this, nullptr, {});
-}
+const Tensor& Tensor::neg_() const { return unary_in_place<functors::Neg>("neg_", *this); }
+const Tensor& Tensor::abs_() const { return unary_in_place<functors::Abs>("abs_", *this); }
+const Tensor& Tensor::exp_() const { return unary_in_place<functors::Exp>("exp_", *this); }
+const Tensor& Tensor::log_() const { return unary_in_place<functors::Log>("log_", *this); }
+const Tensor& Tensor::sqrt_() const { return unary_in_place<functors::Sqrt>("sqrt_", *this); }
+const Tensor& Tensor::tanh_() const { return unary_in_place<functors::Tanh>("tanh_", *this); }
+const Tensor& Tensor::sigmoid_() const { return unary_in_place<functors::Sigmoid>("sigmoid_", *this); }
+const Tensor& Tensor::relu_() const { return unary_in_place<functors::Relu>("relu_", *this); }
 
 }  // namespace ramet

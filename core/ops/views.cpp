@@ -1,4 +1,5 @@
-#include <ramet/core/autograd/second_order.h>
+#include <ramet/core/autograd/views.h>
+#include <ramet/core/autograd/waiting.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
@@ -9,35 +10,58 @@
 namespace ramet {
 namespace {
 
-Tensor view_of(const Tensor& base, const Dims& sizes, const Dims& strides, int64_t skipped = 0) {
-  Tensor view = alias(base, sizes, strides, base.storage_offset() + skipped);
-  view.impl().is_view = true;
-  return view;
+Tensor view_of(const Tensor& x, const Dims& sizes, const Dims& strides, int64_t skipped = 0) {
+  return alias(x, sizes, strides, x.storage_offset() + skipped);
 }
 
-/// Finishes an op whose result has the elements of `x` in the same order.
-Tensor reshaped(Op& op, const Tensor& x, Tensor out) {
+/// Ends an op whose result is `view`, a view of `x` or else a copy. `backward` takes its gradient and the
+/// edge to `x`.
+template <class Backward>
+Tensor finish_view(Op& op, const Tensor& x, Tensor view, const Backward& backward) {
   if (needs_grad(x)) {
-    op.record_differentiable(out, {x}, [sizes = x.sizes()](const Tensor& grad, const Node&) {
-      return Gradients{grad.reshape(sizes)};
+    op.record_differentiable(view, {x}, [backward](const Tensor& grad, const Node& node) {
+      return Gradients{backward(grad, node.edges()[0])};
     });
   }
-  return op.done(std::move(out));
+  if (view.is_alias_of(x)) autograd::link_view(view, x);
+  return op.done(std::move(view));
 }
 
-/// Fills in the size given as -1.
-Dims resolve_sizes(const Op& op, const Tensor& x, const Dims& requested) {
+/// Ends an op whose result has the elements of `x` in the same order.
+Tensor reshaped(Op& op, const Tensor& x, Tensor out) {
+  return finish_view(op, x, std::move(out), [](const Tensor& grad, const autograd::Edge& input) {
+    return grad.reshape(input.sizes);
+  });
+}
+
+/// The gradient of `input` from that of the view `take(input)`. It adds to the gradient so far if it can, so
+/// that a loop over the slices of a tensor does not fill a whole one for each.
+template <class Take>
+Tensor gradient_from_part(const Tensor& grad, const autograd::Edge& input, const Take& take) {
+  Tensor total = autograd::take_waiting_gradient(input);
+  if (total.defined()) {
+    take(total).add_(grad);
+  } else {
+    total = zeros(input.sizes, grad.options());
+    take(total).copy_(grad);
+  }
+  return total;
+}
+
+/// Fills in the size given as -1, so that the product is that of `old`.
+Dims resolve_sizes(const Op& op, const Dims& old, const Dims& requested, std::string_view noun = "a tensor") {
   Dims sizes = requested;
   int64_t* open = std::ranges::find(sizes, -1);
   if (open != sizes.end()) *open = 1;
   op.check(std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }),
            "the sizes {} may hold one -1 and no other negative number", requested);
+  const int64_t count = old.product();
   if (open != sizes.end()) {
     op.check(sizes.product() != 0, "the -1 in {} could stand for any size", requested);
-    *open = x.numel() / sizes.product();
+    *open = count / sizes.product();
   }
-  op.check(sizes.product() == x.numel(), "the sizes {} do not fit a tensor of sizes {} ({} elements)",
-           requested, x.sizes(), x.numel());
+  op.check(sizes.product() == count, "the sizes {} do not fit {} of sizes {} ({} elements)", requested, noun,
+           old, count);
   return sizes;
 }
 
@@ -70,7 +94,7 @@ Tensor joined_with_zeros(Gradients parts, const autograd::Edge& whole, const std
 
 Tensor Tensor::view(const Dims& sizes) const {
   Op op("view", {*this}, {{"sizes", sizes}});
-  const Dims resolved = resolve_sizes(op, *this, sizes);
+  const Dims resolved = resolve_sizes(op, this->sizes(), sizes);
   const std::optional<Dims> new_strides = view_strides(*this, resolved);
   if (!new_strides) {
     op.fail("a tensor of sizes {} and strides {} cannot be seen as {}; use reshape()", this->sizes(),
@@ -81,7 +105,7 @@ Tensor Tensor::view(const Dims& sizes) const {
 
 Tensor Tensor::reshape(const Dims& sizes) const {
   Op op("reshape", {*this}, {{"sizes", sizes}});
-  const Dims resolved = resolve_sizes(op, *this, sizes);
+  const Dims resolved = resolve_sizes(op, this->sizes(), sizes);
   if (const std::optional<Dims> new_strides = view_strides(*this, resolved)) {
     return reshaped(op, *this, view_of(*this, resolved, *new_strides));
   }
@@ -98,6 +122,16 @@ Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
   flat.push_back(sizes().slice(first, last + 1).product());
   for (const int64_t size : sizes().slice(last + 1)) flat.push_back(size);
   return op.done(reshape(flat));
+}
+
+Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
+  const Op op("unflatten", {*this}, {{"dim", Scalar(dim)}, {"sizes", sizes}});
+  const size_t position = existing_dim(op, *this, dim);
+  op.check(!sizes.empty(), "there are no sizes to split dimension {} into", dim);
+  Dims split = this->sizes().slice(0, position);
+  for (const int64_t part : resolve_sizes(op, size(dim), sizes, "a dimension")) split.push_back(part);
+  for (const int64_t kept : this->sizes().slice(position + 1)) split.push_back(kept);
+  return op.done(view(split));
 }
 
 Tensor Tensor::squeeze() const {
@@ -137,13 +171,21 @@ Tensor Tensor::permute(const Dims& dims) const {
     new_sizes.push_back(sizes()[from]);
     new_strides.push_back(strides()[from]);
   }
-  Tensor out = view_of(*this, new_sizes, new_strides);
-  if (needs_grad(*this)) {
-    op.record_differentiable(out, {*this}, [inverse](const Tensor& grad, const Node&) {
-      return Gradients{grad.permute(inverse)};
-    });
+  return finish_view(op, *this, view_of(*this, new_sizes, new_strides),
+                     [inverse](const Tensor& grad, const autograd::Edge&) { return grad.permute(inverse); });
+}
+
+Tensor Tensor::movedim(int64_t source, int64_t destination) const {
+  const Op op("movedim", {*this}, {{"source", Scalar(source)}, {"destination", Scalar(destination)}});
+  const int64_t from = op.wrap_dim(source, dim());
+  const int64_t to = op.wrap_dim(destination, dim());
+  Dims order = sizes();
+  std::iota(order.begin(), order.end(), 0);
+  if (!order.empty()) {
+    order.erase(from);
+    order.insert(to, from);
   }
-  return op.done(std::move(out));
+  return op.done(permute(order));
 }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
@@ -169,10 +211,8 @@ Tensor Tensor::expand(const Dims& sizes) const {
   op.check(
       broadcast_sizes(own, target) == target && std::ranges::none_of(target, [](int64_t n) { return n < 0; }),
       "a tensor of sizes {} cannot be expanded to {}", own, sizes);
-  Tensor out = view_of(*this, target, broadcast_strides(*this, target));
-  if (needs_grad(*this))
-    op.record_differentiable(out, {*this}, [](const Tensor& grad, const Node&) { return Gradients{grad}; });
-  return op.done(std::move(out));
+  return finish_view(op, *this, view_of(*this, target, broadcast_strides(*this, target)),
+                     [](const Tensor& grad, const autograd::Edge&) { return grad; });
 }
 
 Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) const {
@@ -186,21 +226,13 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) cons
   };
   const int64_t first = within(start);
   const int64_t length = within(end) > first ? (within(end) - first - 1) / step + 1 : 0;
-  Tensor out = part_of(*this, position, first, length, step);
-  if (needs_grad(*this)) {
-    op.record_differentiable(out, {*this}, [=, whole = sizes()](const Tensor& grad, const Node&) {
-      if (grad.sizes() == whole) return Gradients{grad};
-      const auto pad_with_zeros = [=](const Tensor& part) {
-        Tensor padded = zeros(whole, part.options());
-        part_of(padded, position, first, length, step).copy_(part);
-        return padded;
-      };
-      return Gradients{autograd::apply_linear_map("slice", grad, pad_with_zeros, [=](const Tensor& padded) {
-        return part_of(padded, position, first, length, step);
-      })};
-    });
-  }
-  return op.done(std::move(out));
+  return finish_view(op, *this, part_of(*this, position, first, length, step),
+                     [=](const Tensor& grad, const autograd::Edge& input) {
+                       if (grad.sizes() == input.sizes) return grad;
+                       return gradient_from_part(grad, input, [&](const Tensor& whole) {
+                         return whole.slice(dim, start, end, step);
+                       });
+                     });
 }
 
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
@@ -219,6 +251,58 @@ Tensor Tensor::select(int64_t dim, int64_t index) const {
   op.check(index >= -size && index < size, "index {} is out of range for dimension {} of sizes {}", index,
            dim, sizes());
   return op.done(narrow(dim, index, 1).squeeze(dim));
+}
+
+Tensor Tensor::diagonal(int64_t offset, int64_t dim1, int64_t dim2) const {
+  Op op("diagonal", {*this}, {{"offset", Scalar(offset)}, {"dim1", Scalar(dim1)}, {"dim2", Scalar(dim2)}});
+  const size_t rows = existing_dim(op, *this, dim1);
+  const size_t columns = existing_dim(op, *this, dim2);
+  op.check(rows != columns, "it needs two dimensions, but {} and {} are the same one of sizes {}", dim1, dim2,
+           sizes());
+  const int64_t first_row = -std::clamp<int64_t>(offset, -sizes()[rows], 0);
+  const int64_t first_column = std::clamp<int64_t>(offset, 0, sizes()[columns]);
+  const int64_t length = std::min(sizes()[rows] - first_row, sizes()[columns] - first_column);
+  const auto ending_in = [&](Dims dims, int64_t last) {
+    dims.erase(std::max(rows, columns));
+    dims.erase(std::min(rows, columns));
+    dims.push_back(last);
+    return dims;
+  };
+  Tensor out =
+      view_of(*this, ending_in(sizes(), length), ending_in(strides(), strides()[rows] + strides()[columns]),
+              length > 0 ? first_row * strides()[rows] + first_column * strides()[columns] : 0);
+  return finish_view(op, *this, std::move(out), [=](const Tensor& grad, const autograd::Edge& input) {
+    return gradient_from_part(grad, input,
+                              [&](const Tensor& whole) { return whole.diagonal(offset, dim1, dim2); });
+  });
+}
+
+Tensor Tensor::unfold(int64_t dim, int64_t size, int64_t step) const {
+  // The function `unfold` is another op, which cuts patches from images.
+  Op op("Tensor::unfold", {*this}, {{"dim", Scalar(dim)}, {"size", Scalar(size)}, {"step", Scalar(step)}});
+  const int64_t axis = op.wrap_dim(dim, this->dim());
+  const int64_t length = sizes().empty() ? 1 : sizes()[axis];
+  op.check(step > 0, "the step must be positive, but is {}", step);
+  op.check(size >= 0 && size <= length, "a window of size {} does not fit dimension {} of sizes {}", size,
+           dim, sizes());
+  if (sizes().empty()) return op.done(unsqueeze(0).slice(0, 0, size));
+  Dims new_sizes = sizes();
+  Dims new_strides = strides();
+  new_sizes[axis] = (length - size) / step + 1;
+  if (new_sizes[axis] > 1) new_strides[axis] *= step;
+  new_sizes.push_back(size);
+  new_strides.push_back(strides()[axis]);
+  return finish_view(op, *this, view_of(*this, new_sizes, new_strides),
+                     [=](const Tensor& grad, const autograd::Edge& input) {
+                       if (step >= size) {
+                         return gradient_from_part(grad, input, [&](const Tensor& whole) {
+                           return whole.unfold(axis, size, step);
+                         });
+                       }
+                       const Tensor positions = arange(length, grad.device()).unfold(0, size, step).flatten();
+                       return ramet::index_add(zeros(input.sizes, grad.options()), axis, positions,
+                                               grad.movedim(-1, axis + 1).flatten(axis, axis + 1));
+                     });
 }
 
 std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& sizes, int64_t dim) const {
@@ -249,6 +333,7 @@ std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& sizes, 
     node->set_differentiable();
     for (size_t i = 0; i < parts.size(); ++i) autograd::set_history(parts[i], node, i);
   }
+  for (const Tensor& part : parts) autograd::link_view(part, *this);
   op.report(parts);
   return parts;
 }

@@ -5,6 +5,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/runtime/warning.h>
+#include <ramet/core/tensor_handle.h>
 #include <ramet/nn/child.h>
 #include <ramet/nn/detail/field_audit.h>
 #include <ramet/nn/detail/tree.h>
@@ -21,12 +22,6 @@ namespace ramet::detail {
 namespace {
 
 using Role = nn::Visitor::Role;
-
-/// A tensor's only member, which tells how many handles there are.
-const std::shared_ptr<TensorImpl>& handle_of(const Tensor& tensor) {
-  static_assert(std::is_standard_layout_v<Tensor> && sizeof(Tensor) == sizeof(std::shared_ptr<TensorImpl>));
-  return reinterpret_cast<const std::shared_ptr<TensorImpl>&>(tensor);
-}
 
 bool wants_training(const Tensor& tensor) { return tensor.requires_grad() && tensor.is_leaf(); }
 

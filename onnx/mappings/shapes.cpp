@@ -2,6 +2,8 @@
 
 #include <ramet/onnx/mappings.h>
 
+#include <numeric>
+
 namespace ramet::onnx {
 namespace {
 
@@ -9,6 +11,44 @@ Wire reshape(Call& c) { return c.reshape(c.raw(0), c.sizes(), c.result().sizes);
 
 Wire permute(Call& c) {
   return c.rank() == 0 ? c.raw(0) : node("Transpose", {c.raw(0)}, {{"perm", c.axes("dims")}});
+}
+
+/// Moves dimension `from` of `x`, which has `rank` of them.
+Wire moved_axis(const Wire& x, int64_t rank, int64_t from, int64_t to) {
+  if (from == to) return x;
+  Integers order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return node("Transpose", {x}, {{"perm", order}});
+}
+
+Wire sliding_windows(Call& c) {
+  const Wire x = c.rank() == 0 ? c.raw(0).unsqueeze({0}) : c.raw(0);
+  const Wire within = c.range(c.number("size"));
+  if (c.rank() == 0) return node("Gather", {x, within});
+  const Wire last_start = c.scalar(c.sizes()[c.axis()], kInt64) - c.scalar(c.number("size"), kInt64);
+  const Wire starts = node("Range", {within.scalar(0), last_start + 1, c.scalar(c.number("step"), kInt64)});
+  const Wire windows = node("Gather", {x, starts.unsqueeze({1}) + within}, {{"axis", c.axis()}});
+  return moved_axis(windows, c.rank() + 1, c.axis() + 1, c.rank());
+}
+
+Wire diagonal(Call& c) {
+  const int64_t down = c.axis("dim1");
+  const int64_t across = c.axis("dim2");
+  const Wire offset = c.scalar(c.number("offset"), kInt64);
+  const Wire first_column = node("Max", {offset, offset.scalar(0)});
+  const Wire first_row = first_column - offset;
+  const Wire length = node("Min", {c.scalar(c.sizes()[down], kInt64) - first_row,
+                                   c.scalar(c.sizes()[across], kInt64) - first_column});
+  const Wire steps = node("Range", {offset.scalar(0), length, offset.scalar(1)}).unsqueeze({1});
+  const Wire pairs = node("Concat", {steps + first_row, steps + first_column}, {{"axis", 1}});
+  Integers order{down, across};
+  for (int64_t axis = 0; axis < c.rank(); ++axis) {
+    if (axis != down && axis != across) order.push_back(axis);
+  }
+  const Wire found = node("GatherND", {node("Transpose", {c.raw(0)}, {{"perm", order}}), pairs});
+  return moved_axis(found, c.rank() - 1, 0, c.rank() - 2);
 }
 
 Wire expand(Call& c) {
@@ -93,6 +133,52 @@ Wire add_at(const Call& c, const Wire& index, const Wire& terms) {
   return node("ScatterElements", {c.input(0), index, terms}, {{"axis", c.axis()}, {"reduction", "add"}});
 }
 
+Wire select_one(Call& c) {
+  return take(c, c.step().inputs.size() > 1 ? c.input(1, kInt64) : c.scalar(c.number("index"), kInt64));
+}
+
+Wire shape_of(const Wire& x) { return x.graph->add("Shape", {x}, {}, kInt64)[0]; }
+Wire reshaped_like(const Wire& x, const Wire& like) {
+  return node("Reshape", {x, shape_of(like)}, {{"allowzero", 1}});
+}
+
+/// The source of a `scatter`, in the sizes of its index.
+Wire scattered_values(const Call& c) {
+  if (c.step().inputs[2].number) return node("Expand", {c.input(2), shape_of(c.raw(1))});
+  if (c.sizes(2) == c.sizes(1)) return c.input(2);
+  return node("Slice", {c.input(2), c.graph().list(Integers(c.rank(), 0)), shape_of(c.raw(1))});
+}
+
+/// ONNX leaves open which value stays where an index repeats, so each of them is replaced by the last.
+Wire scatter(Call& c) {
+  const Attributes along = {{"axis", c.axis()}};
+  const Wire index = c.input(1, kInt64);
+  Wire values = scattered_values(c);
+  if (c.step().inputs[2].value) {
+    const Wire ones = node("Expand", {index.scalar(1), shape_of(index)});
+    const Wire order = node("CumSum", {ones, index.scalar(c.axis())}, {{"exclusive", 1}});
+    const Wire last =
+        node("ScatterElements", {node("Expand", {index.scalar(0), shape_of(c.raw(0))}), index, order},
+             {{"axis", c.axis()}, {"reduction", "max"}});
+    values = node("GatherElements", {values, node("GatherElements", {last, index}, along)}, along);
+  }
+  return node("ScatterElements", {c.input(0), index, values}, along);
+}
+
+// The two steps that a trace adds for a write through a view.
+
+/// Each element's position in the flattened input.
+Wire flat_positions(Call& c) {
+  const Wire count = c.graph().add("Size", {c.raw(0)}, {}, kInt64)[0];
+  return reshaped_like(node("Range", {count.scalar(0), count, count.scalar(1)}), c.raw(0));
+}
+
+/// The first input, with the third at the positions in the second.
+Wire put_at_positions(Call& c) {
+  const auto flat = [&](size_t input) { return node("Reshape", {c.raw(input), c.graph().list({-1})}); };
+  return reshaped_like(node("ScatterElements", {flat(0), flat(1), flat(2)}), c.raw(0));
+}
+
 Wire index_add(Call& c) {
   Numbers along(c.rank(), 1);
   along[c.axis()] = c.sizes(2)[c.axis()];
@@ -137,14 +223,19 @@ Mappings shape_mappings() {
       {"view", reshape},
       {"reshape", reshape},
       {"flatten", reshape},
+      {"unflatten", reshape},
       {"squeeze", reshape},
       {"unsqueeze", [](Call& c) { return c.raw(0).unsqueeze({c.integer("dim")}); }},
       {"permute", permute},
       {"transpose", [](Call& c) { return c.raw(0).transpose(c.rank(), c.axis("dim0"), c.axis("dim1")); }},
+      {"movedim",
+       [](Call& c) { return moved_axis(c.raw(0), c.rank(), c.axis("source"), c.axis("destination")); }},
+      {"Tensor::unfold", sliding_windows},
+      {"diagonal", diagonal},
       {"expand", expand},
       {"slice", [](Call& c) { return slice_along(c, c.number("start"), c.number("end"), c.number("step")); }},
       {"narrow", narrow},
-      {"select", [](Call& c) { return take(c, c.scalar(c.number("index"), kInt64)); }},
+      {"select", select_one},
       {"split", split},
       {"cat", [](Call& c) { return join(c, {}); }},
       {"stack", [](Call& c) { return join(c, {c.integer("dim")}); }},
@@ -160,7 +251,10 @@ Mappings shape_mappings() {
        }},
       {"gather",
        [](Call& c) { return node("GatherElements", {c.raw(0), c.input(1, kInt64)}, {{"axis", c.axis()}}); }},
-      {"scatter_add", [](Call& c) { return add_at(c, c.input(1, kInt64), c.input(2)); }},
+      {"scatter", scatter},
+      {"scatter_add", [](Call& c) { return add_at(c, c.input(1, kInt64), scattered_values(c)); }},
+      {"positions", flat_positions},
+      {"put", put_at_positions},
       {"index_add", index_add},
       {"one_hot", [](Call& c) { return one_hot(c, c.input(0), c.number("num_classes")); }},
       {"embedding", [](Call& c) { return node("Gather", {c.raw(1), c.input(0, kInt64)}); }},

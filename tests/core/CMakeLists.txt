@@ -14,6 +14,7 @@ ramet_add_tests(core
           compressed_test.cpp
           grad_test.cpp op_table_second_order_test.cpp
           ordering_test.cpp
+          indexing_test.cpp view_write_test.cpp
           thread_independence_test.cpp transformer_test.cpp
   LIBRARIES op_table)
 
@@ -22,6 +23,9 @@ foreach(isa AVX2 SSE41)
   add_test(NAME core.kernels_for_${isa} COMMAND core_tests --gtest_filter=OpTable.*Float*Matches*:Numerics.*:Compressed.*:Conv.*:Matmul.*:Linear.*:FeedForward.*:*ThreadIndependence.*Large*)
   set_tests_properties(core.kernels_for_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
+
+# For tests/python/test_indexing.py.
+ramet_add_test_program(record_indexing SOURCES record_indexing.cpp LIBRARIES ramet::io)
 
 # For tests/python/test_ops.py.
 ramet_add_test_program(record_op_table SOURCES record_op_table.cpp LIBRARIES op_table ramet::io)

@@ -127,25 +127,6 @@ TEST(VersionCheck, CoversSavedOutputsAndSparesWhatIsNotNeeded) {
 
 TEST(InPlace, ALeafIsRefused) { EXPECT_ERROR(leaf({1}).mul_(2), "mul_", "leaf", "NoGradGuard"); }
 
-TEST(InPlace, AViewOfAChangedBaseIsRefused) {
-  const Tensor w = leaf({2});
-  for (const Tensor& x : {leaf({1, 2}) * 1, ones(2)}) {
-    const Tensor view = x.view({2, 1});
-    x.mul_(w);
-    EXPECT_ERROR(sum(view), "sum", "mul_", "view");
-    EXPECT_ERROR(view.backward(ones({2, 1})), "mul_", "view");
-    EXPECT_TRUE(x.view({2, 1}).requires_grad());
-  }
-}
-
-TEST(InPlace, AWriteThroughAViewIsRefusedAndChangesNothing) {
-  const Tensor x = zeros(4);
-  EXPECT_ERROR(x.slice(0, 0, 2).copy_(leaf({1, 2})), "copy_", "through a view");
-  EXPECT_CLOSE(x, zeros(4));
-  const Tensor y = leaf({1, 2}) * 1;
-  EXPECT_ERROR(y[0].zero_(), "fill_", "through a view");
-}
-
 TEST(InPlace, TheResultOfAnyOpCanBeWrittenTo) {
   const Tensor x = ones({2, 3, 4}).set_requires_grad();
   const Tensor product = matmul(x, ones({4, 5}));

@@ -171,6 +171,14 @@ const std::map<std::string, SizedFunction> kSizedFunctions = {
     SIZED(roll(x, {t / 2, -5}, {1, 0}) + repeat_interleave(x.narrow(1, 0, 1), t, 1) +
           topk(x, t - 1, 1).values.sum()),
     SIZED(argsort(where(x > 1, HUGE_VAL, log(x)), 1) * 100 + argsort(log(floor(x)), 1, /*descending=*/true)),
+    SIZED([&] {
+      const Tensor y = zeros({b, t + 1, 4});
+      const Tensor last = y.select(1, -1);
+      y.slice(1, 1).slice(2, 0, 4, 2).copy_(sin(x.slice(2, 2)));
+      y.detach().select(2, 1).add_(1);
+      y.mul_(2);
+      return y + last.unsqueeze(1);
+    }()),
     SIZED(floor_divide(x, -HUGE_VAL) + floor_divide(x, 0.3)),
     SIZED(max_pool1d(x.transpose(1, 2), 2, {.stride = 3, .padding = 1, .dilation = 2, .ceil_mode = true})),
     SIZED(avg_pool1d(x.transpose(1, 2), 4, {.stride = 3, .padding = 1, .ceil_mode = true})),

@@ -95,7 +95,7 @@ TEST_F(OnnxExport, RefusesADimensionThatTheForwardFixes) {
 TEST_F(OnnxExport, RefusesWhatATraceCannotFollow) {
   EXPECT_ERROR(write(FORWARD(return x * x.sum().item<float>())), "trace on meta", "no values");
   EXPECT_ERROR(write(FORWARD(return x * *x.data_ptr<float>())), "data_ptr");
-  EXPECT_ERROR(write(FORWARD(x.select(2, 0).zero_(); return relu(x))), "relu", "through another view");
+  EXPECT_ERROR(write(FORWARD(self.calls.unsqueeze(0).add_(1); return x)), "changes calls");
   EXPECT_ERROR(write(FORWARD(self.calls.add_(1); return x)), "changes calls");
   const Tensor stranger = ones(4, kMeta);
   EXPECT_ERROR(write([&](Net&, const Tensor& x) { return x + stranger; }), "add reads", "neither");

@@ -30,11 +30,18 @@ def recorded(test_program, tmp_path):
     torch.set_default_dtype(previous)
 
 
+def written(tensor, write):
+    write(tensor)
+    return tensor
+
+
 def compare(expression, differentiable, tensors):
     inputs = {letter: tensors.get(letter) for letter in "abcde"}
     for letter in differentiable:
         inputs[letter].requires_grad_()
-    expected = eval(expression, {"torch": torch, "F": F, "ours": tensors["ours"], **inputs})
+    expected = eval(
+        expression, {"torch": torch, "F": F, "written": written, "ours": tensors["ours"], **inputs}
+    )
     # Integers that become floats take the default dtype, which for Ramet is always float32.
     from_integers = tensors["ours"].dtype == torch.float32 and not tensors["a"].is_floating_point()
     torch.testing.assert_close(
