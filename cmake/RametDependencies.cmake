@@ -13,6 +13,7 @@ find_package(PNG 1.6.32 REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
 find_package(WebP CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
+find_package(dlpack CONFIG REQUIRED)  # Its package says 0.6 whatever the release.
 find_package(utf8proc CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 

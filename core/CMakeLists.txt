@@ -30,6 +30,8 @@ ramet_add_layer(core
     cpu/recurrent.cpp ops/recurrent.cpp
     cpu/ordering_positions.cpp cpu/scan.cpp cpu/sort.cpp
     ops/draws.cpp ops/masking.cpp ops/ordering_support.cpp ops/repeating.cpp ops/scan.cpp ops/sort.cpp
+    dlpack.cpp ops/composed_elementwise.cpp ops/einsum.cpp ops/einsum_equation.cpp ops/nested_lists.cpp ops/norms.cpp
+    ops/products.cpp
     profile/recorder.cpp profile/work.cpp
     random/random.cpp
     runtime/allocator.cpp runtime/bf16_weight_cache.cpp runtime/cuda_loader.cpp runtime/guards.cpp runtime/meta.cpp
@@ -38,10 +40,11 @@ ramet_add_layer(core
     backend.h cuda.h device.h dims.h dtype.h error.h guards.h half.h memory.h observer.h ops.h random.h scalar.h
     tensor.h tensor_impl.h tensor_options.h threads.h autograd/checkpoint.h autograd/function.h
     autograd/grad.h
+    dlpack.h
     communicator.h packed_samples.h processes.h ops/feed_forward.h
     ops/attention.h ops/elementwise.h ops/factories.h ops/indexing.h ops/layers.h ops/losses.h ops/reductions.h
     ops/transformer.h
-  LIBRARIES DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+  LIBRARIES dlpack::dlpack DNNL::dnnl hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # Every instruction set multiplies the kernels' compile time. These are the ones that pay: the baseline, AVX2
 # and AVX-512 on x86, and NEON on Arm.

@@ -35,7 +35,9 @@ void mark_written(const Tensor& tensor) {
 }
 
 Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attributes, Accepts accepts)
-    : name_(name), observer_(current_observer), hide_inner_ops_(current_observer, nullptr) {
+    : name_(name),
+      observer_(accepts == kComposed ? nullptr : current_observer),
+      hide_inner_ops_(current_observer, accepts == kComposed ? current_observer : nullptr) {
   const Tensor* first = nullptr;
   for (const Operand& input : inputs) {
     const Tensor* tensor = input.tensor();

@@ -33,8 +33,9 @@ void mark_written(const Tensor& tensor);
 /// observer.
 class Op {
  public:
-  /// What an op accepts beyond dense tensors on one device.
-  enum Accepts : uint8_t { kDense = 0, kSparseToo = 1, kAnyDevices = 2, kAnything = 3 };
+  /// What an op accepts beyond dense tensors on one device. A `kComposed` op only calls public ops, which an
+  /// observer sees in its place.
+  enum Accepts : uint8_t { kDense = 0, kSparseToo = 1, kAnyDevices = 2, kAnything = 3, kComposed = 4 };
   using Attributes = std::initializer_list<OpAttribute>;
   using TensorRefs = std::initializer_list<std::reference_wrapper<const Tensor>>;
 

@@ -90,6 +90,12 @@ Tensor Tensor::scatter_add(int64_t dim, const Tensor& index, const Tensor& sourc
 Tensor Tensor::index_add(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) const {
   return ramet::index_add(*this, dim, index, source, alpha);
 }
+Tensor Tensor::mm(const Tensor& other) const { return ramet::mm(*this, other); }
+Tensor Tensor::bmm(const Tensor& other) const { return ramet::bmm(*this, other); }
+Tensor Tensor::dot(const Tensor& other) const { return ramet::dot(*this, other); }
+Tensor Tensor::nan_to_num(double nan, std::optional<double> posinf, std::optional<double> neginf) const {
+  return ramet::nan_to_num(*this, nan, posinf, neginf);
+}
 Tensor Tensor::new_empty(const Dims& sizes) const { return empty(sizes, {dtype(), device()}); }
 Tensor Tensor::new_full(const Dims& sizes, Scalar value) const {
   return full(sizes, value, {dtype(), device()});

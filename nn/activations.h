@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ramet/core/ops/elementwise.h>
+#include <ramet/core/ops/reductions.h>
 #include <ramet/nn/module.h>
 
 namespace ramet::nn {
@@ -47,6 +48,62 @@ class GELU : public Cloneable<GELU> {
 
  private:
   GeluApproximation approximate_;
+};
+
+class ELU : public Cloneable<ELU> {
+ public:
+  explicit ELU(double alpha = 1) : alpha_(alpha) {}
+
+  Tensor forward(const Tensor& input) const { return elu(input, alpha_); }
+  std::string extra_repr() const override;
+
+ private:
+  double alpha_;
+};
+
+/// A leaky ReLU that learns its slope: one, or one for each channel in dimension 1.
+class PReLU : public Cloneable<PReLU> {
+ public:
+  explicit PReLU(int64_t num_parameters = 1, double init = 0.25);
+
+  Tensor forward(const Tensor& input) const { return prelu(input, weight); }
+  void fields(Visitor& v) override { v("weight", weight); }
+  std::string extra_repr() const override;
+
+  Parameter weight;  ///< [num_parameters]
+};
+
+class GLU : public Cloneable<GLU> {
+ public:
+  explicit GLU(int64_t dim = -1) : dim_(dim) {}
+
+  Tensor forward(const Tensor& input) const { return glu(input, dim_); }
+  std::string extra_repr() const override;
+
+ private:
+  int64_t dim_;
+};
+
+class Softmax : public Cloneable<Softmax> {
+ public:
+  explicit Softmax(int64_t dim) : dim_(dim) {}
+
+  Tensor forward(const Tensor& input) const { return softmax(input, dim_); }
+  std::string extra_repr() const override;
+
+ private:
+  int64_t dim_;
+};
+
+class LogSoftmax : public Cloneable<LogSoftmax> {
+ public:
+  explicit LogSoftmax(int64_t dim) : dim_(dim) {}
+
+  Tensor forward(const Tensor& input) const { return log_softmax(input, dim_); }
+  std::string extra_repr() const override;
+
+ private:
+  int64_t dim_;
 };
 
 }  // namespace ramet::nn

@@ -14,6 +14,11 @@ CrossEntropyLoss::CrossEntropyLoss(const CrossEntropyOptions& options)
       reduction_(options.reduction),
       label_smoothing_(options.label_smoothing) {}
 
+NLLLoss::NLLLoss(const NllLossOptions& options)
+    : weight(own_handle(options.weight)),
+      ignore_index_(options.ignore_index),
+      reduction_(options.reduction) {}
+
 BCEWithLogitsLoss::BCEWithLogitsLoss(const BceWithLogitsOptions& options)
     : weight(own_handle(options.weight)),
       pos_weight(own_handle(options.pos_weight)),

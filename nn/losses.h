@@ -27,6 +27,44 @@ class CrossEntropyLoss : public Cloneable<CrossEntropyLoss> {
   double label_smoothing_;
 };
 
+class NLLLoss : public Cloneable<NLLLoss> {
+ public:
+  explicit NLLLoss(const NllLossOptions& options = {});
+
+  Tensor forward(const Tensor& log_probabilities, const Tensor& target) const {
+    return nll_loss(log_probabilities, target, {weight, ignore_index_, reduction_});
+  }
+  void fields(Visitor& v) override { v("weight", weight); }
+
+  Buffer weight;
+
+ private:
+  int64_t ignore_index_;
+  Reduction reduction_;
+};
+
+class KLDivLoss : public Cloneable<KLDivLoss> {
+ public:
+  explicit KLDivLoss(const KlDivOptions& options = {}) : options_(options) {}
+
+  Tensor forward(const Tensor& input, const Tensor& target) const { return kl_div(input, target, options_); }
+
+ private:
+  KlDivOptions options_;
+};
+
+class BCELoss : public Cloneable<BCELoss> {
+ public:
+  explicit BCELoss(Reduction reduction = Reduction::Mean) : reduction_(reduction) {}
+
+  Tensor forward(const Tensor& input, const Tensor& target) const {
+    return binary_cross_entropy(input, target, reduction_);
+  }
+
+ private:
+  Reduction reduction_;
+};
+
 class BCEWithLogitsLoss : public Cloneable<BCEWithLogitsLoss> {
  public:
   explicit BCEWithLogitsLoss(const BceWithLogitsOptions& options = {});
@@ -79,6 +117,20 @@ class HuberLoss : public Cloneable<HuberLoss> {
  private:
   Reduction reduction_;
   double delta_;
+};
+
+class SmoothL1Loss : public Cloneable<SmoothL1Loss> {
+ public:
+  explicit SmoothL1Loss(Reduction reduction = Reduction::Mean, double beta = 1)
+      : reduction_(reduction), beta_(beta) {}
+
+  Tensor forward(const Tensor& input, const Tensor& target) const {
+    return smooth_l1_loss(input, target, reduction_, beta_);
+  }
+
+ private:
+  Reduction reduction_;
+  double beta_;
 };
 
 }  // namespace ramet::nn

@@ -46,6 +46,29 @@ Tensor finish_factory(const Op& op, Tensor out, const TensorOptions& options) {
   return op.done(std::move(out));
 }
 
+Tensor tensor_over(const Op& op, void* data, const Dims& sizes, const Dims& strides,
+                   const TensorOptions& options, std::shared_ptr<const void> owner) {
+  check_sizes(op, sizes);
+  op.check(strides.size() == sizes.size(), "the sizes {} need {} strides, but those are {}", sizes,
+           sizes.size(), strides);
+  op.check(std::ranges::all_of(strides, [](int64_t stride) { return stride >= 0; }),
+           "the strides {} hold a negative one; make a contiguous copy first", strides);
+  const TensorOptions dense(options.dtype(), options.has_device() ? options.device() : Device(kCPU));
+  const int64_t width = element_size(dense.dtype());
+  int64_t bytes = sizes.product() == 0 ? 0 : width;
+  for (size_t dim = 0; bytes > 0 && dim < sizes.size(); ++dim) {
+    int64_t reach = 0;
+    op.check(!__builtin_mul_overflow(sizes[dim] - 1, strides[dim], &reach) &&
+                 !__builtin_mul_overflow(reach, width, &reach) &&
+                 !__builtin_add_overflow(bytes, reach, &bytes),
+             "the sizes {} and strides {} span more than 2^63 bytes", sizes, strides);
+  }
+  op.check(data != nullptr || bytes == 0, "the pointer is null");
+  op.check(reinterpret_cast<uintptr_t>(data) % width == 0, "the pointer is not aligned for {}",
+           dense.dtype());
+  return make_dense(std::make_shared<detail::Storage>(data, bytes, std::move(owner)), sizes, strides, dense);
+}
+
 Tensor empty(const Dims& sizes, const TensorOptions& options, MemoryFormat format) {
   const Op op("empty", {}, {{"sizes", sizes}});
   return finish_factory(op, start_factory(op, sizes, options, kFloat32, format), options);
@@ -107,6 +130,28 @@ Tensor linspace(double start, double end, int64_t steps, const TensorOptions& op
   return finish_factory(op, out, options);
 }
 
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, std::string_view indexing) {
+  const Op op("meshgrid", std::vector<Operand>(vectors.begin(), vectors.end()), {}, Op::kComposed);
+  op.check(indexing == "ij" || indexing == "xy", R"(indexing must be "ij" or "xy", but is {:?})", indexing);
+  op.check(!vectors.empty() && vectors.size() <= Dims::kCapacity, "it takes 1 to {} vectors, but got {}",
+           Dims::kCapacity, vectors.size());
+  const auto dim_of = [&](size_t i) { return indexing == "xy" && vectors.size() > 1 && i < 2 ? 1 - i : i; };
+  Dims grid = Dims::filled(vectors.size(), 1);
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    op.check(vectors[i].dim() <= 1, "tensor {} is no vector, but has sizes {}", i, vectors[i].sizes());
+    op.check(vectors[i].dtype() == vectors[0].dtype(), "the vectors must have one dtype, but have {} and {}",
+             vectors[0].dtype(), vectors[i].dtype());
+    grid[dim_of(i)] = vectors[i].numel();
+  }
+  std::vector<Tensor> expanded;
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    Dims sizes = Dims::filled(vectors.size(), 1);
+    sizes[dim_of(i)] = vectors[i].numel();
+    expanded.push_back(vectors[i].reshape(sizes).expand(grid));
+  }
+  return expanded;
+}
+
 Tensor detail::tensor_from(const Tensor& values, DType dtype, const TensorOptions& options) {
   if (dtype != values.dtype() && !is_floating_point(dtype)) {
     const auto check_each = [&](const auto* first) {
@@ -120,15 +165,13 @@ Tensor detail::tensor_from(const Tensor& values, DType dtype, const TensorOption
 
 Tensor from_blob(void* data, const Dims& sizes, const TensorOptions& options,
                  std::shared_ptr<const void> owner) {
+  return detail::strided_blob(data, sizes, dense_strides(sizes), options, std::move(owner));
+}
+
+Tensor detail::strided_blob(void* data, const Dims& sizes, const Dims& strides, const TensorOptions& options,
+                            std::shared_ptr<const void> owner) {
   const Op op("from_blob", {}, {{"sizes", sizes}});
-  check_sizes(op, sizes);
-  const TensorOptions dense(options.dtype(), options.has_device() ? options.device() : Device(kCPU));
-  const int64_t width = element_size(dense.dtype());
-  op.check(data != nullptr || sizes.product() == 0, "the pointer is null");
-  op.check(reinterpret_cast<uintptr_t>(data) % width == 0, "the pointer is not aligned for {}",
-           dense.dtype());
-  auto storage = std::make_shared<detail::Storage>(data, sizes.product() * width, std::move(owner));
-  return finish_factory(op, make_dense(std::move(storage), sizes, dense_strides(sizes), dense), options);
+  return finish_factory(op, tensor_over(op, data, sizes, strides, options, std::move(owner)), options);
 }
 
 }  // namespace ramet

@@ -11,4 +11,8 @@ Tensor start_factory(const Op& op, const Dims& sizes, const TensorOptions& optio
 Tensor start_factory_like(const Tensor& like, const TensorOptions& options);
 Tensor finish_factory(const Op& op, Tensor out, const TensorOptions& options);
 
+/// In place of `start_factory`, for memory that is not Ramet's.
+Tensor tensor_over(const Op& op, void* data, const Dims& sizes, const Dims& strides,
+                   const TensorOptions& options, std::shared_ptr<const void> owner);
+
 }  // namespace ramet

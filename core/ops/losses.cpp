@@ -1,6 +1,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/class_rows.h>
 #include <ramet/core/ops/functor_op.h>
+#include <ramet/core/ops/index_support.h>
 #include <ramet/core/ops/precision.h>
 
 namespace ramet {
@@ -80,12 +81,25 @@ Op open_cross_entropy(const Tensor& logits, const Tensor& target, const CrossEnt
            attribute(reduction)}};
 }
 
-/// The loss of each element, in the input's compute dtype.
-template <class F>
-Tensor elementwise_losses(Op& op, const Tensor& input, const Tensor& target, double constant = 0) {
+void check_paired(const Op& op, const Tensor& input, const Tensor& target) {
   op.check_floating(input);
   op.check(input.sizes() == target.sizes(), "the input has sizes {}, but the target has {}", input.sizes(),
            target.sizes());
+}
+
+/// As indices into a range of one, the flags are checked without waiting for the device.
+void check_probabilities(const Op& op, const Tensor& x, std::string_view complaint) {
+  const Tensor is_outside = (x.detach().clamp(0, 1) != x).to(kInt64).contiguous();
+  kernels::check_indices(is_outside,
+                         {.op = op.name(), .noun = "probability", .size = 1, .complaint = complaint});
+}
+
+Tensor floored_log(const Tensor& logarithm) { return logarithm.clamp_min(-100); }
+
+/// The loss of each element, in the input's compute dtype.
+template <class F>
+Tensor elementwise_losses(Op& op, const Tensor& input, const Tensor& target, double constant = 0) {
+  check_paired(op, input, target);
   const Tensor wide = widened(input);
   const Tensor wanted = target.to(wide.dtype());
   return apply_functor(op, info_of<F>(), std::array<Operand, 2>{wide, wanted}, {constant, 0});
@@ -147,6 +161,89 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction
   Op op("huber_loss", {input, target}, {attribute(reduction), {"delta", Scalar(delta)}});
   op.check(delta > 0, "delta must be positive, but is {}", delta);
   return op.done(reduce(elementwise_losses<functors::HuberError>(op, input, target, delta), reduction));
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction, double beta) {
+  const Op op("smooth_l1_loss", {input, target}, {}, Op::kComposed);
+  check_paired(op, input, target);
+  op.check(beta >= 0, "beta cannot be negative, but is {}", beta);
+  return beta == 0 ? l1_loss(input, target, reduction) : huber_loss(input, target, reduction, beta) / beta;
+}
+
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, Reduction reduction) {
+  Op op("binary_cross_entropy", {input, target}, {attribute(reduction)});
+  check_paired(op, input, target);
+  const Tensor wide = widened(input);
+  const Tensor wanted = target.to(wide.dtype());
+  check_probabilities(op, wide,
+                      "an input is not between 0 and 1; logits need binary_cross_entropy_with_logits");
+  check_probabilities(op, wanted, "a target is not between 0 and 1");
+  const Tensor losses = [&] {
+    const NoGradGuard no_grad;
+    return (wanted - 1) * floored_log(log1p(-wide)) - wanted * floored_log(log(wide));
+  }();
+  if (needs_grad(wide, wanted)) {
+    op.record_differentiable(
+        losses, {wide, wanted},
+        [saved_input = op.save(wide), saved_target = op.save(wanted)](const Tensor& grad, const Node& node) {
+          const Tensor x = node.input(0, saved_input.get());
+          Gradients grads(2);
+          // The true derivative would overflow close to 0 and 1, and vanish at them. The floor is PyTorch's.
+          if (node.needs(0))
+            grads[0] = grad * (x - node.input(1, saved_target.get())) / (x * (1 - x)).clamp_min(1e-12);
+          if (node.needs(1)) grads[1] = grad * (floored_log(log1p(-x)) - floored_log(log(x)));
+          return grads;
+        });
+  }
+  return op.done(reduce(losses, reduction));
+}
+
+Tensor kl_div(const Tensor& input, const Tensor& target, const KlDivOptions& options) {
+  const Op op("kl_div", {input, target}, {}, Op::kComposed);
+  check_paired(op, input, target);
+  const Tensor wide = widened(input);
+  const Tensor given = target.to(wide.dtype());
+  const Tensor probabilities = options.log_target ? exp(given) : given;
+  // An outcome that never happens adds nothing, even where a logarithm is infinite.
+  const Tensor never = probabilities == 0;
+  const Tensor logarithms = options.log_target ? given : log(given.masked_fill(never, 1));
+  Tensor losses = probabilities * (logarithms - wide).masked_fill(never, 0);
+  switch (options.reduction) {
+    case KlReduction::None: return losses;
+    case KlReduction::Mean: return reduce(losses, Reduction::Mean);
+    case KlReduction::Sum: return sum(losses);
+    default: return sum(losses) / (input.dim() > 0 ? std::max<int64_t>(input.size(0), 1) : 1);
+  }
+}
+
+Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const NllLossOptions& options) {
+  const Op op("nll_loss", {log_probabilities, target, options.weight}, {}, Op::kComposed);
+  op.check_floating(log_probabilities);
+  const int64_t class_dim = log_probabilities.dim() > 1 ? 1 : 0;
+  Dims positions = log_probabilities.sizes();
+  op.check(!positions.empty() && positions[class_dim] > 0, "the input {} has no classes", positions);
+  const int64_t classes = positions[class_dim];
+  positions.erase(class_dim);
+  op.check(target.sizes() == positions,
+           "an input of sizes {} needs class indices of sizes {}, but the target has {}",
+           log_probabilities.sizes(), positions, target.sizes());
+  check_class_options(op, classes, {.weight = options.weight});
+
+  const Tensor given = checked_indices(op, target, {op.name(), "target", classes, options.ignore_index});
+  const Tensor ignored = given == options.ignore_index;
+  const Tensor labels = given.masked_fill(ignored, 0);
+  const Tensor chosen = gather(log_probabilities, class_dim, labels.unsqueeze(class_dim)).reshape(positions);
+  Tensor losses = (-widened(chosen)).masked_fill(ignored, 0);
+  Tensor weights = logical_not(ignored);
+  if (options.weight.defined()) {
+    const Tensor of_labels = options.weight.to(losses.dtype()).index_select(0, labels.flatten());
+    weights = of_labels.reshape(positions).masked_fill(ignored, 0);
+    losses = losses * weights;
+  }
+  if (options.reduction != Reduction::Mean) return reduce(losses, options.reduction);
+  const Tensor total = sum(weights).to(losses.dtype());
+  const Tensor divisor = total.masked_fill(total == 0, 1);
+  return sum(losses) / divisor;
 }
 
 }  // namespace ramet

@@ -18,6 +18,11 @@ inline Tensor as_kernel_vector(const Tensor& vector, DType dtype) {
   return vector.detach().to(kernels::compute_dtype(dtype)).contiguous();
 }
 
+/// The dtype of a sum of the elements of `x`.
+inline DType sum_dtype(const Tensor& x) {
+  return is_autocast_enabled() || !x.is_floating_point() ? kernels::compute_dtype(x.dtype()) : x.dtype();
+}
+
 /// The dtype of a matrix product or a convolution of `a` and `b`.
 inline DType product_dtype(const Op& op, const Tensor& a, const Tensor& b) {
   op.check_floating(a);

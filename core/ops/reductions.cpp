@@ -88,11 +88,6 @@ Op open_reduction(std::string_view name, const Tensor& x, const Dims& dims, bool
   return {name, {x}, {{"dims", dims}, {"keepdim", Scalar(keepdim)}}};
 }
 
-/// The dtype of a sum of the elements of `x`.
-DType sum_dtype(const Tensor& x) {
-  return is_autocast_enabled() || !x.is_floating_point() ? kernels::compute_dtype(x.dtype()) : x.dtype();
-}
-
 Tensor sum_or_mean(Op& op, const Tensor& x, const Dims& dims, bool keepdim, bool average) {
   const ReductionPlan plan(op, x, dims, keepdim);
   const double divisor = average ? static_cast<double>(plan.shape().extent) : 1;

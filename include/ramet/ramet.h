@@ -8,6 +8,7 @@
 #include <ramet/core/backend.h>
 #include <ramet/core/communicator.h>
 #include <ramet/core/cuda.h>
+#include <ramet/core/dlpack.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/memory.h>
 #include <ramet/core/observer.h>

@@ -36,6 +36,12 @@ Wire gelu(Call& c) {
   return x * 0.5 * (node("Tanh", {cubic * (std::numbers::sqrt2 * std::numbers::inv_sqrtpi)}) + 1);
 }
 
+Wire prelu(Call& c) {
+  Numbers along_channels(c.rank(), 1);
+  if (c.rank() > 1 && c.rank(1) > 0) along_channels[1] = c.sizes(1)[0];
+  return node("PRelu", {c.input(0), c.reshape(c.input(1), c.sizes(1), along_channels)});
+}
+
 Wire clamp(Call& c) {
   // ONNX's absent limits are finite, and would change an infinity.
   return node("Clip", {c.input(0), c.scalar(c.number("min")), c.scalar(c.number("max"))});
@@ -91,6 +97,8 @@ Mappings elementwise_mappings() {
       {"relu", relu},
       {"leaky_relu",
        [](Call& c) { return node("LeakyRelu", {c.input(0)}, {{"alpha", c.real("negative_slope")}}); }},
+      {"elu", [](Call& c) { return node("Elu", {c.input(0)}, {{"alpha", c.real("alpha")}}); }},
+      {"prelu", prelu},
       {"gelu", gelu},
       {"silu", [](Call& c) { return c.input(0) * unary(c, "Sigmoid"); }},
       {"softplus", [](Call& c) { return unary(c, "Softplus"); }},

@@ -67,6 +67,13 @@ Wire binary_cross_entropy(Call& c) {
   return reduce_losses(c, c.has(2) ? losses * c.input(2) : losses);
 }
 
+Wire bce_of_probabilities(Call& c) {
+  const Wire x = c.input(0);
+  const Wire target = c.input(1);
+  const auto floored_log = [](const Wire& p) { return node("Max", {node("Log", {p}), p.scalar(-100)}); };
+  return reduce_losses(c, (target + -1) * floored_log(x.scalar(1) - x) - target * floored_log(x));
+}
+
 Wire cross_entropy(Call& c) {
   const int64_t axis = c.rank() == 1 ? 0 : 1;
   const int64_t last = c.rank() - 1;
@@ -128,6 +135,7 @@ Mappings reduction_mappings() {
       {"l1_loss", [](Call& c) { return reduce_losses(c, error_of(c)); }},
       {"mse_loss", [](Call& c) { return reduce_losses(c, error_of(c) * error_of(c)); }},
       {"huber_loss", huber_loss},
+      {"binary_cross_entropy", bce_of_probabilities},
       {"binary_cross_entropy_with_logits", binary_cross_entropy},
       {"cross_entropy", cross_entropy},
   };

@@ -15,8 +15,9 @@ ramet_add_tests(core
           grad_test.cpp op_table_second_order_test.cpp
           ordering_test.cpp
           indexing_test.cpp view_write_test.cpp
+          composed_test.cpp dlpack_test.cpp
           thread_independence_test.cpp transformer_test.cpp
-  LIBRARIES op_table)
+  LIBRARIES dlpack::dlpack op_table)
 
 # The kernels of lesser processors. Under AVX2, bfloat16 products take the path that widens to float32.
 foreach(isa AVX2 SSE41)
@@ -26,6 +27,13 @@ endforeach()
 
 # For tests/python/test_indexing.py.
 ramet_add_test_program(record_indexing SOURCES record_indexing.cpp LIBRARIES ramet::io)
+
+# For tests/python/bridge.py.
+add_library(dlpack_bridge MODULE dlpack_bridge.cpp)
+ramet_configure_target(dlpack_bridge)
+set_target_properties(dlpack_bridge PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+target_compile_options(dlpack_bridge PRIVATE -O0)
+target_link_libraries(dlpack_bridge PRIVATE ramet::core)
 
 # For tests/python/test_ops.py.
 ramet_add_test_program(record_op_table SOURCES record_op_table.cpp LIBRARIES op_table ramet::io)

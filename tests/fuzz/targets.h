@@ -16,7 +16,7 @@ struct Target {
 
 extern const Target kSafetensors, kNpy, kIdx, kText, kCsv, kTokenizer, kTokenizerFolder, kConfig, kCheckpoint,
     kFitted;
-extern const Target kSearch;
+extern const Target kSearch, kEinsum;
 extern const Target kHubListing, kAdapterConfig;
 extern const Target kTemplate, kJsonLine;
 extern const Target kClassifierFolder;
@@ -30,6 +30,7 @@ inline const std::vector<const Target*> kTargets{&kSafetensors,   &kNpy,        
                                                  &kSearch,        &kHubListing, &kAdapterConfig,
                                                  &kTemplate,      &kJsonLine,   &kClassifierFolder,
                                                  &kSentenceModel, &kTextRows,   &kTiff,
-                                                 &kWebp,          &kMask,       &kImageLabels};
+                                                 &kWebp,          &kMask,       &kImageLabels,
+                                                 &kEinsum};
 
 }  // namespace ramet::fuzz

@@ -174,6 +174,8 @@ void add_layers(Results& out) {
   out.layer("adaptive_max_pool2d", AdaptiveMaxPool2d({3, 2}), images);
   out.layer("adaptive_avg_pool1d", AdaptiveAvgPool1d(4), series);
   out.layer("adaptive_avg_pool2d", AdaptiveAvgPool2d(1), images);
+  out.layer("prelu", PReLU(4), images);
+  out.layer("more_activations", Sequential(PReLU(), ELU(0.5), GLU(), Softmax(1), LogSoftmax(-1)), images);
   out.layer("activations",
             Sequential(GELU(), Identity(), LeakyReLU(0.2), SiLU(), GELU(GeluApproximation::Tanh), Tanh(),
                        ReLU(), Sigmoid()),
@@ -195,6 +197,10 @@ void add_losses(Results& out) {
   out.add("loss/bce", BCEWithLogitsLoss({.pos_weight = weight}).forward(input, target));
   out.add("loss/bce_weighted",
           BCEWithLogitsLoss({.weight = weight, .reduction = Reduction::Sum}).forward(input, target));
+  out.add("loss/nll", NLLLoss({.weight = weight, .ignore_index = 1}).forward(input, labels));
+  out.add("loss/kl", KLDivLoss({.reduction = KlReduction::BatchMean}).forward(input, target));
+  out.add("loss/bce_of_probabilities", BCELoss(Reduction::Sum).forward(sigmoid(input), target));
+  out.add("loss/smooth_l1", SmoothL1Loss(Reduction::Sum, 0.5).forward(input, target));
   out.add("loss/mse", MSELoss(Reduction::None).forward(input, target));
   out.add("loss/l1", L1Loss().forward(input, target));
   out.add("loss/huber", HuberLoss(Reduction::Sum, 0.5).forward(input, target));
@@ -206,6 +212,7 @@ void add_initial_values(Results& out) {
   out.add("default/conv2d/", Conv2d(8, 4000, {3, 2}, {.groups = 4}).state_dict());
   out.add("default/conv_transpose2d/", ConvTranspose2d(2, 4000, 2).state_dict());
   out.add("default/attention/", MultiheadAttention(100, 4).state_dict());
+  out.add("default/prelu/", PReLU(3).state_dict());
   out.add("default/embedding/", Embedding(400, 50).state_dict());
   out.add("default/batch_norm/", BatchNorm(3).state_dict());
   out.add("default/layer_norm/", LayerNorm(3).state_dict());

@@ -51,6 +51,8 @@ TOKEN_LAYERS = [
     layer("conv1d", out_channels=6, kernel_size=3, padding=2, dilation=2),
     layer("batch_norm"),
     layer("leaky_relu", negative_slope=0.2),
+    layer("prelu", num_parameters=6, init=0.1),
+    layer("elu", alpha=0.5),
     layer("max_pool1d", kernel_size=2),
     layer("avg_pool1d", kernel_size=2, stride=1),
     layer("tanh"),

@@ -11,7 +11,7 @@ from conftest import ROOT
 
 # These give no tensor, or a random one, and have tests of their own in tests/core.
 TESTED_ELSEWHERE = {
-    *("empty", "empty_like", "from_blob", "tensor", "tensor_from"),
+    *("empty", "empty_like", "from_blob", "strided_blob", "tensor", "tensor_from"),
     *("rand", "rand_like", "randn", "randn_like", "randint", "randperm"),
 }
 

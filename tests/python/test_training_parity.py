@@ -160,6 +160,7 @@ def test_labels_saved_as_a_column_of_floats(compare):
     {"type": "mse"},
     {"type": "l1"},
     {"type": "huber", "delta": 0.5},
+    {"type": "smooth_l1", "beta": 0.5},
     {"type": "bce_with_logits", "pos_weight": [1, 2, 0.5], "weight": [2, 1, 1]},
 )
 def test_pointwise_loss(compare, section):

@@ -13,6 +13,7 @@ LOSSES = {
     "bce_with_logits": nn.BCEWithLogitsLoss,
     "mse": nn.MSELoss,
     "l1": nn.L1Loss,
+    "smooth_l1": nn.SmoothL1Loss,
     "huber": nn.HuberLoss,
 }
 

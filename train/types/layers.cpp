@@ -65,6 +65,18 @@ void add_activations(LayerRegistry& layers) {
              [](const Json& layer, ModelBuilder&) {
                return make_shared<nn::LeakyReLU>(layer["negative_slope"].number());
              });
+  layers.add(
+      {"prelu",
+       "A `leaky_relu` that learns its slope.",
+       {{"num_parameters", integer(kSize), 1, "1, or the size of dimension 1 for a slope in each channel."},
+        {"init", number(), 0.25, "The slope at the start."}}},
+      [](const Json& layer, ModelBuilder&) {
+        return make_shared<nn::PReLU>(layer["num_parameters"].integer(), layer["init"].number());
+      });
+  layers.add({"elu",
+              "`x` where it is positive, else `alpha * (exp(x) - 1)`.",
+              {{"alpha", number(), 1, "Far below 0, the result nears `-alpha`."}, inplace()}},
+             [](const Json& layer, ModelBuilder&) { return make_shared<nn::ELU>(layer["alpha"].number()); });
   layers.add({"gelu",
               "`x` times the normal distribution function of `x`.",
               {{"approximate", choice({"none", "tanh"}), "none", "`tanh` is GPT-2's form."}}},

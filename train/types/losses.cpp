@@ -211,6 +211,13 @@ std::unique_ptr<Loss> make_huber(const Json& loss, const LossContext& context) {
   });
 }
 
+std::unique_ptr<Loss> make_smooth_l1(const Json& loss, const LossContext& context) {
+  const double beta = loss["beta"].number();
+  return std::make_unique<Pointwise>(loss, context, [beta](const Tensor& outputs, const Tensor& targets) {
+    return smooth_l1_loss(outputs, targets, Reduction::Sum, beta);
+  });
+}
+
 void add_built_in_losses(LossRegistry& losses) {
   using enum Output::Kind;
   losses.add({"cross_entropy",
@@ -245,6 +252,12 @@ void add_built_in_losses(LossRegistry& losses) {
               {"huber_loss"},
               LossTraits{Values}},
              make_huber);
+  losses.add({"smooth_l1",
+              "`huber` divided by its `delta`, so that large errors count as in `l1`.",
+              {{"beta", number(kAtLeastZero), 1, "The error below which it is squared."}},
+              {"smooth_l1_loss"},
+              LossTraits{Values}},
+             make_smooth_l1);
 }
 
 }  // namespace

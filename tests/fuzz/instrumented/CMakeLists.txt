@@ -7,6 +7,7 @@ cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../../../")
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(sources
+  core/ops/einsum core/ops/einsum_equation tests/fuzz/einsum_target
   io/arrays/float8 io/arrays/idx io/arrays/npy io/arrays/npy_header io/arrays/safetensors io/arrays/safetensors_header
   io/arrays/stored_array io/files/gzip io/files/input_file io/text/converter io/text/csv io/text/csv_layout
   io/text/csv_records io/text/json_limits io/text/number_text io/text/text io/text/unicode
