@@ -66,6 +66,7 @@ ramet_run_on_gpus(core core_tests --on-gpu
   --gtest_filter=Compressed.*:Numerics.*:CopyBackward.T*:CopyBackward.P*:Sparse.*:Transformer.*:Large.*-*.LongSums*:Sparse.Refuses*)
 ramet_run_on_gpus(ordering core_tests --on-gpu --gtest_filter=Ordering.*)
 ramet_run_on_gpus(dlpack core_tests --on-gpu --gtest_filter=Dlpack.ALoan*)
+ramet_run_on_gpus(indexing core_tests --on-gpu --gtest_filter=Subscripts.*:Scatter.*)
 ramet_run_on_gpus(clone nn_tests --on-gpu --gtest_filter=Clone.*)
 ramet_run_on_gpus(optim optim_tests --on-gpu --gtest_filter=Slices.*:NoWeightCopies.Gives*)
 

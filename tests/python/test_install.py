@@ -113,7 +113,7 @@ def test_the_example_builds_and_runs(prefix, tmp_path):
     run(tmp_path / "tiny_lm")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/libtorch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/libtorch.md", "docs/indexing.md"])
 def test_the_manuals_programs_run(prefix, tmp_path, page):
     (program,) = re.findall(r"```cpp\n(.+?)```", (ROOT / page).read_text(), re.DOTALL)
     build_program(prefix, tmp_path, program)
