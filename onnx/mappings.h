@@ -17,6 +17,8 @@ Mappings layer_mappings();
 Mappings recurrent_mappings();
 Mappings spatial_mappings();
 
+inline Wire shape_of(const Wire& x) { return x.graph->add("Shape", {x}, {}, kInt64)[0]; }
+
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace ramet::onnx

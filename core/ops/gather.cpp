@@ -100,7 +100,8 @@ Tensor scatter_source(const Op& op, const Tensor& x, const Tensor& index, const 
     return full({}, source.number(), x.options()).expand(index.sizes());
   }
   Tensor values = *source.tensor();
-  if (values.dim() == index.dim() && std::ranges::equal(values.sizes(), index.sizes(), std::greater_equal())) {
+  if (values.dim() == index.dim() &&
+      std::ranges::equal(values.sizes(), index.sizes(), std::greater_equal())) {
     for (int64_t dim = 0; dim < index.dim(); ++dim) {
       if (values.size(dim) > index.size(dim)) values = values.narrow(dim, 0, index.size(dim));
     }
@@ -126,18 +127,22 @@ Tensor record_overwrite(Op& op, const Tensor& x, int64_t dim, const Tensor& inde
   Tensor out = x.detach().clone();
   kernels::scatter(out, source, index, dim);
   if (needs_grad(x, source)) {
-    op.record_differentiable(out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
-      const Tensor& at = saved.get();
-      return Gradients{node.needs(0) ? scatter(grad, dim, at, 0) : Tensor(),
-                       node.needs(1) ? where(last_of_each_index(at, dim, grad.size(dim)), gather(grad, dim, at), 0)
-                                     : Tensor()};
-    });
+    op.record_differentiable(
+        out, {x, source}, [dim, saved = op.save(index)](const Tensor& grad, const Node& node) {
+          const Tensor& at = saved.get();
+          return Gradients{node.needs(0) ? scatter(grad, dim, at, 0) : Tensor(),
+                           node.needs(1)
+                               ? where(last_of_each_index(at, dim, grad.size(dim)), gather(grad, dim, at), 0)
+                               : Tensor()};
+        });
   }
   return out;
 }
 
 /// `input`, or a copy of it if a write to `out` could change it.
-Tensor apart_from(const Tensor& input, const Tensor& out) { return input.is_alias_of(out) ? input.clone() : input; }
+Tensor safe_from_write(const Tensor& input, const Tensor& out) {
+  return input.is_alias_of(out) ? input.clone() : input;
+}
 
 void add_in_place(const Tensor& out, int64_t dim, const Tensor& index, const Tensor& terms) {
   const Tensor wide = widened(out);
@@ -150,8 +155,8 @@ void add_in_place(const Tensor& out, int64_t dim, const Tensor& index, const Ten
 void kernels::throw_out_of_range(const IndexRange& range, int64_t value, int64_t position) {
   RAMET_CHECK(range.complaint.empty(), "{}: {} (at position {})", range.op, range.complaint, position);
   if (range.dim) {
-    fail("{}: {} {} (at position {}) is out of range for dimension {} of size {}", range.op, range.noun, value,
-         position, *range.dim, range.size);
+    fail("{}: {} {} (at position {}) is out of range for dimension {} of size {}", range.op, range.noun,
+         value, position, *range.dim, range.size);
   }
   fail("{}: {} {} (at position {}) is out of range; it must lie between 0 and {}", range.op, range.noun,
        value, position, range.size - 1);
@@ -187,8 +192,8 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
 const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const {
   Op op("scatter_add_", {*this, index, source}, {{"dim", Scalar(dim)}});
   dim = op.wrap_dim(dim, this->dim());
-  const Tensor checked = elementwise_index(op, *this, dim, apart_from(index, *this));
-  const Tensor terms = apart_from(scatter_source(op, *this, checked, source), *this);
+  const Tensor checked = elementwise_index(op, *this, dim, safe_from_write(index, *this));
+  const Tensor terms = safe_from_write(scatter_source(op, *this, checked, source), *this);
   return op.in_place(
       *this, terms.requires_grad(), [&] { add_in_place(*this, dim, checked, terms); },
       [&](const Tensor& old) { return record_scatter(op, old, dim, checked, terms); });
@@ -208,8 +213,8 @@ Tensor Tensor::scatter(int64_t dim, const Tensor& index, const Operand& source) 
 const Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Operand& source) const {
   Op op("scatter_", {*this, index, source}, {{"dim", Scalar(dim)}});
   dim = op.wrap_dim(dim, this->dim());
-  const Tensor checked = elementwise_index(op, *this, dim, apart_from(index, *this));
-  const Tensor values = apart_from(scatter_source(op, *this, checked, source), *this);
+  const Tensor checked = elementwise_index(op, *this, dim, safe_from_write(index, *this));
+  const Tensor values = safe_from_write(scatter_source(op, *this, checked, source), *this);
   return op.in_place(
       *this, values.requires_grad(), [&] { kernels::scatter(*this, values, checked, dim); },
       [&](const Tensor& old) { return record_overwrite(op, old, dim, checked, values); });
@@ -226,9 +231,9 @@ Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor
 const Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) const {
   Op op("index_add_", {*this, index, source}, {{"dim", Scalar(dim)}, {"alpha", alpha}});
   dim = op.wrap_dim(dim, this->dim());
-  const Tensor checked = slice_index(op, *this, dim, apart_from(index, *this));
+  const Tensor checked = slice_index(op, *this, dim, safe_from_write(index, *this));
   check_source(op, *this, checked, source);
-  const Tensor terms = scaled(apart_from(source, *this), alpha);
+  const Tensor terms = scaled(safe_from_write(source, *this), alpha);
   return op.in_place(
       *this, source.requires_grad(), [&] { kernels::scatter_add(*this, terms, checked, dim); },
       [&](const Tensor& old) { return record_scatter(op, old, dim, checked, terms); });

@@ -27,9 +27,9 @@ struct Picker {
 };
 
 /// A list of subscripts, with all applied that make a view.
-class Subscripts {
+class SubscriptList {
  public:
-  Subscripts(std::string_view op, const Tensor& x, const std::vector<TensorIndex>& indices)
+  SubscriptList(std::string_view op, const Tensor& x, const std::vector<TensorIndex>& indices)
       : op_(op), sizes_(x.sizes()), view_(x) {
     RAMET_CHECK(!x.is_sparse(), "{}: a sparse tensor cannot be indexed; use to_dense()", op);
     int64_t named = 0;
@@ -130,7 +130,7 @@ class Subscripts {
 /// neighbours, and else in front; the broadcast sizes of the indices take their place in the result.
 class Picks {
  public:
-  explicit Picks(const Subscripts& subscripts) : op_(subscripts.op()), moved_(subscripts.view()) {
+  explicit Picks(const SubscriptList& subscripts) : op_(subscripts.op()), moved_(subscripts.view()) {
     Dims picked;
     for (const Picker& picker : subscripts.pickers()) {
       const Tensor found = picker.is_mask() ? nonzero(picker.tensor) : Tensor();
@@ -285,7 +285,7 @@ indexing::TensorIndex::TensorIndex(const char* ellipsis) : value_(Ellipsis) {
 }
 
 Tensor Tensor::index(const std::vector<TensorIndex>& indices) const {
-  const Subscripts subscripts("index", *this, indices);
+  const SubscriptList subscripts("index", *this, indices);
   if (!subscripts.pickers().empty()) return Picks(subscripts).read();
   return subscripts.view().is_same(*this) ? view(sizes()) : subscripts.view();
 }
@@ -294,7 +294,7 @@ const Tensor& Tensor::index_put_(const std::vector<TensorIndex>& indices, const 
                                  bool accumulate) const {
   constexpr std::string_view kName = "index_put_";
   if (value.tensor() == nullptr) check_fits(kName, value.number(), dtype());
-  const Subscripts subscripts(kName, *this, indices);
+  const SubscriptList subscripts(kName, *this, indices);
   const Tensor& target = subscripts.view();
   const std::vector<Picker>& pickers = subscripts.pickers();
   if (pickers.empty()) {

@@ -7,7 +7,6 @@ namespace ramet::onnx {
 namespace {
 
 Wire as_vector(const Call& c, const Wire& x) { return node("Reshape", {x, c.list({-1})}); }
-Wire shape_of(const Wire& x) { return x.graph->add("Shape", {x}, {}, kInt64)[0]; }
 Wire length_of(const Wire& x, int64_t axis) {
   return node("Gather", {shape_of(x), x.graph->scalar(axis, kInt64)});
 }

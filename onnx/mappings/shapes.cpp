@@ -137,7 +137,6 @@ Wire select_one(Call& c) {
   return take(c, c.step().inputs.size() > 1 ? c.input(1, kInt64) : c.scalar(c.number("index"), kInt64));
 }
 
-Wire shape_of(const Wire& x) { return x.graph->add("Shape", {x}, {}, kInt64)[0]; }
 Wire reshaped_like(const Wire& x, const Wire& like) {
   return node("Reshape", {x, shape_of(like)}, {{"allowzero", 1}});
 }
