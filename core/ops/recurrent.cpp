@@ -2,6 +2,7 @@
 // weights are each one large product over all steps. Those take the dtype of autocast, while the state and
 // its product stay in the compute dtype, where rounding would add up from step to step.
 
+#include <ramet/core/autograd/second_order.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/index_support.h>
@@ -94,6 +95,8 @@ void copy_state(const Tensor& target, const Tensor& states, int64_t direction) {
 struct SavedDirection {
   Saved weight_ih;  // Perhaps not yet rounded.
   Saved weight_hh;
+  Saved bias_ih;
+  Saved bias_hh;
   Saved gates;
   Saved hidden;
   Saved memory;
@@ -107,6 +110,7 @@ struct RecurrentBackward {
   std::vector<SavedDirection> directions = {};
 
   Gradients operator()(const Gradients& given, const Node& node) const {
+    if (is_grad_enabled()) return recorded(given, node);
     const Tensor& first = directions[0].hidden.get();
     const Dims state_sizes{std::ssize(directions), first.size(1), first.size(2)};
     Gradients grads(node.edges().size());
@@ -122,10 +126,14 @@ struct RecurrentBackward {
     return grads;
   }
 
+  Recurrence recurrence_of(size_t direction) const {
+    const SavedDirection& saved = directions[direction];
+    return {cell, direction == 1, lengths.get(), saved.gates.get(), saved.hidden.get(), saved.memory.get()};
+  }
+
   void add_direction(Gradients& grads, const Gradients& given, const Node& node, size_t direction) const {
     const SavedDirection& saved = directions[direction];
-    const Recurrence recurrence{
-        cell, direction == 1, lengths.get(), saved.gates.get(), saved.hidden.get(), saved.memory.get()};
+    const Recurrence recurrence = recurrence_of(direction);
     const Tensor& gates = recurrence.gates;
     const int64_t width = recurrence.hidden.size(2);
     const bool is_lstm = cell == Cell::Lstm;
@@ -162,6 +170,37 @@ struct RecurrentBackward {
     const Tensor weight = as_weight_factor(saved.weight_ih.get(), dtype);
     if (direction == 0) return multiply(kSequence, of_input, weight);
     if (gates.numel() > 0) kernels::add_matmul(as_matrix(grads[kSequence]), of_input, weight);
+  }
+
+  /// The same in differentiable ops, for a second derivative.
+  Gradients recorded(Gradients given, const Node& node) const {
+    const AutocastGuard as_saved(false);
+    RecurrentLayer layer{cell, {}, {}, {}, lengths.get()};
+    std::vector<Tensor> hidden;
+    std::vector<Tensor> memory;
+    for (size_t direction = 0; direction < directions.size(); ++direction) {
+      const SavedDirection& saved = directions[direction];
+      const size_t shift = direction * kInputsPerDirection;
+      layer.directions.push_back({node.input(kWeightIh + shift, as_factor(saved.weight_ih.get(), dtype)),
+                                  node.input(kWeightHh + shift, saved.weight_hh.get()),
+                                  node.input(kBiasIh + shift, saved.bias_ih.get()),
+                                  node.input(kBiasHh + shift, saved.bias_hh.get())});
+      const Recurrence recurrence = recurrence_of(direction);
+      hidden.push_back(initial_slot(recurrence, recurrence.hidden));
+      memory.push_back(initial_slot(recurrence, recurrence.memory));
+    }
+    layer.h = node.input(kHidden, stack(hidden));
+    if (cell == Cell::Lstm) layer.c = node.input(kMemory, stack(memory));
+    const Tensor& gates = directions[0].gates.get();
+    const Tensor x =
+        node.input(kSequence, rows.get().reshape({gates.size(0), gates.size(1), rows.get().size(1)}));
+    const auto [output, h, c] = decompose_recurrent_layer(x, layer);
+    std::vector<Tensor> results{output, h, c};
+    results.resize(given.size());
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (given[i].defined()) given[i] = given[i].to(results[i].dtype());
+    }
+    return autograd::backward_through(node, recurrent_inputs(x, layer), results, given);
   }
 };
 
@@ -270,14 +309,17 @@ RecurrentResult recurrent_layer(const Tensor& x, const RecurrentLayer& layer) {
     results[1][direction].copy_(final_slot(recurrence, recurrence.hidden));
     if (is_lstm) results[2][direction].copy_(final_slot(recurrence, recurrence.memory));
     backward.directions.push_back({keep(weight_to_save(weights.weight_ih, weight_ih)), keep(weight_hh),
-                                   keep(recurrence.gates), keep(recurrence.hidden), keep(recurrence.memory)});
+                                   keep(weights.bias_ih), keep(weights.bias_hh), keep(recurrence.gates),
+                                   keep(recurrence.hidden), keep(recurrence.memory)});
   }
   results[0] = output.to(dtype);
 
   if (recorded) {
     std::vector<autograd::Edge> edges;
+    edges.reserve(inputs.size());
     for (const Tensor& input : inputs) edges.push_back(autograd::edge_of(input));
     const std::shared_ptr<Node> node = op.make_node(std::move(edges), results.size(), std::move(backward));
+    node->set_differentiable();
     for (size_t i = 0; i < results.size(); ++i) autograd::set_history(results[i], node, i);
   }
   op.report(results);
