@@ -15,6 +15,16 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
+
+/// In half the instructions of `tanh`, and within 5e-7 of its value. Near zero the difference would cancel,
+/// so there it is the Taylor series.
+inline Pack quick_tanh(Pack x) {
+  const Pack square = x * x;
+  const Pack far = hn::CopySign((Pack(1) - Pack(2) / (Pack(1) + quick_exp(Pack(2) * abs(x)))).raw, x.raw);
+  const Pack series = polynomial(square, 1.0, -1.0 / 3, 2.0 / 15, -17.0 / 315, 62.0 / 2835, -1382.0 / 155925);
+  return select(square < Pack(0.16), x * series, far);
+}
+
 namespace {
 
 using functors::CellRows;
@@ -188,9 +198,14 @@ void recurrence(const Tensor& weight, const Tensor& bias, const Tensor& output,
       factor.multiply(next, stride, left, units, static_cast<const Real*>(address_of(bias)));
       for (int64_t sample = samples.begin; sample < samples.end; ++sample) {
         const Real* sums = rows.is_padding(time, sample) ? nullptr : std::exchange(next, next + stride);
-        for_each_pack_in<Real>(units, [sums, row = rows.row(time, sample), out = rows.output(time, sample)](
-                                          int64_t i, auto lanes) {
-          functors::step_forward<Cell, PackOf<Real>>(row, sums, out, i, lanes);
+        const functors::CellRow<Real> row = rows.row(time, sample);
+        for (int64_t gate = 0; sums != nullptr && gate < Cell::kOpenedGates; ++gate) {
+          for_each_pack_in<Real>(units, [row, sums, gate](int64_t i, auto lanes) {
+            functors::open_gate<PackOf<Real>>(row, sums, gate, i, lanes);
+          });
+        }
+        for_each_pack_in<Real>(units, [row, sums, out = rows.output(time, sample)](int64_t i, auto lanes) {
+          functors::finish_step<Cell, PackOf<Real>>(row, sums, out, i, lanes);
         });
       }
     });

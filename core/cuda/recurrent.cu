@@ -28,8 +28,11 @@ __global__ void cell_kernel(CellRows<Real> rows, const Real* sums, int64_t time)
     const Real* its_sums = rows.is_padding(time, sample)
                                ? nullptr
                                : sums + sample * kernels::gate_count(Cell::kCell) * rows.width();
-    functors::step_forward<Cell, Real>(rows.row(time, sample), its_sums, rows.output(time, sample),
-                                       item % rows.width(), OneUnit());
+    const functors::CellRow<Real> row = rows.row(time, sample);
+    const int64_t unit = item % rows.width();
+    for (int64_t gate = 0; its_sums != nullptr && gate < Cell::kOpenedGates; ++gate)
+      functors::open_gate<Real>(row, its_sums, gate, unit, OneUnit());
+    functors::finish_step<Cell, Real>(row, its_sums, rows.output(time, sample), unit, OneUnit());
   });
 }
 

@@ -95,6 +95,12 @@ class CellRows {
   Real* grad_memory_;
 };
 
+/// A back end that computes on packs has its own.
+template <Number V>
+RAMET_INLINE V quick_tanh(V x) {
+  return tanh(x);
+}
+
 /// A gradient that fades over a long sequence would get stuck among the subnormal numbers, which are slow.
 template <class Real, class V>
 RAMET_INLINE V without_subnormal(const V& x) {
@@ -108,29 +114,23 @@ RAMET_INLINE V hidden_gradient(const CellGradientRow<Real>& grads, int64_t i, La
   return grads.output != nullptr ? later + lanes.load(grads.output + i) : later;
 }
 
-// A cell's `forward` takes the `sums` [G] of the hidden state before it. Its `backward` leaves in
-// `grads.hidden` only what does not go through those sums.
+// Forward takes the `sums` [G] of the hidden state before it. It opens a cell's first `kOpenedGates` one by
+// one, and then finds the `next_hidden` state: a CPU overlaps the units' work only if each has a short chain
+// of it. A cell's `backward` leaves in `grads.hidden` only what does not go through those sums.
 
 /// The gates are in PyTorch's order: input, forget, candidate and output.
 struct LstmCell {
   static constexpr kernels::Cell kCell = kernels::Cell::Lstm;
+  static constexpr int64_t kOpenedGates = 4;
 
   template <class V, class Real, class Lanes>
-  RAMET_INLINE static V forward(const CellRow<Real>& row, const Real* sums, int64_t i, Lanes lanes) {
+  RAMET_INLINE static V next_hidden(const CellRow<Real>& row, const Real* /*sums*/, int64_t i, Lanes lanes) {
     const int64_t h = row.width;
-    Real* const gates = row.gates + i;
-    sums += i;
-    const V input = logistic(lanes.load(gates) + lanes.load(sums));
-    const V forget = logistic(lanes.load(gates + h) + lanes.load(sums + h));
-    const V candidate = tanh(lanes.load(gates + 2 * h) + lanes.load(sums + 2 * h));
-    const V output = logistic(lanes.load(gates + 3 * h) + lanes.load(sums + 3 * h));
-    const V memory = forget * lanes.load(row.memory_before + i) + input * candidate;
-    lanes.store(gates, input);
-    lanes.store(gates + h, forget);
-    lanes.store(gates + 2 * h, candidate);
-    lanes.store(gates + 3 * h, output);
+    const Real* const gates = row.gates + i;
+    const V memory = lanes.load(gates + h) * lanes.load(row.memory_before + i) +
+                     lanes.load(gates) * lanes.load(gates + 2 * h);
     lanes.store(row.memory_after + i, memory);
-    return output * tanh(memory);
+    return lanes.load(gates + 3 * h) * quick_tanh(memory);
   }
 
   template <class V, class Real, class Lanes>
@@ -142,7 +142,7 @@ struct LstmCell {
     const V forget = lanes.load(row.gates + h + i);
     const V candidate = lanes.load(row.gates + 2 * h + i);
     const V output = lanes.load(row.gates + 3 * h + i);
-    const V squashed = tanh(lanes.load(row.memory_after + i));
+    const V squashed = quick_tanh(lanes.load(row.memory_after + i));
     const V of_hidden = hidden_gradient<V>(grads, i, lanes);
     const V of_memory = without_subnormal<Real>(lanes.load(grads.memory + i)) +
                         of_hidden * output * (one - squashed * squashed);
@@ -159,18 +159,15 @@ struct LstmCell {
 /// The gates are in PyTorch's order: reset, update and new.
 struct GruCell {
   static constexpr kernels::Cell kCell = kernels::Cell::Gru;
+  static constexpr int64_t kOpenedGates = 2;
 
   template <class V, class Real, class Lanes>
-  RAMET_INLINE static V forward(const CellRow<Real>& row, const Real* sums, int64_t i, Lanes lanes) {
+  RAMET_INLINE static V next_hidden(const CellRow<Real>& row, const Real* sums, int64_t i, Lanes lanes) {
     const int64_t h = row.width;
     Real* const gates = row.gates + i;
-    sums += i;
-    const V reset = logistic(lanes.load(gates) + lanes.load(sums));
-    const V update = logistic(lanes.load(gates + h) + lanes.load(sums + h));
-    const V recalled = lanes.load(sums + 2 * h);
-    const V fresh = tanh(lanes.load(gates + 2 * h) + reset * recalled);
-    lanes.store(gates, reset);
-    lanes.store(gates + h, update);
+    const V recalled = lanes.load(sums + 2 * h + i);
+    const V fresh = quick_tanh(lanes.load(gates + 2 * h) + lanes.load(gates) * recalled);
+    const V update = lanes.load(gates + h);
     lanes.store(gates + 2 * h, fresh);
     lanes.store(row.memory_after + i, recalled);
     return fresh + update * (lanes.load(row.hidden_before + i) - fresh);
@@ -198,12 +195,21 @@ struct GruCell {
   }
 };
 
-/// `sums` is null in the padding.
+/// In either cell, only the third gate has a tanh.
+template <class V, class Real, class Lanes>
+RAMET_INLINE void open_gate(const CellRow<Real>& row, const Real* sums, int64_t gate, int64_t i,
+                            Lanes lanes) {
+  const int64_t at = gate * row.width + i;
+  const V sum = lanes.load(row.gates + at) + lanes.load(sums + at);
+  lanes.store(row.gates + at, gate == 2 ? quick_tanh(sum) : logistic(sum));
+}
+
+/// It follows `open_gate`, except in the padding, where `sums` is null.
 template <class Cell, class V, class Real, class Lanes>
-RAMET_INLINE void step_forward(const CellRow<Real>& row, const Real* sums, Real* output, int64_t i,
-                               Lanes lanes) {
+RAMET_INLINE void finish_step(const CellRow<Real>& row, const Real* sums, Real* output, int64_t i,
+                              Lanes lanes) {
   if (sums != nullptr) {
-    const V hidden = Cell::template forward<V>(row, sums, i, lanes);
+    const V hidden = Cell::template next_hidden<V>(row, sums, i, lanes);
     lanes.store(row.hidden_after + i, hidden);
     lanes.store(output + i, hidden);
     return;

@@ -90,6 +90,20 @@ TEST(Recurrent, TheFusedLayerEqualsItsDefinition) {
   }
 }
 
+TEST(Recurrent, SquashesEveryMagnitudeAsTanhDoes) {
+  // With its update gate shut and a weight of 1, a GRU's state is the tanh of its input.
+  GRUCell cell(1, 1);
+  cell.load_state_dict({{"weight_ih", tensor({0.0, 0.0, 1.0}).unsqueeze(1)},
+                        {"weight_hh", zeros({3, 1})},
+                        {"bias_ih", tensor({0.0, -1000.0, 0.0})},
+                        {"bias_hh", zeros({3})}});
+  const Tensor sizes = cat({exp(linspace(-60, 80, 300)), linspace(0, 3, 3000)});
+  const Tensor x = cat({sizes, -sizes}).unsqueeze(1);
+  EXPECT_TRUE(cell.forward(x).to(kFloat64).allclose(tanh(x.to(kFloat64)), 5e-7, 0));
+  cell.load_state_dict({{"bias_ih", tensor({0.0, -1000.0, double{NAN}})}}, {.strict = false});
+  EXPECT_TRUE(isnan(cell.forward(x)).all().item<bool>());
+}
+
 TEST(Recurrent, AutocastRoundsTheOutputButNotTheState) {
   const LSTM lstm(3, 4, {.num_layers = 2});
   const Tensor x = randn({6, 2, 3});

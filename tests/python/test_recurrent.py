@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
-from conftest import BUILD, Program
+from conftest import BUILD, Program, needs_simulator, simulated
 from onnx_judge import assert_agrees, checked_session, ports
 from recording import Recording
 from replicas import assert_runs_agree, assert_same_bytes
@@ -131,6 +131,17 @@ def test_a_config_trains_alike_on_several_devices_and_across_a_stop(ramet, tmp_p
     for step in (9, 20):
         ramet("train", "net.json", "--output", "resumed", "--resume", "--stop-after", step)
     assert_same_bytes(tmp_path / "resumed", tmp_path / "run")
+
+
+@needs_simulator
+def test_a_gpu_replays_the_steps_as_a_graph_and_agrees_with_the_cpu(ramet, tmp_path):
+    write_config(tmp_path, LAYERS, normal(48, 4, 4), train={"steps": 6}, optimizer={"type": "sgd", "lr": 0.5})
+    ramet("train", "net.json", "--devices", "cpu")
+    for graph in ("true", "false"):
+        options = ("--devices", "cuda:0", "--output", graph, f"--set=train.cuda_graph={graph}")
+        assert "warning" not in ramet("train", "net.json", *options, env=simulated()).stderr
+    assert_same_bytes(tmp_path / "true", tmp_path / "false")
+    assert_runs_agree(tmp_path / "true", tmp_path / "run", 1e-4)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
