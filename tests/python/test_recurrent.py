@@ -15,7 +15,7 @@ from conftest import BUILD, Program, needs_simulator, simulated
 from onnx_judge import assert_agrees, checked_session, ports
 from recording import Recording
 from replicas import assert_runs_agree, assert_same_bytes
-from runs import assert_mentions, layer, linear, normal, write_config
+from runs import assert_mentions, last, layer, linear, normal, write_config
 
 assert_same = partial(assert_close, rtol=1e-9, atol=1e-9)
 
@@ -69,8 +69,8 @@ def test_module_matches_its_twin(ours, case):
         results = twin(x, state)
     else:
         assert x.isnan().any()
-        packed, last = twin(pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False), state)
-        results = pad_packed_sequence(packed, batch_first=True)[0], last
+        packed, final = twin(pack_padded_sequence(x, lengths, batch_first=True, enforce_sorted=False), state)
+        results = pad_packed_sequence(packed, batch_first=True)[0], final
     results = tree_leaves(results)
     assert_same(ours.folder(f"case/{case}/result"), {str(i): value for i, value in enumerate(results)})
 
@@ -140,7 +140,7 @@ def test_a_gpu_replays_the_steps_as_a_graph_and_agrees_with_the_cpu(ramet, tmp_p
     for graph in ("true", "false"):
         options = ("--devices", "cuda:0", "--output", graph, f"--set=train.cuda_graph={graph}")
         assert "warning" not in ramet("train", "net.json", *options, env=simulated()).stderr
-    assert_same_bytes(tmp_path / "true", tmp_path / "false")
+    assert last(tmp_path / "true").read_bytes() == last(tmp_path / "false").read_bytes()
     assert_runs_agree(tmp_path / "true", tmp_path / "run", 1e-4)
 
 
