@@ -116,6 +116,7 @@ void add_volume_layers(Results& out) {
             InstanceNorm(4, {.eps = 0.01, .momentum = 0.3, .affine = true, .track_running_stats = true}),
             volumes);
   out.layer("pixel_shuffle", Sequential(PixelShuffle(2), ZeroPad2d({0, 0, 1, 0}), PixelUnshuffle(3)), images);
+  out.layer("unflatten", Unflatten(-1, {2, -1}), images);
   out.layer("pad1d",
             Sequential(ZeroPad1d({1, -2}), ReflectionPad1d(2), ConstantPad1d({0, 1}, 3.5),
                        CircularPad1d({2, 1}), ReplicationPad1d({1, 3})),

@@ -95,6 +95,7 @@ LAYERS = {
     "instance_norm": nn.InstanceNorm2d(4),
     "instance_norm_tracked": nn.InstanceNorm3d(4, 0.01, 0.3, affine=True, track_running_stats=True),
     "pixel_shuffle": nn.Sequential(nn.PixelShuffle(2), nn.ZeroPad2d((0, 0, 1, 0)), nn.PixelUnshuffle(3)),
+    "unflatten": nn.Unflatten(-1, [2, -1]),
     "pad1d": nn.Sequential(
         nn.ZeroPad1d((1, -2)),
         nn.ReflectionPad1d(2),
