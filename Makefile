@@ -12,7 +12,7 @@ BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench bench-conditions bench-loader bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-generation bench-loader bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
@@ -23,8 +23,12 @@ demo: configure ## Train a CNN on Fashion-MNIST and print its test accuracy (PRE
 	rm -rf "$(DEMO_RUN)"
 	build/bin/ramet train configs/fashion-cnn.json --output "$(DEMO_RUN)" --set train.precision=$(PRECISION)
 
-bench: all env-bench ## Time the workloads beside the newest PyTorch (ARGS=--help lists the options)
+bench: all env-bench ## Time the workloads beside the newest PyTorch, and generation beside llama.cpp (ARGS=--help lists the options)
 	.env/bench/bin/python bench/compare.py $(ARGS)
+	$(if $(ARGS),,$(MAKE) bench-generation)
+
+bench-generation: all env-judges ## Time generating text beside llama.cpp
+	.env/judges/bin/python bench/generation.py $(ARGS)
 
 bench-conditions: all ## Time steps on a busy machine and on real data, and watch memory over a long run
 	scripts/fashion-mnist.sh datasets/fashion-mnist

@@ -22,7 +22,12 @@ Arguments SamplingArguments::after(Arguments own) {
         "T"},
        {"--top-k", &top_k_, "Draw from the K likeliest tokens only", "K"},
        {"--top-p", &top_p_, "Draw from the likeliest tokens that together have this probability", "P"},
-       {"--seed", &seed_, "Makes the text repeatable; by default a new one each time", "S"}});
+       {"--seed", &seed_, "Makes the text repeatable; by default a new one each time", "S"},
+       {"--dtype",
+        &dtype_,
+        "How to hold the weights: fewer bits are faster on a CPU, and less exact; by default as trained",
+        "DTYPE",
+        {"float32", "bfloat16", "int8", "int4"}}});
   return own;
 }
 
@@ -38,7 +43,7 @@ models::SamplingOptions SamplingArguments::options() const {
 }
 
 bool SamplingArguments::are_defaults() const {
-  return !max_tokens_ && temperature_ == default_temperature_ && !top_k_ && top_p_ == 1 && !seed_;
+  return !max_tokens_ && temperature_ == default_temperature_ && !top_k_ && top_p_ == 1 && !seed_ && !dtype_;
 }
 
 void show(std::string text) {

@@ -7,7 +7,7 @@
 
 namespace ramet::cli {
 
-/// `--max-tokens`, `--temperature`, `--top-k`, `--top-p` and `--seed`.
+/// `--max-tokens`, `--temperature`, `--top-k`, `--top-p`, `--seed` and `--dtype`.
 class SamplingArguments {
  public:
   SamplingArguments(int64_t default_max_tokens, double default_temperature)
@@ -20,6 +20,7 @@ class SamplingArguments {
   /// Checks the values. Without `--seed`, it draws one.
   models::SamplingOptions options() const;
   int64_t max_tokens() const { return max_tokens_.value_or(default_max_tokens_); }
+  const std::optional<std::string>& dtype() const { return dtype_; }
   bool are_defaults() const;
 
  private:
@@ -30,6 +31,7 @@ class SamplingArguments {
   std::optional<int64_t> top_k_;
   double top_p_ = 1;
   std::optional<int64_t> seed_;
+  std::optional<std::string> dtype_;
 };
 
 /// Writes a model's text to standard output at once. A file or a pipe gets it as it is.

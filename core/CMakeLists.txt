@@ -9,7 +9,7 @@ ramet_add_layer(core
     cpu/batch_norm.cpp cpu/convert.cpp cpu/cross_entropy.cpp cpu/elementwise.cpp cpu/extremes.cpp cpu/indexing.cpp
     cpu/layer_norm.cpp cpu/pooling.cpp cpu/random.cpp cpu/softmax.cpp cpu/sum.cpp cpu/transpose.cpp cpu/update.cpp
     autograd/view_nodes.cpp autograd/views.cpp ops/subscripts.cpp
-    cpu/attention/attention.cpp
+    cpu/attention/attention.cpp cpu/attention/single_query.cpp cpu/matmul/thin_matmul.cpp
     cpu/conv/conv.cpp cpu/conv/onednn_conv.cpp cpu/conv/patch_conv.cpp cpu/conv/pointwise_conv.cpp
     cpu/conv/staged_plan.cpp cpu/conv/staged_product.cpp cpu/conv/thin_conv.cpp cpu/conv/winograd.cpp
     cpu/matmul/epilogue.cpp cpu/matmul/matmul.cpp cpu/matmul/onednn_matmul.cpp cpu/matmul/packed_matmul.cpp

@@ -28,7 +28,7 @@ class Sequence {
 
   ContinuedSamples::Sample start_pass() {
     if (std::ssize(tokens_) > context_) std::ranges::for_each(cache_, &nn::KeyValueCache::clear);
-    return {&cache_, std::ssize(unread())};
+    return {&cache_, std::ssize(unread()), expected_length(std::ssize(tokens_), request_->options, context_)};
   }
 
   void end_pass(const Tensor& logits) {

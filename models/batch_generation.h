@@ -10,6 +10,9 @@ namespace ramet::models {
 /// Throws if a `Generation` could not start with these.
 void check_generation(const std::vector<int64_t>& prompt, const GenerationOptions& options);
 
+/// The positions to make room for in the cache of a text that has `length` tokens so far.
+int64_t expected_length(int64_t length, const GenerationOptions& options, int64_t max_positions);
+
 struct GenerationRequest {
   std::vector<int64_t> prompt;
   GenerationOptions options;

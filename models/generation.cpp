@@ -2,6 +2,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/models/batch_generation.h>
 #include <ramet/models/generation.h>
+#include <ramet/nn/detail/cache_room.h>
 
 #include <algorithm>
 
@@ -19,6 +20,11 @@ void check_generation(const std::vector<int64_t>& prompt, const GenerationOption
   if (prompt.empty()) throw Error("Generation: the prompt needs at least one token");
   if (options.context.value_or(1) < 1 || options.vocab_size.value_or(1) < 1)
     throw Error("Generation: context and vocab_size must be positive");
+}
+
+int64_t expected_length(int64_t length, const GenerationOptions& options, int64_t max_positions) {
+  const int64_t context = std::min(options.context.value_or(max_positions), max_positions);
+  return length + std::min(options.expected_tokens, context - length);
 }
 
 Generation::Generation(nn::Module& model, std::vector<int64_t> prompt, const GenerationOptions& options)
@@ -68,6 +74,7 @@ Tensor Generation::next_logits() {
     for (nn::KeyValueCache& layer : cache_) layer.clear();
     cached_tokens_ = 0;
   }
+  const nn::CacheRoomGuard room(expected_length(length, options_, language_model->max_positions()));
   const Tensor logits = language_model->next_logits(last_tokens(seen - cached_tokens_), cache_);
   cached_tokens_ = seen;
   return logits[0];

@@ -11,6 +11,9 @@ struct GenerationOptions {
   std::optional<int64_t> context = {};
   /// Only ids below this are drawn, for a model with more outputs than its tokenizer has tokens.
   std::optional<int64_t> vocab_size = {};
+  /// The cache takes room for this many tokens beyond the prompt, as far as the context goes. A text that
+  /// gets longer moves to a cache of at least twice the size.
+  int64_t expected_tokens = 1024;
 };
 
 /// Continues a sequence, one token at a time. `model` maps ids [N, T] to logits [N, T, vocab_size]; it must

@@ -1,6 +1,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/packed_samples.h>
 #include <ramet/models/joined_samples.h>
+#include <ramet/nn/detail/cache_room.h>
 
 namespace ramet::models {
 namespace {
@@ -25,9 +26,9 @@ bool takes_joined_samples(nn::Module& model) { return is_stock_gpt2(model) || is
 ContinuedSamples::ContinuedSamples(std::vector<Sample> samples, Device device)
     : samples_(std::move(samples)), current_(continued, this) {
   std::vector<int64_t> positions;
-  for (const auto& [cache, new_tokens] : samples_) {
-    const int64_t first = cache->empty() ? 0 : cache->front().length();
-    for (int64_t i = 0; i < new_tokens; ++i) positions.push_back(first + i);
+  for (const Sample& sample : samples_) {
+    const int64_t first = sample.cache->empty() ? 0 : sample.cache->front().length();
+    for (int64_t i = 0; i < sample.new_tokens; ++i) positions.push_back(first + i);
   }
   positions_ = tensor(positions, device);
 }
@@ -38,6 +39,7 @@ Tensor ContinuedSamples::attend(const Tensor& query, const Tensor& key, const Te
   for (int64_t first = 0; const Sample& sample : samples_) {
     if (sample.cache->size() == layer_) sample.cache->emplace_back();
     const auto own = [&](const Tensor& heads) { return heads.narrow(2, first, sample.new_tokens); };
+    const nn::CacheRoomGuard room(sample.expected_length);
     results.push_back(
         attend_after((*sample.cache)[layer_], own(query), own(key), own(value), options).transpose(1, 2));
     first += sample.new_tokens;

@@ -30,6 +30,7 @@ class [[nodiscard]] ContinuedSamples {
   struct Sample {
     LanguageModel::Cache* cache;
     int64_t new_tokens;
+    int64_t expected_length;
   };
 
   ContinuedSamples(std::vector<Sample> samples, Device device);

@@ -2,13 +2,16 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/nn/attention.h>
+#include <ramet/nn/detail/cache_room.h>
 #include <ramet/nn/detail/print.h>
 #include <ramet/nn/init.h>
 
 namespace ramet::nn {
 namespace {
 
-/// Writes `added` after the first `length` positions of `memory`, which doubles when it is full.
+constinit thread_local int64_t cache_room = 0;
+
+/// Writes `added` after the first `length` positions of `memory`, which at least doubles when it is full.
 void extend(Tensor& memory, int64_t length, const Tensor& added) {
   const auto with_positions = [](Dims sizes, int64_t positions) {
     sizes[2] = positions;
@@ -22,7 +25,8 @@ void extend(Tensor& memory, int64_t length, const Tensor& added) {
               added.sizes(), added.device());
   const int64_t needed = length + added.size(2);
   if (!fits || needed > memory.size(2)) {
-    const Tensor larger = empty(with_positions(added.sizes(), std::max(needed, 2 * length)), added.options());
+    const int64_t room = std::max({needed, 2 * length, cache_room});
+    const Tensor larger = empty(with_positions(added.sizes(), room), added.options());
     if (length > 0) larger.narrow(2, 0, length).copy_(memory.narrow(2, 0, length));
     memory = larger;
   }
@@ -66,6 +70,8 @@ Tensor merge_heads(const Tensor& x) {
   RAMET_CHECK(x.dim() == 4, "merge_heads: expected [batch, heads, time, dim], got {}", x.sizes());
   return x.transpose(1, 2).flatten(2);
 }
+
+CacheRoomGuard::CacheRoomGuard(int64_t positions) : ScopedValue(cache_room, positions) {}
 
 void KeyValueCache::append(const Tensor& new_keys, const Tensor& new_values) {
   RAMET_CHECK(new_keys.dim() == 4 && new_values.dim() == 4 &&

@@ -40,7 +40,7 @@ ramet_add_layer(train
     serving/trained_model.cpp
     serving/text_output.cpp types/row_keys.cpp
     serving/gguf_export.cpp serving/gguf_text.cpp
-    serving/completions.cpp serving/text_model.cpp
+    serving/completions.cpp serving/text_model.cpp serving/text_weights.cpp
     types/data_text_table.cpp
     types/shape_layers.cpp types/table_windows.cpp types/transformer_layers.cpp
     experiment/held_out_groups.cpp types/splits.cpp

@@ -69,7 +69,7 @@ class Dialogue {
     if (generation_) {
       generation_->restart(prompt);
     } else {
-      generation_.emplace(model_.model(), prompt, model_.generation_options(sampling_));
+      generation_.emplace(model_.model(), prompt, model_.generation_options(sampling_, max_tokens_));
     }
     std::string text = draw(*generation_, completion, data::DecodeStream(model_.tokenizer()), is_quiet);
     if (!is_quiet) show("\n");
@@ -115,8 +115,9 @@ class Chat final : public Command {
   Result run() override {
     sampling_.options();  // A bad value shows before the model is loaded.
     const std::vector<std::string> assignments = overrides_.apply();
-    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path());
-    const AutocastGuard autocast(model.autocasts());
+    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path(),
+                           sampling_.dtype());
+    const auto guards = model.precision_guards();
     Dialogue dialogue(model, chat_.opening(), sampling_);
     TurnReader reader;
     if (!as_json) report(run_.step_line());

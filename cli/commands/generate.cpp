@@ -24,8 +24,9 @@ class Generate final : public Command {
     if (!is_chat_ && !chat_.are_defaults())
       fail<InputError>("--system and the options of the chat template go with --chat");
     const std::vector<std::string> assignments = overrides_.apply();
-    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path());
-    const AutocastGuard autocast(model.autocasts());
+    train::TextModel model(chat_.applied_to(run_.open_model(assignments)), assignments, run_.path(),
+                           sampling_.dtype());
+    const auto guards = model.precision_guards();
     if (!as_json) report(run_.step_line());
 
     data::DecodeStream decoder(model.tokenizer());
@@ -33,7 +34,8 @@ class Generate final : public Command {
     const std::vector<int64_t> prompt = is_chat_ ? chat_prompt(model) : plain_prompt(model);
     train::Completion completion =
         model.start_completion(std::ssize(prompt), is_chat_, sampling_.max_tokens());
-    models::Generation generation(model.model(), prompt, model.generation_options(sampling));
+    models::Generation generation(model.model(), prompt,
+                                  model.generation_options(sampling, sampling_.max_tokens()));
     if (!as_json) show(start);
     const std::string added = draw(generation, completion, decoder, as_json);
     return run_.with_step({Json::Object{{"text", start + added},

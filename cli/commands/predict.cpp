@@ -73,7 +73,8 @@ class Predict final : public Command {
     assign_columns("keep", kept_, assignments);
     if (output_ != train::kStandardOutput) io::remove_abandoned_writes(output_);
     if (train::takes_prompts(*checkpoint, input_)) {
-      train::TextModel model(chat_.applied_to(*std::exchange(checkpoint, {})), assignments, run_.path());
+      train::TextModel model(chat_.applied_to(*std::exchange(checkpoint, {})), assignments, run_.path(),
+                             sampling_.dtype());
       return complete(model);
     }
     if (as_chat_ || batch_size_ || !sampling_.are_defaults() || !chat_.are_defaults())

@@ -11,7 +11,7 @@ ramet_add_tests(core
   SOURCES autograd_test.cpp copy_test.cpp dispatch_test.cpp function_test.cpp numerics_test.cpp
           observer_test.cpp op_table_test.cpp print_test.cpp random_test.cpp runtime_test.cpp sparse_test.cpp
           attention_sequences_test.cpp attention_test.cpp chain_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
-          compressed_test.cpp
+          compressed_test.cpp thin_matmul_test.cpp
           grad_test.cpp op_table_second_order_test.cpp
           ordering_test.cpp
           indexing_test.cpp view_write_test.cpp

@@ -2,8 +2,9 @@
 
 #include <ramet/core/memory.h>
 #include <ramet/core/random.h>
+#include <ramet/core/threads.h>
 
-#include "support/assertions.h"
+#include "support/attention.h"
 
 namespace ramet {
 namespace {
@@ -34,6 +35,34 @@ TEST(Attention, HugeScoresStayFiniteAndANanShows) {
   key[0][120].fill_(std::numeric_limits<double>::quiet_NaN());
   const Tensor broken = isnan(scaled_dot_product_attention(x, key, x, {.is_causal = true})).any({0, 2});
   EXPECT_TRUE(broken.equal(arange(150) >= 120));
+}
+
+TEST(Attention, ASingleQueryMatchesFloat64OnAnyThreads) {
+  const Device many("cpu:4");
+  set_num_threads(many, 6);
+  manual_seed(3);
+  constexpr int64_t kKeys = 201;
+  // Of the three samples, one sees nothing in the first spans, and one nothing at all.
+  const Tensor mask = arange(kKeys) >= tensor({0, 150, 999}).view({3, 1, 1, 1});
+  for (const auto& [dtype, tolerance] : {std::pair(kFloat32, 1e-5), {kBFloat16, 2e-2}, {kFloat16, 3e-3}}) {
+    for (const int64_t dim : {5, 83}) {
+      const testing::AttentionOperands x = testing::random_operands({3, 6, 1, dim}, 2, kKeys, dtype);
+      for (const AttentionOptions& options : {AttentionOptions{},
+                                              {.attn_mask = mask},
+                                              {.is_causal = true, .causal_offset = 180, .window = 70},
+                                              {.key_lengths = tensor({64, 0, 131})}}) {
+        EXPECT_CLOSE(testing::attend(x, options), testing::attend(x.to(kCPU, kFloat64), options), tolerance);
+        EXPECT_TRUE(testing::attend(x.to(many, dtype), options)
+                        .to(kCPU)
+                        .equal(testing::attend(x.to(kCPU, dtype), options)));
+      }
+    }
+  }
+  const Tensor key = 100 * randn({1, kKeys, 8});
+  const Tensor query = key.narrow(1, 7, 1).clone();
+  EXPECT_TRUE(isfinite(scaled_dot_product_attention(query, key, key)).all().item<bool>());
+  key[0][120].fill_(std::numeric_limits<double>::quiet_NaN());
+  EXPECT_TRUE(isnan(scaled_dot_product_attention(query, key, ones_like(key))).all().item<bool>());
 }
 
 TEST(Attention, DropsWhatDropoutWouldDropFromTheWeights) {

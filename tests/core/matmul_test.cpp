@@ -48,7 +48,7 @@ TEST(Matmul, IsExactOnIntegersInEveryLayoutAndAtEveryEdge) {
       check_products(51, 530, 70, dtype, layouts);
       check_products(51, 531, 70, dtype, layouts);
       check_products(7, 20, 1100, dtype, layouts);
-      check_products(1, 260, 270, dtype, layouts);
+      for (const int64_t rows : {1, 2, 7, 16}) check_products(rows, 260, 270, dtype, layouts);
     }
   }
 }

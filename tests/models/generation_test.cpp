@@ -1,3 +1,4 @@
+#include <ramet/core/memory.h>
 #include <ramet/models/batch_generation.h>
 #include <ramet/models/gpt2.h>
 #include <ramet/models/llama.h>
@@ -5,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include "support/assertions.h"
@@ -31,6 +33,31 @@ TEST(Sampler, FollowsTheTemperatureThenTopKThenTopP) {
   for (const SamplingOptions& greedy :
        {SamplingOptions{.temperature = 0}, {.temperature = 1e-300}, {.top_p = 1e-300}})
     EXPECT_CLOSE(frequencies(greedy), tensor({0, 1, 0, 0}), 0);
+}
+
+TEST(Sampler, DrawsWhatSortingAllTokensWould) {
+  manual_seed(2);
+  for (const double spread : {0.01, 8.0}) {
+    // Many tokens tie, and some cannot be drawn.
+    const Tensor logits = floor(4 * randn({3000}, kFloat64)) * spread / 4;
+    logits.slice(0, 0, 3000, 7).fill_(-HUGE_VAL);
+    const std::vector<double> scores = logits.to_vector<double>();
+    std::vector<int64_t> order(scores.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](int64_t id) { return scores[id]; });
+    std::vector<double> sums;
+    for (double sum = 0; const int64_t id : order) sums.push_back(sum += std::exp(scores[id] / 2));
+
+    for (const auto& [top_k, top_p] : {std::pair(50, 1.0), {50, 0.7}, {3000, 0.7}, {3000, 0.9999999}}) {
+      const double kept =
+          top_p < 1 ? *std::ranges::lower_bound(sums, top_p * sums[top_k - 1]) : sums[top_k - 1];
+      Sampler sampler({.temperature = 2, .top_k = top_k, .top_p = top_p, .seed = 4});
+      Generator same_numbers(4);
+      for (int i = 0; i < 20; ++i)
+        EXPECT_EQ(sampler.draw(logits),
+                  order[std::ranges::lower_bound(sums, same_numbers.uniform() * kept) - sums.begin()]);
+    }
+  }
 }
 
 TEST(Sampler, RefusesBadOptionsAndLogits) {
@@ -106,6 +133,19 @@ TEST_F(Generating, InBatchesGivesEachPromptWhatItGetsAlone) {
     EXPECT_TRUE(module->is_training());
   }
   EXPECT_ERROR(generate_in_batches(windowed, std::vector<GenerationRequest>(1), 2), "at least one token");
+}
+
+TEST_F(Generating, TheCacheGrowsOnlyPastTheExpectedTokens) {
+  const auto growth = [&](int64_t expected_tokens) {
+    Generation generation(*model, {3, 1}, {.expected_tokens = expected_tokens});
+    generation.next_token();
+    const int64_t before = memory_stats(default_device()).allocated_bytes;
+    for (int i = 0; i < 9; ++i) generation.next_token();
+    return memory_stats(default_device()).allocated_bytes - before;
+  };
+  EXPECT_EQ(growth(9), 0);
+  EXPECT_EQ(growth(INT64_MAX), 0);
+  EXPECT_GT(growth(8), 0);
 }
 
 TEST_F(Generating, NeverDrawsFromThePaddingOfAVocabulary) {

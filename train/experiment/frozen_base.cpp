@@ -159,6 +159,12 @@ ModulePtr make_compressed_model(const ModelSteps& steps, Compression format, Dev
   return model;
 }
 
+void freeze_and_compress(const nn::Module& model, Compression format, Device device) {
+  for (const Tensor& parameter : model.parameters()) parameter.set_requires_grad(false);
+  std::vector<FrozenMatrix> matrices = choose_matrices(model, {}, format);
+  compress_matrices(matrices, model, device);
+}
+
 std::optional<std::string> unused_frozen_dtype_warning(const Json& config, const nn::Module& model) {
   const std::vector<Tensor> parameters = model.parameters();
   if (std::ranges::any_of(parameters, is_compressed)) return std::nullopt;

@@ -24,6 +24,9 @@ struct ModelSteps {
 /// matrix is drawn only if `load` leaves it out.
 ModulePtr make_compressed_model(const ModelSteps& steps, Compression format, Device device);
 
+/// Freezes all of a plain `model`, and compresses on `device` what `make_compressed_model` would.
+void freeze_and_compress(const nn::Module& model, Compression format, Device device);
+
 /// Says so if `model` has nothing that the option applies to.
 std::optional<std::string> unused_frozen_dtype_warning(const Json& config, const nn::Module& model);
 

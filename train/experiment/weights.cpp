@@ -70,15 +70,46 @@ std::string name_in_model(const std::string& stored, const Names& known, const F
 }
 
 /// Drawing a large model's initial weights takes seconds, which is needless where loading replaces them all.
-ModulePtr model_to_load(const Experiment& experiment) {
-  ModulePtr model = experiment.make_model(kMeta);
+ModulePtr model_to_load(const Experiment& experiment, std::optional<Compression> format = {}) {
+  const auto make = [&](Device device) {
+    ModulePtr made = experiment.make_model(device);
+    if (format) freeze_and_compress(*made, *format, device);
+    return made;
+  };
+  const Device device = experiment.device();
+  ModulePtr model = make(kMeta);
   const std::vector<nn::MemberTensor> members = nn::tensors_of(*model);
-  if (std::ranges::count(members, nn::Visitor::Role::Plain, &nn::MemberTensor::role) > 0)
-    return experiment.make_model(experiment.device());
-  if (experiment.device().is_cpu()) require_room_for_weights(experiment.config()["model"], *model);
-  for (const nn::MemberTensor& member : members)
-    member.tensor.set_data(zeros_like(member.tensor, experiment.device()));
+  if (std::ranges::count(members, nn::Visitor::Role::Plain, &nn::MemberTensor::role) > 0) return make(device);
+  if (device.is_cpu()) require_room_for_weights(experiment.config()["model"], *model);
+  for (const nn::MemberTensor& member : members) {
+    const Tensor& tensor = member.tensor;
+    const CompressedMatrix* matrix = compressed_matrix(tensor);
+    tensor.set_data(matrix != nullptr ? with_matrix(tensor, {matrix->format, matrix->rows, matrix->columns},
+                                                    {tensor.dtype(), device})
+                                      : zeros_like(tensor, device));
+  }
   return model;
+}
+
+void load_trained_weights(nn::Module& model, const Json& config, const Checkpoint& checkpoint) {
+  blame(config["model"], [&] { load_weights(model, checkpoint.weights(config)); }, "with this config, ");
+}
+
+/// Rounding to blocks errs as much with an update as without, unless the weights had those blocks already. A
+/// weight in bfloat16 is as a rule the published one, and would round back to it.
+void round_in_updates(const nn::Module& model, const NamedTensors& stored) {
+  const NamedTensors held = model.state_dict();
+  for (const auto& [name, source] : under_names_of(model, stored)) {
+    const auto found = std::ranges::find(held, name, &NamedTensor::name);
+    const Tensor weight = found != held.end() ? found->tensor : Tensor();
+    const std::optional<LowRank> update = update_of(weight);
+    if (!update) continue;
+    const Compression format = compressed_matrix(weight)->format;
+    const CompressedMatrix* before = compressed_matrix(source);
+    if (!kernels::has_blocks(format) || (before != nullptr && before->format == format)) continue;
+    const Tensor base = before != nullptr ? without_update(source) : source;
+    write_compressed(weight, base.to(kFloat32) + update->left.cpu().matmul(update->right.cpu()));
+  }
 }
 
 Experiment experiment_on_cpu(const Checkpoint& checkpoint) {
@@ -94,14 +125,21 @@ bool is_run_or_checkpoint(const fs::path& source) {
 
 ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint) {
   const Json& config = experiment.config();
-  const auto load = [&](nn::Module& model) {
-    blame(config["model"], [&] { load_weights(model, checkpoint.weights(config)); }, "with this config, ");
-  };
+  const auto load = [&](nn::Module& model) { load_trained_weights(model, config, checkpoint); };
   const bool is_compressed = frozen_format(config).has_value();
   ModulePtr model =
       is_compressed ? experiment.make_model(experiment.device(), load) : model_to_load(experiment);
   if (!is_compressed) load(*model);
   nn::merge_lora(*model);
+  model->eval();
+  return model;
+}
+
+ModulePtr load_rounded_model(const Experiment& experiment, const Checkpoint& checkpoint, Compression format) {
+  ModulePtr model = model_to_load(experiment, format);
+  load_trained_weights(*model, experiment.config(), checkpoint);
+  nn::merge_lora(*model);
+  round_in_updates(*model, checkpoint.weights(experiment.config()));
   model->eval();
   return model;
 }

@@ -2,6 +2,7 @@
 
 // Weights from elsewhere, and how they get into a model.
 
+#include <ramet/core/kernels/blocks.h>
 #include <ramet/nn/module.h>
 #include <ramet/train/experiment/experiment.h>
 
@@ -10,6 +11,9 @@ namespace ramet::train {
 /// The model of `checkpoint` under the experiment's config, on its first device: in eval mode, and with LoRA
 /// adapters merged.
 ModulePtr load_trained_model(const Experiment& experiment, const Checkpoint& checkpoint);
+/// The same with all matrices held as a frozen base is, for an experiment without a `frozen_dtype`. An
+/// adapter stays beside its weight where rounding their sum would lose it.
+ModulePtr load_rounded_model(const Experiment& experiment, const Checkpoint& checkpoint, Compression format);
 
 /// The weights that the checkpoint's config selects, with LoRA adapters merged. Some may be compressed
 /// (core/compressed.h), and take their full size only in the pieces that are read.

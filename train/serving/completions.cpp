@@ -1,5 +1,4 @@
 #include <ramet/core/check.h>
-#include <ramet/core/guards.h>
 #include <ramet/core/random.h>
 #include <ramet/data/chat/json_lines.h>
 #include <ramet/data/jinja/printing.h>
@@ -62,15 +61,15 @@ std::vector<Completion> complete(TextModel& model, const std::vector<data::Promp
     if (!completions.back().wants_more()) continue;
     models::SamplingOptions sampling = settings.sampling;
     sampling.seed = derive_key(sampling.seed, index);
-    requests.push_back(
-        {model.starting_tokens(prompt.ids), model.generation_options(sampling), [&, index](int64_t token) {
-           completions[index].take(token);
-           if (completions[index].wants_more()) return true;
-           settings.on_progress(++done, std::ssize(prompts));
-           return false;
-         }});
+    requests.push_back({model.starting_tokens(prompt.ids),
+                        model.generation_options(sampling, settings.max_tokens), [&, index](int64_t token) {
+                          completions[index].take(token);
+                          if (completions[index].wants_more()) return true;
+                          settings.on_progress(++done, std::ssize(prompts));
+                          return false;
+                        }});
   }
-  const AutocastGuard autocast(model.autocasts());
+  const auto guards = model.precision_guards();
   models::generate_in_batches(model.model(), requests, settings.batch_size);
   return completions;
 }

@@ -2,6 +2,7 @@
 #include <ramet/data/tokenizer/parts.h>
 #include <ramet/train/hugging_face/kept.h>
 #include <ramet/train/serving/text_model.h>
+#include <ramet/train/serving/text_weights.h>
 #include <ramet/train/tasks/encoded_texts.h>
 #include <ramet/train/types/data_jsonl.h>
 
@@ -43,13 +44,14 @@ bool Completion::take(int64_t token) {
 }
 
 TextModel::TextModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments,
-                     std::string name)
+                     std::string name, const std::optional<std::string>& dtype)
     : name_(std::move(name)),
-      trained_(checkpoint, assignments),
+      trained_(load_for_generating(checkpoint, assignments, dtype)),
       lines_(checked_line_options(trained_, name_)),
       context_(known_context(trained_)),
       is_chat_model_(lines_.chat_template &&
-                     (checkpoint.state.step == 0 || checkpoint.preprocessing.values.has(kHasChatsKey))) {
+                     (checkpoint.state.step == 0 || checkpoint.preprocessing.values.has(kHasChatsKey))),
+      is_quantized_(dtype == "int8" || dtype == "int4") {
   const auto option = [](const Json& config, const char* key) {
     return config["data"].has(key) ? config["data"][key] : Json();
   };
@@ -60,8 +62,14 @@ TextModel::TextModel(const Checkpoint& checkpoint, const std::vector<std::string
   }
 }
 
-models::GenerationOptions TextModel::generation_options(const models::SamplingOptions& sampling) const {
-  return {.sampling = sampling, .context = context_, .vocab_size = tokenizer().vocab_size()};
+models::GenerationOptions TextModel::generation_options(const models::SamplingOptions& sampling,
+                                                        int64_t max_tokens) const {
+  // A far higher limit only means that the user wants none.
+  constexpr int64_t kMostExpected = 4096;
+  return {.sampling = sampling,
+          .context = context_,
+          .vocab_size = tokenizer().vocab_size(),
+          .expected_tokens = std::min(max_tokens, kMostExpected)};
 }
 
 const data::ChatTemplate& TextModel::chat_template() const {

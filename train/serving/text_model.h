@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ramet/core/runtime/quantized_rows.h>
 #include <ramet/data/chat/samples.h>
 #include <ramet/models/generation.h>
 #include <ramet/train/serving/trained_model.h>
@@ -32,17 +33,23 @@ class Completion {
 /// A trained model that writes text, with its tokenizer and its chat template.
 class TextModel {
  public:
-  /// Throws an `InputError` for any other model. Messages call it `name`.
-  TextModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments, std::string name);
+  /// Throws an `InputError` for any other model. Messages call it `name`. `dtype` says how to hold its
+  /// matrices, in the words of `train.frozen_dtype`.
+  TextModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments, std::string name,
+            const std::optional<std::string>& dtype);
 
   nn::Module& model() { return trained_.model(); }
-  /// Whether to generate under an `AutocastGuard`.
-  bool autocasts() const { return trained_.experiment().precision() == "bf16"; }
+  /// Generating takes place while these live.
+  std::pair<AutocastGuard, QuantizedRowsGuard> precision_guards() const {
+    return {std::piecewise_construct, std::tuple(trained_.experiment().precision() == "bf16"),
+            std::tuple(is_quantized_)};
+  }
   const data::Tokenizer& tokenizer() const { return lines_.tokenizer; }
   const data::LineOptions& line_options() const { return lines_; }
   /// The most tokens that the model can see.
   int64_t context() const { return context_; }
-  models::GenerationOptions generation_options(const models::SamplingOptions& sampling) const;
+  models::GenerationOptions generation_options(const models::SamplingOptions& sampling,
+                                               int64_t max_tokens) const;
 
   /// Throws if there is none.
   const data::ChatTemplate& chat_template() const;
@@ -63,6 +70,7 @@ class TextModel {
   data::LineOptions lines_;
   int64_t context_;
   bool is_chat_model_;
+  bool is_quantized_;
 };
 
 }  // namespace ramet::train

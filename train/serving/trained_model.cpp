@@ -8,9 +8,13 @@
 namespace ramet::train {
 
 TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments)
+    : TrainedModel(checkpoint, assignments, load_trained_model) {}
+
+TrainedModel::TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments,
+                           const Loader& load)
     : experiment_(Experiment::without_data(resolve_config(checkpoint.config, assignments), checkpoint)) {
   apply_gpu_settings(experiment_.config()["train"]);
-  model_ = load_trained_model(experiment_, checkpoint);
+  model_ = load(experiment_, checkpoint);
 }
 
 std::vector<Tensor> TrainedModel::operator()(const data::Batch& inputs) {

@@ -8,8 +8,11 @@ namespace ramet::train {
 /// needs no data files.
 class TrainedModel {
  public:
+  using Loader = std::function<ModulePtr(const Experiment&, const Checkpoint&)>;
+
   /// `assignments` change the checkpoint's config, as `--set` does.
   TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments);
+  TrainedModel(const Checkpoint& checkpoint, const std::vector<std::string>& assignments, const Loader& load);
 
   const Experiment& experiment() const { return experiment_; }
   const Preprocessing& preprocessing() const { return experiment_.preprocessing(); }

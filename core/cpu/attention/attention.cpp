@@ -1,6 +1,7 @@
 // Attention in tiles, after Dao et al., "FlashAttention" (2022): forward keeps a running softmax over blocks
 // of keys, and backward computes the weights again from their log-sum-exp.
 
+#include <ramet/core/cpu/attention/single_query.h>
 #include <ramet/core/kernels/attention_layout.h>
 
 #undef HWY_TARGET_INCLUDE
@@ -201,6 +202,7 @@ void visit_real(DType dtype, const Body& body) {
 }
 
 void attention(const Tensor& out, const Tensor& log_sum_exp, const AttentionInputs& inputs) {
+  if (attend_single_queries(out, log_sum_exp, inputs)) return;
   const AttentionShape shape(inputs);
   visit_real(out.dtype(), [&]<class Real> {
     parallel_for(out.device(), shape.query_blocks(), shape.block_cost(), [&](int64_t begin, int64_t end) {

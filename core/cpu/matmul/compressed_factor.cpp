@@ -4,41 +4,19 @@
 #define HWY_TARGET_INCLUDE "ramet/core/cpu/matmul/compressed_factor.cpp"
 #include <hwy/foreach_target.h>
 
-#include <ramet/core/cpu/simd-inl.h>
+#include <ramet/core/cpu/matmul/blocks-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
-using kernels::kBlockValues;
-using kernels::kHalfBlock;
-
-template <class T>
-HWY_INLINE void store_half_block(T* to, const int8_t* levels, const uint8_t* scale_bytes) {
-  BFloat16 scale;
-  std::memcpy(&scale, scale_bytes, sizeof(scale));
-  const hn::RebindToSigned<FloatTag> integers;
-  HWY_UNROLL(4)
-  for (int64_t i = 0; i < kHalfBlock; i += kPackSize) {
-    const auto wide = hn::PromoteTo(integers, hn::LoadU(hn::Rebind<int8_t, FloatTag>(), levels + i));
-    AllLanes::store(to + i, Pack(hn::ConvertTo(kFloats, wide)) * Pack(static_cast<float>(scale)));
+template <class Block, class T>
+HWY_INLINE void widen_run(T* HWY_RESTRICT to, const uint8_t* from, int64_t length) {
+  for (int64_t first = 0; first < length; first += kBlockValues, from += Block::kBytes) {
+    const Block block(reinterpret_cast<const std::byte*>(from));
+    HWY_UNROLL(8)
+    for (int64_t i = 0; i < kBlockValues; i += kPackSize) AllLanes::store(to + first + i, block[i]);
   }
-}
-
-HWY_INLINE void look_up_levels(int8_t* levels, const uint8_t* codes) {
-#if HWY_TARGET == HWY_SCALAR
-  for (int64_t i = 0; i < kBlockValues; ++i)
-    levels[i] = kernels::kInt4Levels[codes[i % kHalfBlock] >> (i / kHalfBlock * 4) & 15];
-#else
-  const hn::Full128<uint8_t> bytes;
-  const hn::Full128<int8_t> numbers;
-  const auto table = hn::LoadU(numbers, kernels::kInt4Levels.data());
-  const auto both = hn::LoadU(bytes, codes);
-  const auto lower = hn::BitCast(numbers, hn::And(both, hn::Set(bytes, 15)));
-  const auto upper = hn::BitCast(numbers, hn::ShiftRight<4>(both));
-  hn::StoreU(hn::TableLookupBytes(table, lower), numbers, levels);
-  hn::StoreU(hn::TableLookupBytes(table, upper), numbers, levels + kHalfBlock);
-#endif
 }
 
 /// A format with blocks fills up the last one.
@@ -48,18 +26,9 @@ HWY_INLINE void widen_line(T* to, const uint8_t* from, int64_t length, Compressi
     const auto* values = reinterpret_cast<const BFloat16*>(from);
     for_each_pack<float>(length, [&](int64_t i, auto lanes) { lanes.store(to + i, lanes.load(values + i)); });
   } else if (format == Compression::Int8) {
-    for (int64_t i = 0; i < length; i += kBlockValues, from += kernels::block_bytes(Compression::Int8)) {
-      const auto* levels = reinterpret_cast<const int8_t*>(from + kernels::scale_bytes(Compression::Int8));
-      store_half_block(to + i, levels, from);
-      store_half_block(to + i + kHalfBlock, levels + kHalfBlock, from);
-    }
+    widen_run<ScaledBlock<Compression::Int8>>(to, from, length);
   } else {
-    for (int64_t i = 0; i < length; i += kBlockValues, from += kernels::block_bytes(Compression::Int4)) {
-      std::array<int8_t, kBlockValues> levels;
-      look_up_levels(levels.data(), from + kernels::scale_bytes(Compression::Int4));
-      store_half_block(to + i, levels.data(), from);
-      store_half_block(to + i + kHalfBlock, levels.data() + kHalfBlock, from + sizeof(BFloat16));
-    }
+    widen_run<ScaledBlock<Compression::Int4>>(to, from, length);
   }
 }
 
@@ -75,33 +44,6 @@ void widen_lines(const Patch& to, const uint8_t* from, int64_t line_bytes, Compr
   }
 }
 
-template <class T>
-HWY_INLINE float dot(const float* x, const T* line, int64_t length) {
-  // Separate sums need not wait for each other.
-  std::array<Pack, 4> sums{Pack(0), Pack(0), Pack(0), Pack(0)};
-  constexpr int64_t kStep = 4 * kPackSize;
-  int64_t first = 0;
-  for (; first + kStep <= length; first += kStep) {
-    HWY_UNROLL(4)
-    for (int64_t i = 0; i < 4; ++i) {
-      const int64_t at = first + i * kPackSize;
-      sums[i] = hn::MulAdd(AllLanes::load(x + at).raw, AllLanes::load(line + at).raw, sums[i].raw);
-    }
-  }
-  for_each_pack<float>(length - first, [&](int64_t i, auto lanes) {
-    sums[0] += lanes.load(x + first + i) * lanes.load(line + first + i);
-  });
-  return sum_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
-}
-
-void add_dots(float* sums, const float* x, const Patch& lines) {
-  for (int64_t i = 0; i < lines.count; ++i) {
-    sums[i] += lines.element_size == sizeof(float)
-                   ? dot(x, reinterpret_cast<const float*>(lines.data) + i * lines.stride, lines.length)
-                   : dot(x, reinterpret_cast<const BFloat16*>(lines.data) + i * lines.stride, lines.length);
-  }
-}
-
 }  // namespace
 }  // namespace ramet::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -113,7 +55,6 @@ namespace {
 using kernels::kBlockValues;
 
 HWY_EXPORT(widen_lines);
-HWY_EXPORT(add_dots);
 
 void widen_blocks(const Tensor& out, const Tensor& blocks, Compression format) {
   const int64_t columns = out.size(1);
@@ -167,33 +108,6 @@ Patch CompressedFactor::widen(void* room, DType dtype, Range lines, Range run) c
   wide.data += before * wide.element_size;
   wide.length = run.size();
   return wide;
-}
-
-void multiply_row_by_compressed(const Product& product, const Epilogue& epilogue) {
-  constexpr int64_t kLines = 4;
-  constexpr int64_t kRun = 1024;
-  const CompressedFactor factor(product.b);
-  const Tensor row = product.a.to(kFloat32).contiguous();
-  const float* const x = row.data_ptr<float>();
-  const float* const bias = product.bias.defined() ? product.bias.data_ptr<float>() : nullptr;
-  float* const out = product.out.dtype() == kFloat32 ? product.out.data_ptr<float>() : nullptr;
-  const Range depth{0, row.numel()};
-  parallel_for(row.device(), product.out.numel(), depth.end, [&](int64_t begin, int64_t end) {
-    const Range own{begin, end};
-    for (Range lines = own.first(kLines); !lines.empty(); lines = own.after(lines, kLines)) {
-      std::array<float, kLines> sums{};
-      if (bias != nullptr) std::copy_n(bias + lines.begin, lines.size(), sums.begin());
-      for (Range run = depth.first(kRun); !run.empty(); run = depth.after(run, kRun)) {
-        HWY_DYNAMIC_DISPATCH(add_dots)(sums.data(), x + run.begin,
-                                       factor.widen(thread_workspace(), product.a.dtype(), lines, run));
-      }
-      if (out != nullptr && epilogue.only_stores()) {
-        std::copy_n(sums.begin(), lines.size(), out + lines.begin);
-      } else {
-        epilogue.finish(sums.data(), lines.begin, lines.size());
-      }
-    }
-  });
 }
 
 }  // namespace ramet::cpu

@@ -31,8 +31,4 @@ class CompressedFactor {
   bool is_row_major_;
 };
 
-/// The product of a single row and a compressed, column-major factor, which would not pay for packing. It
-/// does not accumulate.
-void multiply_row_by_compressed(const Product& product, const Epilogue& epilogue);
-
 }  // namespace ramet::cpu

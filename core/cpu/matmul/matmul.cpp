@@ -1,7 +1,7 @@
 // The kernels of kernels/matmul.h, and the rule for whose code multiplies.
 
 #include <hwy/base.h>
-#include <ramet/core/cpu/matmul/compressed_factor.h>
+#include <ramet/core/compressed.h>
 #include <ramet/core/cpu/matmul/matmul.h>
 #include <ramet/core/cpu/matmul/plain_products.h>
 #include <ramet/core/cpu/runtime/onednn.h>
@@ -22,7 +22,7 @@ bool onednn_is_faster(const Product& product) {
   const Tensor& a = product.a;
   const bool is_narrow = a.dtype() == kBFloat16;
   if (is_narrow && !has_native_bfloat16()) return false;
-  // A single row, as in generating text, does not pay for packing.
+  // A single row does not pay for packing.
   if (a.size(-2) == 1 && product.b.numel() > kSmallMatrix) return is_narrow || HWY_ARCH_X86;
   return is_narrow && has_matrix_unit() && product.out.numel() * a.size(-1) > kSmallProduct;
 }
@@ -35,10 +35,9 @@ void multiply(const Product& product, const Epilogue& epilogue) {
     const DType dtype = a.dtype() == kFloat16 ? kFloat32 : a.dtype();
     multiply({sums, a.to(dtype), b.to(dtype), bias, accumulates}, Epilogue(sums));
     if (!sums.is_same(out)) out.copy_(sums);
-  } else if (is_compressed(b)) {
-    const bool is_one_row = a.size(-2) == 1 && is_transposed_matrix(b) && !accumulates;
-    return is_one_row ? multiply_row_by_compressed(product, epilogue) : packed_matmul(product, epilogue);
-  } else if (!onednn_is_faster(product) || !onednn_matmul(product)) {
+  } else if (thin_matmul(product, epilogue)) {
+    return;
+  } else if (is_compressed(b) || !onednn_is_faster(product) || !onednn_matmul(product)) {
     return packed_matmul(product, epilogue);
   }
   if (!epilogue.only_stores()) epilogue.finish(out);
