@@ -33,7 +33,8 @@ function(ramet_write_unit target sources result)
   cmake_path(RELATIVE_PATH first OUTPUT_VARIABLE name)
   set(unit "${CMAKE_CURRENT_BINARY_DIR}/units/${target}/${name}")
   cmake_path(GET unit PARENT_PATH folder)
-  set(text "")
+  # GCC takes an included source for a header, where a type of an anonymous namespace would be a fault.
+  set(text "#ifndef __clang__\n#pragma GCC diagnostic ignored \"-Wsubobject-linkage\"\n#endif\n")
   foreach(source IN LISTS sources)
     # With relative paths, checkouts share the compiler's cache.
     cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${folder}")

@@ -7,8 +7,6 @@
 #include <map>
 #include <unordered_set>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::detail {
 namespace {
 

@@ -16,8 +16,6 @@
 #include <optional>
 #include <ranges>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::nn {
 namespace {
 

@@ -10,8 +10,6 @@
 #include <cmath>
 #include <set>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::autograd {
 namespace {
 

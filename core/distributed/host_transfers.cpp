@@ -9,8 +9,6 @@
 #include <map>
 #include <tuple>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::distributed {
 namespace {
 

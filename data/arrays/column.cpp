@@ -12,8 +12,6 @@
 #include <cmath>
 #include <cstring>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::data {
 
 namespace {

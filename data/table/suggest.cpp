@@ -57,7 +57,7 @@ bool holds_ids(const Cells& cells, size_t column, size_t distinct) {
 
 /// Whether most cells have several words, and too many differ for categories.
 bool holds_free_text(const io::Table& table, size_t column, size_t distinct) {
-  constexpr size_t kMostCategories = 200;
+  constexpr size_t kMostSuggestedCategories = 200;
   std::vector<int64_t> filled;
   size_t spaces = 0;
   for (int64_t row = 0; row < table.size(); ++row) {
@@ -66,7 +66,8 @@ bool holds_free_text(const io::Table& table, size_t column, size_t distinct) {
     filled.push_back(row);
     spaces += std::ranges::count(cell, ' ');
   }
-  const bool are_many = looks_like_identifiers(distinct, filled.size()) || distinct > kMostCategories;
+  const bool are_many =
+      looks_like_identifiers(distinct, filled.size()) || distinct > kMostSuggestedCategories;
   return are_many && spaces >= 2 * filled.size() && fit_words(table, column, filled, 1).is_text();
 }
 

@@ -16,8 +16,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#pragma GCC diagnostic ignored "-Wsubobject-linkage"
-
 namespace ramet::detail {
 namespace {
 
