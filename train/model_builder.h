@@ -33,6 +33,8 @@ struct ModelFacts {
   /// The model's options that the data decided. They join the config, so that it fits the weights on other
   /// data.
   Json::Object inferred_options = {};
+  /// A layer that shows each step of a sequence the later ones.
+  std::optional<Origin> sees_later_steps = {};
 };
 
 int64_t count_elements(const std::vector<Tensor>& tensors);

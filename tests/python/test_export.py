@@ -47,6 +47,8 @@ TOKEN_LAYERS = [
     layer("layer_norm"),
     layer("multihead_attention", num_heads=2, is_causal=True, dropout=0.1),
     layer("rms_norm"),
+    layer("lstm", hidden_size=8, bidirectional=True),
+    layer("gru", hidden_size=16),
     layer("conv_transpose1d", out_channels=5, kernel_size=2, bias=False),
     layer("conv1d", out_channels=6, kernel_size=3, padding=2, dilation=2),
     layer("batch_norm"),
@@ -63,6 +65,8 @@ TOKEN_LAYERS = [
     layer("flatten"),
     linear(3),
 ]
+# These have no twin in torch.nn, and test_sequence_layers.py exports them.
+SEQUENCE_LAYER_TYPES = {"concat", "mean", "transformer_encoder", "transpose", "unflatten"}
 SAME_FILES = {"validation": {"inputs": "x.npy", "targets": "y.npy"}}
 
 
@@ -73,7 +77,7 @@ def types_in(layers):
 def test_the_models_have_every_layer_type(ramet):
     cases = ramet.json("schema")["$defs"]["layer"]["allOf"]
     declared = {case["if"]["properties"]["type"]["enum"][0] for case in cases}
-    assert types_in(IMAGE_LAYERS + VOLUME_LAYERS + TOKEN_LAYERS) == declared
+    assert types_in(IMAGE_LAYERS + VOLUME_LAYERS + TOKEN_LAYERS) == declared - SEQUENCE_LAYER_TYPES
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The config's layers for sequences, beside the same model in PyTorch and in ONNX Runtime."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -95,3 +97,26 @@ def test_branches_may_take_ids_and_a_transposed_output_keeps_its_classes(ramet, 
 def test_a_layer_that_does_not_fit_is_named(ramet, tmp_path, unfit, fragments):
     write_config(tmp_path, [unfit, layer("flatten"), linear(3)], normal(50, 8, 6))
     assert_mentions(ramet("check", "net.json", status=2).stderr, *fragments)
+
+
+@pytest.mark.parametrize(
+    ("mixer", "warns"),
+    [
+        (layer("lstm", hidden_size=4), False),
+        (layer("gru", hidden_size=4, bidirectional=True), True),
+        (layer("multihead_attention", num_heads=2), True),
+        (layer("transformer_encoder", nhead=2), True),
+        (layer("transformer_encoder", nhead=2, is_causal=True), False),
+    ],
+)
+def test_a_language_model_that_sees_its_targets_is_warned_of(ramet, tmp_path, mixer, warns):
+    (tmp_path / "text.txt").write_text(" ".join(map(str, range(500))))
+    layers = [layer("embedding", embedding_dim=4), mixer, linear(256)]
+    config = {
+        "model": {"type": "sequential", "layers": layers},
+        "data": {"type": "text", "train": "text.txt", "context": 8},
+        "train": {"steps": 1, "batch_size": 2},
+    }
+    (tmp_path / "net.json").write_text(json.dumps(config))
+    said = ramet("check", "net.json").stderr
+    assert ("layers[1]: this layer shows each position the token" in said) == warns, said

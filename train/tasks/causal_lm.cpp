@@ -1,4 +1,5 @@
 #include <ramet/core/ops/factories.h>
+#include <ramet/core/runtime/warning.h>
 #include <ramet/data/completions.h>
 #include <ramet/models/head.h>
 #include <ramet/models/joined_samples.h>
@@ -30,6 +31,12 @@ class CausalLm final : public Supervised, public PackingTask {
     if (!output().is_tokens)
       context.config["task"].reject(
           "causal_lm needs data that is tokens, and a model that scores every token at each position");
+    if (const auto& layer = context.model.sees_later_steps; layer && context.trains) {
+      warn_once("sees later steps",
+                layer->str() +
+                    ": this layer shows each position the token that it is to predict, so the loss "
+                    "will fall while the model learns nothing; make it causal, or not bidirectional");
+    }
     packs_ =
         packs_ && scores_each_position_alone(*context.loss) && output().ignore_index == data::kIgnoredTarget;
   }

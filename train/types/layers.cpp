@@ -32,6 +32,7 @@ ModulePtr make_attention(const Json& layer, ModelBuilder& builder) {
   builder.facts().features_last = true;
   if (!layer["batch_first"].boolean())
     layer["batch_first"].reject("in a config the batch always comes first");
+  if (!layer["is_causal"].boolean()) builder.facts().sees_later_steps = layer.origin();
   return make_shared<nn::MultiheadAttention>(
       builder.input_size(layer, "embed_dim", -1), layer["num_heads"].integer(),
       nn::MultiheadAttentionOptions{.dropout = layer["dropout"].number(),

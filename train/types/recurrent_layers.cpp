@@ -35,6 +35,7 @@ ModulePtr make_recurrent(const Json& layer, ModelBuilder& builder) {
   builder.facts().features_last = true;
   if (!layer["batch_first"].boolean())
     layer["batch_first"].reject("in a config the batch always comes first");
+  if (layer["bidirectional"].boolean()) builder.facts().sees_later_steps = layer.origin();
   return std::make_shared<Recurrent<Base>>(
       builder.input_size(layer, "input_size", -1), layer["hidden_size"].integer(),
       nn::RecurrentOptions{.num_layers = layer["num_layers"].integer(),

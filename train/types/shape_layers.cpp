@@ -4,6 +4,7 @@
 #include <ramet/core/check.h>
 #include <ramet/core/ops.h>
 #include <ramet/nn/containers.h>
+#include <ramet/nn/flatten.h>
 #include <ramet/train/types/layer_support.h>
 
 #include <algorithm>
@@ -46,22 +47,6 @@ class TransposeLayer final : public nn::Cloneable<TransposeLayer> {
   int64_t second_;
 };
 
-class UnflattenLayer final : public nn::Cloneable<UnflattenLayer> {
- public:
-  UnflattenLayer(int64_t dim, Dims sizes) : dim_(dim), sizes_(std::move(sizes)) {}
-
-  Tensor forward(const Tensor& input) const {
-    Dims sizes = input.sizes().slice(0, dim_);
-    for (const int64_t size : sizes_) sizes.push_back(size);
-    for (const int64_t size : input.sizes().slice(dim_ + 1)) sizes.push_back(size);
-    return input.reshape(sizes);
-  }
-
- private:
-  int64_t dim_;
-  Dims sizes_;
-};
-
 class ConcatLayer final : public nn::Cloneable<ConcatLayer> {
  public:
   ConcatLayer(std::vector<nn::Child<nn::Module>> branches, int64_t dim)
@@ -101,7 +86,7 @@ ModulePtr make_unflatten(const Json& layer, ModelBuilder& builder) {
   // A -1 is settled now, since an empty share of a batch would leave it open.
   const Tensor split =
       empty({builder.input().size(dim)}, kMeta).reshape(layer["unflattened_size"].integers());
-  return std::make_shared<UnflattenLayer>(dim, split.sizes());
+  return std::make_shared<nn::Unflatten>(dim, split.sizes());
 }
 
 ModulePtr make_concat(const Json& layer, ModelBuilder& builder) {

@@ -54,6 +54,7 @@ ModulePtr make_transformer_encoder(const Json& layer, ModelBuilder& builder) {
   RAMET_CHECK(width % heads == 0,
               "{} heads do not divide its {} features; a linear layer before it can widen them", heads,
               width);
+  if (!layer["is_causal"].boolean()) builder.facts().sees_later_steps = layer.origin();
   const nn::TransformerEncoderLayer first(
       width, heads,
       {.dim_feedforward = layer["dim_feedforward"].integer(),
