@@ -13,7 +13,7 @@ namespace {
 Tensor leaf64(const detail::NestedList& values) { return tensor(values, kFloat64).set_requires_grad(); }
 
 /// The gradient of the sum of `result`.
-Tensor slope_of(const Tensor& result, const Tensor& leaf) {
+Tensor derivative_at(const Tensor& result, const Tensor& leaf) {
   leaf.set_grad({});
   result.sum().backward();
   return leaf.grad();
@@ -23,14 +23,14 @@ TEST(Composed, NormsHaveGradientsAtZero) {
   const Tensor x = leaf64({{0, 0}, {0, -2}});
   for (const double p : {0.5, 1.0, 1.5, 2.0, 3.0, HUGE_VAL}) {
     EXPECT_CLOSE(x.norm(p, 1), tensor({0, 2})) << p;
-    EXPECT_CLOSE(slope_of(x.norm(p, 1), x), tensor({{0, 0}, {0, -1}})) << p;
+    EXPECT_CLOSE(derivative_at(x.norm(p, 1), x), tensor({{0, 0}, {0, -1}})) << p;
   }
   for (const double p : {-1.0, -2.0, -HUGE_VAL}) {
     EXPECT_CLOSE(x.norm(p, 1), zeros({2})) << p;
-    EXPECT_CLOSE(slope_of(x.norm(p, 1), x), zeros({2, 2})) << p;
+    EXPECT_CLOSE(derivative_at(x.norm(p, 1), x), zeros({2, 2})) << p;
   }
-  EXPECT_CLOSE(slope_of(normalize(x), x), tensor({{1e12, 1e12}, {0.5, 0}}));
-  EXPECT_CLOSE(slope_of(cosine_similarity(x, tensor({3.0, 4.0}, kFloat64)), x),
+  EXPECT_CLOSE(derivative_at(normalize(x), x), tensor({{1e12, 1e12}, {0.5, 0}}));
+  EXPECT_CLOSE(derivative_at(cosine_similarity(x, tensor({3.0, 4.0}, kFloat64)), x),
                tensor({{6e7, 8e7}, {0.3, 0}}));
   EXPECT_CLOSE(normalize(zeros({1, 2}, kFloat16)), zeros({1, 2}));
 }
@@ -38,10 +38,10 @@ TEST(Composed, NormsHaveGradientsAtZero) {
 TEST(Composed, ActivationsAtZeroAndFarFromIt) {
   const Tensor x = leaf64({0, 1e4, -1e4, HUGE_VAL, -HUGE_VAL});
   EXPECT_CLOSE(elu(x, 2), tensor({0.0, 1e4, -2.0, HUGE_VAL, -2.0}));
-  EXPECT_CLOSE(slope_of(elu(x, 2), x), tensor({2, 1, 0, 1, 0}));
+  EXPECT_CLOSE(derivative_at(elu(x, 2), x), tensor({2, 1, 0, 1, 0}));
   const Tensor weight = leaf64({0.25});
-  EXPECT_CLOSE(slope_of(prelu(x, weight), x), tensor({0.25, 1, 0.25, 1, 0.25}));
-  EXPECT_CLOSE(slope_of(prelu(x.slice(0, 0, 4), weight), weight), tensor({-1e4}));
+  EXPECT_CLOSE(derivative_at(prelu(x, weight), x), tensor({0.25, 1, 0.25, 1, 0.25}));
+  EXPECT_CLOSE(derivative_at(prelu(x.slice(0, 0, 4), weight), weight), tensor({-1e4}));
   EXPECT_TRUE(elu(tensor(NAN)).isnan().item<bool>());
   EXPECT_TRUE(prelu(tensor(NAN), weight).isnan().item<bool>());
   EXPECT_EQ(prelu(ones({2, 3}, kBFloat16), ones({3})).dtype(), kBFloat16);
@@ -62,10 +62,10 @@ TEST(Composed, NllLossReadsOnlyTheTargetsThatCount) {
   const Tensor x = leaf64({{-HUGE_VAL, -1}, {-HUGE_VAL, -HUGE_VAL}});
   const NllLossOptions weighted{.weight = tensor({2.0, 3.0})};
   EXPECT_CLOSE(nll_loss(x, tensor({1, -100}), weighted), tensor(1));
-  EXPECT_CLOSE(slope_of(nll_loss(x, tensor({1, -100}), weighted), x), tensor({{0, -1}, {0, 0}}));
+  EXPECT_CLOSE(derivative_at(nll_loss(x, tensor({1, -100}), weighted), x), tensor({{0, -1}, {0, 0}}));
   // A mean over nothing is 0, as for every loss here.
   EXPECT_CLOSE(nll_loss(x, tensor({-100, -100})), tensor(0));
-  EXPECT_CLOSE(slope_of(nll_loss(x, tensor({-100, -100})), x), zeros({2, 2}));
+  EXPECT_CLOSE(derivative_at(nll_loss(x, tensor({-100, -100})), x), zeros({2, 2}));
 }
 
 /// By the convention that 0 log 0 is 0. PyTorch gives NaN where both probabilities are zero.
@@ -75,7 +75,7 @@ TEST(Composed, KlDivSkipsOutcomesThatNeverHappen) {
     const Tensor target = log_target ? leaf64({-HUGE_VAL, -HUGE_VAL, 0}) : leaf64({0, 0, 1});
     const Tensor losses = kl_div(x, target, {KlReduction::None, log_target});
     EXPECT_CLOSE(losses, tensor({0, 0, 1}));
-    EXPECT_CLOSE(slope_of(losses, x), tensor({0, 0, -1}));
+    EXPECT_CLOSE(derivative_at(losses, x), tensor({0, 0, -1}));
     EXPECT_CLOSE(target.grad(), tensor({0, 0, 2}));
   }
   EXPECT_CLOSE(kl_div(zeros({0, 3}), zeros({0, 3}), {KlReduction::BatchMean}), tensor(0));
@@ -85,7 +85,7 @@ TEST(Composed, BinaryCrossEntropyStaysFiniteAtCertainty) {
   const Tensor x = tensor({0.0, 0.0, 1.0, 1.0, 1e-30}).set_requires_grad();
   const Tensor losses = binary_cross_entropy(x, tensor({0, 1, 0, 1, 1}), Reduction::None);
   EXPECT_CLOSE(losses, tensor({0, 100, 100, 0, 69.0775528}));
-  EXPECT_CLOSE(slope_of(losses, x), tensor({0, -1e12, 1e12, 0, -1e12}));
+  EXPECT_CLOSE(derivative_at(losses, x), tensor({0, -1e12, 1e12, 0, -1e12}));
 }
 
 TEST(Composed, ErrorsCarryTheOpsOwnName) {
