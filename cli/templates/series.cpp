@@ -3,6 +3,7 @@
 #include <ramet/cli/templates.h>
 #include <ramet/cli/text.h>
 #include <ramet/core/check.h>
+#include <ramet/data/table/dates.h>
 #include <ramet/data/table/suggest.h>
 #include <ramet/data/table/table_file.h>
 #include <ramet/data/table/targets.h>
@@ -49,24 +50,28 @@ std::string likely_time_column(const io::Table& table, const data::TableOptions&
   return "";
 }
 
-/// If times repeat, the column with the fewest values that tells all rows of a time apart.
+int64_t count_pairs(const io::Table& table, size_t first, size_t second) {
+  std::set<std::pair<std::string_view, std::string_view>> pairs;
+  for (int64_t row = 0; row < table.size(); ++row)
+    pairs.emplace(table.cell(row, first), table.cell(row, second));
+  return std::ssize(pairs);
+}
+
+/// If times repeat, the column with the fewest values that tells the rows of a time apart.
 std::string likely_series_column(const data::Cells& cells, const std::string& time,
                                  const std::string& target) {
   const io::Table& table = cells.table();
   const size_t times = cells.find(time);
-  const auto count_pairs = [&](size_t first, size_t second) {
-    std::set<std::pair<std::string_view, std::string_view>> pairs;
-    for (int64_t row = 0; row < table.size(); ++row)
-      pairs.emplace(table.cell(row, first), table.cell(row, second));
-    return std::ssize(pairs);
-  };
   std::string best;
-  if (count_pairs(times, times) == table.size()) return best;
+  // A few repeated times are faults of the file, which any column may tell apart by chance.
+  if (10 * count_pairs(table, times, times) > 9 * table.size()) return best;
   // A column of measurements tells the rows apart too, but would leave series of a row or two.
   int64_t fewest = table.size() / 4;
   for (size_t column = 0; column < table.columns().size(); ++column) {
-    const int64_t values = count_pairs(column, column);
-    if (values >= fewest || table.columns()[column] == target || count_pairs(column, times) < table.size())
+    const int64_t values = count_pairs(table, column, column);
+    // A few repeated rows do not rule a column out, so that the error names those rows.
+    if (values >= fewest || table.columns()[column] == target ||
+        100 * count_pairs(table, column, times) < 98 * table.size())
       continue;
     fewest = values;
     best = table.columns()[column];
@@ -74,16 +79,44 @@ std::string likely_series_column(const data::Cells& cells, const std::string& ti
   return best;
 }
 
+/// Whether a column that tells the rows of a time apart only gives that time more exactly.
+bool is_part_of_time(const data::Cells& cells, const std::string& name) {
+  constexpr std::string_view kParts[] = {"quarter", "month", "week", "day", "hour", "hr", "minute", "time"};
+  const data::DateCensus census = data::count_dates(cells.table(), cells.find(name));
+  return std::ranges::count(kParts, io::loose_key(name)) > 0 || census.dates > census.others;
+}
+
+/// A column of years orders the rows only if a series has one row a year.
+data::SeriesOptions yearly_series(const data::Cells& cells, const std::string& target,
+                                  const std::string& series) {
+  const io::Table& table = cells.table();
+  const auto year = std::ranges::find(table.columns(), "year", io::loose_key);
+  if (year == table.columns().end() || *year == target) return {.series = series};
+  const size_t years = cells.find(*year);
+  const std::string likely = series.empty() ? likely_series_column(cells, *year, target) : series;
+  if (cells.census(years).numbers < table.size() || (!likely.empty() && is_part_of_time(cells, likely)) ||
+      count_pairs(table, years, likely.empty() ? years : cells.find(likely)) < table.size())
+    return {.series = series};
+  return {.time = *year, .series = likely};
+}
+
 data::SeriesOptions choose_series(const data::Cells& cells, const data::TableOptions& options,
                                   const Json& window) {
   data::SeriesOptions chosen{
       .time = window.has("time") ? window["time"].string() : likely_time_column(cells.table(), options),
-      .ignore_gaps = window["gaps"] == "ignore"};
-  if (window.has("series")) {
-    chosen.series = window["series"].string();
-  } else if (!chosen.time.empty()) {
+      .series = window.has("series") ? window["series"].string() : ""};
+  if (chosen.time.empty()) {
+    chosen = yearly_series(cells, options.target, chosen.series);
+  } else if (chosen.series.empty()) {
     chosen.series = likely_series_column(cells, chosen.time, options.target);
+    if (!chosen.series.empty() && is_part_of_time(cells, chosen.series)) {
+      fail<InputError>(
+          "{}: the columns {} and {} each seem to hold a part of the time; join them into one column, or "
+          "name the second in data.window.series if its values are series of their own",
+          cells.table().source().name, data::in_quotes(chosen.time), data::in_quotes(chosen.series));
+    }
   }
+  chosen.ignore_gaps = window["gaps"] == "ignore";
   report(chosen.time.empty()
              ? "The rows are taken in the file's order; --set data.window.time=COLUMN orders them.\n"
              : fmt::format("The column {} orders the rows.\n", data::in_quotes(chosen.time)));

@@ -3,6 +3,8 @@
 #include <ramet/data/table/dates.h>
 #include <ramet/data/table/series.h>
 #include <ramet/data/table/split_column.h>
+#include <ramet/io/text/csv_layout.h>
+#include <ramet/io/text/csv_parts.h>
 
 #include <algorithm>
 #include <numeric>
@@ -11,7 +13,7 @@ namespace ramet::data {
 namespace {
 
 /// Where only its place tells a row's time, an empty one between others is a step whose cells are missing.
-void leave_out_empty_rows(io::Table& table, const SeriesOptions& options) {
+void leave_out_empty_rows(io::Table& table, const SeriesOptions& options, const TableEncoding* trained) {
   std::vector<bool> is_empty(table.size(), true);
   for (int64_t row = 0; row < table.size(); ++row) {
     for (size_t column = 0; is_empty[row] && column < table.columns().size(); ++column)
@@ -23,6 +25,12 @@ void leave_out_empty_rows(io::Table& table, const SeriesOptions& options) {
   const bool are_steps = options.time.empty() && options.series.empty();
   table.leave_out([&](int64_t row) { return is_empty[row] && !(are_steps && row > first && row < end); },
                   "without any cell");
+  // Empty rows at the end hid a row of totals from the file's reader.
+  const auto has_such_category = [](const ColumnEncoding& feature) {
+    return std::ranges::any_of(feature.categories, io::is_label_of_totals);
+  };
+  if (is_empty.back() && (trained == nullptr || std::ranges::none_of(trained->features, has_such_category)))
+    io::leave_out_totals(table);
 }
 
 void warn_of_unnamed_times(const io::Table& table, std::vector<std::string>& warnings) {
@@ -95,18 +103,48 @@ std::vector<SeriesRows> find_series(const Cells& cells, const std::string& name,
   return found;
 }
 
-void sort_by_time(const Cells& cells, const SeriesOptions& options, const std::vector<double>& times,
-                  SeriesRows& series) {
+/// Times of day that are in order but for one leap pass midnight, and sorting would put the later day first.
+void reject_midnight(const Cells& cells, size_t column, const std::vector<double>& times,
+                     const std::vector<int64_t>& rows) {
+  std::vector<size_t> rises;
+  std::vector<size_t> falls;
+  for (size_t i = 1; i < rows.size(); ++i) (times[rows[i]] < times[rows[i - 1]] ? falls : rises).push_back(i);
+  const std::vector<size_t>& turns = falls.size() < rises.size() ? falls : rises;
+  if (turns.size() != 1 || rises.size() == falls.size()) return;
+  const int64_t row = rows[turns[0]];
+  const int64_t before = rows[turns[0] - 1];
+  if (std::abs(times[row] - times[before]) <= io::kSecondsPerDay / 2.0) return;
+  cells.reject(row, column,
+               fmt::format("seems to be on another day than {}; write the dates too, or take the rows in the "
+                           "file's order, without data.window.time",
+                           cells.table().where(before)));
+}
+
+/// Whether clocks that went back may have shown this time twice, which they do at night.
+bool may_repeat_in_autumn(const TimeAxis& axis, double time) {
+  constexpr double kHour = 3'600;
+  if (!axis.date || !axis.date->spelling.has_local_times) return false;
+  const double of_day = std::fmod(time, io::kSecondsPerDay);
+  return of_day >= kHour && of_day < 4 * kHour;
+}
+
+void sort_by_time(const Cells& cells, const SeriesOptions& options, const TimeAxis& axis,
+                  const std::vector<double>& times, SeriesRows& series) {
+  if (axis.date && axis.date->spelling.clock_only)
+    reject_midnight(cells, cells.find(options.time), times, series.rows);
   const auto time_of = [&](int64_t row) { return times[row]; };
   std::ranges::stable_sort(series.rows, {}, time_of);
   const auto twin = std::ranges::adjacent_find(series.rows, {}, time_of);
   if (twin == series.rows.end()) return;
   cells.reject(
       twin[1], cells.find(options.time),
-      fmt::format("is also the time of {}, and a series has one row for each time; {}",
+      fmt::format("is also the time of {}, and a series has one row for each time; {}{}",
                   cells.table().where(twin[0]),
                   options.series.empty() ? "if the table has several, name their column in data.window.series"
-                                         : "both are in the series " + in_quotes(series.name)));
+                                         : "both are in the series " + in_quotes(series.name),
+                  may_repeat_in_autumn(axis, times[*twin])
+                      ? ". If the clocks went back then, write the times in UTC or with their offsets"
+                      : ""));
 }
 
 /// The median, which gaps do not move.
@@ -130,6 +168,16 @@ std::vector<int64_t> find_gaps(const SeriesTable& ordered) {
     }
   }
   return after_gaps;
+}
+
+/// Without gaps, nothing else shows that a model of days is given weeks.
+void warn_of_other_interval(const SeriesTable& ordered, std::vector<std::string>& warnings) {
+  const double own = usual_interval(ordered);
+  const double trained = ordered.axis.interval;
+  if (own == 0 || (own < 2 * trained && trained < 2 * own)) return;
+  warnings.push_back(fmt::format("{}: a step is usually {}, but was {} in training",
+                                 ordered.table.source().name, ordered.axis.span_text(own),
+                                 ordered.axis.span_text(trained)));
 }
 
 }  // namespace
@@ -162,7 +210,7 @@ SeriesTable order_series(io::Table table, const SeriesOptions& series, const Tab
                          const TableEncoding* trained, const TimeAxis* axis,
                          std::vector<std::string>& warnings) {
   const std::ptrdiff_t known_warnings = std::ssize(table.source().warnings);
-  leave_out_empty_rows(table, series);
+  leave_out_empty_rows(table, series, trained);
   warnings.insert(warnings.end(), table.source().warnings.begin() + known_warnings,
                   table.source().warnings.end());
   SeriesTable ordered{.table = {table.source(), {}}, .has_time_column = !series.time.empty()};
@@ -176,7 +224,7 @@ SeriesTable order_series(io::Table table, const SeriesOptions& series, const Tab
 
   std::vector<int64_t> order;
   for (SeriesRows& each : find_series(cells, series.series, options, trained)) {
-    if (ordered.has_time_column) sort_by_time(cells, series, times, each);
+    if (ordered.has_time_column) sort_by_time(cells, series, ordered.axis, times, each);
     const Range rows{std::ssize(order), std::ssize(each.rows)};
     ordered.series.push_back(
         {series.series.empty() ? "the table" : "the series " + in_quotes(each.name), each.hash, rows});
@@ -189,7 +237,11 @@ SeriesTable order_series(io::Table table, const SeriesOptions& series, const Tab
   ordered.table = std::ranges::is_sorted(order) ? std::move(table) : rows_of(table, order);
   if (!ordered.has_time_column) return ordered;
   if (ordered.axis.interval == 0) ordered.axis.interval = usual_interval(ordered);
-  if (!series.ignore_gaps) ordered.after_gaps = find_gaps(ordered);
+  if (series.ignore_gaps) {
+    warn_of_other_interval(ordered, warnings);
+  } else {
+    ordered.after_gaps = find_gaps(ordered);
+  }
   return ordered;
 }
 

@@ -44,12 +44,14 @@ struct SeriesTally {
   std::string str() const { return count == 1 ? first : fmt::format("{} and {} more", first, count - 1); }
 };
 
-/// `need` is the number of rows that `what` takes.
+/// `need` is the number of rows that `what` takes. `stretch` names the longest one that counts, if there are
+/// gaps.
 [[noreturn]] void reject_as_too_short(const SeriesTable& series, int64_t need, std::string_view what,
-                                      int64_t longest) {
+                                      int64_t longest,
+                                      std::string_view stretch = "the longest stretch without a gap") {
   fail<InputError>("{}: {} takes {}, but {} has {}{}", series.table.source().name, what,
                    count_text(need, "row"),
-                   !series.after_gaps.empty() ? "the longest stretch without a gap"
+                   !series.after_gaps.empty() ? stretch
                    : series.series.size() > 1 ? "the longest series"
                                               : series.series.front().title,
                    longest, series.after_gaps.empty() ? "" : "; " + gaps_text(series));
@@ -120,7 +122,9 @@ Windows open_windows(const SeriesTable& series, const WindowShape& shape, bool o
     reject_as_too_short(series, shape.length,
                         fmt::format("{} window{}", only_last ? "the last" : "a",
                                     future_rows > 0 ? ", which ends at the last known target," : ""),
-                        longest);
+                        longest,
+                        only_last ? "the longest stretch after the last gap of a series"
+                                  : "the longest stretch without a gap");
   }
   if (!series.after_gaps.empty()) warnings.push_back(fmt::format("{}: {}", file, gaps_text(series)));
   if (future_rows > 0) {

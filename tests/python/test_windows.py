@@ -310,3 +310,75 @@ def test_a_forecast_beats_the_naive_one(ramet, tmp_path, source):
     assert "Repeating the last known target would score mae" in ramet("train", "sales.json").stderr
     scores = ramet.json("eval", "runs/sales")
     assert scores["mae"] < scores["naive_mae"] / 3
+
+
+def test_a_grown_file_still_has_all_the_held_out_windows(ramet, tmp_path):
+    rows = store("a", range(66))
+    configure(tmp_path, rows[:60], {"steps": 3}, outputs=3)
+    ramet("train", "net.json")
+    own = ramet.json("eval", "run")
+    write(tmp_path / "sales.csv", rows)
+    grown = ramet.json("eval", "run")
+    assert (grown["samples"], grown["mae"]) == (own["samples"], own["mae"])
+
+
+def test_totals_above_an_empty_row_are_no_step(ramet, tmp_path):
+    rows = [*store("a", range(20)), ["Total", "", 40, 1000], ["", "", "", ""]]
+    configure(tmp_path, rows, {"time": None, "series": None}, validation=None, ignore=["date", "store"])
+    assert ramet.json("check", "net.json")["train_samples"] == 16
+    ramet("train", "net.json")
+    assert predictions(ramet, "sales.csv")[-1]["last_row"] == "20"
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_times_of_day_may_not_pass_midnight(ramet, tmp_path, direction):
+    rows = [[f"{(12 + i) % 24:02}:00", *row[1:]] for i, row in enumerate(store("a", range(24)))]
+    configure(tmp_path, rows[::direction], validation=None)
+    assert_mentions(ramet("check", "net.json", status=2).stderr, "line 14", "another day than line 13")
+    write(tmp_path / "sales.csv", sorted(rows)[::direction])
+    assert ramet.json("check", "net.json")["train_samples"] == 20
+
+
+def test_later_files_with_other_steps(ramet, tmp_path):
+    rows = store("a", range(60))
+    configure(tmp_path, rows, {"gaps": "ignore"})
+    ramet("train", "net.json")
+    assert "warning" not in ramet("predict", "run", "sales.csv").stderr
+    write(tmp_path / "new.csv", rows[::7])
+    assert "a step is usually 7 days, but was 1 day in training" in ramet("predict", "run", "new.csv").stderr
+
+    write(tmp_path / "new.csv", rows[:-3] + rows[-2:])
+    only_last = ["--set", "data.window.gaps=split", "--set", "data.window.predict=last"]
+    refusal = ramet("predict", "run", "new.csv", *only_last, status=2).stderr
+    assert "after the last gap of a series has 2" in refusal
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "expected"),
+    [
+        ("country", ["fr"], {"time": "Year"}),
+        ("country", ["fr", "de"], {"time": "Year", "series": "country"}),
+        ("month", range(1, 13), {}),
+    ],
+)
+def test_init_orders_by_years(ramet, tmp_path, column, values, expected):
+    rows = [[2020 - i, value, 100.5 - i] for i in range(30) for value in values]
+    write(tmp_path / "gdp.csv", rows, ("Year", column, "gdp"))
+    config = json.loads(ramet("init", "series", "--data", "gdp.csv", "--target", "gdp").stdout)
+    assert {key: name for key, name in config["data"]["window"].items() if key != "length"} == expected
+
+
+def test_init_names_the_cause_of_repeated_times(ramet, tmp_path):
+    init = ["init", "series", "--data", "sales.csv", "--target", "sales"]
+    rows = store("a", range(60)) + store("b", range(60))
+    write(tmp_path / "sales.csv", [*rows, rows[-1]])
+    assert_mentions(ramet(*init, status=2).stderr, "line 122", "also the time of line 121", 'series "b"')
+
+    hours = [[day(i // 24), f"{i % 24:02}:00", i + 0.5] for i in range(240)]
+    write(tmp_path / "sales.csv", hours, ("date", "at", "sales"))
+    assert '"date" and "at" each seem to hold a part of the time' in ramet(*init, status=2).stderr
+    ramet(*init, "--set", "data.window.series=at")
+
+    local = [[f"{each} {hour}", "dry", sales] for each, hour, sales in hours]
+    write(tmp_path / "sales.csv", [*local[:3], [local[2][0], "wet", 1], *local[3:]], ("at", "sky", "sales"))
+    assert_mentions(ramet(*init, status=2).stderr, "also the time of line 4", "If the clocks went back")

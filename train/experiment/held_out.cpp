@@ -215,7 +215,8 @@ data::DatasetPtr find_held_out(const data::Split& split, const SampleRecord& rec
     const int64_t context = split.validation->info().input_shape[0];
     return found && found->size() > context ? data::text_dataset(*found, {.context = context}) : nullptr;
   }
-  const data::DatasetPtr whole = data::whole_of(split);
+  // A split of windows by time leaves some on neither side, and the run may have held out those.
+  const data::DatasetPtr whole = data::origin_of(data::whole_of(split));
   const std::vector<bool> found =
       data::find_samples(data::all_sample_keys(whole), record.held_out, record.trained);
   return count_marked(found) > 0 ? data::split_by(whole, found).validation : nullptr;
