@@ -1,3 +1,4 @@
+#include <ramet/core/autograd/grad.h>
 #include <ramet/nn/nn.h>
 
 #include "support/assertions.h"
@@ -42,6 +43,27 @@ TEST_F(CheckpointedModule, ChangingABiasBeforeBackwardIsAnError) {
   const Tensor loss = Checkpointed(block)(randn({7, 4})).sum();
   block.parameters()[1].detach().add_(1);
   EXPECT_ERROR(loss.backward(), "Sequential", "changed in place");
+}
+
+TEST_F(CheckpointedModule, BackwardUsesTheModesOfForward) {
+  const Child<Module> shared = BatchNorm(4);
+  const Child<Module> owner = Sequential(shared);
+  Checkpointed wrapped(Sequential(block, shared, Tanh(), owner));
+  const Tensor x = randn({7, 4}).requires_grad_();
+  for (const bool training : {true, false}) {
+    wrapped.train(training);
+    shared->train(!training);
+    const Child<Module> plain = wrapped.module->clone();
+    manual_seed(3);
+    const Tensor expected = autograd::grad({plain(x).sin().sum()}, {x})[0];
+    manual_seed(3);
+    const Tensor loss = wrapped(x).sin().sum();
+    wrapped.train(!training);
+    shared->train(training);
+    EXPECT_TRUE(autograd::grad({loss}, {x})[0].equal(expected));
+    EXPECT_EQ(owner->is_training(), !training);
+    EXPECT_EQ(shared->is_training(), training);
+  }
 }
 
 }  // namespace
