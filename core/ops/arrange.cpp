@@ -140,11 +140,13 @@ Tensor pad(const Tensor& x, const Dims& padding, const PadOptions& options) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
-  const Op op("flip", {x}, {{"dims", dims}});
-  Tensor out = dims.empty() ? x.clone() : x;
-  for (const int64_t dim : dims)
-    out = index_select(out, dim, arange(x.size(op.wrap_dim(dim, x.dim())) - 1, -1, -1, x.device()));
-  return op.done(std::move(out));
+  const Op op("flip", {x}, {{"dims", x.dim() == 0 ? Dims() : dims}});
+  Tensor out = x;
+  for (const int64_t dim : dims) {
+    const int64_t axis = op.wrap_dim(dim, x.dim());
+    if (x.dim() > 0) out = index_select(out, dim, arange(x.size(axis) - 1, -1, -1, x.device()));
+  }
+  return op.done(out.is_same(x) ? x.clone() : out);
 }
 
 Tensor Tensor::repeat(const Dims& repeats) const {

@@ -186,7 +186,12 @@ Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tens
   Op op("scatter_add", {x, index, source}, {{"dim", Scalar(dim)}});
   dim = op.wrap_dim(dim, x.dim());
   const Tensor checked = elementwise_index(op, x, dim, index);
-  return op.done(record_scatter(op, x, dim, checked, scatter_source(op, x, checked, source)));
+  // Autocast mixes float32 with bfloat16, and PyTorch then adds in the wider one.
+  const bool promotes = is_autocast_enabled() && x.dtype() != source.dtype() && x.is_floating_point() &&
+                        source.is_floating_point();
+  const Tensor start = promotes ? widened(x) : x;
+  const Tensor terms = promotes ? widened(source) : source;
+  return op.done(record_scatter(op, start, dim, checked, scatter_source(op, start, checked, terms)));
 }
 
 const Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) const {

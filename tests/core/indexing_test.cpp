@@ -121,5 +121,30 @@ TEST(Views, TheLesserOnesCheckTheirArguments) {
   EXPECT_ERROR(arange(3).pow_(-1), "pow_", "negative power");
 }
 
+TEST(Flip, CopiesATensorWithoutDimensions) {
+  const Tensor x = full({}, 3.0).requires_grad_();
+  const Tensor y = flip(x, -1);
+  EXPECT_TRUE(y.equal(x));
+  EXPECT_FALSE(y.is_alias_of(x));
+  (2 * y).backward();
+  EXPECT_EQ(x.grad().item<float>(), 2);
+  EXPECT_ERROR(flip(x, 1), "flip");
+}
+
+TEST(ScatterAdd, AddsInTheWiderDtypeUnderAutocast) {
+  const Tensor start = full(2, 256.0).requires_grad_();
+  const Tensor terms = ones(3, kBFloat16).requires_grad_();
+  const Tensor index = tensor({0, 1, 0});
+  EXPECT_ERROR(scatter_add(start, 0, index, terms), "bfloat16");
+  const AutocastGuard autocast;
+  const Tensor sums = scatter_add(start, 0, index, terms);
+  // 257 has no bfloat16 value.
+  EXPECT_EQ(sums.to_vector<float>(), (std::vector<float>{258, 257}));
+  sums.backward(tensor({2.0, 3.0}));
+  EXPECT_EQ(start.grad().to_vector<float>(), (std::vector<float>{2, 3}));
+  EXPECT_EQ(terms.grad().to_vector<float>(), (std::vector<float>{2, 3, 2}));
+  EXPECT_EQ(scatter_add(start.to(kBFloat16), 0, index, ones(3)).to_vector<float>(), sums.to_vector<float>());
+}
+
 }  // namespace
 }  // namespace ramet
