@@ -13,7 +13,7 @@ class LSTM(nn.LSTM):
         super().__init__(shape[-1], batch_first=True, **options)
         self.gives_last = output == "last"
 
-    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, x: Tensor) -> Tensor:
         sequence, (hidden, _) = super().forward(x)
         if not self.gives_last:
             return sequence

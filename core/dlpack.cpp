@@ -35,6 +35,7 @@ struct LentTensor {
   Tensor tensor;
   Dims sizes;
   Dims strides;
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set before it is lent.
   Managed managed{};
 };
 

@@ -55,11 +55,12 @@ class BaseGradient {
 
 class StridedViewNode final : public Node {
  public:
-  StridedViewNode(Edge base, const ViewPlace& place) : Node("view", {std::move(base)}), place_(place) { set_differentiable(); }
+  StridedViewNode(Edge base, const ViewPlace& place) : Node("view", {std::move(base)}), place_(place) {
+    set_differentiable();
+  }
 
   Gradients apply(Gradients& grads) override {
-    const BaseGradient total(place_, take_waiting_gradient(edges()[0]),
-                             grads[0].options());
+    const BaseGradient total(place_, take_waiting_gradient(edges()[0]), grads[0].options());
     total.add_to_part(grads[0]);
     return {total.whole()};
   }
@@ -71,7 +72,9 @@ class StridedViewNode final : public Node {
 class ViewWriteNode final : public Node {
  public:
   ViewWriteNode(std::string_view op, Edge base, Edge values, const ViewPlace& place)
-      : Node(op, {std::move(base), std::move(values)}), place_(place) { set_differentiable(); }
+      : Node(op, {std::move(base), std::move(values)}), place_(place) {
+    set_differentiable();
+  }
 
   Gradients apply(Gradients& grads) override {
     const TensorOptions options = grads[0].options();

@@ -1,7 +1,8 @@
 #pragma once
 
 // The backwards of a view and of a write through one, by where its elements lie in the base. They do not
-// depend on the ops that made the view, and cost the view's size where the base's gradient is theirs to change.
+// depend on the ops that made the view, and cost the view's size where the base's gradient is theirs to
+// change.
 
 #include <ramet/core/autograd/node.h>
 

@@ -60,12 +60,14 @@ std::shared_ptr<ViewBase> join_views_of(const Tensor& base) {
     views = std::make_shared<ViewBase>(base);
     views->tensor = detail::handle_of(base);
     views->is_cut_off = base.impl().is_view;
-    std::erase_if(version.bases, [](const auto& entry) { return entry.tensor.expired() || entry.views.expired(); });
+    std::erase_if(version.bases,
+                  [](const auto& entry) { return entry.tensor.expired() || entry.views.expired(); });
     version.bases.push_back({views->tensor, views});
   }
   // The base may be gone by the time of a write.
   const detail::AutogradState* state = base.impl().autograd.get();
-  if (state != nullptr && state->grad_fn && state->grad_fn != views->history.node) views->history = edge_of(base);
+  if (state != nullptr && state->grad_fn && state->grad_fn != views->history.node)
+    views->history = edge_of(base);
   return views;
 }
 
@@ -84,8 +86,8 @@ void derive_history(const Tensor& view) {
   impl.history_seen = impl.version->history_changes;
 }
 
-/// Whether only the base and its views see the memory, so that a write changes nothing else. The caller's `views`
-/// is an owner too, and is counted in place of the base.
+/// Whether only the base and its views see the memory, so that a write changes nothing else. The caller's
+/// `views` is an owner too, and is counted in place of the base.
 bool share_with_nobody(const Tensor& member, const std::shared_ptr<ViewBase>& views) {
   return member.impl().storage.use_count() == views.use_count() - (views->tensor.expired() ? 1 : 0);
 }
@@ -162,7 +164,8 @@ void prepare_write(const Tensor& self, std::string_view op) {
   const Tensor base(views->tensor.lock());
   const bool of_leaf = base.requires_grad() ? base.is_leaf() : self.requires_grad() && !views->history.node;
   RAMET_CHECK(!of_leaf,
-              "{}: a view of a leaf that requires a gradient cannot be changed in place; use a NoGradGuard", op);
+              "{}: a view of a leaf that requires a gradient cannot be changed in place; use a NoGradGuard",
+              op);
   if (views->is_cut_off) {
     if (!share_with_nobody(self, views)) throw_cut_off(op);
     views->is_cut_off = views->hides_history = false;
@@ -170,7 +173,8 @@ void prepare_write(const Tensor& self, std::string_view op) {
   }
   if (!impl.base) return;
   RAMET_CHECK(!repeats_elements(alias(self, views->sizes, views->strides, views->offset)),
-              "{}: several elements of the view's base share one place in memory; clone() the base first", op);
+              "{}: several elements of the view's base share one place in memory; clone() the base first",
+              op);
   if (base.defined()) views->history = edge_of(base);
   if (!views->history.node) return;
   // The old values then come straight from the base, and no view in between needs a gradient of its size.

@@ -79,12 +79,14 @@ void scatter_by(const Tensor& out, const Tensor& source, const Tensor& index, in
   others[dim] = 1;
   const auto shared = static_cast<size_t>(std::ranges::max_element(others) - others.begin());
   const std::array strides = {source.strides(), strides_without(out, dim), index.strides()};
-  parallel_for(out.device(), others[shared], source.numel() / others[shared], [&](int64_t begin, int64_t end) {
-    Dims sizes = source.sizes();
-    if (others[shared] > 1) sizes[shared] = end - begin;
-    scatter_part(out.data_ptr<T>() + begin * strides[1][shared], source.data_ptr<T>() + begin * strides[0][shared],
-                 index.data_ptr<int64_t>() + begin * strides[2][shared], {sizes, strides}, out.stride(dim), put);
-  });
+  parallel_for(
+      out.device(), others[shared], source.numel() / others[shared], [&](int64_t begin, int64_t end) {
+        Dims sizes = source.sizes();
+        if (others[shared] > 1) sizes[shared] = end - begin;
+        scatter_part(
+            out.data_ptr<T>() + begin * strides[1][shared], source.data_ptr<T>() + begin * strides[0][shared],
+            index.data_ptr<int64_t>() + begin * strides[2][shared], {sizes, strides}, out.stride(dim), put);
+      });
 }
 
 void scatter(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
@@ -96,8 +98,8 @@ void scatter(const Tensor& out, const Tensor& source, const Tensor& index, int64
 void scatter_add(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim) {
   visit_dtype(out.dtype(), [&]<class T> {
     scatter_by<T>(out, source, index, dim, [](T& total, T term) {
-      total =
-          kernels::convert<T>(kernels::convert<ComputeType<T>>(total) + kernels::convert<ComputeType<T>>(term));
+      total = kernels::convert<T>(kernels::convert<ComputeType<T>>(total) +
+                                  kernels::convert<ComputeType<T>>(term));
     });
   });
 }

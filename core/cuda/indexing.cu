@@ -116,8 +116,9 @@ Scatter plan_scatter(const Tensor& out, const Tensor& source, const Tensor& inde
   const bool lines_share_indices =
       others.product() == 1 ||
       std::ranges::all_of(shape.strides[kIndex], [](int64_t stride) { return stride == 0; });
-  return {StridedIndex<3>(shape), {out.size(dim), out.stride(dim)}, source.size(dim), source.stride(dim),
-          index.stride(dim), source.size(dim) > kShortLine && lines_share_indices};
+  return {StridedIndex<3>(shape), {out.size(dim), out.stride(dim)},
+          source.size(dim),       source.stride(dim),
+          index.stride(dim),      source.size(dim) > kShortLine && lines_share_indices};
 }
 
 /// A thread writes one whole line, in order.

@@ -34,8 +34,8 @@ inline constinit Kernel<void(const Tensor& out, const Tensor& source, const Tens
     scatter_add{"scatter_add"};
 
 /// Of the values for one element, the last in the order of `dim` stays.
-inline constinit Kernel<void(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim)> scatter{
-    "scatter"};
+inline constinit Kernel<void(const Tensor& out, const Tensor& source, const Tensor& index, int64_t dim)>
+    scatter{"scatter"};
 
 struct Distinct {
   Tensor values;   // Ascending.

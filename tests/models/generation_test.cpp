@@ -46,6 +46,7 @@ TEST(Sampler, DrawsWhatSortingAllTokensWould) {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater(), [&](int64_t id) { return scores[id]; });
     std::vector<double> sums;
+    sums.reserve(order.size());
     for (double sum = 0; const int64_t id : order) sums.push_back(sum += std::exp(scores[id] / 2));
 
     for (const auto& [top_k, top_p] : {std::pair(50, 1.0), {50, 0.7}, {3000, 0.7}, {3000, 0.9999999}}) {

@@ -130,7 +130,7 @@ TEST(Functional, LambdasAndFunctionsRunInASequentialAndClone) {
   Sequential model(layer, relu,
                    [factor, shape = Dims{-1, 2}](const Tensor& x) { return (x * factor).view(shape); });
   model.push_back(Functional(tanh));
-  model.push_back([](auto x) { return -x; });
+  model.push_back([](const auto& x) { return -x; });
   model.push_back(&sigmoid);
   const Tensor input = randn({5, 4});
   const Tensor expected = sigmoid(-tanh(relu(layer(input)) * 1.5)).view({15, 2});
@@ -143,7 +143,7 @@ TEST(Functional, LambdasAndFunctionsRunInASequentialAndClone) {
 TEST(Functional, CloneRefusesCapturesThatItWouldShare) {
   const Child<Linear> layer{2, 2};
   const Tensor scale = ones({2});
-  const auto expect_refusal = [&](auto function) {
+  const auto expect_refusal = [&](const auto& function) {
     Sequential model(layer, function);
     EXPECT_EQ(model(scale).sizes(), Dims{2});
     EXPECT_EQ(model.state_dict().size(), 2U);
