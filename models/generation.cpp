@@ -2,7 +2,7 @@
 #include <ramet/core/ops/factories.h>
 #include <ramet/models/batch_generation.h>
 #include <ramet/models/generation.h>
-#include <ramet/nn/detail/cache_room.h>
+#include <ramet/nn/cache_room.h>
 
 #include <algorithm>
 

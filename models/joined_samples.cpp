@@ -1,7 +1,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/packed_samples.h>
 #include <ramet/models/joined_samples.h>
-#include <ramet/nn/detail/cache_room.h>
+#include <ramet/nn/cache_room.h>
 
 namespace ramet::models {
 namespace {

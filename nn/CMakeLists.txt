@@ -8,7 +8,8 @@ ramet_add_layer(nn
     detail/state_dict.cpp detail/tree.cpp
     recurrent.cpp
     detail/deferred_weights.cpp
-  HEADERS activations.h child.h containers.h conv.h dropout.h embedding.h feed_forward.h flatten.h init.h linear.h losses.h
+  HEADERS cache_room.h
+          activations.h child.h containers.h conv.h dropout.h embedding.h feed_forward.h flatten.h init.h linear.h losses.h
           functional.h padding.h transformer.h
           module.h nn.h normalization.h parameter.h pooling.h visitor.h
           recurrent.h

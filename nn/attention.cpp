@@ -2,7 +2,7 @@
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/transformer.h>
 #include <ramet/nn/attention.h>
-#include <ramet/nn/detail/cache_room.h>
+#include <ramet/nn/cache_room.h>
 #include <ramet/nn/detail/print.h>
 #include <ramet/nn/init.h>
 
