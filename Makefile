@@ -8,22 +8,23 @@ ARGS ?=
 
 CMAKE := .env/build/bin/cmake
 CTEST := .env/build/bin/ctest
+CONFIGURE = $(CMAKE) --preset release --log-level WARNING
 BUILD = $(CMAKE) --build --parallel $(JOBS) --preset
 DEMO_RUN := runs/demo-$(PRECISION)
 
 .NOTPARALLEL:
-.PHONY: all demo bench bench-conditions bench-generation bench-loader bench-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure env-build env-bench env-judges env-lint
+.PHONY: all demo bench bench-conditions bench-generation bench-loader bench-ops bench-plain-ops test test-pretrained test-asan test-tsan fuzz lint format install package gpu-bundle clean help configure local-program env-build env-bench env-judges env-lint
 
 all: configure ## Build build/bin/ramet
 	$(BUILD) release --target ramet_product
 
-demo: configure ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
-	$(BUILD) release --target $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),ramet_product,ramet_program)
+demo: ## Train a CNN on Fashion-MNIST and print its test accuracy (PRECISION=fp32 or bf16)
+	@$(MAKE) --no-print-directory $(if $(shell nvidia-smi --list-gpus 2>/dev/null | grep ^GPU),all,local-program)
 	scripts/fashion-mnist.sh datasets/fashion-mnist
 	rm -rf "$(DEMO_RUN)"
 	build/bin/ramet train configs/fashion-cnn.json --output "$(DEMO_RUN)" --set train.precision=$(PRECISION)
 
-bench: all env-bench ## Time the workloads beside the newest PyTorch, and generation beside llama.cpp (ARGS=--help lists the options)
+bench: all env-bench ## Time the workloads beside the newest PyTorch and JAX, and generation beside llama.cpp (ARGS=--help lists the options)
 	.env/bench/bin/python bench/compare.py $(ARGS)
 	$(if $(ARGS),,$(MAKE) bench-generation)
 
@@ -41,6 +42,10 @@ bench-loader: configure ## Time the image loaders of one, two and eight replicas
 bench-ops: all ## Time each op of the op table (ARGS=--benchmark_filter=conv2d for some)
 	$(BUILD) release --target bench_ops
 	build/bin/bench_ops --benchmark_min_time=0.1s $(ARGS)
+
+bench-plain-ops: configure ## Time GPT-2 and a ResNet that are written in plain ops beside the built-in ones
+	$(BUILD) release --target ramet_product plain_ops
+	python3 bench/plain_ops.py $(ARGS)
 
 test: configure env-judges ## Run every test
 	$(BUILD) release
@@ -86,14 +91,18 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-16s %s\n", $$1, $$2 }' Makefile
 
 configure: env-build
-	@$(CMAKE) --preset release --log-level WARNING
+	@$(CONFIGURE) -DRAMET_CPU_LOCAL=OFF
+
+local-program: env-build
+	@test -f build/build.ninja || RAMET_CUDA=OFF $(CONFIGURE) -DRAMET_CPU_LOCAL=ON
+	$(BUILD) release --target ramet_program
 
 env-build:
 	@scripts/environment.sh environment.yml .env/build
 
 env-bench:
 	@scripts/environment.sh bench/environment.yml .env/bench
-	.env/bench/bin/python -m pip install --quiet --upgrade --root-user-action ignore torch numpy transformers peft
+	.env/bench/bin/python -m pip install --quiet --upgrade --root-user-action ignore torch numpy transformers peft jax optax
 
 env-judges:
 	@scripts/environment.sh tests/environment.yml .env/judges

@@ -2,6 +2,10 @@ add_executable(bench_clone clone.cpp)
 ramet_configure_target(bench_clone)
 target_link_libraries(bench_clone PRIVATE ramet::ramet fmt::fmt)
 
+add_executable(plain_ops plain_ops.cpp)
+ramet_configure_target(plain_ops)
+target_link_libraries(plain_ops PRIVATE ramet::ramet)
+
 add_executable(bench_loader loader.cpp)
 ramet_configure_target(bench_loader)
 target_include_directories(bench_loader PRIVATE "${PROJECT_SOURCE_DIR}/tests")

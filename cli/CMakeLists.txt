@@ -50,7 +50,10 @@ ramet_add_layer(
   USES train
   LIBRARIES CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(ramet_cli PRIVATE RAMET_VERSION="${PROJECT_VERSION}")
-target_compile_options(ramet_cli PRIVATE $<$<CONFIG:Release>:-O1>)
+# Only a report has much to read, and -Og is the level that compiles fastest.
+target_compile_options(ramet_cli PRIVATE $<$<CONFIG:Release>:-Og>)
+file(GLOB report report/*.cpp)
+set_source_files_properties(${report} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 add_executable(ramet_program main.cpp)
 ramet_configure_target(ramet_program)

@@ -40,11 +40,11 @@ Json list_json(const std::vector<Cost>& costs, const char* detail_key, size_t ph
   return list;
 }
 
-std::vector<Cost> with_smallest_joined(const std::vector<Cost>& costs, double step_ms) {
+std::vector<Cost> with_smallest_joined(const std::vector<Cost>& costs, double smallest_ms) {
   std::vector<Cost> shown;
   Cost rest;
   for (const Cost& cost : costs) {
-    if (cost.ms() >= kSmallestShare * step_ms) {
+    if (cost.ms() >= smallest_ms) {
       shown.push_back(cost);
       continue;
     }
@@ -63,11 +63,12 @@ std::string rate_text(double amount, const Cost& cost) {
 }
 
 /// `header` names the first two columns, and then the phases to show.
-std::string list_text(const std::vector<Cost>& costs, Row header, double step_ms) {
+std::string list_text(const std::vector<Cost>& costs, Row header, double step_ms,
+                      double smallest_share = kSmallestShare) {
   const size_t phases = header.size() - 2;
   header.insert(header.end(), {"ms", "Share", "Calls", "GFLOP/s", "GB/s"});
   std::vector<Row> rows = {header};
-  for (const Cost& cost : with_smallest_joined(costs, step_ms)) {
+  for (const Cost& cost : with_smallest_joined(costs, smallest_share * step_ms)) {
     Row& row = rows.emplace_back(Row{cost.name, cost.detail});
     for (size_t phase = 0; phase < phases; ++phase)
       row.push_back(fmt::format("{:.3f}", cost.phase_ms[phase]));
@@ -85,6 +86,7 @@ Json profile_json(const train::StepProfile& profile) {
   json.set("ops", list_json(profile.ops, "phase", 0));
   json.set("layers", list_json(profile.layers, "type", kPhasesOfALayer));
   json.set("kernels", list_json(profile.kernels, "sizes", 0));
+  json.set("fusions", list_json(profile.fusions, "phase", 0));
   return json;
 }
 
@@ -102,7 +104,10 @@ std::string profile_text(const train::StepProfile& profile, Device device) {
   return text + list_text(profile.ops, {"Op", "Phase"}, total.ms()) +
          list_text(profile.layers, {"Layer", "Type", "Forward", "Backward"}, total.ms()) +
          "Layers that run fused count for the first of them, or for their parent.\n" +
-         list_text(profile.kernels, {"Kernel", "First operands"}, total.ms());
+         list_text(profile.kernels, {"Kernel", "First operands"}, total.ms()) +
+         (profile.fusions.empty()
+              ? ""
+              : list_text(profile.fusions, {"Fused", "Phase"}, total.ms(), /*smallest_share=*/0));
 }
 
 }  // namespace ramet::cli

@@ -13,10 +13,29 @@ function(ramet_configure_target target)
   ramet_build_in_units(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow $<$<BOOL:${RAMET_WERROR}>:-Werror>)
+  # GCC would spend a twentieth of its time on collecting garbage. scripts/jobs.sh leaves room for this heap.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=786432>)
   if(RAMET_RUNTIME_FOLDER)
     target_link_directories(${target} PUBLIC "$<BUILD_INTERFACE:${RAMET_RUNTIME_FOLDER}>")
   endif()
 endfunction()
+
+# The layers share one precompiled header, so they must all have its settings.
+function(ramet_configure_layer target)
+  ramet_configure_target(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${target} PRIVATE -fno-math-errno $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    # GCC would clear each `Dims` with `rep stos`, which takes longer to start than the C library to finish.
+    target_compile_options(${target} PRIVATE -mstringop-strategy=libcall)
+  endif()
+  target_compile_options(${target} PRIVATE -fno-plt)
+  target_link_libraries(${target} PRIVATE fmt::fmt Threads::Threads)
+endfunction()
+
+add_library(ramet_common_headers OBJECT "${CMAKE_CURRENT_LIST_DIR}/common_headers.cpp")
+ramet_configure_layer(ramet_common_headers)
+target_precompile_headers(ramet_common_headers PRIVATE ${RAMET_COMMON_HEADERS})
 
 # ramet_add_layer(<name> SOURCES ... [HEADERS installed...] [USES layers...] [LIBRARIES private...])
 #
@@ -31,14 +50,14 @@ function(ramet_add_layer name)
 
   add_library(${target} SHARED ${layer_SOURCES})
   add_library(ramet::${name} ALIAS ${target})
-  ramet_configure_target(${target})
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+  ramet_configure_layer(${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  target_precompile_headers(${target} REUSE_FROM ramet_common_headers)
   target_link_options(${target} PRIVATE LINKER:--no-undefined)
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${include_folder}>"
                                               "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   list(TRANSFORM layer_USES PREPEND ramet::)
-  target_link_libraries(${target} PUBLIC ${layer_USES} PRIVATE fmt::fmt ${layer_LIBRARIES})
+  target_link_libraries(${target} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
 
   foreach(header IN LISTS layer_HEADERS)
     cmake_path(GET header PARENT_PATH subfolder)

@@ -19,6 +19,7 @@ ramet_add_layer(core
     distributed/batch_span.cpp distributed/communicator.cpp distributed/host_transfers.cpp
     distributed/host_transport.cpp distributed/layout.cpp distributed/member.cpp distributed/rendezvous.cpp
     distributed/run_replicas.cpp distributed/supervisor.cpp distributed/world.cpp
+    fusion/attention_pattern.cpp fusion/call.cpp fusion/layer_patterns.cpp fusion/patterns.cpp fusion/tape.cpp
     kernels/dispatch.cpp
     ops/arithmetic.cpp ops/arrange.cpp ops/attention.cpp ops/attention_mask.cpp ops/batch_norm.cpp ops/class_rows.cpp
     ops/comparison.cpp ops/conv.cpp ops/conv_transpose.cpp ops/copy.cpp ops/factories.cpp ops/factors.cpp
@@ -27,6 +28,7 @@ ramet_add_layer(core
     ops/unary.cpp ops/views.cpp
     ops/patches.cpp ops/volumes.cpp
     packed_samples.cpp cpu/gating.cpp cpu/rotation.cpp ops/gating.cpp ops/rotation.cpp
+    cpu/dropout.cpp
     cpu/recurrent.cpp ops/recurrent.cpp
     cpu/ordering_positions.cpp cpu/scan.cpp cpu/sort.cpp
     ops/draws.cpp ops/masking.cpp ops/ordering_support.cpp ops/repeating.cpp ops/scan.cpp ops/sort.cpp
@@ -48,9 +50,29 @@ ramet_add_layer(core
 
 # Every instruction set multiplies the kernels' compile time. These are the ones that pay: the baseline, AVX2
 # and AVX-512 on x86, and NEON on Arm.
-target_compile_definitions(ramet_core PRIVATE
-  "HWY_DISABLED_TARGETS=~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")
+set(instruction_sets "-DHWY_DISABLED_TARGETS=~(HWY_SSE2|HWY_AVX2|HWY_AVX3|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR)")
+set(own_instruction_set "")
+option(RAMET_CPU_LOCAL "Compile the kernels only for this machine's instruction set" OFF)
+if(RAMET_CPU_LOCAL AND EXISTS /proc/cpuinfo)
+  file(STRINGS /proc/cpuinfo has_avx2 REGEX "^flags.* aes .* avx2 " LIMIT_COUNT 1)
+  file(STRINGS /proc/cpuinfo has_avx512 REGEX "^flags.* avx512vl" LIMIT_COUNT 1)
+  if(has_avx2)
+    set(target "$<IF:$<BOOL:${has_avx512}>,HWY_AVX3,HWY_AVX2>")
+    set(instruction_sets "-DHWY_DISABLED_TARGETS=~(HWY_SSE2|${target})")
+    set(own_instruction_set -DHWY_BASELINE_TARGETS=${target} -DHWY_COMPILE_ONLY_STATIC)
+  endif()
+endif()
+file(GLOB_RECURSE cpu_sources cpu/*.cpp)
+set_property(SOURCE ${cpu_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> ${instruction_sets})
+# Elementwise ops in float64 use the baseline on every processor, and must give the same bits in every build.
+list(FILTER cpu_sources EXCLUDE REGEX "/cpu/elementwise\\.cpp$")
+set_property(SOURCE ${cpu_sources} APPEND PROPERTY COMPILE_OPTIONS ${own_instruction_set})
+# The only other inner loops are the replicas' sums.
+file(GLOB distributed_sources distributed/*.cpp)
+set_property(SOURCE ${distributed_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+target_compile_options(ramet_core PRIVATE $<$<CONFIG:Release>:-O2>)
 # Functors take packs by value and are always inlined, so GCC's notes on calling conventions do not apply.
-target_compile_options(ramet_core PRIVATE -fno-math-errno -Wno-psabi)
+target_compile_options(ramet_core PRIVATE -Wno-psabi)
 # A rotation gives the bits of its separate ops.
-set_source_files_properties(cpu/rotation.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE cpu/rotation.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+set_property(SOURCE cpu/rotation.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)

@@ -10,15 +10,14 @@
 #include <string>
 #include <typeinfo>
 
-// `Dims` is written by `format_as`, and not as a range.
-template <>
-struct fmt::is_range<ramet::Dims, char> : std::false_type {};
-
 namespace ramet {
 
-inline std::string format_as(Device device) { return device.str(); }
-inline std::string format_as(const Dims& dims) { return dims.str(); }
-inline std::string_view format_as(DType dtype) { return dtype_name(dtype); }
+/// It is out of line, since every source would otherwise compile fmt's padding and escaping again.
+struct TextFormatter : fmt::formatter<std::string_view> {
+  fmt::appender format(Device device, fmt::format_context& context) const;
+  fmt::appender format(const Dims& dims, fmt::format_context& context) const;
+  fmt::appender format(DType dtype, fmt::format_context& context) const;
+};
 
 /// Throws an `E` with a formatted message.
 template <class E = Error, class... Args>
@@ -30,6 +29,15 @@ template <class E = Error, class... Args>
 std::string class_name(const std::type_info& type);
 
 }  // namespace ramet
+
+template <>
+struct fmt::is_range<ramet::Dims, char> : std::false_type {};
+template <>
+struct fmt::formatter<ramet::Dims> : ramet::TextFormatter {};
+template <>
+struct fmt::formatter<ramet::Device> : ramet::TextFormatter {};
+template <>
+struct fmt::formatter<ramet::DType> : ramet::TextFormatter {};
 
 /// Throws an `Error` unless the condition holds. The message's arguments are evaluated only on failure.
 #define RAMET_CHECK(condition, ...) \

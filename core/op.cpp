@@ -26,7 +26,8 @@ bool overlaps_itself(const Tensor& tensor) {
 
 }  // namespace
 
-OpObserverGuard::OpObserverGuard(OpObserver& observer) : ScopedValue(current_observer, &observer) {}
+OpObserverGuard::OpObserverGuard(OpObserver& observer)
+    : ScopedValue(current_observer, (fusion::run_deferred(), &observer)) {}
 
 bool is_observed() { return current_observer != nullptr; }
 
@@ -37,7 +38,8 @@ void mark_written(const Tensor& tensor) {
 Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attributes, Accepts accepts)
     : name_(name),
       observer_(accepts == kComposed ? nullptr : current_observer),
-      hide_inner_ops_(current_observer, accepts == kComposed ? current_observer : nullptr) {
+      hide_inner_ops_(current_observer, accepts == kComposed ? current_observer : nullptr),
+      run_inner_ops_(fusion::recording_tape(), accepts == kComposed ? tape_ : nullptr) {
   const Tensor* first = nullptr;
   for (const Operand& input : inputs) {
     const Tensor* tensor = input.tensor();
@@ -51,6 +53,7 @@ Op::Op(std::string_view name, std::span<const Operand> inputs, Attributes attrib
           "the tensors are on different devices, {} and {}; move one with to()", first->device(),
           tensor->device());
     if (tensor->is_sparse() && (accepts & kSparseToo) == 0) throw_missing_kernel(name, backend_of(*tensor));
+    if (tape_ != nullptr) fusion::before_read(*tape_, *tensor);
     if (tensor->impl().base) autograd::catch_up(*tensor);
     reads_gradient_ = reads_gradient_ || autograd::is_from_gradient(*tensor);
     autograd::check_not_stale(*tensor, name);
@@ -93,6 +96,7 @@ std::vector<autograd::Edge> Op::edges_of(TensorRefs inputs) {
 }
 
 bool Op::begin_write(const Tensor& self, bool others_need_grad) const {
+  fusion::before_write(self);
   check(!overlaps_itself(self), "several elements of the tensor share one place in memory; clone() it first");
   if (!is_grad_enabled() || !self.is_floating_point()) return false;
   if (!self.requires_grad() && !others_need_grad) {

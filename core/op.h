@@ -4,6 +4,7 @@
 
 #include <ramet/core/autograd/node.h>
 #include <ramet/core/check.h>
+#include <ramet/core/fusion/hooks.h>
 #include <ramet/core/observer.h>
 #include <ramet/core/profile/hooks.h>
 #include <ramet/core/tensor_making.h>
@@ -157,6 +158,8 @@ class Op {
   bool reads_gradient_ = false;
   OpObserver* observer_;
   detail::ScopedValue<OpObserver*> hide_inner_ops_;
+  fusion::Tape* tape_ = fusion::recording_tape();
+  detail::ScopedValue<fusion::Tape*> run_inner_ops_;
   // Copied only for an observer.
   std::vector<Operand> inputs_;
   std::vector<OpAttribute> attributes_;

@@ -54,6 +54,7 @@ bool Tensor::is_alias_of(const Tensor& other) const {
 }
 
 void* Tensor::data_ptr() const {
+  if (fusion::Tape* tape = fusion::recording_tape()) fusion::before_pointer(*tape, *this);
   RAMET_CHECK(!is_sparse(), "data_ptr: a sparse tensor has no block of elements; use values() or to_dense()");
   RAMET_CHECK(!is_meta() || !is_observed(), "data_ptr: a tensor that is traced on meta has no elements");
   RAMET_CHECK(

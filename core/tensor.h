@@ -42,17 +42,17 @@ class Tensor {
   // Properties
 
   bool defined() const { return impl_ != nullptr; }
-  const Dims& sizes() const { return impl().sizes; }
-  const Dims& strides() const { return impl().strides; }
+  const Dims& sizes() const { return described().sizes; }
+  const Dims& strides() const { return described().strides; }
   int64_t size(int64_t dim) const;
   int64_t stride(int64_t dim) const;
-  int64_t dim() const { return static_cast<int64_t>(impl().sizes.size()); }
-  int64_t numel() const { return impl().numel; }
+  int64_t dim() const { return static_cast<int64_t>(described().sizes.size()); }
+  int64_t numel() const { return described().numel; }
   int64_t nbytes() const { return numel() * element_size(dtype()); }
-  int64_t storage_offset() const { return impl().offset; }
-  DType dtype() const { return impl().dtype; }
-  Device device() const { return impl().device; }
-  Layout layout() const { return impl().layout; }
+  int64_t storage_offset() const { return described().offset; }
+  DType dtype() const { return described().dtype; }
+  Device device() const { return described().device; }
+  Layout layout() const { return described().layout; }
   TensorOptions options() const { return {dtype(), device(), layout()}; }
   bool is_cpu() const { return impl_ && impl_->device.is_cpu(); }
   bool is_cuda() const { return impl_ && impl_->device.is_cuda(); }
@@ -178,7 +178,7 @@ class Tensor {
 
   // Python's brackets: `x[1:, mask]` is `x.index({Slice(1), mask})`. See <ramet/core/ops/indexing.h>.
 
-  /// A view, unless there is a mask or a tensor of indices among `indices`.
+  /// A view, unless there is a mask or a tensor of indices among `indices`. A 0-d one counts as a number.
   Tensor index(const std::vector<indexing::TensorIndex>& indices) const;
   /// `value` is broadcast. Where an index repeats, the last value stays or, with `accumulate`, all add up.
   const Tensor& index_put_(const std::vector<indexing::TensorIndex>& indices, const Operand& value,
@@ -331,12 +331,18 @@ class Tensor {
 
   /// For Ramet's own use.
   detail::TensorImpl& impl() const {
-    if (!impl_) [[unlikely]]
-      throw_undefined();
+    if (described().tape.load(std::memory_order_acquire) != nullptr) [[unlikely]]
+      compute();
     return *impl_;
   }
 
  private:
+  const detail::TensorImpl& described() const {
+    if (!impl_) [[unlikely]]
+      throw_undefined();
+    return *impl_;
+  }
+  void compute() const;
   [[noreturn]] static void throw_undefined();
   void* typed_data(DType expected) const;
   Tensor on_host(DType dtype) const;

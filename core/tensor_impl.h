@@ -9,6 +9,10 @@
 #include <atomic>
 #include <memory>
 
+namespace ramet::fusion {
+class Tape;
+}
+
 namespace ramet::detail {
 
 class Storage;
@@ -34,6 +38,8 @@ struct TensorImpl {
   std::shared_ptr<VersionCounter> version;
   std::shared_ptr<AutogradState> autograd;
   std::shared_ptr<ViewBase> base;  // What autograd knows of the tensor that this one is a view of.
+  // If set, the op that makes the tensor has not run yet, and only the layout and `requires_grad` are valid.
+  std::atomic<fusion::Tape*> tape = nullptr;
 };
 
 /// Whether a write has put a view's elements into the graph since the view was made.

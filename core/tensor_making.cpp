@@ -1,5 +1,6 @@
 #include <ramet/core/autograd/views.h>
 #include <ramet/core/check.h>
+#include <ramet/core/fusion/hooks.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/ops/factories.h>
 #include <ramet/core/runtime/allocator.h>
@@ -61,7 +62,10 @@ void copy_tensor_metadata(const Tensor& source, Tensor& destination, VersionFrom
   const detail::TensorImpl& from = source.impl();
   if (!destination.defined()) destination = Tensor(std::make_shared<detail::TensorImpl>());
   detail::TensorImpl& to = destination.impl();
-  if (to.version) autograd::leave_base_and_views(destination);
+  if (to.version) {
+    fusion::before_write(destination);
+    autograd::leave_base_and_views(destination);
+  }
   to.is_view = to.is_view && to.storage == from.storage;
   to.storage = from.storage;
   to.sparse = from.sparse;

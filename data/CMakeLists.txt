@@ -36,6 +36,10 @@ ramet_add_layer(data
   USES core io
   LIBRARIES nlohmann_json::nlohmann_json ramet_oniguruma Threads::Threads)
 
+# Only the loops over pixels and arrays gain from the vectoriser.
+target_compile_options(ramet_data PRIVATE $<$<CONFIG:Release>:-O2>)
+file(GLOB vectorised arrays/*.cpp images/*.cpp)
+set_source_files_properties(${vectorised} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # Tokenising takes most of a chat's time, and optimising these harder only lengthens the build.
 file(GLOB chat chat/*.cpp)
 set_source_files_properties(${chat} ${jinja} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)

@@ -6,3 +6,6 @@ ramet_add_layer(models
     bert.cpp modernbert.cpp text_batch.cpp text_encoder.cpp
   HEADERS generation.h gpt2.h language_model.h llama.h resnet.h sampling.h
   USES core nn)
+
+# The inner loops are in the core, and optimising harder only lengthens the build.
+target_compile_options(ramet_models PRIVATE $<$<CONFIG:Release>:-O1>)

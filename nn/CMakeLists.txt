@@ -16,3 +16,6 @@ ramet_add_layer(nn
           attention.h checkpointed.h lora.h residual_stream.h rotary.h upsampling.h data_parallel.h moving_average.h
           fused_batch_norm.h call_forward.h forward_table.h
   USES core)
+
+# The inner loops are in the core, and optimising harder only lengthens the build.
+target_compile_options(ramet_nn PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -2,6 +2,8 @@
 #include <ramet/core/ops.h>
 #include <ramet/nn/detail/affine.h>
 #include <ramet/nn/detail/deferred_weights.h>
+#include <ramet/nn/detail/exactly.h>
+#include <ramet/nn/detail/lora_factors.h>
 #include <ramet/nn/detail/print.h>
 #include <ramet/nn/linear.h>
 
@@ -22,7 +24,9 @@ Linear::Linear(int64_t in_features, int64_t out_features, const LinearOptions& o
 
 Tensor Linear::forward(const Tensor& input) const {
   Tensor output = linear(input, transposed_ ? weight.t() : Tensor(weight), bias);
-  return adapter ? output + adapter(input) : output;
+  const auto* lora = exactly<LoRA>(adapter.get());
+  if (lora == nullptr) return adapter ? output + adapter(input) : output;
+  return add_adapter(std::move(output), *lora, input);
 }
 
 void Linear::fields(Visitor& v) {

@@ -2,6 +2,7 @@
 #include <ramet/core/compressed.h>
 #include <ramet/core/glob.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/add_linear.h>
 #include <ramet/nn/detail/affine.h>
 #include <ramet/nn/detail/field_audit.h>
 #include <ramet/nn/detail/lora_factors.h>
@@ -119,6 +120,11 @@ Tensor LoRA::forward(const Tensor& input) const { return linear(reduced(*this, i
 LowRank output_factors(const LoRA& adapter, const Tensor& input) {
   const detail::ModuleCall call(&adapter);
   return {reduced(adapter, input), adapter.lora_B.t()};
+}
+
+Tensor add_adapter(Tensor output, const LoRA& adapter, const Tensor& input) {
+  const detail::ModuleCall call(&adapter);
+  return add_linear(std::move(output), reduced(adapter, input), adapter.lora_B);
 }
 
 Tensor LoRA::update() const {

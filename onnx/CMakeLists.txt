@@ -18,4 +18,4 @@ ramet_add_layer(
   USES core nn io)
 
 # No inner loop lives here, and optimising harder only lengthens the build.
-target_compile_options(ramet_onnx PRIVATE $<$<CONFIG:Release>:-O1>)
+target_compile_options(ramet_onnx PRIVATE $<$<CONFIG:Release>:-Og>)

@@ -6,3 +6,6 @@ ramet_add_layer(optim
     adagrad.h adam.h clip.h muon.h optim.h optimizer.h rmsprop.h rule_optimizer.h schedule.h sgd.h
     sharded_optimizer.h
   USES core)
+
+# The inner loops are in the core, and optimising harder only lengthens the build.
+target_compile_options(ramet_optim PRIVATE $<$<CONFIG:Release>:-O2>)

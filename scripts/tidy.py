@@ -21,6 +21,8 @@ from pathlib import Path
 OPTIONS = ["--quiet", "--extra-arg=-w", "--extra-arg=-DHWY_COMPILE_ONLY_STATIC"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
+# A source with this header includes itself again, so it is read alone.
+HIGHWAY = "hwy/foreach_target.h"
 PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
 
 
@@ -58,9 +60,12 @@ def sources_of(entry: dict[str, str]) -> list[dict[str, str]]:
     """An entry of the compilation database for each source of a unit, as cmake/RametUnity.cmake writes it."""
     unit = Path(entry["file"])
     is_unit = "units" in unit.relative_to(entry["directory"], walk_up=True).parts
-    files = [str((unit.parent / name).resolve()) for name in included_names(unit)] if is_unit else [str(unit)]
+    names = included_names(unit) if is_unit else [unit.name]
+    files = [str((unit.parent / name).resolve()) for name in names if name != HIGHWAY]
     return [
-        entry | {"file": file, "command": entry["command"].replace(str(unit), file), "output": str(unit)}
+        entry
+        | {"file": file, "command": entry["command"].replace(str(unit), file)}
+        | {"output": file if HIGHWAY in names else str(unit)}
         for file in files
     ]
 

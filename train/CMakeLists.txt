@@ -60,3 +60,6 @@ ramet_add_layer(train
 
 # No inner loop lives here, and optimising harder only lengthens the build.
 target_compile_options(ramet_train PRIVATE $<$<CONFIG:Release>:-O1>)
+# These set a run up, and -Og is the level that compiles fastest.
+file(GLOB setting_up architectures/*.cpp experiment/*.cpp hub/*.cpp hugging_face/*.cpp sweep/*.cpp types/*.cpp)
+set_source_files_properties(${setting_up} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)

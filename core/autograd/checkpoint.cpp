@@ -5,6 +5,7 @@
 #include <ramet/core/autograd/dropped.h>
 #include <ramet/core/autograd/keep_activations.h>
 #include <ramet/core/check.h>
+#include <ramet/core/fusion/scope.h>
 #include <ramet/core/packed_samples.h>
 #include <ramet/core/random/random_tape.h>
 #include <ramet/core/runtime/allocator.h>
@@ -97,14 +98,17 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   };
 
   Tensor call(const std::vector<Tensor>& inputs, RandomTapeGuard::Mode mode) {
+    // Both calls must save the same tensors, so their ops are fused apart from all others.
+    const fusion::EagerGuard apart;
     const detail::ScopedValue<Recomputation*> scope(innermost, this);
     const RandomTapeGuard tape(draws_, mode);
-    return function_(inputs);
+    return fusion::fused_if(fuses_, [&] { return function_(inputs); });
   }
 
   Function function_;
   std::vector<Input> inputs_;
   bool autocast_ = is_autocast_enabled();
+  bool fuses_ = fusion::recording_tape() != nullptr;
   Device device_ = default_device();
   std::optional<PackedSamples> packed_;
   std::vector<RandomStream> draws_;

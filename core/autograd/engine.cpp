@@ -6,6 +6,7 @@
 #include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/autograd/waiting.h>
 #include <ramet/core/check.h>
+#include <ramet/core/fusion/scope.h>
 #include <ramet/core/guards.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/profile/hooks.h>
@@ -32,9 +33,9 @@ Tensor sum_to_sizes(const Tensor& gradient, const Dims& sizes) {
   const size_t added = gradient.sizes().size() - sizes.size();
   Dims dims;
   for (size_t i = 0; i < gradient.sizes().size(); ++i) {
-    if (i < added || sizes[i - added] != gradient.sizes()[i]) dims.push_back(static_cast<int64_t>(i));
+    if (gradient.sizes()[i] != (i < added ? 1 : sizes[i - added])) dims.push_back(static_cast<int64_t>(i));
   }
-  return sum(gradient, dims).reshape(sizes);
+  return (dims.empty() ? gradient : sum(gradient, dims)).reshape(sizes);
 }
 
 Tensor fit_to_input(Tensor gradient, const Edge& edge, std::string_view op) {
@@ -126,6 +127,7 @@ class BackwardPass {
   BackwardPass(const PassOptions& options, Route* route) : options_(options), route_(route) {}
 
   void run(std::span<const Root> roots) {
+    const fusion::EagerGuard eager;
     const GradModeGuard grad_mode(options_.create_graph);
     const AutocastGuard no_autocast(false);
     const detail::ScopedValue<BackwardPass*> running(running_pass, this);

@@ -18,6 +18,7 @@ std::vector<autograd::Hook>& hooks_of(const Tensor& tensor) {
 
 const Tensor& Tensor::set_requires_grad(bool requires_grad) const {
   if (requires_grad == is_variable()) return *this;
+  fusion::before_write(*this);
   RAMET_CHECK(is_leaf(), "set_requires_grad: the tensor is the result of {}, not a leaf; use detach()",
               grad_fn_name());
   RAMET_CHECK(is_floating_point(), "set_requires_grad: a tensor of {} cannot have a gradient", dtype());

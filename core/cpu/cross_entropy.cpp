@@ -128,8 +128,8 @@ void cross_entropy_backward(const Tensor& grad_logits, const Tensor& grad_losses
 }
 
 template <class Real>
-void add_up(const Tensor& loss_sum, const Tensor& loss_weight, const Tensor& correct, const Tensor& counted,
-            const Tensor& losses, const Tensor& details) {
+void add_up_scores(const Tensor& loss_sum, const Tensor& loss_weight, const Tensor& correct,
+                   const Tensor& counted, const Tensor& losses, const Tensor& details) {
   using Details = RowDetails<Real>;
   const Real* row_losses = losses.data_ptr<Real>();
   const auto* rows = static_cast<const Details*>(details.data_ptr());
@@ -151,7 +151,7 @@ void add_up(const Tensor& loss_sum, const Tensor& loss_weight, const Tensor& cor
 
 void cross_entropy_totals(const Tensor& loss_sum, const Tensor& loss_weight, const Tensor& correct,
                           const Tensor& counted, const Tensor& losses, const Tensor& details) {
-  const auto add = losses.dtype() == kFloat64 ? add_up<double> : add_up<float>;
+  const auto add = losses.dtype() == kFloat64 ? add_up_scores<double> : add_up_scores<float>;
   add(loss_sum, loss_weight, correct, counted, losses, details);
 }
 

@@ -11,16 +11,17 @@ HWY_BEFORE_NAMESPACE();
 namespace ramet::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kBlock = 1024;
+constexpr int64_t kGatingBlock = 1024;
 
 /// Calls `body(i, lanes)` for each pack of `x`. Threads take whole blocks, so the packs do not depend on
 /// them.
 template <class T, class Body>
 void for_each_pack_of(const Tensor& x, const Body& body) {
   const int64_t count = x.numel();
-  parallel_for_each(x.device(), ceil_div(count, kBlock), 4 * kBlock, [&](int64_t block) {
-    const int64_t first = block * kBlock;
-    for_each_pack<T>(std::min(kBlock, count - first), [&](int64_t i, auto lanes) { body(first + i, lanes); });
+  parallel_for_each(x.device(), ceil_div(count, kGatingBlock), 4 * kGatingBlock, [&](int64_t block) {
+    const int64_t first = block * kGatingBlock;
+    for_each_pack<T>(std::min(kGatingBlock, count - first),
+                     [&](int64_t i, auto lanes) { body(first + i, lanes); });
   });
 }
 

@@ -11,21 +11,16 @@ using kernels::Distribution;
 
 constexpr int64_t kDrawCost = 8;
 
-/// Calls `body(element, block, lane)` for the elements [begin, end).
-template <class Body>
-void for_each_word(int64_t begin, int64_t end, RandomStream stream, const Body& body) {
-  for (int64_t i = begin; i < end;) {
-    const uint64_t index = stream.offset + static_cast<uint64_t>(i);
-    const PhiloxBlock block = philox(stream.key, index / 4);
-    for (auto lane = static_cast<int>(index % 4); lane < 4 && i < end; ++lane, ++i) body(i, block, lane);
-  }
-}
-
-/// The same for each element of `out`.
+/// Calls `body(element, block, lane)` for each element of `out`.
 template <class Body>
 void for_each_word(const Tensor& out, RandomStream stream, const Body& body) {
-  parallel_for(out.device(), out.numel(), kDrawCost,
-               [&](int64_t begin, int64_t end) { for_each_word(begin, end, stream, body); });
+  parallel_for(out.device(), out.numel(), kDrawCost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end;) {
+      const uint64_t index = stream.offset + static_cast<uint64_t>(i);
+      const PhiloxBlock block = philox(stream.key, index / 4);
+      for (auto lane = static_cast<int>(index % 4); lane < 4 && i < end; ++lane, ++i) body(i, block, lane);
+    }
+  });
 }
 
 void random_integers(const Tensor& out, RandomStream stream, uint64_t low, uint64_t high) {
@@ -60,29 +55,7 @@ void random(const Tensor& out, RandomStream stream, const Distribution& distribu
   });
 }
 
-void dropout(const Tensor& out, const Tensor& x, RandomStream stream, double p, const Tensor& places) {
-  visit_floating(x.dtype(), [&]<class T> {
-    using Real = ComputeType<T>;
-    const T* in = x.data_ptr<T>();
-    T* values = out.data_ptr<T>();
-    const uint64_t threshold = kernels::drop_threshold(p);
-    // A table rather than a branch, which would be mispredicted half the time.
-    const std::array<Real, 2> factors = {0, static_cast<Real>(p < 1 ? 1 / (1 - p) : 0)};
-    const auto drop = [&](int64_t i, const PhiloxBlock& block, int lane) {
-      values[i] = convert<T>(convert<Real>(in[i]) * factors[block.words[lane] >= threshold]);
-    };
-    if (!places.defined()) return for_each_word(out, stream, drop);
-    const int64_t* place = places.data_ptr<int64_t>();
-    const int64_t size = x.numel() / places.numel();
-    parallel_for_each(out.device(), places.numel(), size * kDrawCost, [&](int64_t row) {
-      for_each_word(row * size, (row + 1) * size, {stream.key, stream.offset + (place[row] - row) * size},
-                    drop);
-    });
-  });
-}
-
 RAMET_REGISTER_KERNEL(random, CPU, random);
-RAMET_REGISTER_KERNEL(dropout, CPU, dropout);
 
 }  // namespace
 }  // namespace ramet::cpu

@@ -18,7 +18,7 @@ namespace {
 using kernels::UpdateOperands;
 
 constexpr int64_t kUpdateCost = 2;
-constexpr int64_t kBlock = 2048;
+constexpr int64_t kUpdateBlock = 2048;
 constexpr int64_t kLookAhead = 512;
 /// With more parameters, a rounded copy leaves the caches before the next step reads it.
 constexpr int64_t kMostCachedElements = int64_t{1} << 22;
@@ -34,11 +34,11 @@ struct Extent {
   }
 };
 
-Extent extent_of(const Tensor& tensor) { return {tensor.numel(), kBlock}; }
+Extent extent_of(const Tensor& tensor) { return {tensor.numel(), kUpdateBlock}; }
 
 Extent extent_of(const UpdateOperands& operands) {
   const int64_t size = operands.gradient.numel();
-  return {size, operands.rows.defined() && size > 0 ? size / operands.rows.numel() : kBlock};
+  return {size, operands.rows.defined() && size > 0 ? size / operands.rows.numel() : kUpdateBlock};
 }
 
 template <class Item>
@@ -153,15 +153,15 @@ void adagrad_update(Device device, std::span<const UpdateOperands> tensors,
 void sum_of_squares(const Tensor& total, std::span<const Tensor> tensors) {
   std::vector<int64_t> first_block = {0};
   for (const Tensor& tensor : tensors)
-    first_block.push_back(first_block.back() + ceil_div(tensor.numel(), kBlock));
+    first_block.push_back(first_block.back() + ceil_div(tensor.numel(), kUpdateBlock));
   std::vector<double> sums(first_block.back());
 
   for_each_piece(total.device(), tensors, 1, [&](size_t index, int64_t begin, int64_t end) {
     visit_floating(tensors[index].dtype(), [&]<class T> {
       const T* data = tensors[index].data_ptr<T>();
-      for (int64_t start = begin; start < end; start += kBlock) {
-        sums[first_block[index] + start / kBlock] =
-            sum_over<T>(std::min(kBlock, end - start), [&](int64_t i, auto lanes) {
+      for (int64_t start = begin; start < end; start += kUpdateBlock) {
+        sums[first_block[index] + start / kUpdateBlock] =
+            sum_over<T>(std::min(kUpdateBlock, end - start), [&](int64_t i, auto lanes) {
               const PackOf<T> x = lanes.load(data + start + i);
               return x * x;
             });

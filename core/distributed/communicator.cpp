@@ -57,6 +57,7 @@ Communicator::~Communicator() = default;
 std::string_view Communicator::transport() const { return member_ ? member_->place().transport_name : ""; }
 
 void Communicator::check_operand(const Tensor& tensor, std::string_view purpose) const {
+  fusion::run_deferred();
   RAMET_CHECK(tensor.device() == device_, "{}: replica {} is on {}, but the tensor is on {}", purpose, rank_,
               device_, tensor.device());
   RAMET_CHECK(!tensor.is_sparse(), "{}: the tensor is sparse; pass its indices() and values()", purpose);
@@ -109,6 +110,7 @@ void Communicator::wait(std::string_view purpose) {
 }
 
 std::vector<std::string> Communicator::exchange(std::string_view message, std::string_view purpose) {
+  fusion::run_deferred();
   return member_ ? member_->exchange(message, purpose) : std::vector{std::string(message)};
 }
 

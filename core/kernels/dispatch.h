@@ -1,6 +1,7 @@
 #pragma once
 
 #include <ramet/core/backend.h>
+#include <ramet/core/fusion/hooks.h>
 #include <ramet/core/profile/hooks.h>
 #include <ramet/core/runtime/cuda_library.h>
 
@@ -59,6 +60,8 @@ class Kernel<Result(First, Rest...)> : public KernelTable {
   Result operator()(First first, Rest... rest) const {
     const Backend backend = backend_of(first);
     if constexpr (std::is_void_v<Result>) {
+      // Outside an op, as in an optimizer, nothing else tells of the write.
+      if (fusion::recording_tape() != nullptr) fusion::run_deferred();
       if (backend == Backend::Meta) return;
     }
     if (backend == Backend::CUDA || backend == Backend::SparseCUDA) cuda::require_any_device();

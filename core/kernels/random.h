@@ -20,6 +20,7 @@ struct RandomStream {
 
   /// The stream for the next draw on this thread. A draw on `meta` uses none up.
   static RandomStream next(const Tensor& out);
+  static RandomStream next(const Dims& sizes, Device device);
 };
 
 namespace kernels {

@@ -1,3 +1,4 @@
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/indexing.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/functor_op.h>
@@ -113,21 +114,25 @@ Tensor extreme(std::string_view name, const Operand& a, const Operand& b) {
 }  // namespace
 
 Tensor add(const Operand& a, const Operand& b, Scalar alpha) {
+  if (auto later = fusion::defer("add", add, a, b, alpha)) return *std::move(later);
   Op op("add", {a, b}, {{"alpha", alpha}}, Op::kSparseToo);
   return add_scaled(op, a, b, alpha);
 }
 
 Tensor sub(const Operand& a, const Operand& b, Scalar alpha) {
+  if (auto later = fusion::defer("sub", sub, a, b, alpha)) return *std::move(later);
   Op op("sub", {a, b}, {{"alpha", alpha}}, Op::kSparseToo);
   return add_scaled(op, a, b, negated(alpha));
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
+  if (auto later = fusion::defer("mul", mul, a, b)) return *std::move(later);
   Op op("mul", {a, b}, {}, Op::kSparseToo);
   return is_sparse(b) ? scale<functors::Mul>(op, b, a) : scale<functors::Mul>(op, a, b);
 }
 
 Tensor div(const Operand& a, const Operand& b) {
+  if (auto later = fusion::defer("div", div, a, b)) return *std::move(later);
   Op op("div", {a, b}, {}, Op::kSparseToo);
   return scale<functors::Div>(op, a, b);
 }
@@ -171,6 +176,7 @@ Tensor lerp(const Tensor& start, const Tensor& end, double weight) {
 }
 
 const Tensor& Tensor::add_(const Operand& other, Scalar alpha) const {
+  if (fusion::defer_write(*this, "add", ramet::add, Operand(*this), other, alpha)) return *this;
   Op op("add_", {*this, other}, {{"alpha", alpha}}, Op::kSparseToo);
   return add_scaled_in_place(op, *this, other, alpha);
 }
@@ -181,9 +187,11 @@ const Tensor& Tensor::sub_(const Operand& other, Scalar alpha) const {
 }
 
 const Tensor& Tensor::mul_(const Operand& other) const {
+  if (fusion::defer_write(*this, "mul", ramet::mul, Operand(*this), other)) return *this;
   return scale_in_place<functors::Mul>("mul_", *this, other);
 }
 const Tensor& Tensor::div_(const Operand& other) const {
+  if (fusion::defer_write(*this, "div", ramet::div, Operand(*this), other)) return *this;
   return scale_in_place<functors::Div>("div_", *this, other);
 }
 

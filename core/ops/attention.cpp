@@ -1,6 +1,7 @@
 #include <ramet/core/autograd/second_order.h>
 #include <ramet/core/cuda.h>
 #include <ramet/core/fused_op.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/attention.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/ops.h>
@@ -355,6 +356,8 @@ bool has_fixed_mask(const Tensor& /*query*/, const Tensor& /*key*/, const Tensor
 }  // namespace
 
 Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOptions& options) {
+  if (auto later = fusion::defer("packed_attention", packed_attention, packed, heads, options))
+    return *std::move(later);
   RAMET_CHECK(packed.dim() == 3 && heads > 0 && packed.size(2) > 0 && packed.size(2) % (3 * heads) == 0,
               "packed_attention: expected [batch, time, a multiple of 3 * {} heads], got {}", heads,
               packed.sizes());
@@ -363,6 +366,9 @@ Tensor packed_attention(const Tensor& packed, int64_t heads, const AttentionOpti
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  if (auto later = fusion::defer("scaled_dot_product_attention", scaled_dot_product_attention, query, key,
+                                 value, options))
+    return *std::move(later);
   return FusedOp{decompose_sequences, attend, has_fixed_mask}(query, key, value, options);
 }
 

@@ -3,6 +3,7 @@
 #include <ramet/core/autograd/two_term_node.h>
 #include <ramet/core/distributed/batch_span.h>
 #include <ramet/core/fused_op.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/batch_norm.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/batch_norm.h>
@@ -211,6 +212,8 @@ class BackwardNode final : public autograd::TwoTermNode {
 Tensor normalize_batch(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
                        const AfterBatchNorm& after) {
   const auto& [running_mean, running_var, weight, bias, batches] = tensors;
+  // A waiting call may have yet to read the statistics, or to meet the other replicas.
+  fusion::run_deferred();
   Op op("batch_norm", {x, running_mean, running_var, weight, bias},
         {{"training", Scalar(options.training)},
          {"momentum", Scalar(options.momentum)},
@@ -300,12 +303,17 @@ Tensor decompose_batch_norm(const Tensor& x, const BatchNormTensors& tensors, co
 
 Tensor fused_batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
                         const AfterBatchNorm& after) {
+  if (auto later = fusion::defer("batch_norm", fused_batch_norm, x, tensors, options, after))
+    return *std::move(later);
   return FusedOp{decompose_batch_norm, normalize_batch, kernels_can_fuse}(x, tensors, options, after);
 }
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const Tensor& weight, const Tensor& bias, const BatchNormOptions& options) {
-  return normalize_batch(x, {running_mean, running_var, weight, bias, {}}, options, {});
+  const BatchNormTensors tensors{running_mean, running_var, weight, bias};
+  if (auto later = fusion::defer("batch_norm", fused_batch_norm, x, tensors, options, AfterBatchNorm()))
+    return *std::move(later);
+  return normalize_batch(x, tensors, options, {});
 }
 
 }  // namespace ramet

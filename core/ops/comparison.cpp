@@ -1,5 +1,6 @@
 // Ops that give bools, or choose by them.
 
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/functor_op.h>
 #include <ramet/core/ops/value_range.h>
@@ -134,11 +135,13 @@ Tensor where(const Tensor& condition, const Operand& if_true, const Operand& if_
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, Scalar value) {
+  if (auto later = fusion::defer("masked_fill", masked_fill, x, mask, value)) return *std::move(later);
   Op op("masked_fill", {x, mask}, {{"value", value}});
   return op.done(fill_where(op, x, mask, value));
 }
 
 const Tensor& Tensor::masked_fill_(const Tensor& mask, Scalar value) const {
+  if (fusion::defer_write(*this, "masked_fill", ramet::masked_fill, *this, mask, value)) return *this;
   Op op("masked_fill_", {*this, mask}, {{"value", value}});
   op.check(op.broadcast(sizes(), mask.sizes()) == sizes(),
            "a mask of sizes {} does not fit a tensor of sizes {}", mask.sizes(), sizes());

@@ -1,3 +1,4 @@
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/conv_support.h>
 #include <ramet/core/ops/precision.h>
@@ -77,10 +78,12 @@ Tensor conv(std::string_view name, int64_t rank, const Tensor& x, const Tensor& 
 }  // namespace
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  if (auto later = fusion::defer("conv1d", conv1d, x, weight, bias, options)) return *std::move(later);
   return conv("conv1d", 1, x, weight, bias, options);
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  if (auto later = fusion::defer("conv2d", conv2d, x, weight, bias, options)) return *std::move(later);
   return conv("conv2d", 2, x, weight, bias, options);
 }
 

@@ -1,5 +1,6 @@
 #include <ramet/core/autograd/view_nodes.h>
 #include <ramet/core/compressed.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops/copy.h>
@@ -59,6 +60,10 @@ Tensor Tensor::to(const TensorOptions& options, bool copy) const {
                              options.has_device() ? options.device() : device());
   RAMET_CHECK(options.layout() == kStrided || is_sparse(), "to: it keeps the layout; use to_sparse()");
   if (!copy && target.dtype() == dtype() && target.device() == device()) return *this;
+  if (target.device() == device()) {
+    const auto again = [](const Tensor& x, DType wanted) { return x.to(wanted, /*copy=*/true); };
+    if (auto later = fusion::defer("to", again, *this, target.dtype())) return *std::move(later);
+  }
 
   const Op op("to", {*this}, {{"dtype", dtype_name(target.dtype())}}, Op::kSparseToo);
   if (!is_sparse()) return copy_into_new(op, *this, dense_strides_like(*this), target);
@@ -69,6 +74,7 @@ Tensor Tensor::to(const TensorOptions& options, bool copy) const {
 }
 
 Tensor Tensor::contiguous(MemoryFormat format) const {
+  if (auto later = fusion::defer("contiguous", &Tensor::contiguous, *this, format)) return *std::move(later);
   if (is_contiguous(format) && !is_compressed(*this)) return *this;
   const Op op("contiguous", {*this});
   return copy_into_new(op, *this, dense_strides(sizes(), format), options());

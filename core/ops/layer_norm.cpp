@@ -1,5 +1,6 @@
 #include <ramet/core/autograd/second_order.h>
 #include <ramet/core/fused_op.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/layer_norm.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/precision.h>
@@ -140,6 +141,8 @@ constexpr FusedOp kAddAndNormalize{decompose_sum_and_norm, add_and_normalize};
 
 Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight, const Tensor& bias,
                   double eps) {
+  if (auto later = fusion::defer("layer_norm", layer_norm, x, normalized_shape, weight, bias, eps))
+    return *std::move(later);
   Op op("layer_norm", {x, weight, bias}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(eps)}});
   return op.done(
       normalize_rows(op, x, {}, {normalized_shape, weight, bias, eps, /*centered=*/true}, x.dtype())
@@ -148,6 +151,8 @@ Tensor layer_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& w
 
 Tensor rms_norm(const Tensor& x, const Dims& normalized_shape, const Tensor& weight,
                 std::optional<double> eps) {
+  if (auto later = fusion::defer("rms_norm", rms_norm, x, normalized_shape, weight, eps))
+    return *std::move(later);
   const double used_eps = rms_eps(x, eps);
   Op op("rms_norm", {x, weight}, {{"normalized_shape", normalized_shape}, {"eps", Scalar(used_eps)}});
   return op.done(

@@ -4,10 +4,13 @@
 // one's product can apply the earlier one's derivative, and hand on the gradient from before the activation.
 
 #include <ramet/core/autograd/second_order.h>
+#include <ramet/core/autograd/waiting.h>
 #include <ramet/core/compressed.h>
 #include <ramet/core/fused_op.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/ops.h>
+#include <ramet/core/ops/add_linear.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/precision.h>
 #include <ramet/core/runtime/bf16_weight_cache.h>
@@ -66,11 +69,23 @@ struct Pending {
 };
 
 /// The edges of a layer's node.
-enum Input : uint8_t { kInput, kWeight, kBias, kPendingBias };
+enum Input : uint8_t { kInput, kWeight, kBias, kPendingBias, kSum };
 
 Tensor room_for_bias_gradient(const Node& node, Input bias, const Tensor& grad) {
   if (!node.needs(bias)) return {};
   return empty(node.edges()[bias].sizes, {kernels::compute_dtype(grad.dtype()), grad.device()});
+}
+
+/// Where several layers read one input, each product adds to the gradient of those before it.
+Tensor input_gradient(const Node& node, const Tensor& grad, const Tensor& weight) {
+  const autograd::Edge& input = node.edges()[kInput];
+  const DType dtype = factor_gradient_dtype(node, kInput, grad);
+  const bool can_add = input.dtype == dtype && grad.numel() > 0 && weight.numel() > 0;
+  Tensor total = can_add ? autograd::take_waiting_gradient(input) : Tensor();
+  if (!total.defined()) return multiply_factors(input.sizes, dtype, grad, weight);
+  total = total.contiguous();
+  kernels::add_matmul(as_matrix(total), grad, weight);
+  return total;
 }
 
 struct LayerBackward {
@@ -91,14 +106,14 @@ struct LayerBackward {
       grads[kBias] = bias_gradient(grad, grad.size(1));
     }
 
-    const auto gradient = [&](Input input, const Tensor& a, const Tensor& b) {
-      return multiply_factors(node.edges()[input].sizes, factor_gradient_dtype(node, input, grad), a, b);
-    };
-    if (node.needs(kWeight)) grads[kWeight] = gradient(kWeight, grad.t(), rows.get());
+    if (node.needs(kWeight)) {
+      grads[kWeight] = multiply_factors(node.edges()[kWeight].sizes,
+                                        factor_gradient_dtype(node, kWeight, grad), grad.t(), rows.get());
+    }
     if (!node.needs(kInput) && !node.needs(kPendingBias)) return grads;
     const Tensor matrix = as_weight_factor(weight.get(), grad.dtype());
     if (pending.kind() == Activation::None) {
-      grads[kInput] = gradient(kInput, grad, matrix);
+      grads[kInput] = input_gradient(node, grad, matrix);
     } else {
       grads[kInput] = empty(node.edges()[kInput].sizes, grad.options());
       grads[kPendingBias] = room_for_bias_gradient(node, kPendingBias, grad);
@@ -220,7 +235,52 @@ Tensor fused_feed_forward(const Tensor& x, std::span<const FeedForwardLayer> lay
   return y;
 }
 
+Tensor decompose_add_linear(Tensor& sum, const Tensor& x, const Tensor& weight) {
+  return sum + linear(x, weight);
+}
+
+bool add_linear_fits(Tensor& sum, const Tensor& x, const Tensor& weight) {
+  if (!has_elements(sum) || !has_elements(x) || weight.dim() != 2 || x.dim() == 0 || is_compressed(weight))
+    return false;
+  Dims sizes = x.sizes();
+  sizes.back() = weight.size(0);
+  const bool rounds = is_autocast_enabled() && x.dtype() != kFloat64;
+  return sum.sizes() == sizes && sum.dtype() == (rounds ? kBFloat16 : x.dtype()) && sum.is_contiguous();
+}
+
+Tensor fused_add_linear(Tensor& sum, const Tensor& x, const Tensor& weight) {
+  Op op("linear", {x, weight, sum});
+  check_layer(op, x, weight, {});
+  const DType dtype = product_dtype(op, x, weight);
+  const Tensor rows = as_factor(as_matrix(x.detach()), dtype);
+  const Tensor matrix = as_weight_factor(weight, dtype);
+  const bool recorded = needs_grad(sum, x, weight);
+  autograd::Edge to_sum = autograd::edge_of(sum);
+  Tensor y = std::exchange(sum, {}).detach();
+  if (!autograd::is_sole_owner(y)) y = y.clone();
+  kernels::add_matmul(as_matrix(y), rows, matrix.t());
+  if (!recorded) return y;
+
+  const LayerBackward layer{.rows = op.save(weight.requires_grad() ? rows : Tensor()),
+                            .weight = op.save(x.requires_grad() ? weight_to_save(weight, matrix) : Tensor()),
+                            .own = {},
+                            .pending = {}};
+  const auto node = op.make_node({autograd::edge_of(x), autograd::edge_of(weight), {}, {}, std::move(to_sum)},
+                                 1, [layer](const Gradients& grads, const Node& self) {
+                                   Gradients results = layer(grads[0], self);
+                                   results[kSum] = grads[0];
+                                   return results;
+                                 });
+  node->set_differentiable();
+  autograd::set_history(y, node);
+  return y;
+}
+
 }  // namespace
+
+Tensor add_linear(Tensor sum, const Tensor& x, const Tensor& weight) {
+  return FusedOp{decompose_add_linear, fused_add_linear, add_linear_fits}(sum, x, weight);
+}
 
 Tensor bias_gradient(const Tensor& grad, int64_t columns) {
   Tensor out = empty({columns}, {kernels::compute_dtype(grad.dtype()), grad.device()});
@@ -229,6 +289,7 @@ Tensor bias_gradient(const Tensor& grad, int64_t columns) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (auto later = fusion::defer("linear", linear, x, weight, bias)) return *std::move(later);
   // An observer knows the weight only as a whole.
   if (const std::optional<LowRank> update = is_observed() ? std::nullopt : update_of(weight)) {
     const Tensor y = linear(x, without_update(weight), bias);
@@ -248,6 +309,12 @@ Tensor activate(const Tensor& x, Activation activation) {
 }
 
 Tensor feed_forward(const Tensor& x, std::span<const FeedForwardLayer> layers) {
+  using Layers = std::vector<FeedForwardLayer>;
+  if (fusion::recording_tape() != nullptr) {
+    const auto again = [](const Tensor& input, const Layers& held) { return feed_forward(input, held); };
+    if (auto later = fusion::defer("feed_forward", again, x, Layers(layers.begin(), layers.end())))
+      return *std::move(later);
+  }
   return FusedOp{decompose_feed_forward, fused_feed_forward, feed_forward_fits}(x, layers);
 }
 

@@ -1,3 +1,4 @@
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factors.h>
 #include <ramet/core/ops/precision.h>
@@ -60,6 +61,7 @@ Tensor as_batch(const Tensor& x, const Dims& batch) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (auto later = fusion::defer("matmul", matmul, a, b)) return *std::move(later);
   Op op("matmul", {a, b});
   op.check(a.dim() > 0 && b.dim() > 0 && a.size(-1) == b.size(b.dim() == 1 ? 0 : -2),
            "the sizes {} and {} cannot be multiplied", a.sizes(), b.sizes());

@@ -1,4 +1,5 @@
 #include <ramet/core/autograd/second_order.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/pooling.h>
 #include <ramet/core/ops/precision.h>
@@ -168,18 +169,22 @@ Tensor max_pool1d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions
   return sliding_pool("max_pool1d", Pool::Max, 1, x, {kernel_size, options});
 }
 Tensor max_pool2d(const Tensor& x, const Dims& kernel_size, const MaxPoolOptions& options) {
+  if (auto later = fusion::defer("max_pool2d", max_pool2d, x, kernel_size, options)) return *std::move(later);
   return sliding_pool("max_pool2d", Pool::Max, 2, x, {kernel_size, options});
 }
 Tensor avg_pool1d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
   return sliding_pool("avg_pool1d", Pool::Average, 1, x, {kernel_size, options});
 }
 Tensor avg_pool2d(const Tensor& x, const Dims& kernel_size, const AvgPoolOptions& options) {
+  if (auto later = fusion::defer("avg_pool2d", avg_pool2d, x, kernel_size, options)) return *std::move(later);
   return sliding_pool("avg_pool2d", Pool::Average, 2, x, {kernel_size, options});
 }
 Tensor adaptive_avg_pool1d(const Tensor& x, const Dims& output_size) {
   return adaptive_pool("adaptive_avg_pool1d", Pool::Average, 1, x, output_size);
 }
 Tensor adaptive_avg_pool2d(const Tensor& x, const Dims& output_size) {
+  if (auto later = fusion::defer("adaptive_avg_pool2d", adaptive_avg_pool2d, x, output_size))
+    return *std::move(later);
   return adaptive_pool("adaptive_avg_pool2d", Pool::Average, 2, x, output_size);
 }
 Tensor adaptive_max_pool1d(const Tensor& x, const Dims& output_size) {

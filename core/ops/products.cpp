@@ -1,5 +1,6 @@
 // The products that take one rank each, and do not broadcast.
 
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/precision.h>
 
@@ -14,6 +15,7 @@ Tensor mm(const Tensor& a, const Tensor& b) {
 }
 
 Tensor bmm(const Tensor& a, const Tensor& b) {
+  if (auto later = fusion::defer("matmul", bmm, a, b)) return *std::move(later);
   const Op op("bmm", {a, b}, {}, Op::kComposed);
   op.check(a.dim() == 3 && b.dim() == 3 && a.size(0) == b.size(0) && a.size(2) == b.size(1),
            "it takes batches [b, n, k] and [b, k, m], but the sizes are {} and {}", a.sizes(), b.sizes());

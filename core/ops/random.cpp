@@ -1,6 +1,7 @@
 // The ops that draw random numbers.
 
 #include <ramet/core/autograd/second_order.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/random.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/ops/factory_support.h>
@@ -124,6 +125,7 @@ const Tensor& Tensor::normal_(double mean, double std) const {
 }
 
 Tensor dropout(const Tensor& x, double p, bool training) {
+  if (auto later = fusion::defer("dropout", dropout, x, p, training)) return *std::move(later);
   Op op("dropout", {x}, {{"p", Scalar(p)}, {"training", Scalar(training)}});
   op.check(p >= 0 && p <= 1, "the probability must lie between 0 and 1, but is {}", p);
   if (!training || p == 0) return op.done(x);

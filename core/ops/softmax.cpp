@@ -1,3 +1,4 @@
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
@@ -33,7 +34,11 @@ Tensor softmax_along(std::string_view name, const Tensor& x, int64_t dim, bool l
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int64_t dim) { return softmax_along("softmax", x, dim, /*log=*/false); }
+Tensor softmax(const Tensor& x, int64_t dim) {
+  if (auto later = fusion::defer("softmax", softmax, x, dim)) return *std::move(later);
+  return softmax_along("softmax", x, dim, /*log=*/false);
+}
+
 Tensor log_softmax(const Tensor& x, int64_t dim) {
   return softmax_along("log_softmax", x, dim, /*log=*/true);
 }

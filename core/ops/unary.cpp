@@ -1,3 +1,4 @@
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/ops/elementwise.h>
 #include <ramet/core/ops/functor_op.h>
 #include <ramet/core/ops/value_range.h>
@@ -25,6 +26,13 @@ FunctorConstants clamp_limits(const Op& op, const Tensor& x, std::optional<Scala
   return limits;
 }
 
+/// `op` is the public function, which a tape calls again.
+template <class F>
+Tensor activation(std::string_view name, Tensor (*op)(const Tensor&), const Tensor& x) {
+  if (auto later = fusion::defer(name, op, x)) return *std::move(later);
+  return unary<F>(name, x);
+}
+
 template <class F>
 const Tensor& unary_in_place(std::string_view name, const Tensor& self) {
   Op op(name, {self});
@@ -49,19 +57,21 @@ Tensor log(const Tensor& x) { return unary<functors::Log>("log", x); }
 Tensor log1p(const Tensor& x) { return unary<functors::Log1p>("log1p", x); }
 Tensor sin(const Tensor& x) { return unary<functors::Sin>("sin", x); }
 Tensor cos(const Tensor& x) { return unary<functors::Cos>("cos", x); }
-Tensor tanh(const Tensor& x) { return unary<functors::Tanh>("tanh", x); }
+Tensor tanh(const Tensor& x) { return activation<functors::Tanh>("tanh", tanh, x); }
 Tensor erf(const Tensor& x) { return unary<functors::Erf>("erf", x); }
-Tensor sigmoid(const Tensor& x) { return unary<functors::Sigmoid>("sigmoid", x); }
-Tensor relu(const Tensor& x) { return unary<functors::Relu>("relu", x); }
-Tensor silu(const Tensor& x) { return unary<functors::Silu>("silu", x); }
+Tensor sigmoid(const Tensor& x) { return activation<functors::Sigmoid>("sigmoid", sigmoid, x); }
+Tensor relu(const Tensor& x) { return activation<functors::Relu>("relu", relu, x); }
+Tensor silu(const Tensor& x) { return activation<functors::Silu>("silu", silu, x); }
 Tensor softplus(const Tensor& x) { return unary<functors::Softplus>("softplus", x); }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  if (auto later = fusion::defer("leaky_relu", leaky_relu, x, negative_slope)) return *std::move(later);
   Op op("leaky_relu", {x}, {{"negative_slope", Scalar(negative_slope)}});
   return unary<functors::LeakyRelu>(op, x, {negative_slope, 0});
 }
 
 Tensor gelu(const Tensor& x, GeluApproximation approximate) {
+  if (auto later = fusion::defer("gelu", gelu, x, approximate)) return *std::move(later);
   const bool exact = approximate == GeluApproximation::None;
   Op op("gelu", {x}, {{"approximate", std::string_view(exact ? "none" : "tanh")}});
   return exact ? unary<functors::Gelu>(op, x) : unary<functors::GeluTanh>(op, x);
@@ -87,6 +97,10 @@ const Tensor& Tensor::log_() const { return unary_in_place<functors::Log>("log_"
 const Tensor& Tensor::sqrt_() const { return unary_in_place<functors::Sqrt>("sqrt_", *this); }
 const Tensor& Tensor::tanh_() const { return unary_in_place<functors::Tanh>("tanh_", *this); }
 const Tensor& Tensor::sigmoid_() const { return unary_in_place<functors::Sigmoid>("sigmoid_", *this); }
-const Tensor& Tensor::relu_() const { return unary_in_place<functors::Relu>("relu_", *this); }
+
+const Tensor& Tensor::relu_() const {
+  if (fusion::defer_write(*this, "relu", ramet::relu, *this)) return *this;
+  return unary_in_place<functors::Relu>("relu_", *this);
+}
 
 }  // namespace ramet

@@ -1,5 +1,6 @@
 #include <ramet/core/autograd/views.h>
 #include <ramet/core/autograd/waiting.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
@@ -93,6 +94,7 @@ Tensor joined_with_zeros(Gradients parts, const autograd::Edge& whole, const std
 }  // namespace
 
 Tensor Tensor::view(const Dims& sizes) const {
+  if (auto later = fusion::defer("view", &Tensor::view, *this, sizes)) return *std::move(later);
   Op op("view", {*this}, {{"sizes", sizes}});
   const Dims resolved = resolve_sizes(op, this->sizes(), sizes);
   const std::optional<Dims> new_strides = view_strides(*this, resolved);
@@ -104,6 +106,7 @@ Tensor Tensor::view(const Dims& sizes) const {
 }
 
 Tensor Tensor::reshape(const Dims& sizes) const {
+  if (auto later = fusion::defer("reshape", &Tensor::reshape, *this, sizes)) return *std::move(later);
   Op op("reshape", {*this}, {{"sizes", sizes}});
   const Dims resolved = resolve_sizes(op, this->sizes(), sizes);
   if (const std::optional<Dims> new_strides = view_strides(*this, resolved)) {
@@ -113,6 +116,8 @@ Tensor Tensor::reshape(const Dims& sizes) const {
 }
 
 Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
+  if (auto later = fusion::defer("flatten", &Tensor::flatten, *this, start_dim, end_dim))
+    return *std::move(later);
   const Op op("flatten", {*this}, {{"start_dim", Scalar(start_dim)}, {"end_dim", Scalar(end_dim)}});
   const auto first = static_cast<size_t>(op.wrap_dim(start_dim, dim()));
   const auto last = static_cast<size_t>(op.wrap_dim(end_dim, dim()));
@@ -125,6 +130,8 @@ Tensor Tensor::flatten(int64_t start_dim, int64_t end_dim) const {
 }
 
 Tensor Tensor::unflatten(int64_t dim, const Dims& sizes) const {
+  if (auto later = fusion::defer("unflatten", &Tensor::unflatten, *this, dim, sizes))
+    return *std::move(later);
   const Op op("unflatten", {*this}, {{"dim", Scalar(dim)}, {"sizes", sizes}});
   const size_t position = existing_dim(op, *this, dim);
   op.check(!sizes.empty(), "there are no sizes to split dimension {} into", dim);
@@ -143,6 +150,8 @@ Tensor Tensor::squeeze() const {
 }
 
 Tensor Tensor::squeeze(int64_t dim) const {
+  const auto again = [](const Tensor& x, int64_t position) { return x.squeeze(position); };
+  if (auto later = fusion::defer("squeeze", again, *this, dim)) return *std::move(later);
   const Op op("squeeze", {*this}, {{"dim", Scalar(dim)}});
   const auto position = static_cast<size_t>(op.wrap_dim(dim, this->dim()));
   Dims kept = sizes();
@@ -151,6 +160,7 @@ Tensor Tensor::squeeze(int64_t dim) const {
 }
 
 Tensor Tensor::unsqueeze(int64_t dim) const {
+  if (auto later = fusion::defer("unsqueeze", &Tensor::unsqueeze, *this, dim)) return *std::move(later);
   const Op op("unsqueeze", {*this}, {{"dim", Scalar(dim)}});
   Dims wider = sizes();
   wider.insert(static_cast<size_t>(op.wrap_dim(dim, this->dim() + 1)), 1);
@@ -158,6 +168,7 @@ Tensor Tensor::unsqueeze(int64_t dim) const {
 }
 
 Tensor Tensor::permute(const Dims& dims) const {
+  if (auto later = fusion::defer("permute", &Tensor::permute, *this, dims)) return *std::move(later);
   Op op("permute", {*this}, {{"dims", dims}});
   op.check(dims.size() == sizes().size(), "{} does not name each dimension of a tensor of sizes {}", dims,
            sizes());
@@ -189,6 +200,8 @@ Tensor Tensor::movedim(int64_t source, int64_t destination) const {
 }
 
 Tensor Tensor::transpose(int64_t dim0, int64_t dim1) const {
+  if (auto later = fusion::defer("transpose", &Tensor::transpose, *this, dim0, dim1))
+    return *std::move(later);
   const Op op("transpose", {*this}, {{"dim0", Scalar(dim0)}, {"dim1", Scalar(dim1)}});
   Dims order = sizes();
   std::iota(order.begin(), order.end(), 0);
@@ -202,6 +215,7 @@ Tensor Tensor::t() const {
 }
 
 Tensor Tensor::expand(const Dims& sizes) const {
+  if (auto later = fusion::defer("expand", &Tensor::expand, *this, sizes)) return *std::move(later);
   Op op("expand", {*this}, {{"sizes", sizes}});
   const Dims& own = this->sizes();
   Dims target = sizes;
@@ -216,6 +230,8 @@ Tensor Tensor::expand(const Dims& sizes) const {
 }
 
 Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) const {
+  if (auto later = fusion::defer("slice", &Tensor::slice, *this, dim, start, end, step))
+    return *std::move(later);
   Op op("slice", {*this},
         {{"dim", Scalar(dim)}, {"start", Scalar(start)}, {"end", Scalar(end)}, {"step", Scalar(step)}});
   const size_t position = existing_dim(op, *this, dim);
@@ -236,6 +252,8 @@ Tensor Tensor::slice(int64_t dim, int64_t start, int64_t end, int64_t step) cons
 }
 
 Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
+  if (auto later = fusion::defer("narrow", &Tensor::narrow, *this, dim, start, length))
+    return *std::move(later);
   const Op op("narrow", {*this},
               {{"dim", Scalar(dim)}, {"start", Scalar(start)}, {"length", Scalar(length)}});
   const int64_t size = sizes()[existing_dim(op, *this, dim)];
@@ -246,6 +264,7 @@ Tensor Tensor::narrow(int64_t dim, int64_t start, int64_t length) const {
 }
 
 Tensor Tensor::select(int64_t dim, int64_t index) const {
+  if (auto later = fusion::defer("select", &Tensor::select, *this, dim, index)) return *std::move(later);
   const Op op("select", {*this}, {{"dim", Scalar(dim)}, {"index", Scalar(index)}});
   const int64_t size = sizes()[existing_dim(op, *this, dim)];
   op.check(index >= -size && index < size, "index {} is out of range for dimension {} of sizes {}", index,
@@ -306,6 +325,8 @@ Tensor Tensor::unfold(int64_t dim, int64_t size, int64_t step) const {
 }
 
 std::vector<Tensor> Tensor::split_with_sizes(const std::vector<int64_t>& sizes, int64_t dim) const {
+  if (auto later = fusion::defer("split", &Tensor::split_with_sizes, *this, sizes, dim))
+    return *std::move(later);
   Op op("split", {*this}, {{"dim", Scalar(dim)}});
   const size_t position = existing_dim(op, *this, dim);
   std::vector<Tensor> parts;

@@ -17,17 +17,20 @@ inline constinit std::atomic<int> open_recorders = 0;
 /// Whether any thread is being profiled. A replayed CUDA graph would show it nothing.
 inline bool is_on() { return open_recorders.load(std::memory_order_relaxed) != 0; }
 
-enum class Kind : uint8_t { Step, Layer, Op, Backward, Kernel };
+/// `Deferred` is a call that runs later than it was made. Its name is empty, or that of a fusion.
+enum class Kind : uint8_t { Step, Layer, Op, Backward, Kernel, Deferred };
 
 // These do nothing on a thread without a `Recorder`. A `begin` that returns true needs an `end`.
 
 /// `node` is the sequence number of the node whose backward begins.
 bool begin(Kind kind, std::string_view name, uint64_t node);
 bool begin_layer(const void* module);
+bool begin_deferred(std::string_view fusion, const void* layer);
 bool begin_kernel(std::string_view name, const std::vector<Tensor>& operands);
 void end() noexcept;
 /// Makes the backward of a new node count for the layer that is running.
 void note_node(uint64_t node);
+const void* current_layer();
 
 /// Times a scope.
 class Span {
@@ -35,6 +38,7 @@ class Span {
   Span(Kind kind, std::string_view name, uint64_t node = 0) : open_(is_on() && begin(kind, name, node)) {}
   Span(std::string_view kernel, const std::vector<Tensor>& operands)
       : open_(begin_kernel(kernel, operands)) {}
+  Span(std::string_view fusion, const void* layer) : open_(is_on() && begin_deferred(fusion, layer)) {}
   ~Span() {
     if (open_) [[unlikely]]
       end();

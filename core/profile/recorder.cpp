@@ -58,6 +58,12 @@ bool begin_layer(const void* module) {
   return true;
 }
 
+bool begin_deferred(std::string_view fusion, const void* layer) {
+  if (recorder == nullptr) return false;
+  recorder->open({.kind = Kind::Deferred, .name = std::string(fusion), .layer = layer});
+  return true;
+}
+
 bool begin_kernel(std::string_view name, const std::vector<Tensor>& operands) {
   if (recorder == nullptr || operands.empty()) return false;
   Event event{.kind = Kind::Kernel,
@@ -79,6 +85,10 @@ void end() noexcept {
 void note_node(uint64_t node) {
   if (recorder != nullptr) recorder->layer_of_node_[node] = recorder->current_layer();
 }
+
+const void* current_layer() { return recorder != nullptr ? recorder->current_layer() : nullptr; }
+
+PauseGuard::PauseGuard() : ScopedValue(recorder, nullptr) {}
 
 void add_copied(std::vector<Tensor>& tensors, const detail::CopyLog& log) {
   // Our own copies lengthen the log.

@@ -38,9 +38,11 @@ class Recorder {
  private:
   friend bool begin(Kind kind, std::string_view name, uint64_t node);
   friend bool begin_layer(const void* module);
+  friend bool begin_deferred(std::string_view fusion, const void* layer);
   friend bool begin_kernel(std::string_view name, const std::vector<Tensor>& operands);
   friend void end() noexcept;
   friend void note_node(uint64_t node);
+  friend const void* current_layer();
 
   void open(Event event);
   void close() noexcept;
@@ -54,6 +56,12 @@ class Recorder {
   std::unordered_map<uint64_t, const void*> layer_of_node_;
   std::exception_ptr failure_;
   detail::ScopedValue<Recorder*> current_;
+};
+
+/// Keeps what its thread does out of the profile.
+class PauseGuard : detail::ScopedValue<Recorder*> {
+ public:
+  PauseGuard();
 };
 
 }  // namespace ramet::profile

@@ -81,14 +81,19 @@ RandomSiteGuard::~RandomSiteGuard() {
 RandomTapeGuard::RandomTapeGuard(std::vector<RandomStream>& draws, Mode mode)
     : draws_(draws), mode_(mode), outer_(current_tape), current_(current_tape, this) {}
 
-RandomStream RandomTapeGuard::next(const Tensor& out) {
+RandomTapeGuard::RandomTapeGuard(std::vector<RandomStream>& draws, Device device)
+    : RandomTapeGuard(draws, Mode::Record) {
+  for_meta_ = device;
+}
+
+RandomStream RandomTapeGuard::next(const Dims& sizes, Device device) {
   if (mode_ == Mode::Replay) {
     RAMET_CHECK(replayed_ < draws_.size(),
                 "checkpoint: in backward, the function drew more often than in forward");
     return draws_[replayed_++];
   }
   const detail::ScopedValue<RandomTapeGuard*> without_this(current_tape, outer_);
-  return draws_.emplace_back(RandomStream::next(out));
+  return draws_.emplace_back(RandomStream::next(sizes, device));
 }
 
 KeyTable::Guard::Guard(KeyTable& table) : ScopedValue(current_table, &table) {}
@@ -110,21 +115,25 @@ void KeyTable::fill(uint64_t seed, uint64_t step) {
   keys_.slice(0, 0, std::ssize(keys)).copy_(from_blob(keys.data(), std::ssize(keys), {kInt64, Device(kCPU)}));
 }
 
-RandomStream RandomStream::next(const Tensor& out) {
-  if (out.is_meta()) return {};
-  if (current_tape != nullptr) return current_tape->next(out);
+RandomStream RandomStream::next(const Tensor& out) { return next(out.sizes(), out.device()); }
+
+RandomStream RandomStream::next(const Dims& sizes, Device device) {
+  if (device.is_meta() && current_tape != nullptr) device = current_tape->for_meta_;
+  if (device.is_meta()) return {};
+  if (current_tape != nullptr) return current_tape->next(sizes, device);
   KeyedRandomGuard* keyed = current_keyed;
-  RAMET_CHECK(current_table == nullptr || (keyed != nullptr && out.is_cuda()),
+  RAMET_CHECK(current_table == nullptr || (keyed != nullptr && device.is_cuda()),
               "a CUDA graph can repeat only keyed draws on a GPU");
   if (keyed == nullptr) return {.key = derive_key(global_seed, global_draws++)};
 
   const KeyedRandomGuard::Options& options = keyed->options_;
   const uint64_t number = keyed->draws_by_site_[keyed->site_key_]++;
-  const bool per_sample = options.samples > 0 && out.dim() > 0 && out.size(0) % options.samples == 0;
-  return {
-      .key = key_of_draw(options.seed, options.step, keyed->site_key_, number),
-      .offset = per_sample ? static_cast<uint64_t>(out.numel() / options.samples * options.first_sample) : 0,
-      .key_address = current_table != nullptr ? current_table->add({keyed->site_key_, number}) : nullptr};
+  const bool per_sample = options.samples > 0 && !sizes.empty() && sizes[0] % options.samples == 0;
+  return {.key = key_of_draw(options.seed, options.step, keyed->site_key_, number),
+          .offset = per_sample
+                        ? static_cast<uint64_t>(sizes.product() / options.samples * options.first_sample)
+                        : 0,
+          .key_address = current_table != nullptr ? current_table->add({keyed->site_key_, number}) : nullptr};
 }
 
 }  // namespace ramet

@@ -12,14 +12,17 @@ class RandomTapeGuard {
   enum class Mode : uint8_t { Record, Replay };
 
   RandomTapeGuard(std::vector<RandomStream>& draws, Mode mode);
+  /// Records, and makes a draw on `meta` count as one on `device`.
+  RandomTapeGuard(std::vector<RandomStream>& draws, Device device);
 
  private:
   friend struct RandomStream;
 
-  RandomStream next(const Tensor& out);
+  RandomStream next(const Dims& sizes, Device device);
 
   std::vector<RandomStream>& draws_;
   Mode mode_;
+  Device for_meta_ = kMeta;
   size_t replayed_ = 0;
   RandomTapeGuard* outer_;
   detail::ScopedValue<RandomTapeGuard*> current_;

@@ -9,10 +9,11 @@ if(NOT Parquet_FOUND OR Parquet_VERSION VERSION_LESS 22)
 endif()
 
 add_library(ramet_parquet MODULE pandas.cpp parquet.cpp values.cpp)
-ramet_configure_target(ramet_parquet)
+ramet_configure_layer(ramet_parquet)
+target_precompile_headers(ramet_parquet REUSE_FROM ramet_common_headers)
 # Arrow does the heavy work, and optimising harder only lengthens the build.
 target_compile_options(ramet_parquet PRIVATE $<$<CONFIG:Release>:-O1>)
-target_link_libraries(ramet_parquet PRIVATE ramet::io fmt::fmt nlohmann_json::nlohmann_json Parquet::parquet_shared)
+target_link_libraries(ramet_parquet PRIVATE ramet::io nlohmann_json::nlohmann_json Parquet::parquet_shared)
 add_dependencies(ramet_program ramet_parquet)
 
 set_target_properties(ramet_parquet PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/ramet")

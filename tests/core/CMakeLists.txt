@@ -13,7 +13,7 @@ ramet_add_tests(core
           attention_sequences_test.cpp attention_test.cpp chain_test.cpp checkpoint_test.cpp conv_test.cpp matmul_test.cpp tensor_test.cpp
           compressed_test.cpp thin_matmul_test.cpp
           grad_test.cpp op_table_second_order_test.cpp
-          ordering_test.cpp
+          fusion_test.cpp ordering_test.cpp
           indexing_test.cpp view_write_test.cpp
           composed_test.cpp dlpack_test.cpp
           thread_independence_test.cpp transformer_test.cpp
@@ -21,7 +21,7 @@ ramet_add_tests(core
 
 # The kernels of lesser processors. Under AVX2, bfloat16 products take the path that widens to float32.
 foreach(isa AVX2 SSE41)
-  add_test(NAME core.kernels_for_${isa} COMMAND core_tests --gtest_filter=OpTable.*Float*Matches*:Numerics.*:Compressed.*:Conv.*:Matmul.*:Linear.*:FeedForward.*:*ThreadIndependence.*Large*)
+  add_test(NAME core.kernels_for_${isa} COMMAND core_tests --gtest_filter=OpTable.*Float*Matches*:Numerics.*:Random.Dropout*:Compressed.*:Conv.*:Matmul.*:Linear.*:FeedForward.*:*ThreadIndependence.*Large*)
   set_tests_properties(core.kernels_for_${isa} PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
 

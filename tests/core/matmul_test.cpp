@@ -36,6 +36,9 @@ void check_products(int64_t rows, int64_t depth, int64_t columns, DType dtype, i
   const Tensor total = ones({rows, columns});
   kernels::add_matmul(total, a, b);
   EXPECT_TRUE(equal(exact(total), product + 1));
+  const Tensor before = exact(out);
+  kernels::add_matmul(out, a, b);
+  EXPECT_TRUE(equal(exact(out), exact((before + product).to(dtype))));
 }
 
 TEST(Matmul, IsExactOnIntegersInEveryLayoutAndAtEveryEdge) {

@@ -1,6 +1,7 @@
 // The fused ops of transformers. Sizes straddle what a GPU's block holds of a row.
 
 #include <ramet/core/guards.h>
+#include <ramet/core/ops/add_linear.h>
 #include <ramet/core/ops/rotation.h>
 #include <ramet/core/ops/transformer.h>
 
@@ -64,6 +65,14 @@ std::vector<OpRow> transformer_rows() {
       {OP(packed_attention(a, 1, {.attn_mask = b, .scale = 0.3})),
        "F.scaled_dot_product_attention(*a.chunk(3, 2), b, scale=0.3)",
        {{real({2, 5, 12}), mask({5, 5})}, {real({2, 5, 12}), real({5, 5})}}},
+
+      {OP(add_linear(a, b, c)),
+       "a + F.linear(b, c)",
+       {{real({2, 5, 9}), real({2, 5, 4}), real({9, 4})}, {real({9}), real({5, 4}), real({9, 4})}}},
+      // Each product adds to the one before, in forward and in backward.
+      {OP(add_linear(linear(a, b), linear(a, c), d)),
+       "F.linear(a, b) + F.linear(F.linear(a, c), d)",
+       {{real({2, 5, 7}, -1, 1), real({9, 7}, -1, 1), real({3, 7}, -1, 1), real({9, 3}, -1, 1)}}},
 
       {OP(swiglu(a, b)), "F.silu(a) * b", gates},
       {OP(geglu(a, b)), "F.gelu(a) * b", gates},

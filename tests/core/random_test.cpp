@@ -1,4 +1,5 @@
 #include <ramet/core/kernels/philox.h>
+#include <ramet/core/kernels/random.h>
 #include <ramet/core/random.h>
 
 #include <algorithm>
@@ -48,6 +49,23 @@ TEST(Random, DistributionsHaveTheirMoments) {
   EXPECT_CLOSE(mean(one_hot(randint(-2, 3, 100'000) + 2, 5).to(kFloat32), 0), full(5, 0.2), 0.005);
   EXPECT_NEAR(mean((dropout(ones(100'000), 0.3) == 0).to(kFloat32)).item<double>(), 0.3, 0.006);
   EXPECT_CLOSE(dropout(ones(9), 1), zeros(9));
+}
+
+TEST(Random, DropoutReadsPhiloxsWordsFromAnyOffset) {
+  constexpr uint64_t kKey = 0xFEDC'BA98'7654'3210;
+  constexpr int64_t kCount = 777;
+  // The last two cross a carry into the counter's second word.
+  for (const uint64_t offset :
+       {uint64_t{0}, uint64_t{7}, (uint64_t{4} << 32) - 301, (uint64_t{8} << 32) - 2}) {
+    std::vector<float> expected;
+    for (uint64_t draw = offset; draw < offset + kCount; ++draw)
+      expected.push_back(philox(kKey, draw / 4).words[draw % 4] >= uint32_t{3} << 30 ? 4 : 0);
+    for (const DType dtype : {kFloat32, kBFloat16, kFloat64}) {
+      const Tensor out = empty(kCount, dtype);
+      kernels::dropout(out, ones(kCount, dtype), {kKey, offset}, 0.75, {});
+      EXPECT_EQ(out.to_vector<float>(), expected) << offset << " " << dtype;
+    }
+  }
 }
 
 TEST(Random, RandpermIsAPermutation) {

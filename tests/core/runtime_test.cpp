@@ -8,6 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <mutex>
+#include <set>
+
 #include "support/assertions.h"
 
 namespace ramet {
@@ -19,6 +22,27 @@ Tensor convolution_gradient(const Tensor& images, const Tensor& filters) {
       max_pool2d(relu(batch_norm(conv2d(images, weight), {}, {}, {}, {}, {.training = true})), 2);
   sum(square(matmul(features.flatten(1), features.flatten(1).t()))).backward();
   return weight.grad();
+}
+
+TEST(Threads, UnevenItemsAreSharedByTheirCost) {
+  const Device device("cpu:9");
+  set_num_threads(device, 3);
+  using Ranges = std::set<std::pair<int64_t, int64_t>>;
+  const auto shares_of = [&](const std::vector<int64_t>& costs) {
+    std::vector<int64_t> before = {0};
+    for (const int64_t cost : costs) before.push_back(before.back() + cost * cpu::kMinTaskCost);
+    std::mutex mutex;
+    Ranges ranges;
+    cpu::parallel_for_uneven(device, before, [&](int64_t begin, int64_t end) {
+      const std::scoped_lock lock(mutex);
+      ranges.emplace(begin, end);
+    });
+    return ranges;
+  };
+  EXPECT_EQ(shares_of({6, 1, 2, 3, 2, 2, 2}), (Ranges{{0, 1}, {1, 4}, {4, 7}}));
+  EXPECT_EQ(shares_of({1, 50, 1}), (Ranges{{0, 1}, {1, 2}, {2, 3}}));
+  EXPECT_EQ(shares_of({9}), (Ranges{{0, 1}}));
+  EXPECT_EQ(shares_of({}), Ranges{});
 }
 
 TEST(Allocator, ASteadyLoopAsksTheSystemForNothing) {

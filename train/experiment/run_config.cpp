@@ -66,6 +66,10 @@ Options train_options() {
       {"cudnn_dropout", boolean(), kUnset,
        "If true, attention with dropout stays in cuDNN's flash kernels on a GPU. Their masks differ from the "
        "CPU's and depend on the number of devices."},
+      with(Warn,
+           {"fusion", boolean(), kUnset,
+            "Unless it is false, a training step runs chains of plain ops as fused ones. Only the rounding "
+            "depends on it."}),
       with(Accept, {"cuda_graph", boolean(), kUnset,
                     "On GPUs, replays forward and backward as a CUDA graph while batches keep their shape. "
                     "By default it "

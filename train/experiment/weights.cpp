@@ -21,7 +21,7 @@ namespace ramet::train {
 namespace {
 
 namespace fs = std::filesystem;
-using Names = std::set<std::string, std::less<>>;
+using NameSet = std::set<std::string, std::less<>>;
 
 /// What `torch.compile` and `DistributedDataParallel` put before every name.
 constexpr std::string_view kWrapperPrefixes[] = {"_orig_mod.", "module.", "_orig_mod."};
@@ -51,7 +51,7 @@ struct FileHabits {
   }
 };
 
-std::string name_in_model(const std::string& stored, const Names& known, const FileHabits& habits) {
+std::string name_in_model(const std::string& stored, const NameSet& known, const FileHabits& habits) {
   std::string name = stored;
   for (const std::string_view prefix : kWrapperPrefixes) {
     if (!known.contains(name) && name.starts_with(prefix)) name.erase(0, prefix.size());
@@ -203,7 +203,7 @@ NamedTensors read_task_weights(const fs::path& source, const Json& task) {
 }
 
 Renaming renaming_for(const nn::Module& model) {
-  Names known;
+  NameSet known;
   for (const NamedTensor& entry : model.state_dict()) known.insert(entry.name);
   return [known = std::move(known), habits = FileHabits()](const std::string& stored) {
     const std::string name = name_in_model(stored, known, habits);

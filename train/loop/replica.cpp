@@ -60,7 +60,9 @@ Replica::Replica(const Experiment& experiment, std::shared_ptr<RunModules> modul
                                                                          : NamedTensors()),
       seed_(experiment.seed()),
       base_lr_(experiment.config()["optimizer"]["lr"].number()),
-      autocast_(experiment.precision() == "bf16") {
+      autocast_(experiment.precision() == "bf16"),
+      fuses_(!experiment.config()["train"].has("fusion") ||
+             experiment.config()["train"]["fusion"].boolean()) {
   training_parts_.total_steps = experiment.total_steps();
   if (const auto* packing = dynamic_cast<const PackingTask*>(&experiment.task()))
     packed_targets_ = packing->packed_targets(training_parts_);

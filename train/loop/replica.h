@@ -128,6 +128,7 @@ class Replica {
   uint64_t seed_;
   double base_lr_;
   bool autocast_;
+  bool fuses_;
 };
 
 }  // namespace ramet::train

@@ -2,6 +2,7 @@
 // whole batch's loss is taken as far as the features, and each part's backward goes on from its rows of that.
 
 #include <ramet/core/distributed/packing.h>
+#include <ramet/core/fusion/scope.h>
 #include <ramet/core/ops.h>
 #include <ramet/train/loop/replica.h>
 
@@ -21,8 +22,8 @@ class Gatherer {
   }
 
   /// Returns the part's features, with their graph.
-  Tensor add(const TaskParts& parts, const data::Batch& samples, int64_t first) {
-    Tensor own = task_.features(parts, samples);
+  Tensor add(const TaskParts& parts, const data::Batch& samples, int64_t first, bool fuses = false) {
+    Tensor own = fusion::fused_if(fuses, [&] { return task_.features(parts, samples); });
     // A copy would keep the sign of a zero, which the sum over replicas loses.
     features_.narrow(0, first, samples.size()).add_(own.detach());
     const std::vector<uint64_t> keys = task_.keys(samples);
@@ -75,14 +76,14 @@ Replica::PartObjective Replica::gather_batch(const Pass& pass, const std::vector
     kept = {};
     const KeyedRandomGuard random(random_keys(pass.seed, pass.step, parts[i].place));
     const AutocastGuard autocast(autocast_);
-    kept = gatherer.add(training_parts_, parts[i].samples, parts[i].place.first);
+    kept = gatherer.add(training_parts_, parts[i].samples, parts[i].place.first, fuses_);
   }
   const Gathered batch = gatherer.finish(communicator_);
   return [this, kept, whole = data::Range{0, pass.batch_size},
           gradient = gradient_of_features(*gathering_, training_parts_, batch),
           score = gathering_->scorer(training_parts_, batch)](const Part& part) mutable {
-    const Tensor own =
-        kept.defined() ? std::exchange(kept, {}) : gathering_->features(training_parts_, part.samples);
+    const auto features = [&] { return gathering_->features(training_parts_, part.samples); };
+    const Tensor own = kept.defined() ? std::exchange(kept, {}) : fusion::fused_if(fuses_, features);
     const AutocastGuard full_precision(false);
     TaskResult result = score(part.place, whole);
     // This adds nothing to the loss, and leads backward into the model.

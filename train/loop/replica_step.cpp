@@ -1,6 +1,7 @@
 // A replica's training step.
 
 #include <ramet/core/check.h>
+#include <ramet/core/fusion/scope.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/runtime/varying_sizes.h>
 #include <ramet/core/runtime/warning.h>
@@ -194,7 +195,7 @@ Tensor Replica::forward(const Pass& pass, const PartObjective& objective, const 
   const TaskResult result = [&] {
     const KeyedRandomGuard random(random_keys(pass.seed, pass.step, part.place));
     const AutocastGuard autocast(autocast_);
-    return objective(part);
+    return fusion::fused_if(fuses_, [&] { return objective(part); });
   }();
   RAMET_CHECK(result.loss_sum.defined() && result.loss_sum.numel() == 1,
               "the task's loss_sum must be one value");

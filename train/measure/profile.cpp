@@ -19,6 +19,7 @@ struct Place {
   Phase phase = Phase::Other;
   int64_t op = kNone;
   int64_t kernel = kNone;
+  int64_t fusion = kNone;
   bool flops_counted = false;  // By a kernel around this one.
   double own_seconds = 0;
 };
@@ -54,12 +55,13 @@ std::vector<Place> places_of(const std::vector<Event>& events) {
     place.own_seconds = event.seconds;
     if (event.kind == Kind::Backward) place.phase = Phase::Backward;
     // Layers and backward nodes inside an op are those of a checkpointed block, and show as themselves.
-    if (event.kind == Kind::Step || event.kind == Kind::Layer) {
+    if (event.kind == Kind::Step || event.kind == Kind::Layer || event.kind == Kind::Deferred) {
       place.op = kNone;
     } else if (event.kind == Kind::Backward || place.op == kNone) {
       place.op = i;
     }
     if (event.kind == Kind::Kernel && place.kernel == kNone) place.kernel = i;
+    if (event.kind == Kind::Deferred && !event.name.empty()) place.fusion = i;
   }
   return places;
 }
@@ -105,6 +107,7 @@ StepProfile summarize_profile(const std::vector<Event>& events, nn::Module& mode
 
   CostTable ops;
   CostTable kernels;
+  CostTable fusions;
   const double share = 1 / static_cast<double>(result.steps);
   const std::vector<Place> places = places_of(events);
   for (int64_t i = 0; i < std::ssize(events); ++i) {
@@ -122,17 +125,20 @@ StepProfile summarize_profile(const std::vector<Event>& events, nn::Module& mode
       add_to(ops.row(events[place.op].name, std::string(kPhaseNames[phase])), place.op == i);
     if (place.kernel != kNone)
       add_to(kernels.row(events[place.kernel].name, sizes_text(events[place.kernel])), place.kernel == i);
+    if (place.fusion != kNone) add_to(fusions.row(events[place.fusion].name, "forward"), place.fusion == i);
     if (const auto row = layer_rows.find(event.layer); row != layer_rows.end())
       add_to(result.layers[row->second], event.kind == Kind::Layer);
   }
   std::erase_if(result.layers, [](const Cost& layer) { return layer.calls == 0; });
   result.ops = ops.slowest_first();
   result.kernels = kernels.slowest_first();
+  result.fusions = fusions.slowest_first();
   return result;
 }
 
 std::string trace_text(const std::vector<Event>& events, nn::Module& model) {
-  constexpr std::array<std::string_view, 5> kKindNames = {"step", "layer", "op", "backward", "kernel"};
+  constexpr std::array<std::string_view, 6> kKindNames = {"step",     "layer",  "op",
+                                                          "backward", "kernel", "fusion"};
   std::unordered_map<const void*, std::string> layers;
   for (const nn::NamedModule& layer : model.named_modules())
     layers.emplace(layer.module, fmt::format("{} {}", layer_name(layer), layer.module->name()));
@@ -140,6 +146,7 @@ std::string trace_text(const std::vector<Event>& events, nn::Module& model) {
   std::string text = R"({"displayTimeUnit":"ms","traceEvents":[)"
                      R"({"ph":"M","pid":1,"tid":1,"name":"thread_name","args":{"name":"training step"}})";
   for (const Event& event : events) {
+    if (event.kind == Kind::Deferred && event.name.empty()) continue;
     const auto layer = layers.find(event.layer);
     std::string name = event.kind == Kind::Backward ? event.name + " backward" : event.name;
     if (event.kind == Kind::Layer) name = layer != layers.end() ? layer->second : "module";

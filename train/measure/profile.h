@@ -34,6 +34,7 @@ struct StepProfile {
   std::vector<Cost> ops = {};      ///< The slowest first. A kernel that no op calls counts as one.
   std::vector<Cost> layers = {};   ///< In the model's order.
   std::vector<Cost> kernels = {};  ///< The slowest first.
+  std::vector<Cost> fusions = {};  ///< The chains of ops that the trainer has fused, likewise.
 };
 
 /// `events` are those of whole steps of `model`.

@@ -205,7 +205,7 @@ void attention(const Tensor& out, const Tensor& log_sum_exp, const AttentionInpu
   if (attend_single_queries(out, log_sum_exp, inputs)) return;
   const AttentionShape shape(inputs);
   visit_real(out.dtype(), [&]<class Real> {
-    parallel_for(out.device(), shape.query_blocks(), shape.block_cost(), [&](int64_t begin, int64_t end) {
+    parallel_for_uneven(out.device(), shape.costs_before_blocks(), [&](int64_t begin, int64_t end) {
       Forward<Real> forward(inputs, shape);
       for (int64_t number = begin; number < end; ++number) forward.run(number, out, log_sum_exp);
     });
@@ -217,10 +217,11 @@ void attention_backward(const Tensor& grad_query, const Tensor& grad_key, const 
                         const AttentionInputs& inputs) {
   const AttentionShape shape(inputs);
   const BackwardTensors tensors{grad_query, grad_key, grad_value, grad_out, out, log_sum_exp};
-  const int64_t cost =
-      2 * shape.group() * ceil_div(shape.layout.most_queries, kQueryBlock) * shape.block_cost();
+  const std::vector<int64_t> by_block = shape.costs_before_blocks();
+  std::vector<int64_t> costs(shape.all_key_heads() + 1);
+  for (int64_t i = 0; i < std::ssize(costs); ++i) costs[i] = 2 * by_block[shape.first_block_of(i)];
   visit_real(out.dtype(), [&]<class Real> {
-    parallel_for(out.device(), shape.all_key_heads(), cost, [&](int64_t begin, int64_t end) {
+    parallel_for_uneven(out.device(), costs, [&](int64_t begin, int64_t end) {
       Backward<Real> backward(inputs, shape, tensors);
       for (int64_t key_head = begin; key_head < end; ++key_head) backward.run(key_head);
     });

@@ -3,6 +3,7 @@
 // lanes. Padding, and what causality or a window hides, is not computed, but for a fringe along the
 // diagonals.
 
+#include <ramet/core/cpu/dropout.h>
 #include <ramet/core/kernels/attention_layout.h>
 
 #include <numeric>
@@ -61,7 +62,22 @@ class AttentionShape {
   }
 
   int64_t group() const { return heads / key_heads; }
-  int64_t block_cost() const { return kQueryBlock * layout.most_keys * (dim + value_dim) / kPackSize; }
+  /// For `parallel_for_uneven`: packed samples differ much in length, and causal queries see few keys at
+  /// first.
+  std::vector<int64_t> costs_before_blocks() const {
+    constexpr int64_t kLoadingInKeys = 32;
+    std::vector<int64_t> costs = {0};
+    for (int64_t number = 0; number < query_blocks(); ++number) {
+      const Block block = query_block(number);
+      const auto key_at = [&](int64_t shift) {
+        return std::clamp<int64_t>(block.first - block.sequence.first + shift, 0, block.sequence.keys);
+      };
+      const int64_t keys = std::max<int64_t>(key_at(layout.highest + block.count) - key_at(layout.lowest), 0);
+      costs.push_back(costs.back() + 1 +
+                      padded(block.count) * (keys + kLoadingInKeys) * (dim + value_dim) / kPackSize);
+    }
+    return costs;
+  }
   int64_t query_blocks() const { return first_blocks_.back(); }
   /// Blocks of queries are numbered through all sequences and heads, so those of one key head are
   /// consecutive.
@@ -258,19 +274,12 @@ class AttentionScores {
   }
 
   void draw(int64_t first) {
-    const double p = inputs_.dropout_p;
-    const uint64_t threshold = kernels::drop_threshold(p);
-    const std::array<Real, 2> factors = {0, static_cast<Real>(p < 1 ? 1 / (1 - p) : 0)};
     by_query_.fill(0);
     for (int64_t query = 0; query < block_.count; ++query) {
       const uint64_t start = inputs_.stream.offset +
                              shape.layout.first_draw(block_.sequence, block_.head, block_.first + query) +
                              key_head_.first + first;
-      for (int64_t key = 0, count = keys_seen(query + 1); key < count;) {
-        const PhiloxBlock words = philox(inputs_.stream.key, (start + key) / 4);
-        for (uint64_t word = (start + key) % 4; word < 4 && key < count; ++word, ++key)
-          by_query_[query][key] = factors[words.words[word] >= threshold];
-      }
+      dropout_factors(by_query_[query], keys_seen(query + 1), inputs_.stream.key, start, inputs_.dropout_p);
     }
     transpose_tile<Real>(kept, by_query_, block_.count, key_count_);
   }

@@ -46,6 +46,7 @@ class Strips {
   Span gather(float* HWY_RESTRICT strip, int64_t index) const {
     const int64_t out_row = index / runs_.parts();
     const Span run = runs_[index % runs_.parts()];
+    const float* const image = data_ + out_row / out_height_ * height_ * width_ * channels_;
     const int64_t top = out_row % out_height_ * geometry_.stride[0] - geometry_.padding[0];
     const int64_t left = run.first * geometry_.stride[1] - geometry_.padding[1];
     const int64_t columns = columns_under(run.size);
@@ -57,7 +58,7 @@ class Strips {
       const int64_t row = top + i * geometry_.dilation[0];
       if (row < 0 || row >= height_) continue;
       for (int64_t c = 0; c < channels_; ++c) {
-        const float* from = data_ + (out_row / out_height_ * height_ + row) * width_ * channels_ + c;
+        const float* from = image + row * width_ * channels_ + c;
         float* to = strip + i * channels_ + c;
         HWY_UNROLL(4)
         for (int64_t column = begin; column < end; ++column)
@@ -115,26 +116,27 @@ void convolve_strips(const Tensor& y, const Tensor& x, const Tensor& weight, con
 
   const bool in_place = y.dtype() == kFloat32 && stride == filters;
   const int64_t pixel_bytes = filters * element_size(y.dtype());
+  auto* const all_pixels = static_cast<std::byte*>(y.data_ptr());
+  const float* const weights = factor.data_ptr<float>();
   const int64_t cost = strips.max_pixels() * stride * strips.patch_size() / 8;
   parallel_for(y.device(), strips.count(), cost, [&](int64_t begin, int64_t end) {
     std::vector<float> strip(strips.max_size());
     std::vector<float> sums(in_place ? 0 : strips.max_pixels() * stride);
     for (int64_t index = begin; index < end; ++index) {
       const Span pixels = strips.gather(strip.data(), index);
-      std::byte* out = static_cast<std::byte*>(y.data_ptr()) + pixels.first * pixel_bytes;
+      std::byte* out = all_pixels + pixels.first * pixel_bytes;
       const BlockWalk walk(pixels.size, strips.patch_size(), stride);
       Prefetcher prefetcher = fetch_ahead(out, pixels.size * pixel_bytes, walk);
-      walk.multiply(
-          {.out = in_place ? reinterpret_cast<float*>(out) : sums.data(),
-           .out_stride = stride,
-           .a = strip.data(),
-           .a_row_step = strips.patch_step(),
-           .a_depth_step = 1,
-           .b = factor.data_ptr<float>(),
-           .b_stride = stride,
-           .depth = strips.patch_size(),
-           .addend = bias.defined() ? factor.data_ptr<float>() + strips.patch_size() * stride : nullptr},
-          {&prefetcher, 1});
+      walk.multiply({.out = in_place ? reinterpret_cast<float*>(out) : sums.data(),
+                     .out_stride = stride,
+                     .a = strip.data(),
+                     .a_row_step = strips.patch_step(),
+                     .a_depth_step = 1,
+                     .b = weights,
+                     .b_stride = stride,
+                     .depth = strips.patch_size(),
+                     .addend = bias.defined() ? weights + strips.patch_size() * stride : nullptr},
+                    {&prefetcher, 1});
       if (in_place) continue;
       y.dtype() == kFloat32
           ? store_pixels(reinterpret_cast<float*>(out), sums.data(), pixels.size, filters)
@@ -156,6 +158,7 @@ void correlate_strips(const Tensor& grad_weight, const Tensor& grad_y, const Ten
   const bool in_place = grad_y.dtype() == kFloat32;
   const Converter convert = converter_for(kFloat32, grad_y.dtype());
   const int64_t pixel_bytes = filters * element_size(grad_y.dtype());
+  const auto* const all_grads = static_cast<const std::byte*>(grad_y.data_ptr());
   parallel_for_each(
       x.device(), shares.parts(), shares.longest() * strips.max_pixels() * size / 8, [&](int64_t part) {
         std::vector<float> strip(strips.max_size());
@@ -164,7 +167,7 @@ void correlate_strips(const Tensor& grad_weight, const Tensor& grad_y, const Ten
         const Span share = shares[part];
         for (int64_t index = share.first; index < share.first + share.size; ++index) {
           const Span pixels = strips.gather(strip.data(), index);
-          const auto* grads = static_cast<const std::byte*>(grad_y.data_ptr()) + pixels.first * pixel_bytes;
+          const std::byte* grads = all_grads + pixels.first * pixel_bytes;
           const BlockWalk walk(strips.patch_size(), pixels.size, stride);
           Prefetcher prefetcher = fetch_ahead(grads, pixels.size * pixel_bytes, walk);
           if (!in_place || (pixels.first + pixels.size) * filters + kPackSize > grad_y.numel()) {

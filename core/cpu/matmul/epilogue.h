@@ -20,6 +20,10 @@ class Epilogue {
   /// Whether float32 sums in the result's own memory need nothing more.
   bool only_stores() const { return function_ == nullptr; }
 
+  /// Reads `count` elements of the result from `offset` on, for a product that adds to them.
+  void load(float* sums, int64_t offset, int64_t count) const {
+    widen_(sums, 1, out_ + offset * element_size_, 1, count);
+  }
   /// Writes `count` elements of the result from `offset` on. `sums` may be those very elements.
   void finish(const float* sums, int64_t offset, int64_t count) const;
   /// Writes the whole result, on the device's threads. `sums` has its dtype, and may be the result itself.

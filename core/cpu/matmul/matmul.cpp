@@ -30,14 +30,15 @@ bool onednn_is_faster(const Product& product) {
 /// Epilogues are always ours: oneDNN's ReLU would turn a NaN into zero, and so hide a run that has diverged.
 void multiply(const Product& product, const Epilogue& epilogue) {
   const auto& [out, a, b, bias, accumulates] = product;
-  if (a.dtype() == kFloat16 || (accumulates && out.dtype() != kFloat32)) {
+  const bool suits_onednn = !is_compressed(b) && onednn_is_faster(product);
+  if (a.dtype() == kFloat16 || (suits_onednn && accumulates && out.dtype() != kFloat32)) {
     const Tensor sums = accumulates ? out.to(kFloat32) : empty_like(out, kFloat32);
     const DType dtype = a.dtype() == kFloat16 ? kFloat32 : a.dtype();
     multiply({sums, a.to(dtype), b.to(dtype), bias, accumulates}, Epilogue(sums));
     if (!sums.is_same(out)) out.copy_(sums);
   } else if (thin_matmul(product, epilogue)) {
     return;
-  } else if (is_compressed(b) || !onednn_is_faster(product) || !onednn_matmul(product)) {
+  } else if (!suits_onednn || !onednn_matmul(product)) {
     return packed_matmul(product, epilogue);
   }
   if (!epilogue.only_stores()) epilogue.finish(out);

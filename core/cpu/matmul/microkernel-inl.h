@@ -67,8 +67,8 @@ HWY_NOINLINE inline void store_ragged_block(const BlockProduct& p, const float* 
 }
 
 /// Inlined where the steps are constants, it needs a tenth fewer instructions. That counts where two threads
-/// share a core.
-template <Word kWord, int64_t kRows, int64_t kPacks>
+/// share a core. It fetches `b` into the first cache `kStepsAhead` steps of the depth early.
+template <Word kWord, int64_t kRows, int64_t kPacks, int64_t kStepsAhead = 0>
 HWY_INLINE void multiply_inlined_block(const BlockProduct& p, int64_t columns) {
   std::array<Pack, kRows * kPacks> sums;
   HWY_UNROLL(16)
@@ -78,6 +78,7 @@ HWY_INLINE void multiply_inlined_block(const BlockProduct& p, int64_t columns) {
   const float* b = p.b;
   HWY_UNROLL(4)
   for (int64_t k = p.depth; k > 0; --k, a += p.a_depth_step, b += p.b_stride) {
+    if constexpr (kStepsAhead > 0) __builtin_prefetch(b + kStepsAhead * p.b_stride);
     HWY_UNROLL(16)
     for (int64_t i = 0; i < kRows * kPacks; ++i) {
       sums[i] = multiply_add<kWord>(Pack(a[i / kPacks * p.a_row_step]),

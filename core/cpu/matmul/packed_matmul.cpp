@@ -57,7 +57,7 @@ RightFactor right_factor(const Tensor& b, int64_t matrix) {
   return is_compressed(b) ? RightFactor(CompressedFactor(b)) : RightFactor(Factor(b, matrix));
 }
 
-struct Block {
+struct ProductBlock {
   Range rows;
   Range columns;
   Range depth;
@@ -87,10 +87,10 @@ class Share {
         workspace_(thread_workspace()) {}
 
   void multiply() const {
-    Block block{whole_.rows.first(row_step_), whole_.columns.first(column_step_),
-                whole_.depth.first(depth_step_)};
+    ProductBlock block{whole_.rows.first(row_step_), whole_.columns.first(column_step_),
+                       whole_.depth.first(depth_step_)};
     while (!block.rows.empty()) {
-      const Block next = after(block);
+      const ProductBlock next = after(block);
       multiply(block, next);
       block = next;
     }
@@ -103,7 +103,7 @@ class Share {
   static int64_t words_for(int64_t depth) { return ceil_div(depth, kDepthPerWord); }
 
   /// After the last block comes one without rows.
-  Block after(Block block) const {
+  ProductBlock after(ProductBlock block) const {
     block.depth = whole_.depth.after(block.depth, depth_step_);
     if (!block.depth.empty()) return block;
     block.depth = whole_.depth.first(depth_step_);
@@ -135,7 +135,7 @@ class Share {
   }
 
   /// Lines along the depth are widened a panel at a time, and those across it a few steps at a time.
-  void pack_compressed(Panels panels, const CompressedFactor& b, const Block& block) const {
+  void pack_compressed(Panels panels, const CompressedFactor& b, const ProductBlock& block) const {
     const bool across = b.is_row_major();
     const Range lines = across ? block.depth : block.columns;
     const int64_t step = across ? std::min<int64_t>(kBlockColumns, 8) : kBlockColumns;
@@ -149,11 +149,11 @@ class Share {
     }
   }
 
-  Patch patch_of_b(const Block& block) const {
+  Patch patch_of_b(const ProductBlock& block) const {
     return std::visit([&](const auto& b) { return b.patch(block.depth, block.columns); }, b_);
   }
 
-  Panels pack_b(const Block& block) const {
+  Panels pack_b(const ProductBlock& block) const {
     const Panels panels{workspace_ + kRoomForA, depth_words_ * kBlockColumns + kPanelGap};
     if (const auto* compressed = std::get_if<CompressedFactor>(&b_)) {
       pack_compressed(panels, *compressed, block);
@@ -196,7 +196,7 @@ class Share {
     return kBlockRows * strip.a_row_step;
   }
 
-  void multiply(const Block& block, const Block& next) const {
+  void multiply(const ProductBlock& block, const ProductBlock& next) const {
     const Panels panels = pack_b(block);
     const int64_t panel_count = ceil_div(block.columns.size(), kBlockColumns);
     const auto steps = [&](Range rows) { return ceil_div(rows.size(), kBlockRows) * panel_count; };
@@ -216,7 +216,7 @@ class Share {
     }
   }
 
-  void multiply_rows(BlockProduct product, Panels panels, const Block& block, Range rows,
+  void multiply_rows(BlockProduct& product, Panels panels, const ProductBlock& block, Range rows,
                      Upcoming& upcoming) const {
     const int64_t offset = (first_row_ + rows.begin) * out_stride_ + block.columns.begin;
     const bool is_last = block.depth.end == whole_.depth.end;
@@ -229,14 +229,19 @@ class Share {
     product.b = panels.data;
     product.b_stride = kBlockColumns;
     product.depth = words_for(block.depth.size());
+    if (accumulates_ && out_ == nullptr && block.depth.begin == 0) {
+      for (int64_t row = 0; row < rows.size(); ++row)
+        epilogue_.load(sums + row * column_step_, offset + row * out_stride_, block.columns.size());
+    }
     if (block.depth.begin > 0 || accumulates_) {
       product.addend = sums;
       product.addend_stride = product.out_stride;
-    } else if (bias_ != nullptr) {
-      product.addend = bias_ + block.columns.begin;
+    } else {
+      product.addend = bias_ != nullptr ? bias_ + block.columns.begin : nullptr;
     }
 
-    if (is_last) {
+    const bool finishes = is_last && (out_ == nullptr || !epilogue_.only_stores());
+    if (finishes) {
       const int64_t columns = block.columns.size();
       const int64_t steps = ceil_div(columns, kBlockColumns);
       if (out_ == nullptr)
@@ -244,7 +249,7 @@ class Share {
       upcoming.aux = {epilogue_.aux_patch(offset, out_stride_, rows.size(), columns), steps};
     }
     multiply_strip<kWord>(product, rows.size(), block.columns.size(), panels.stride, upcoming);
-    if (!is_last || (out_ != nullptr && epilogue_.only_stores())) return;
+    if (!finishes) return;
     for (int64_t row = 0; row < rows.size(); ++row)
       epilogue_.finish(sums + row * product.out_stride, offset + row * out_stride_, block.columns.size());
   }
@@ -257,7 +262,7 @@ class Share {
   float* out_;  // Null unless it is float32.
   int64_t out_stride_;
   int64_t first_row_;  // Of this matrix among all of the result's.
-  Block whole_;
+  ProductBlock whole_;
   int64_t depth_words_;
   int64_t depth_step_;
   int64_t column_step_;

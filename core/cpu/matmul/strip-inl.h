@@ -43,8 +43,11 @@ HWY_INLINE void advance_by_blocks(BlockProduct& product, int64_t blocks, int64_t
 
 /// Nearly all the time goes here, so the steps are constants and there is no call between two blocks.
 template <Word kWord, bool kRowMajor>
-HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, int64_t panel_stride,
+HWY_NOINLINE void multiply_whole_blocks(const BlockProduct& first, int64_t blocks, int64_t panel_stride,
                                         Upcoming& upcoming) {
+  // On a Zen with AVX2, a shallow product waits for each new panel without this.
+  constexpr int64_t kStepsAhead = HWY_TARGET == HWY_AVX2 ? 12 : 0;
+  BlockProduct product = first;
   if constexpr (!kRowMajor) product.a_row_step = 1;
   product.a_depth_step = kRowMajor ? 1 : kPanelRows;
   product.b_stride = kBlockColumns;
@@ -56,15 +59,16 @@ HWY_NOINLINE void multiply_whole_blocks(BlockProduct product, int64_t blocks, in
         __builtin_prefetch(product.out + row * product.out_stride + i);
     }
     upcoming.step();
-    multiply_inlined_block<kWord, kBlockRows, 2>(product, kBlockColumns);
+    multiply_inlined_block<kWord, kBlockRows, 2, kStepsAhead>(product, kBlockColumns);
     advance_by_blocks(product, 1, panel_stride);
   }
 }
 
 /// `product` is that of the first block. Its `a` is row-major, or column-major with columns of `kPanelRows`.
-/// Its `b` has rows of `kBlockColumns`, in panels that lie `panel_stride` apart.
+/// Its `b` has rows of `kBlockColumns`, in panels that lie `panel_stride` apart. It is changed in place: a
+/// copy would read its new fields in pairs, and so wait until the last strip's results are all stored.
 template <Word kWord>
-void multiply_strip(BlockProduct product, int64_t rows, int64_t columns, int64_t panel_stride,
+void multiply_strip(BlockProduct& product, int64_t rows, int64_t columns, int64_t panel_stride,
                     Upcoming& upcoming) {
   const int64_t whole = rows == kBlockRows ? columns / kBlockColumns : 0;
   const auto multiply =

@@ -128,12 +128,13 @@ void multiply_thin(const Product& product, const Epilogue& epilogue, bool in_int
   const ThinFunctions& functions = functions_for(product, in_integers);
   const Tensor a = product.a.to(kFloat32).contiguous();
   const float* const bias = product.bias.defined() ? product.bias.data_ptr<float>() : nullptr;
-  const float* const totals = product.accumulates ? product.out.data_ptr<float>() : nullptr;
 
   const auto finish = [&](float* sums, int64_t row, Range own) {
     const int64_t offset = row * columns + own.begin;
-    if (totals != nullptr || bias != nullptr) {
-      const float* addends = totals != nullptr ? totals + offset : bias + own.begin;
+    std::array<float, kGroupLines> totals;
+    if (product.accumulates) epilogue.load(totals.data(), offset, own.size());
+    if (product.accumulates || bias != nullptr) {
+      const float* addends = product.accumulates ? totals.data() : bias + own.begin;
       for (int64_t i = 0; i < own.size(); ++i) sums[i] += addends[i];
     }
     epilogue.finish(sums, offset, own.size());

@@ -1,6 +1,7 @@
 // The CPU as a device: its memory and its description.
 
 #include <hwy/targets.h>
+#include <ramet/core/check.h>
 #include <ramet/core/cpu/runtime/onednn.h>
 #include <ramet/core/kernels/factories.h>
 #include <ramet/core/runtime/allocator.h>
@@ -62,6 +63,9 @@ Allocator& host_allocator(Device device) {
   std::atomic<Allocator*>& slot = allocators[device.index()];
   Allocator* existing = slot.load(std::memory_order_acquire);
   if (existing != nullptr) return *existing;
+  RAMET_CHECK(
+      (hwy::SupportedTargets() & HWY_TARGETS) != 0,
+      "this build has kernels only for the processor that `make demo` ran on; run `make` for all others");
   auto made = std::make_unique<HostAllocator>(device);
   return slot.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
 }
@@ -85,7 +89,7 @@ std::string processor_name() {
 }
 
 kernels::DeviceInfo device_info(Device /*device*/) {
-  const int64_t targets = hwy::SupportedTargets();
+  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   std::string name = processor_name();
   if ((targets & HWY_AVX2) != 0) name += (targets & HWY_AVX3) != 0 ? " (AVX-512)" : " (AVX2)";
   return {name, has_native_bfloat16()};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 namespace ramet::cpu {
 
@@ -26,7 +27,23 @@ void parallel_for(Device device, int64_t count, int64_t item_cost, const Body& b
   pool.run(static_cast<int>(tasks), TaskRef(task));
 }
 
-/// The same with `body(item)`.
+/// The same for items of unlike cost: those before item i cost `costs_before[i]`, which has one more entry.
+/// Each costs at least 1.
+template <class Body>
+void parallel_for_uneven(Device device, std::span<const int64_t> costs_before, const Body& body) {
+  const int64_t total = costs_before.back();
+  // An item goes to the share that its middle lies in.
+  const auto item_at = [&](int64_t cost) {
+    if (cost >= total) return std::ssize(costs_before) - 1;
+    const auto next = std::ranges::upper_bound(costs_before, cost);
+    return next - costs_before.begin() - (cost - next[-1] <= *next - cost ? 1 : 0);
+  };
+  parallel_for(device, total, 1, [&](int64_t begin, int64_t end) {
+    if (const int64_t first = item_at(begin), last = item_at(end); first < last) body(first, last);
+  });
+}
+
+/// `parallel_for` with `body(item)`.
 template <class Body>
 void parallel_for_each(Device device, int64_t count, int64_t item_cost, const Body& body) {
   parallel_for(device, count, item_cost, [&](int64_t begin, int64_t end) {
