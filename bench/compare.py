@@ -1,4 +1,4 @@
-"""Compares the training step of Ramet and PyTorch, and prints a Markdown table.
+"""Compares the training step of Ramet with those of PyTorch and JAX, and prints a Markdown table.
 
 Both run at the same precision and thread count, taking turns, and each time is the median over the rounds.
 The ratio is PyTorch's time over Ramet's, for the faster of eager and compiled PyTorch. Keep the machine
@@ -18,7 +18,7 @@ import report
 import results
 import speeches
 from programs import BENCH, FINE_TUNING, RAMET, WORKLOADS, ProgramError, Server, run
-from results import CPU_WORKLOADS, GPU_WORKLOADS, PEERS, Case
+from results import CPU_WORKLOADS, GPU_WORKLOADS, JAX, PEERS, Case
 
 PRECISIONS = ["fp32", "bf16"]
 # Ramet heeds the first. The others are for PyTorch's own kernels and its BLAS.
@@ -27,6 +27,7 @@ AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_E
 SLOW_STEP_MS = 15_000
 # The first epochs on a GPU compile kernels, so a turn takes the median of several.
 EPOCHS_ON_GPU = 9
+JAX_WORKLOADS = ("mlp", "gpt-mini", "gpt2")
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,15 @@ class Comparison:
             options = ["--precision", case.precision, *(["--compile"] if name == "compiled" else [])]
             peers[name] = self.start_server(trial.peer_script, trial.config, *options)
             peers[name].send("prepare")
-        say(case, "starting PyTorch")
+        # XLA heeds none of the limits to AVX2.
+        with_jax = not (self.args.eager_only or case.avx2_only) and (case.device, case.precision) == (
+            "cpu",
+            "fp32",
+        )
+        if with_jax and case.workload in JAX_WORKLOADS:
+            peers[JAX] = self.start_server("peer_jax.py", trial.config)
+            peers[JAX].send("prepare")
+        say(case, "starting the peers")
         return peers
 
     def await_peers(self, case: Case, peers: dict[str, Server]) -> None:
@@ -171,12 +180,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, help="by default both; on a GPU, bf16")
     parser.add_argument("--avx2", action="store_true", help="limit both sides to AVX2, by default in fp32")
     parser.add_argument("--device", default="cpu", help="cpu, or one GPU such as cuda:0")
-    parser.add_argument("--python", default=sys.executable, help="a Python that has the newest PyTorch")
+    parser.add_argument(
+        "--python", default=sys.executable, help="a Python that has the newest PyTorch and JAX"
+    )
     parser.add_argument("--ramet", default=RAMET)
     parser.add_argument("--threads", type=int, default=cores)
     parser.add_argument("--rounds", type=int, default=3, help="0 only fills the cache of torch.compile")
     parser.add_argument("--seconds", type=float, default=2, help="for each turn")
-    parser.add_argument("--eager-only", action="store_true", help="skip torch.compile, for a quick look")
+    parser.add_argument(
+        "--eager-only", action="store_true", help="skip torch.compile and JAX, for a quick look"
+    )
     parser.add_argument("--jobs", type=int, default=max(1, cores // 4), help="cases that get ready at once")
     parser.add_argument("--results", type=Path, default=BENCH.parent / "build" / "bench.json")
     args = parser.parse_args()

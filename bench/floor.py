@@ -13,7 +13,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from peer_models import build_model, random_batch
-from serving import configure, seconds_per_call, serve
+from serving import serve
+from torch_timing import configure, seconds_per_call
 
 # Attention's batched products are left out, since a causal mask lets a kernel skip part of them.
 COUNTED = {"aten.mm", "aten.addmm", "aten.convolution", "aten.convolution_backward"}

@@ -8,8 +8,6 @@ to CUDA graphs.
 import argparse
 import itertools
 import json
-import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,13 +16,10 @@ import torch
 from torch import Tensor, nn
 
 from peer_models import build_model, random_batch
-from serving import configure, memory_report, peak_resident_mb, seconds_per_call, serve
+from serving import WARM_UP_STEPS, peak_resident_mb, serve, timed_turn
+from torch_timing import configure, memory_report, seconds_per_call
 
 BATCHES = 8
-WARM_UP_STEPS = 3
-FEWEST_LAPS = 5
-# A turn of slow steps ends with fewer laps, once it has lasted this many times as long as it was meant to.
-LONGEST_TURN = 3
 # The host runs ahead of a GPU, so waiting for it after every step would overstate the time.
 STEPS_PER_LAP_ON_GPU = 8
 
@@ -72,19 +67,10 @@ class Peer:
         steps_per_lap = STEPS_PER_LAP_ON_GPU if self.on_gpu else 1
         if self.on_gpu:
             seconds_per_call(self.step, WARM_UP_STEPS, self.device)
-        start = time.perf_counter()
-        laps: list[float] = []
-        while not laps or time.perf_counter() - start < seconds * (
-            LONGEST_TURN if len(laps) < FEWEST_LAPS else 1
-        ):
-            laps.append(seconds_per_call(self.step, steps_per_lap, self.device))
-        # The first laps are the warm-up, as far as they can be spared.
-        laps = laps[min(WARM_UP_STEPS, len(laps) // 3) :]
-        return {
-            "step_ms": 1e3 * statistics.median(laps),
-            "steps": len(laps) * steps_per_lap,
-            **memory_report(self.device, self.library_mb),
-        }
+        times = timed_turn(
+            lambda: seconds_per_call(self.step, steps_per_lap, self.device), seconds, steps_per_lap
+        )
+        return {**times, **memory_report(self.device, self.library_mb)}
 
 
 def main() -> None:

@@ -18,7 +18,8 @@ import transformers
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from serving import configure, memory_report, peak_resident_mb, seconds_per_call, serve
+from serving import peak_resident_mb, serve
+from torch_timing import configure, memory_report, seconds_per_call
 
 IGNORED = -100
 Sample = tuple[list[int], list[int]]  # Ids and labels.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import chart
 import results
-from results import PEERS, Case, rounded
+from results import JAX, PEERS, Case, rounded
 
 FEWEST_ROUNDS = 3
 FEWEST_STEPS_IN_A_ROUND = 3
@@ -50,6 +50,10 @@ def notes(cases: list[Case]) -> Iterator[str]:
     if cases[0].device == "cpu":
         library = min(case.median(name, "library_memory_mb") for case in cases for name in case.peers)
         yield f"PyTorch takes {library:,.0f} MB once it is imported."
+    for case in (each for each in cases if JAX in each.rounds):
+        version, ms = case.rounds[JAX][0]["version"], case.step_ms(JAX)
+        ratio = rounded(ms / case.step_ms("ramet"))
+        yield f"`{case.workload}` takes JAX {version} {rounded(ms)} ms, a ratio of {ratio}."
     for case in cases:
         few = [
             f"{name} {' + '.join(str(report['steps']) for report in reports)}"

@@ -10,7 +10,8 @@ from programs import Report
 CPU_WORKLOADS = ("mlp", "cnn", "resnet18", "lstm", "gpt-mini", "gpt2", "smollm-lora", "minilm")
 # The one that needs the most memory is last, and so has the GPU to itself.
 GPU_WORKLOADS = ("cnn", "gpt-mini", "smollm-lora", "minilm", "resnet50-gpu", "gpt2-gpu")
-PEERS = ("eager", "compiled")
+PEERS = ("eager", "compiled")  # The modes of PyTorch.
+JAX = "jax"
 
 
 class ResultsError(Exception):
@@ -30,7 +31,7 @@ class Case:
     pytorch: str
     gflop: float = 0  # Not counted where the steps differ in size.
     peak_gflop_per_s: float = 0
-    # For "ramet" and each of PEERS, a report for each round.
+    # For "ramet", each of PEERS and JAX, a report for each round.
     rounds: dict[str, list[Report]] = field(default_factory=dict)
 
     @property

@@ -1,51 +1,36 @@
-"""What the PyTorch processes share: their settings, and the loop that answers a `programs.Server`."""
+"""What the peers' processes share: a turn, and the loop that answers a `programs.Server`."""
 
-import argparse
 import json
 import os
 import resource
 import signal
+import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-import torch
+WARM_UP_STEPS = 3
+FEWEST_LAPS = 5
+# A turn of slow steps ends with fewer laps, once it has lasted this many times as long as it was meant to.
+LONGEST_TURN = 3
 
 
-def configure(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    """On a GPU, PyTorch picks convolutions by timing. As in Ramet, fp32 is never TF32."""
-    parser.add_argument("--device", type=torch.device, default="cpu")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    args = parser.parse_args()
-    torch.set_num_threads(args.threads)
-    if args.device.type == "cuda":
-        torch.cuda.set_device(args.device.index or 0)
-        torch.backends.cudnn.benchmark = True
-        torch.backends.cudnn.allow_tf32 = False
-    return args
-
-
-def seconds_per_call(work: Callable[[], object], calls: int, device: torch.device) -> float:
+def timed_turn(lap: Callable[[], float], seconds: float, steps_per_lap: int = 1) -> dict[str, Any]:
+    """`lap` takes some steps, and returns the seconds of one."""
     start = time.perf_counter()
-    for _ in range(calls):
-        work()
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return (time.perf_counter() - start) / calls
+    laps: list[float] = []
+    while not laps or time.perf_counter() - start < seconds * (
+        LONGEST_TURN if len(laps) < FEWEST_LAPS else 1
+    ):
+        laps.append(lap())
+    # The first laps are the warm-up, as far as they can be spared.
+    laps = laps[min(WARM_UP_STEPS, len(laps) // 3) :]
+    return {"step_ms": 1e3 * statistics.median(laps), "steps": len(laps) * steps_per_lap}
 
 
 def peak_resident_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def memory_report(device: torch.device, library_mb: float) -> dict[str, float]:
-    """It ends a turn."""
-    report = {"peak_memory_mb": peak_resident_mb(), "library_memory_mb": library_mb}
-    if device.type == "cuda":
-        report["peak_gpu_memory_mb"] = torch.cuda.max_memory_allocated(device) / 2**20
-        torch.cuda.empty_cache()  # The others need the memory for their turns.
-    return report
 
 
 def serve(*handlers: Callable[..., dict[str, Any]]) -> None:

@@ -24,10 +24,16 @@ def rows(markdown):
 
 
 def saved_case(workload, **times):
-    megabytes = {"ramet": 30, "eager": 700, "compiled": 900}
+    megabytes = {"ramet": 30, "eager": 700, "compiled": 900, "jax": 200}
     rounds = {
         name: [
-            {"step_ms": ms, "steps": 9, "peak_memory_mb": megabytes[name], "library_memory_mb": 1}
+            {
+                "step_ms": ms,
+                "steps": 9,
+                "peak_memory_mb": megabytes[name],
+                "library_memory_mb": 1,
+                "version": "3",
+            }
             for ms in laps
         ]
         for name, laps in times.items()
@@ -39,7 +45,7 @@ def saved_case(workload, **times):
 
 def test_the_report_takes_medians_and_pytorch_s_better_mode(tmp_path):
     cases = [
-        saved_case("mlp", ramet=[2, 9, 1], eager=[8, 8, 1], compiled=[6, 7, 5]),
+        saved_case("mlp", ramet=[2, 9, 1], eager=[8, 8, 1], compiled=[6, 7, 5], jax=[3, 9, 1]),
         saved_case("cnn", ramet=[4, 4, 4], eager=[3]),
         saved_case("gpt2", ramet=[1]),  # Interrupted.
     ]
@@ -50,6 +56,7 @@ def test_the_report_takes_medians_and_pytorch_s_better_mode(tmp_path):
         ["`cnn`", "fp32", "4.00", "3.00", "not run", "0.750", "25%", "30", "700"],
     ]
     assert "`cnn` in fp32 rests on few rounds or steps: eager 9." in output
+    assert "`mlp` takes JAX 3 3.00 ms, a ratio of 1.50." in output
     faster, slower = ElementTree.parse(tmp_path / "chart.svg").findall("{*}rect")
     assert float(slower.get("x")) + float(slower.get("width")) == pytest.approx(
         float(faster.get("x")), abs=0.2
