@@ -23,6 +23,7 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*[<"]([^>"]+)[>"]', re.MULTILINE)
 
 # A source with this header includes itself again, so it is read alone.
 HIGHWAY = "hwy/foreach_target.h"
+ONLY_FOR_GCC = " -mstringop-strategy=libcall"
 PRECOMPILED = re.compile(r' -Winvalid-pch -include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
 
 
@@ -93,7 +94,7 @@ class Tidy:
             if (found := PRECOMPILED.search(entry["command"]))
         }
         database = [
-            entry | {"command": PRECOMPILED.sub("", entry["command"])}
+            entry | {"command": PRECOMPILED.sub("", entry["command"]).replace(ONLY_FOR_GCC, "")}
             for entry in database
             if "cmake_pch" not in entry["file"]
         ]

@@ -98,17 +98,16 @@ class Recomputation : public std::enable_shared_from_this<Recomputation> {
   };
 
   Tensor call(const std::vector<Tensor>& inputs, RandomTapeGuard::Mode mode) {
-    // Both calls must save the same tensors, so their ops are fused apart from all others.
-    const fusion::EagerGuard apart;
+    // Both calls must save the same tensors, and a read in only one of them would cut a fused chain.
+    const fusion::EagerGuard unfused;
     const detail::ScopedValue<Recomputation*> scope(innermost, this);
     const RandomTapeGuard tape(draws_, mode);
-    return fusion::fused_if(fuses_, [&] { return function_(inputs); });
+    return function_(inputs);
   }
 
   Function function_;
   std::vector<Input> inputs_;
   bool autocast_ = is_autocast_enabled();
-  bool fuses_ = fusion::recording_tape() != nullptr;
   Device device_ = default_device();
   std::optional<PackedSamples> packed_;
   std::vector<RandomStream> draws_;

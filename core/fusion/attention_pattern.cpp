@@ -19,6 +19,12 @@ Dims with_swapped(Dims dims, size_t first, size_t second) {
   return dims;
 }
 
+bool widens(const Call& conversion) {
+  const DType dtype = conversion.results.front()->tensor.dtype();
+  const Tensor& input = *conversion.inputs.front();
+  return input.is_floating_point() && promote_types(input.dtype(), dtype) == dtype;
+}
+
 /// The tensor that `view` is a view of, if no program can ask for a gradient in between.
 const Value* hidden_base(const Search& search, const Tensor& view) {
   const Value* value = search.find(view);
@@ -69,19 +75,27 @@ std::optional<Fusion> match_packed_attention(const Search& search, const Call& l
 
 /// What lies between the product of queries and keys and the softmax.
 struct ScoreSteps {
+  struct Filling {
+    Tensor mask;
+    double value;
+  };
+
   double scale = 1;
-  std::vector<Tensor> unseen;
+  std::vector<Filling> fillings;
   std::vector<Tensor> biases;
 
   /// From the softmax backwards. Returns the step's input, or null if attention has no such step.
   const Tensor* peel(const Call& call) {
     const Tensor& result = call.results.front()->tensor;
     const auto are_scores = [&](const Tensor& x) { return x.sizes() == result.sizes(); };
+    if (call.name == "to") return widens(call) ? call.inputs.front() : nullptr;
     if (call.name == "masked_fill") {
+      // No score that it replaces would have counted beside this much.
+      constexpr double kHighestFilling = -1e9;
       const auto& [scores, mask, filling] = arguments_of<Tensor, Tensor, Scalar>(call);
-      // Under any other value, a row that is all masked would be a mean.
-      if (filling.to<double>() != kUnseen || !are_scores(scores)) return nullptr;
-      unseen.push_back(mask);
+      const auto value = filling.to<double>();
+      if (!(value * std::min(scale, 1.0) <= kHighestFilling) || !are_scores(scores)) return nullptr;
+      fillings.push_back({mask, value});
       return &scores;
     }
     if (call.name == "add") {
@@ -103,12 +117,23 @@ struct ScoreSteps {
   Tensor mask() const {
     Tensor bias;
     for (const Tensor& each : biases) bias = bias.defined() ? bias + each : widened(each);
-    for (const Tensor& each : unseen)
-      bias = where(each, kUnseen, bias.defined() ? Operand(bias) : Operand(0.0));
-    if (!bias.defined()) return bias;
-    // A softmax ignores this shift. Without it, a row of -1e9 would drown the sum that backward reads.
-    const Tensor largest = amax(bias, -1, /*keepdim=*/true);
-    return bias - where(largest == kUnseen, 0.0, largest);
+    for (const auto& [unseen, value] : fillings)
+      bias = where(unseen, value, bias.defined() ? Operand(bias) : Operand(0.0));
+    return bias;
+  }
+
+  /// Where a huge finite mask covers a whole row, rounding wipes out its scores, and the fused op would
+  /// compute something else. Only the mask's values tell, and a GPU's would have to be waited for.
+  bool keeps_every_row(const Search& search) const {
+    constexpr double kLargestShift = 64;
+    const auto is_infinite = [](const Filling& filling) { return filling.value == kUnseen; };
+    if (biases.empty() && std::ranges::all_of(fillings, is_infinite)) return true;
+    const auto is_readable = [&](const Tensor& x) { return x.is_cpu() && search.find(x) == nullptr; };
+    if (!std::ranges::all_of(biases, is_readable) ||
+        !std::ranges::all_of(fillings, is_readable, &Filling::mask))
+      return false;
+    const Tensor largest = amax(mask(), -1);
+    return all((abs(largest) <= kLargestShift) | (largest == kUnseen)).item<bool>();
   }
 };
 
@@ -151,20 +176,24 @@ std::optional<Fusion> match_attention(const Search& search, const Call& last) {
   };
 
   const Call* dropping = take(*mixing->inputs.front(), {"dropout"});
-  const Call* weighing = take(*(dropping != nullptr ? dropping : mixing)->inputs.front(), {"softmax"});
+  // A softmax in float32 is often rounded to the dtype of the values, which the fused op does too.
+  const Tensor& weights = *(dropping != nullptr ? dropping : mixing)->inputs.front();
+  const Call* rounding =
+      weights.dtype() == mixing->results.front()->tensor.dtype() ? take(weights, {"to"}) : nullptr;
+  const Call* weighing = take(rounding != nullptr ? *rounding->inputs.front() : weights, {"softmax"});
   if (weighing == nullptr) return std::nullopt;
   const auto& [masked, dim] = arguments_of<Tensor, int64_t>(*weighing);
   if (dim != -1 && dim != masked.dim() - 1) return std::nullopt;
   ScoreSteps steps;
   const Tensor* scores = &masked;
-  while (const Call* step = take(*scores, {"masked_fill", "add", "mul", "div"})) {
+  while (const Call* step = take(*scores, {"masked_fill", "add", "mul", "div", "to"})) {
     scores = steps.peel(*step);
     if (scores == nullptr) return std::nullopt;
   }
   const Call* scoring = take(*scores, {"matmul"});
   if (scoring == nullptr) return std::nullopt;
   const std::array operands = {*scoring->inputs[0], *scoring->inputs[1], *mixing->inputs[1]};
-  if (!suit_attention(operands, last.autocast)) return std::nullopt;
+  if (!suit_attention(operands, last.autocast) || !steps.keeps_every_row(search)) return std::nullopt;
 
   // The fused op keeps its operands and its result for backward, where the separate ones may keep copies. So
   // what a program could still write to is copied.

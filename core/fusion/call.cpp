@@ -6,6 +6,10 @@ void list_tensors(Call& call, Tensor& tensor) {
   if (tensor.defined()) call.inputs.push_back(&tensor);
 }
 
+void list_tensors(Call& call, std::vector<Tensor>& tensors) {
+  for (Tensor& tensor : tensors) list_tensors(call, tensor);
+}
+
 void list_tensors(Call& call, HeldOperand& operand) { list_tensors(call, operand.tensor); }
 
 void list_tensors(Call& call, AttentionOptions& options) {

@@ -70,6 +70,7 @@ template <class Argument>
 void list_tensors(Call& /*call*/, Argument& /*argument*/) {}
 inline void list_tensors(Call& /*call*/, std::vector<int64_t>& /*sizes*/) {}
 void list_tensors(Call& call, Tensor& tensor);
+void list_tensors(Call& call, std::vector<Tensor>& tensors);
 void list_tensors(Call& call, HeldOperand& operand);
 void list_tensors(Call& call, AttentionOptions& options);
 void list_tensors(Call& call, BatchNormTensors& tensors);

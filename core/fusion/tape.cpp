@@ -59,6 +59,14 @@ bool have_one_layout(const Tensor& a, const Tensor& b) {
          same_strides(a.sizes(), a.strides(), b.strides());
 }
 
+/// Writing to a result that backward needs is an error, with a tape too.
+bool forgets_result(const Call& call) {
+  constexpr std::array<std::string_view, 11> kOps = {"add",    "batch_norm", "conv1d", "conv2d",
+                                                     "div",    "dropout",    "linear", "masked_fill",
+                                                     "matmul", "mul",        "sub"};
+  return std::ranges::find(kOps, call.name) != kOps.end();
+}
+
 /// Makes `promised` the tensor that `result` is. Another thread may be reading its layout.
 void fulfil(const Tensor& promised, Tensor result) {
   // The calls after it were rehearsed with the promised layout.
@@ -181,7 +189,7 @@ bool Tape::take_write(std::unique_ptr<Call> call, const Tensor& self) {
   const std::scoped_lock lock(mutex_);
   const Value* target = find(self);
   // Nothing else may have seen the old value, or share its memory.
-  if (target == nullptr || target->producer->is_view || !target->consumers.empty()) return false;
+  if (target == nullptr || !forgets_result(*target->producer) || !target->consumers.empty()) return false;
   const std::optional<std::vector<Tensor>> results = take(std::move(call));
   if (!results || find(self) == nullptr || !have_one_layout(self, results->front())) return false;
 

@@ -1,5 +1,6 @@
 // Ops that join, pad, repeat or mask tensors.
 
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/op.h>
 #include <ramet/core/ops.h>
 #include <ramet/core/strides.h>
@@ -45,6 +46,7 @@ Tensor triangle(std::string_view name, const Tensor& x, int64_t diagonal, bool l
 }  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  if (auto later = fusion::defer("cat", cat, tensors, dim)) return *std::move(later);
   const std::vector<Operand> inputs(tensors.begin(), tensors.end());
   Op op("cat", inputs, {{"dim", Scalar(dim)}});
   op.check(!tensors.empty(), "there is no tensor to join");

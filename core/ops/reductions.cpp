@@ -1,4 +1,5 @@
 #include <ramet/core/autograd/second_order.h>
+#include <ramet/core/fusion/defer.h>
 #include <ramet/core/kernels/elementwise.h>
 #include <ramet/core/kernels/reductions.h>
 #include <ramet/core/ops.h>
@@ -182,11 +183,13 @@ Op open_variance(std::string_view name, const Tensor& x, const Dims& dims, const
 }  // namespace
 
 Tensor sum(const Tensor& x, const Dims& dims, bool keepdim) {
+  if (auto later = fusion::defer("sum", sum, x, dims, keepdim)) return *std::move(later);
   Op op = open_reduction("sum", x, dims, keepdim);
   return sum_or_mean(op, x, dims, keepdim, /*average=*/false);
 }
 
 Tensor mean(const Tensor& x, const Dims& dims, bool keepdim) {
+  if (auto later = fusion::defer("mean", mean, x, dims, keepdim)) return *std::move(later);
   Op op = open_reduction("mean", x, dims, keepdim);
   op.check_floating(x);
   return sum_or_mean(op, x, dims, keepdim, /*average=*/true);

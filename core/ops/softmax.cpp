@@ -40,6 +40,7 @@ Tensor softmax(const Tensor& x, int64_t dim) {
 }
 
 Tensor log_softmax(const Tensor& x, int64_t dim) {
+  if (auto later = fusion::defer("log_softmax", log_softmax, x, dim)) return *std::move(later);
   return softmax_along("log_softmax", x, dim, /*log=*/true);
 }
 

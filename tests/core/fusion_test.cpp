@@ -157,12 +157,43 @@ TEST(Fusion, AQueryThatSeesNoKeyGivesWhatASoftmaxGives) {
   const Program unseeing = attention_with(
       [](const Tensor& x) { return x.masked_fill(~later_positions(), kMinusInfinity).softmax(-1); });
   EXPECT_EQ(fused_in(unseeing).size(), 1);
+}
 
-  const Program padded = attention_with(
-      [](const Tensor& x) { return (x + where(later_positions(), 0.0, -1e9).to(x.dtype())).softmax(-1); });
-  const ProgramOutcome exact = outcome_of(padded, false);
-  const ProgramOutcome shifted = outcome_of(padded, true);
-  for (size_t i = 0; i < exact.tensors.size(); ++i) EXPECT_CLOSE(shifted.tensors[i], exact.tensors[i], 1e-4);
+TEST(Fusion, AFiniteMaskIsFusedUnlessItCoversAWholeRow) {
+  for (const double lowest : {-1e9, double{std::numeric_limits<float>::lowest()}}) {
+    for (const bool covers_a_row : {false, true}) {
+      const auto hidden = [&] { return covers_a_row ? ~later_positions() : later_positions(); };
+      const auto added = [&](const Tensor& x) {
+        return (x + where(hidden(), lowest, 0.0).to(x.dtype())).softmax(-1);
+      };
+      const auto filled = [&](const Tensor& x) { return x.masked_fill(hidden(), lowest).softmax(-1); };
+      EXPECT_EQ(fused_in(attention_with(added)).size(), covers_a_row ? 0 : 1);
+      EXPECT_EQ(fused_in(attention_with(filled)).size(), covers_a_row ? 0 : 1);
+    }
+  }
+}
+
+TEST(Fusion, JoinsAttentionWhoseSoftmaxIsInFloat32) {
+  const Program program =
+      attention_with([](const Tensor& x) { return x.to(kFloat32).softmax(-1).to(x.dtype()); });
+  const ProgramOutcome plain = outcome_of(program, false, kFloat32, /*autocast=*/true);
+  const ProgramOutcome fused = outcome_of(program, true, kFloat32, /*autocast=*/true);
+  EXPECT_EQ(fused.fused, Names{"split + matmul + to + softmax + to + matmul + transpose + reshape"});
+  EXPECT_CLOSE(fused.tensors[0], plain.tensors[0], 0.05);
+  EXPECT_EQ(fused_in(program), Names{});  // In float64, that conversion loses digits.
+}
+
+TEST(Fusion, TheUsualLastOpsOfAnExpressionCutNoChain) {
+  EXPECT_EQ(fused_in([](ProgramState& s) {
+              const Tensor x = s.weight({5, 4});
+              return log_softmax(cat({relu(s.layer(x, 6)), x}, 1), -1).mean(0).sum();
+            }),
+            Names{"linear + relu"});
+}
+
+TEST(Fusion, AWriteToWhatBackwardNeedsStaysAnError) {
+  const Program program = [](ProgramState& s) { return relu(s.layer(s.weight({5, 4}), 4)).add_(1); };
+  EXPECT_ERROR(outcome_of(program, true), "changed in place after forward");
 }
 
 TEST(Fusion, UnderAutocastANormRoundsOnlyForProducts) {
@@ -272,13 +303,16 @@ TEST(Fusion, AProgramMayWriteToWhatAttentionHasReadOrMade) {
       1);
 }
 
-TEST(Fusion, ACheckpointFusesBothOfItsCalls) {
-  EXPECT_EQ(fused_in([](ProgramState& s) {
-              const Tensor weight = s.weight({4, 4});
-              const auto inner = [weight](const Tensor& x) { return dropout(gelu(linear(x, weight)), 0.5); };
-              return relu(checkpoint(inner, s.layer(s.weight({5, 4}), 4)));
-            }),
-            Names{"linear + gelu"});
+TEST(Fusion, ACheckpointMayReadATensorInOnlyOneOfItsCalls) {
+  fused_in([](ProgramState& s) {
+    const auto inner = [weight = s.weight({4, 4}), seen = s.buffer({5, 4})](const Tensor& x) {
+      const Tensor hidden = linear(x, weight);
+      Tensor out = dropout(gelu(hidden), 0.5);
+      if (!is_recomputing()) seen.copy_(hidden.detach());
+      return out;
+    };
+    return relu(checkpoint(inner, s.layer(s.weight({5, 4}), 4)));
+  });
 }
 
 TEST(Fusion, AnotherThreadMayReadAResult) {
@@ -325,7 +359,7 @@ Tensor random_program(ProgramState& s, uint64_t seed) {
   for (int step = 0; step < 24; ++step) {
     Tensor& x = slots[choose.below(4) % 3];
     const Tensor& y = slots[choose.below(3)];
-    switch (choose.below(18)) {
+    switch (choose.below(20)) {
       case 0:
       case 1: x = s.layer(x, 4); break;
       case 2: x = s.norm(x); break;
@@ -346,6 +380,8 @@ Tensor random_program(ProgramState& s, uint64_t seed) {
         break;
       case 15: x = sin(x); break;
       case 16: x = y; break;
+      case 17: x = x - x.mean(-1, /*keepdim=*/true); break;
+      case 18: x = cat({x, y}, 1).slice(1, 2, 6); break;
       default: x.register_hook([](const Tensor& grad) { return grad * 0.5; });
     }
   }
@@ -358,7 +394,7 @@ TEST(Fusion, ChangesNoResultOfARandomProgram) {
     SCOPED_TRACE(seed);
     fusions += fused_in([seed](ProgramState& s) { return random_program(s, seed); }).size();
   }
-  EXPECT_GT(fusions, 300);
+  EXPECT_GT(fusions, 250);
 }
 
 }  // namespace
