@@ -114,9 +114,10 @@ struct ScoreSteps {
     return scale > 0 && std::isfinite(scale) ? call.inputs.front() : nullptr;
   }
 
+  /// It is a new tensor, since backward keeps it and the program may write to its own.
   Tensor mask() const {
     Tensor bias;
-    for (const Tensor& each : biases) bias = bias.defined() ? bias + each : widened(each);
+    for (const Tensor& each : biases) bias = bias.defined() ? bias + each : widened(each).clone();
     for (const auto& [unseen, value] : fillings)
       bias = where(unseen, value, bias.defined() ? Operand(bias) : Operand(0.0));
     return bias;

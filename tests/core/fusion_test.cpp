@@ -290,17 +290,19 @@ TEST(Fusion, RunningStatisticsChangeInTheProgramsOrder) {
 }
 
 TEST(Fusion, AProgramMayWriteToWhatAttentionHasReadOrMade) {
-  EXPECT_EQ(
-      fused_in([](ProgramState& s) {
-        const Tensor memory = s.weight({2, 7, 3, 4}) * 1;
-        const Tensor heads = memory.slice(1, 0, 5).transpose(1, 2);
-        const Tensor out =
-            matmul(matmul(heads, heads.transpose(2, 3)).softmax(-1), heads).transpose(1, 2).contiguous();
-        out[0].mul_(2);
-        memory.mul_(3);
-        return out + memory.slice(1, 2);
-      }).size(),
-      1);
+  EXPECT_EQ(fused_in([](ProgramState& s) {
+              const Tensor memory = s.weight({2, 7, 3, 4}) * 1;
+              const Tensor heads = memory.slice(1, 0, 5).transpose(1, 2);
+              const Tensor mask = s.buffer({5, 5});
+              const Tensor out = matmul((matmul(heads, heads.transpose(2, 3)) + mask).softmax(-1), heads)
+                                     .transpose(1, 2)
+                                     .contiguous();
+              out[0].mul_(2);
+              mask.zero_();
+              memory.mul_(3);
+              return out + memory.slice(1, 2);
+            }).size(),
+            1);
 }
 
 TEST(Fusion, ACheckpointMayReadATensorInOnlyOneOfItsCalls) {
