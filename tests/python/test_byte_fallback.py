@@ -196,7 +196,8 @@ def test_generated_text_keeps_the_space_after_its_prompt(ramet, tmp_path):
     save_llama(tmp_path / "base", "first")
     tokenizer = train("first")
     completions = []
-    for seed in range(5):
+    # A fifth of the tokens start with a space, and which they are changes with the text that trains them.
+    for seed in range(60):
         result = ramet.json("generate", "base", "--prompt", "the title", "--max-tokens", 3, "--seed", seed)
         expected = tokenizer.decode(tokenizer.encode("the title").ids[1:] + result["tokens"], False)
         assert result["text"] == expected == "the title" + result["completion"]
